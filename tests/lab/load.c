@@ -1,0 +1,251 @@
+/* A workload whose memory is of a known kind, and two helpers that watch files from inside the node.
+ *
+ * load STEP...   runs the steps in order, prints "ready", and idles.
+ *   anon=MiB           touch anonymous memory and keep it
+ *   cache=MiB          write and sync a file under /data: clean page cache
+ *   shmem=MiB          write a file under /dev/shm: not reclaimable without swap
+ * These go on in the background:
+ *   climb=MiB,RATE     on each SIGUSR2: touch that much more, at RATE MiB/s, then print "climbed"
+ *   churn=MiB          allocate, touch, free, pause
+ *   spike=MiB,SECONDS  hold that much for three seconds, print "spiked", rest for SECONDS
+ *   reread             read the cache file again and again
+ *   spin               burn CPU
+ *   echo=PORT          a TCP echo server that touches its heap for each request; "GET " gets HTTP 200
+ * SIGUSR1 frees the anon and the climbed memory. SIGHUP reads the cache file once more.
+ *
+ * load await FILE is|not|has TEXT SECONDS   exits with 0 once the file's content is, is not or has TEXT
+ * load record FILE...                       prints "MICROSECONDS INDEX CONTENT" for each file at the start
+ *                                           and at each change, until standard input closes */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { PAGE = 4096, MIB = 1 << 20, MAX_FILES = 16, MAX_VALUE = 128 };
+static const char CACHE[] = "/data/cache";
+
+struct region { char *start; size_t size; };
+static struct region kept, climbed;
+static atomic_bool freed;
+static sem_t climb_now;
+static char block[MIB];
+static long climb_rate, churn_mib, spike_mib, spike_rest;
+
+static _Noreturn void die(const char *what) { perror(what); exit(1); }
+
+static long long microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+}
+
+static struct region reserve(size_t size) {
+    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) die("mmap");
+    return (struct region){start, size};
+}
+
+static struct region touch(struct region region) {
+    for (size_t i = 0; i < region.size; i += PAGE) ((volatile char *)region.start)[i] = 1;
+    return region;
+}
+
+static void unmap(struct region region) { munmap(region.start, region.size); }
+
+static void fill(const char *path, long mib) {
+    int fd = open(path, O_CREAT | O_WRONLY | O_TRUNC, 0600);
+    if (fd < 0) die(path);
+    while (mib--) if (write(fd, block, MIB) != MIB) die("write");
+    if (fsync(fd) || close(fd)) die("fsync");
+}
+
+static void read_cache(void) {
+    int fd = open(CACHE, O_RDONLY);
+    if (fd < 0) die(CACHE);
+    while (read(fd, block, MIB) > 0) {}
+    close(fd);
+}
+
+static void background(void *(*job)(void *), long argument) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, job, (void *)argument)) die("pthread_create");
+    pthread_detach(thread);
+}
+
+static void *climb(void *unused) {
+    while (!sem_wait(&climb_now)) {
+        long long next = microseconds();
+        for (size_t done = 0; done < climbed.size && !freed; done += MIB) {
+            touch((struct region){climbed.start + done, MIB});
+            long long early = (next += 1000000 / climb_rate) - microseconds();
+            if (early > 0) usleep(early);
+        }
+        puts("climbed");
+    }
+    return unused;
+}
+
+static void *churn(void *unused) {
+    for (;; usleep(50000)) unmap(touch(reserve(churn_mib * MIB)));
+    return unused;
+}
+
+static void *spike(void *unused) {
+    for (;; sleep(spike_rest)) {
+        struct region held = touch(reserve(spike_mib * MIB));
+        sleep(3);
+        unmap(held);
+        puts("spiked");
+    }
+    return unused;
+}
+
+static void *reread(void *unused) {
+    for (;; usleep(200000)) read_cache();
+    return unused;
+}
+
+static void *spin(void *unused) {
+    for (;;) {}
+    return unused;
+}
+
+static void *answer(void *connection) {
+    static const char ok[] = "HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n";
+    int fd = (long)connection;
+    char request[PAGE];
+    for (ssize_t size; (size = read(fd, request, sizeof request)) > 0;) {
+        /* Fresh pages, so that a fence or a full cgroup shows in the time of the reply. */
+        unmap(touch(reserve(64 * PAGE)));
+        bool http = size >= 4 && !memcmp(request, "GET ", 4);
+        if (send(fd, http ? ok : request, http ? sizeof ok - 1 : (size_t)size, MSG_NOSIGNAL) < 0 || http) break;
+    }
+    close(fd);
+    return NULL;
+}
+
+static void *serve(void *listener) {
+    for (int fd; (fd = accept((long)listener, NULL, NULL)) >= 0;) background(answer, fd);
+    die("accept");
+}
+
+static int listen_on(long port) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port)};
+    int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
+        bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, 64))
+        die("listen");
+    return fd;
+}
+
+static bool step(const char *word) {
+    long n;
+    if (sscanf(word, "anon=%ld", &n) == 1) kept = touch(reserve(n * MIB));
+    else if (sscanf(word, "cache=%ld", &n) == 1) fill(CACHE, n);
+    else if (sscanf(word, "shmem=%ld", &n) == 1) fill("/dev/shm/load", n);
+    else if (sscanf(word, "climb=%ld,%ld", &n, &climb_rate) == 2 && climb_rate > 0) {
+        climbed = reserve(n * MIB);
+        background(climb, 0);
+    }
+    else if (sscanf(word, "churn=%ld", &churn_mib) == 1) background(churn, 0);
+    else if (sscanf(word, "spike=%ld,%ld", &spike_mib, &spike_rest) == 2) background(spike, 0);
+    else if (sscanf(word, "echo=%ld", &n) == 1) background(serve, listen_on(n));
+    else if (!strcmp(word, "reread")) background(reread, 0);
+    else if (!strcmp(word, "spin")) background(spin, 0);
+    else return false;
+    return true;
+}
+
+static void quit(int number) { (void)number; _exit(0); }
+
+static int workload(char **steps) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigaddset(&signals, SIGUSR2);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGTERM, quit); /* process 1 ignores a signal that has no handler */
+    sem_init(&climb_now, 0, 0);
+    for (; *steps; steps++)
+        if (!step(*steps)) { fprintf(stderr, "unknown argument: %s\n", *steps); return 2; }
+    puts("ready");
+    for (int number; !sigwait(&signals, &number);) {
+        if (number == SIGHUP) read_cache();
+        else if (number == SIGUSR2) { freed = false; sem_post(&climb_now); }
+        else {
+            freed = true;
+            madvise(kept.start, kept.size, MADV_DONTNEED);
+            madvise(climbed.start, climbed.size, MADV_DONTNEED);
+        }
+    }
+    return 1;
+}
+
+/* Reads a file without its last newline. */
+static bool slurp(const char *path, char *text, size_t room) {
+    int fd = open(path, O_RDONLY);
+    if (fd < 0) return false;
+    ssize_t size = read(fd, text, room - 1);
+    close(fd);
+    if (size < 0) return false;
+    text[size - (size && text[size - 1] == '\n')] = 0;
+    return true;
+}
+
+/* Sleeps until a watched file is written, or briefly: not every change is announced. False once `input` closes. */
+static bool doze(int watcher, int input) {
+    struct pollfd fds[] = {{watcher, POLLIN, 0}, {input, POLLIN, 0}};
+    char events[PAGE];
+    poll(fds, 2, 100);
+    if (fds[0].revents && read(watcher, events, sizeof events) < 0) die("inotify");
+    return !fds[1].revents || read(input, events, sizeof events) > 0;
+}
+
+static int await(const char *path, const char *test, const char *wanted, long seconds) {
+    int watcher = inotify_init();
+    inotify_add_watch(watcher, path, IN_MODIFY);
+    for (long long end = microseconds() + seconds * 1000000; microseconds() < end; doze(watcher, -1)) {
+        if (!slurp(path, block, MIB)) continue;
+        bool same = !strcmp(block, wanted);
+        if (!strcmp(test, "has") ? strstr(block, wanted) != NULL : !strcmp(test, "not") ? !same : same) return 0;
+    }
+    fprintf(stderr, "waited %ld s until %s %s \"%s\"; it holds \"%.200s\"\n", seconds, path, test, wanted, block);
+    return 1;
+}
+
+static int record(char **paths, int count) {
+    static char last[MAX_FILES][MAX_VALUE];
+    int watcher = inotify_init();
+    for (int i = 0; i < count; i++)
+        if (inotify_add_watch(watcher, paths[i], IN_MODIFY) < 0) die(paths[i]);
+    if (nice(-20) == -1) perror("nice"); /* a value that stands only briefly must still be seen */
+    for (bool open = true;; open = doze(watcher, STDIN_FILENO)) {
+        long long now = microseconds();
+        for (int i = 0; i < count; i++) {
+            char value[MAX_VALUE];
+            if (!slurp(paths[i], value, sizeof value) || !strcmp(value, last[i])) continue;
+            printf("%lld %d %s\n", now, i, strcpy(last[i], value));
+        }
+        if (!open) return 0;
+    }
+}
+
+int main(int argc, char **argv) {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (argc == 6 && !strcmp(argv[1], "await")) return await(argv[2], argv[3], argv[4], atol(argv[5]));
+    if (argc > 2 && argc - 2 <= MAX_FILES && !strcmp(argv[1], "record")) return record(argv + 2, argc - 2);
+    return workload(argv + 1);
+}
