@@ -1,0 +1,9 @@
+# docker build -t resize-agent:0.1.0 .
+FROM rust:1.95 AS build
+WORKDIR /src
+COPY . .
+RUN cp "$(packaging/build-static)/resize-agent" /resize-agent
+
+FROM scratch
+COPY --from=build /resize-agent /resize-agent
+ENTRYPOINT ["/resize-agent"]

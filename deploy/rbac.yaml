@@ -1,0 +1,48 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: resize-agent
+  namespace: resize-agent
+---
+# RBAC cannot say "on its own node": confinement.yaml does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: resize-agent
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods, limitranges]
+    verbs: [list, watch]
+  # Conditions and annotations both go through pods/status, so the agent cannot change an image.
+  - apiGroups: [""]
+    resources: [pods/status, pods/resize]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list, watch]
+  # To check that the target of a VerticalPodAutoscaler owns a Pod.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: resize-agent
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: resize-agent
+subjects:
+  - kind: ServiceAccount
+    name: resize-agent
+    namespace: resize-agent

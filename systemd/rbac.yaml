@@ -1,0 +1,43 @@
+# For the service's kubeconfig: user resize-agent:<node>, group resize-agent.
+# Apply deploy/confinement.yaml with it, which holds each such user to its own node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: resize-agent-service
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods, limitranges]
+    verbs: [list, watch]
+  # Conditions and annotations both go through pods/status, so the agent cannot change an image.
+  - apiGroups: [""]
+    resources: [pods/status, pods/resize]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list, watch]
+  # To check that the target of a VerticalPodAutoscaler owns a Pod.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: resize-agent-service
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: resize-agent-service
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: resize-agent
