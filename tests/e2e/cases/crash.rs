@@ -1,0 +1,116 @@
+//! The agent dies, or cannot keep its journal, in the middle of a shrink.
+
+use super::shrink::settled;
+use crate::case;
+use crate::harness::agent::JOURNAL;
+use crate::harness::prelude::*;
+use crate::harness::resize::Resize;
+
+pub fn cases() -> Vec<Case> {
+    let cases = [case!(no_way_of_dying_leaves_a_fence), case!(a_broken_journal_stops_only_what_needs_it)];
+    cases.map(|case| case.with(Install::Service).alone()).into()
+}
+
+/// Runs the service's command, but not under its unit, so that nothing tidies up or restarts after it.
+const RUN_BARE: &str = "systemd-run -q --collect --unit resize-agent-bare -p Type=notify resize-agent run \
+    --node-name node1 --kubeconfig /lab/agent.conf --config /etc/resize-agent/config.yaml";
+const BARE_IS_GONE: &str = "[ $(systemctl show -P LoadState resize-agent-bare) = not-found ]";
+
+fn restore_the_service() {
+    afterwards(|| lab::ssh("systemctl stop resize-agent-bare 2>&- || true; systemctl restart resize-agent"));
+}
+
+fn cached(name: &str) -> Result<Pod> {
+    Manifest::new(name, "anon=20 cache=250", "cpu=10m/ memory=32Mi/384Mi").start()
+}
+
+/// Brings the Pod back to 384Mi, full of cache.
+fn refill(pod: &Pod) -> Result<()> {
+    pod.patch("memory=/384Mi")?.completes()?;
+    pod.app().signal("HUP")?;
+    pod.app().fills_to(mib(250))
+}
+
+/// Asks for 128Mi, and runs `action` on the node as soon as the fence stands.
+fn at_the_fence(pod: &Pod, action: &str) -> Result<Resize> {
+    let trigger = lab::Trigger::arm(&format!(
+        "pid={}; {}; {action}",
+        agent::PID,
+        pod.app().awaiting("memory.high", "not", "max")
+    ))?;
+    let resize = pod.request("memory=/128Mi")?;
+    trigger.fired()?;
+    Ok(resize)
+}
+
+fn nothing_stands(pod: &Pod) -> Result<()> {
+    pod.app().holds("memory.high", "max")?;
+    same("the journal", &lab::ssh(&format!("find {JOURNAL} -name '*.json'"))?, "")
+}
+
+/// One request outlives an agent that ends in each way, and then the agent is killed at random points.
+fn no_way_of_dying_leaves_a_fence() -> Result<()> {
+    let pod = cached("crash")?;
+    let fence = pod.app().awaiting("memory.high", "not", "max");
+    restore_the_service();
+
+    // Frozen first, so that only ExecStopPost can have lifted the fence.
+    let resize = at_the_fence(
+        &pod,
+        "kill -STOP $pid; systemctl stop --no-block resize-agent; kill -KILL $pid; systemctl stop resize-agent",
+    )?;
+    nothing_stands(&pod).context("after the unit stopped")?;
+
+    lab::ssh(&format!("{RUN_BARE}; {fence}; systemctl stop resize-agent-bare"))?;
+    nothing_stands(&pod).context("after SIGTERM")?;
+
+    lab::until(BARE_IS_GONE)?;
+    lab::ssh(&format!("{RUN_BARE}; pid={}; {fence}; kill -KILL $pid", agent::PID))?;
+    lab::until(BARE_IS_GONE)?;
+    ensure!(
+        !lab::ssh(&format!("find {JOURNAL} -name '*.json'"))?.is_empty(),
+        "a fence was set without a journal entry"
+    );
+    lab::ssh("resize-agent release")?;
+    nothing_stands(&pod).context("after release")?;
+
+    lab::ssh(RUN_BARE)?;
+    resize.completes()?;
+    settled(&pod, 128)?;
+
+    for round in rounds(20) {
+        refill(&pod)?;
+        let (delay, by_request) = (fastrand::u32(0..3000), round % 2 == 1);
+        let kill = format!("pid={}; {fence}; sleep {delay}e-3; kill -KILL $pid", agent::PID);
+        let trigger = lab::Trigger::arm(&kill)?;
+        let resize = if by_request { pod.request("memory=/128Mi")? } else { pod.patch("memory=/128Mi")? };
+        trigger.fired()?;
+        lab::until(BARE_IS_GONE)?;
+        lab::ssh(RUN_BARE)?;
+        let finished = resize.completes().and_then(|()| settled(&pod, 128));
+        finished.with_context(|| format!("round {round}, killed {delay} ms after the fence"))?;
+    }
+    Ok(())
+}
+
+fn a_broken_journal_stops_only_what_needs_it() -> Result<()> {
+    let pod = cached("journal")?;
+    restore_the_service();
+    afterwards(|| lab::ssh("systemctl stop resize-agent; umount /run/resize-agent"));
+    lab::ssh(&format!(
+        "systemctl stop resize-agent; mount -t tmpfs -o size=64k,mode=700 state /run/resize-agent; mkdir {JOURNAL}
+         echo '{{\"version\": 1, \"cgr' >{JOURNAL}/torn.json; systemctl start resize-agent"
+    ))?;
+    lab::until(&format!("ls {JOURNAL}/torn*.damaged"))?;
+    lab::until("journalctl -q -u resize-agent | grep -q torn.json")?;
+
+    refused(lab::ssh("cat /dev/zero >/run/resize-agent/filler"), &["No space left"])?;
+    pod.patch("memory=/512Mi")?.completes().context("a growth with a full state directory")?;
+    let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
+    mentions(&pod.request("memory=/128Mi")?.reaches("CgroupError")?, &["No space left"])?;
+    recording.saw_no_change()?;
+
+    lab::ssh("rm /run/resize-agent/filler")?;
+    pod.request("memory=/128Mi")?.completes()?;
+    settled(&pod, 128)
+}

@@ -1,0 +1,79 @@
+//! Nodes that are set up in other ways.
+
+use crate::case;
+use crate::harness::prelude::*;
+
+pub fn cases() -> Vec<Case> {
+    vec![
+        case!(with_swap_and_memory_qos_the_kubelets_own_fence_comes_back).alone(),
+        case!(on_cgroupfs_a_growth_works_and_1_33_rejects_a_lower_limit).on(Node::Legacy),
+        case!(exclusive_cpus_are_unsupported).on(Node::Legacy),
+    ]
+}
+
+fn with_swap_and_memory_qos_the_kubelets_own_fence_comes_back() -> Result<()> {
+    afterwards(|| Pod::drain().and_then(|()| lab::run(&["swap", "off"])).and_then(|_| lab::run(&["kubelet"])));
+    lab::run(&["swap", "on"])?;
+    lab::run(&["kubelet", r#"{"featureGates": {"MemoryQoS": true}, "memorySwap": {"swapBehavior": "LimitedSwap"}}"#])?;
+    let pod = Manifest::new("qos", "anon=20 cache=250", "cpu=10m/ memory=64Mi/512Mi").start()?;
+    let app = pod.app();
+    let kubelets = app.read("memory.high")?;
+    ensure!(kubelets != "max" && app.read("memory.swap.max")? != "0", "MemoryQoS or swap is not in effect");
+
+    // Frozen at the fence, so that the request is taken back before it can finish.
+    let thaw = || lab::ssh(&format!("kill -CONT {}", agent::PID));
+    afterwards(thaw);
+    let freeze = format!("pid={}; {}; kill -STOP $pid", agent::PID, app.awaiting("memory.high", "not", &kubelets));
+    let trigger = lab::Trigger::arm(&freeze)?;
+    let resize = pod.request("memory=/160Mi")?;
+    trigger.fired()?;
+    pod.annotate("resize-agent/request-")?;
+    thaw()?;
+    resize.reaches("Cancelled")?;
+    app.becomes("memory.high", &kubelets)?;
+    app.becomes("memory.max", mib(512))?;
+
+    app.signal("HUP")?;
+    app.fills_to(mib(250))?;
+    pod.patch("memory=/160Mi")?.completes()?;
+    pod.unjournalled()?;
+    app.holds("memory.max", mib(160))?;
+    // The kubelet's formula: the request and nine tenths of the rest, in whole pages.
+    app.becomes("memory.high", (mib(64) + mib(96) * 9 / 10) / 4096 * 4096)?;
+    pod.unharmed()
+}
+
+fn on_cgroupfs_a_growth_works_and_1_33_rejects_a_lower_limit() -> Result<()> {
+    let pod = Manifest::new("legacy", "anon=10 cache=150", "cpu=10m/500m memory=32Mi/256Mi").start()?;
+    ensure!(lab::uses_cgroupfs(), "the node does not use the cgroupfs driver");
+    let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
+    pod.request("memory=/96Mi")?.reaches("Rejected")?;
+    recording.saw_no_change()?;
+    pod.app().fills_to(mib(150))?;
+    pod.annotate("resize-agent/request-")?;
+
+    // With the kubelet frozen, the writes can only be the agent's.
+    let thaw = || lab::ssh("kill -CONT $(pidof kubelet)");
+    afterwards(thaw);
+    lab::ssh("kill -STOP $(pidof kubelet)")?;
+    let resize = pod.patch("cpu=/1 memory=/512Mi")?;
+    for cgroup in [pod.cgroup(), pod.app()] {
+        cgroup.becomes("memory.max", mib(512))?;
+        cgroup.becomes("cpu.max", "100000 100000")?;
+    }
+    thaw()?;
+    resize.completes()?;
+    pod.unharmed()
+}
+
+fn exclusive_cpus_are_unsupported() -> Result<()> {
+    let pod = Manifest::new("pinned", "anon=10", "cpu=1/1 memory=128Mi/128Mi").start()?;
+    ensure!(pod.app().read("cpuset.cpus")?.parse::<u32>().is_ok(), "the container has no CPU of its own");
+    let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
+    pod.request("cpu=2/2")?.reaches("Unsupported").context("by request")?;
+    pod.specifies("app", "limits/cpu", "1")?;
+    pod.annotate("resize-agent/request-")?;
+    pod.patch("cpu=2/2")?.reaches("Unsupported").context("by a change of the spec")?;
+    recording.saw_no_change()?;
+    pod.unharmed()
+}

@@ -1,0 +1,162 @@
+//! Pods in every state, and Pods that are not the agent's to resize.
+
+use crate::case;
+use crate::harness::pod::{NAMESPACE, condition, status_of};
+use crate::harness::prelude::*;
+use crate::harness::resize::status;
+
+const SMALL: &str = "cpu=10m/500m memory=32Mi/128Mi";
+
+pub fn cases() -> Vec<Case> {
+    vec![
+        case!(an_oom_crash_loop_ends_when_the_limit_grows),
+        case!(a_sidecar_grows_while_init_containers_run),
+        case!(a_restart_policy_is_left_to_the_kubelet),
+        case!(a_gated_pod_starts_at_its_new_size_and_a_terminating_one_is_left_alone),
+        case!(a_pod_that_has_not_started_or_has_ended_is_not_running),
+        case!(a_container_grows_beside_one_that_has_ended),
+        case!(static_pods_and_the_agents_own_are_unsupported),
+        case!(ignored_pods_and_excluded_namespaces_get_nothing),
+        case!(a_pod_of_unknown_phase_is_not_touched).alone(),
+    ]
+}
+
+fn an_oom_crash_loop_ends_when_the_limit_grows() -> Result<()> {
+    let pod = Manifest::new("crash-loop", "anon=200", "cpu=10m/ memory=32Mi/64Mi").create()?;
+    pod.wait("a back-off after an OOM kill", |pod| {
+        let app = status_of(pod, "app");
+        app["state"]["waiting"]["reason"] == "CrashLoopBackOff" && app["lastState"]["terminated"]["exitCode"] == 137
+    })?;
+    let resize = pod.patch("memory=/512Mi")?;
+    pod.cgroup().becomes("memory.max", mib(512))?;
+    pod.started()?;
+    resize.completes()?;
+    pod.app().holds("memory.max", mib(512))?;
+    pod.app().fills_to(mib(200))
+}
+
+fn a_sidecar_grows_while_init_containers_run() -> Result<()> {
+    let pod =
+        Manifest::new("sidecar", "", SMALL).sidecar("proxy", "", SMALL).init_container("setup", "", SMALL).create()?;
+    pod.says("setup", "ready")?;
+    pod.patch_with(&[("proxy", "memory=/256Mi")], &[])?;
+    pod.container("proxy").becomes("memory.max", mib(256))?;
+    pod.cgroup().becomes("memory.max", mib(384))?;
+    same("the phase", &pod.now()["status"]["phase"], "Pending")?;
+
+    pod.container("setup").signal("TERM")?;
+    pod.started()?;
+    pod.wait("completion", |pod| status(pod)["outcome"] == "Completed")?;
+    pod.container("proxy").holds("memory.max", mib(256))?;
+    pod.unharmed()
+}
+
+fn a_restart_policy_is_left_to_the_kubelet() -> Result<()> {
+    let policy = json!([{"resourceName": "memory", "restartPolicy": "RestartContainer"}]);
+    let pod = Manifest::new("restarts", "anon=10", SMALL).set_on("app", "resizePolicy", policy).start()?;
+    let recording = Recording::of_limits(&[pod.app()])?;
+    let resize = pod.patch("memory=/256Mi")?;
+    resize.reaches("WaitingForKubelet")?;
+    resize.completes()?;
+    recording.saw_no_change().context("in the first container")?;
+    pod.wait("a restart", |pod| status_of(pod, "app")["restartCount"] == 1)?;
+    pod.started()?;
+    pod.app().holds("memory.max", mib(256))
+}
+
+fn a_gated_pod_starts_at_its_new_size_and_a_terminating_one_is_left_alone() -> Result<()> {
+    let pod = Manifest::new("gated", "", SMALL)
+        .set("schedulingGates", json!([{"name": "example.com/hold"}]))
+        // As process 1, a shell with no handler outlives SIGTERM.
+        .set_on("app", "command", json!(["/bin/sh", "-c", "echo ready; sleep 1000; true"]))
+        .create()?;
+    let resize = pod.request("memory=/256Mi")?;
+    pod.kubectl("patch", &["--type=json", "-p", r#"[{"op": "remove", "path": "/spec/schedulingGates"}]"#])?;
+    pod.started()?;
+    resize.completes()?;
+    pod.app().holds("memory.max", mib(256))?;
+
+    pod.kubectl("delete", &["--grace-period=600", "--wait=false"])?;
+    let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
+    pod.request("memory=/512Mi")?.reaches("NotRunning")?;
+    recording.saw_no_change()?;
+    pod.specifies("app", "limits/memory", "256Mi")
+}
+
+fn a_pod_that_has_not_started_or_has_ended_is_not_running() -> Result<()> {
+    let ending = |name, command| {
+        Manifest::new(name, "", SMALL).set("restartPolicy", "Never").set_on("app", "command", json!([command]))
+    };
+    let pods = [
+        ("Pending", Manifest::new("pending", "", SMALL).stuck_on("node1").create()?),
+        ("Succeeded", ending("succeeded", "/bin/true").create()?),
+        ("Failed", ending("failed", "/bin/false").create()?),
+    ];
+    for (phase, pod) in pods {
+        pod.wait(phase, |pod| pod["status"]["phase"] == phase && pod["status"]["containerStatuses"].is_array())?;
+        pod.request("memory=/256Mi")?.reaches("NotRunning").context(phase)?;
+        pod.specifies("app", "limits/memory", "128Mi")?;
+    }
+    Ok(())
+}
+
+fn a_container_grows_beside_one_that_has_ended() -> Result<()> {
+    let manifest = Manifest::new("half", "anon=10", SMALL).container("done", "", SMALL);
+    let pod = manifest.set_on("done", "command", json!(["/bin/true"])).set("restartPolicy", "Never").create()?;
+    pod.says("app", "ready")?;
+    pod.wait("one container's end", |pod| status_of(pod, "done")["state"]["terminated"].is_object())?;
+    pod.patch("memory=/256Mi")?.completes()?;
+    pod.app().holds("memory.max", mib(256))?;
+    pod.cgroup().holds("memory.max", mib(384))
+}
+
+fn static_pods_and_the_agents_own_are_unsupported() -> Result<()> {
+    let manifest = Manifest::new("static", "", SMALL).0;
+    let mirror = format!("pod/{}-node1", crate::harness::pod::text(&manifest["metadata"]["name"]));
+    afterwards(|| lab::ssh("rm /etc/kubernetes/manifests/e2e.json"));
+    lab::feed(&["ssh", "cat >/run/e2e.json && mv /run/e2e.json /etc/kubernetes/manifests/"], &manifest.to_string())?;
+    lab::kubectl(&["wait", "-n", NAMESPACE, "--for=create", &mirror, "--timeout=3m"])?;
+    let pod = Pod::adopt(&lab::kubectl_json(&["get", "-n", NAMESPACE, &mirror])?)?;
+    pod.wait("the static Pod to run", |pod| condition(pod, "Ready")["status"] == "True")?;
+    mentions(&pod.request("memory=/256Mi")?.reaches("Unsupported")?.to_lowercase(), &["static"])?;
+
+    let own = agent::pod()?;
+    own.request_text("agent: {limits: {memory: 256Mi}}")?.reaches("Unsupported")?;
+    own.annotate("resize-agent/request-")?;
+    own.container("agent").holds("memory.max", mib(128))
+}
+
+fn ignored_pods_and_excluded_namespaces_get_nothing() -> Result<()> {
+    let ignored = Manifest::new("ignored", "", SMALL).annotate("resize-agent/ignore", "true").create()?;
+    let excluded = Manifest::new("excluded", "", SMALL).namespace("kube-system").create()?;
+    let audit = audit::mark()?;
+    for pod in [&ignored, &excluded] {
+        pod.started()?;
+        pod.request("cpu=/1")?;
+        pod.patch("memory=/256Mi")?;
+    }
+    for pod in [&ignored, &excluded] {
+        pod.reports("app", "limits/memory", "256Mi")?;
+        pod.app().holds("cpu.max", "50000 100000")?;
+        let writes = audit.writes()?;
+        ensure!(!writes.iter().any(|call| call.uri.contains(&pod.name)), "the agent wrote: {writes:?}");
+    }
+    Ok(())
+}
+
+/// A running kubelet would put the phase right at once.
+fn a_pod_of_unknown_phase_is_not_touched() -> Result<()> {
+    let pod = Manifest::new("unknown", "", SMALL).start()?;
+    let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
+    afterwards(|| lab::ssh("kill -CONT $(pidof kubelet)"));
+    lab::ssh("kill -STOP $(pidof kubelet)")?;
+    pod.kubectl("patch", &["--subresource=status", "-p", r#"{"status": {"phase": "Unknown"}}"#])?;
+    let resize = pod.request("memory=/256Mi")?;
+    resize.reaches("NotRunning")?;
+    recording.saw_no_change()?;
+
+    pod.kubectl("patch", &["--subresource=status", "-p", r#"{"status": {"phase": "Running"}}"#])?;
+    lab::ssh("kill -CONT $(pidof kubelet)")?;
+    resize.completes()?;
+    pod.app().holds("memory.max", mib(256))
+}

@@ -1,0 +1,121 @@
+//! Building, installing and questioning the agent.
+
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::lab::{self, source};
+use super::manifest::Manifest;
+use super::pod::{Pod, items};
+use super::{poll, refused, same};
+
+pub const JOURNAL: &str = "/run/resize-agent/journal";
+/// A guest expression for the running agent's process ID, however it was installed.
+pub const PID: &str = "$(pidof resize-agent)";
+const LABEL: &str = "app.kubernetes.io/name";
+
+/// How the agent runs. The policies and both sets of RBAC are in place with each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Install {
+    /// Only the binary is on the node.
+    Stopped,
+    Service,
+    DaemonSet,
+}
+
+/// The static agent, built once a run.
+pub fn binary() -> Result<String> {
+    static DIRECTORY: OnceLock<Result<String, String>> = OnceLock::new();
+    let build = || {
+        let built = Command::new(source("packaging/build-static")).arg("lab").stderr(Stdio::inherit()).output()?;
+        lab::checked(&built).context("building the agent")
+    };
+    let directory = DIRECTORY.get_or_init(|| {
+        std::env::var("RESIZE_AGENT_BIN_DIR").or_else(|_| build()).map_err(|error: anyhow::Error| format!("{error:#}"))
+    });
+    directory.as_ref().map(|directory| format!("{directory}/resize-agent")).map_err(|why| anyhow!("{why}"))
+}
+
+impl Install {
+    /// Removes whatever ran before, so that a kept lab never tests an older binary.
+    pub fn set_up(self) -> Result<()> {
+        let (overlay, namespace) = (source("tests/e2e/overlay"), "--namespace=resize-agent");
+        lab::kubectl(&["apply", "-k", &overlay, "-l", &format!("{LABEL}!=resize-agent")])?;
+        lab::kubectl(&["apply", "-f", &source("systemd/rbac.yaml")])?;
+        lab::kubectl(&["delete", namespace, "daemonsets", "--all"])?;
+        lab::kubectl(&["delete", namespace, "pods", "--all", "--timeout=3m"])?;
+        lab::ssh("if [ -e /etc/systemd/system/resize-agent.service ]; then systemctl stop resize-agent; fi")?;
+        await_policies()?;
+        match self {
+            Self::Stopped => Ok(()),
+            Self::Service => install_service(),
+            Self::DaemonSet => {
+                lab::kubectl(&["apply", "-k", &overlay])?;
+                lab::kubectl(&["rollout", "status", namespace, "daemonset/resize-agent", "--timeout=3m"]).map(drop)
+            }
+        }
+        .map_err(|error| anyhow!("{error:#}\n{}", log().unwrap_or_default()))
+    }
+}
+
+/// The API server enforces a policy a moment after it has stored it.
+fn await_policies() -> Result<()> {
+    let forged = Manifest::new("forged", "", "").annotate("resize-agent/status", "{}").0.to_string();
+    poll("the admission policies", || {
+        let answer = lab::feed(&["kubectl", "create", "--dry-run=server", "--validate=false", "-f", "-"], &forged);
+        Ok(refused(answer, &["only resize-agent writes"]).is_ok())
+    })
+}
+
+fn install_service() -> Result<()> {
+    lab::put(&source("systemd/resize-agent.service"), "/etc/systemd/system/resize-agent.service")?;
+    lab::put(&source("systemd/resize-agent.env"), "/etc/resize-agent/resize-agent.env")?;
+    lab::put(&source("tests/e2e/overlay/config.yaml"), "/etc/resize-agent/config.yaml")?;
+    lab::ssh(
+        "cd /etc/resize-agent; cp /lab/agent.conf kubeconfig; sed -i 's/^#\\(RESIZE_AGENT_CONFIG\\)/\\1/' resize-agent.env
+         systemctl daemon-reload; systemctl start resize-agent",
+    )
+    .map(drop)
+}
+
+/// What the `DaemonSet`'s Pods and the units named `resize-agent*` have logged.
+pub fn log() -> Result<String> {
+    lab::ssh(
+        "journalctl -q -o cat -u 'resize-agent*' || true; cat /var/log/pods/resize-agent_*/agent/*.log 2>&- || true",
+    )
+}
+
+/// The `DaemonSet`'s Pod.
+pub fn pod() -> Result<Pod> {
+    let list = lab::kubectl_json(&["get", "pods", "-n", "resize-agent", "-l", &format!("{LABEL}=resize-agent")])?;
+    Pod::adopt(items(&list["items"]).next().context("the agent has no Pod")?)
+}
+
+/// Gets a path from the `DaemonSet`'s Pod; any status but success is an error.
+pub fn http(path: &str) -> Result<String> {
+    lab::run(&["exec", "curl", "-fsS", "--noproxy", "*", "-m", "60", &format!("http://{}:9464{path}", pod()?.ip()?)])
+}
+
+/// The sum of a metric over its labels.
+pub fn metric(name: &str) -> Result<f64> {
+    let page = http("/metrics")?;
+    let samples: Vec<_> = page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name)).collect();
+    ensure!(!samples.is_empty(), "no metric {name} in:\n{page}");
+    samples.iter().map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
+}
+
+/// Runs the agent on the node, expects it to give up with one line, and returns that line.
+pub fn fatal(args: &str) -> Result<String> {
+    let output = lab::output(&["ssh", &format!("timeout 120 resize-agent {args}")], "")?;
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    same(&format!("the exit status of `{args}` ({stderr})"), &output.status.code(), &Some(1))?;
+    let plain: Vec<_> = stderr.lines().filter(|line| !line.starts_with('{')).collect();
+    ensure!(plain.len() == 1 && plain[0].starts_with("error: "), "expected one error line, got: {stderr}");
+    Ok(plain[0].to_owned())
+}
+
+/// Gives the agent's ten-second sweep this many chances to do what it must not. Absence has no condition to wait on.
+pub fn let_sweeps_pass(count: u64) {
+    std::thread::sleep(std::time::Duration::from_secs(10 * count + 1));
+}

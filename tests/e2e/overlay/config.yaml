@@ -1,0 +1,2 @@
+shrink:
+  observe: 5s
