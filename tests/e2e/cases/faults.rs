@@ -111,7 +111,7 @@ fn with_a_stale_watch(pod: &Pod) -> Result<()> {
     })
 }
 
-/// A priority level with no seats answers 429.
+/// The smallest priority level serves one call at a time, and answers 429 while a slow one is in flight.
 fn throttled(pod: &Pod) -> Result<()> {
     let (version, metadata) = ("flowcontrol.apiserver.k8s.io/v1", json!({"name": "e2e-throttle"}));
     let lift =
@@ -122,13 +122,22 @@ fn throttled(pod: &Pod) -> Result<()> {
             "limited": {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}}},
         {"apiVersion": version, "kind": "FlowSchema", "metadata": metadata, "spec": {
             "matchingPrecedence": 100, "priorityLevelConfiguration": metadata, "rules": [{
-                "subjects": [{"kind": "Group", "group": {"name": "system:serviceaccounts:resize-agent"}}],
+                "subjects": [{"kind": "Group", "group": {"name": "system:serviceaccounts:resize-agent"}},
+                             {"kind": "Group", "group": {"name": "resize-agent"}}],
                 "resourceRules": [{"verbs": ["patch"], "apiGroups": [""], "resources": ["*"], "namespaces": ["*"]}]}]}},
     ]}))?;
     lab::kubectl(&["wait", "flowschema/e2e-throttle", "--for=condition=Dangling=False", "--timeout=3m"])?;
+    let neighbour = User::of("agent.conf")?;
+    // The slow call can itself be turned away, so each try brings another.
+    let mut slow = Vec::new();
+    poll("the level to fill", || {
+        slow.push(neighbour.begin_patch(pod, "/status")?);
+        Ok(refused(neighbour.patch(pod, "/status", &json!({})), &["error: 429"]).is_ok())
+    })?;
     let audit = audit::mark()?;
     let resize = pod.request("memory=/256Mi")?;
-    audit.wait("a 429", |call| call.code == 429)?;
+    audit.wait("a 429", |call| call.code == 429 && call.user.starts_with("system:serviceaccount:"))?;
+    slow.iter_mut().try_for_each(|call| call.wait().map(drop))?;
     lift()?;
     resize.completes()
 }

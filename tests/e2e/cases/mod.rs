@@ -1,6 +1,7 @@
 //! The cases, by subject. Rows that can share a Pod are steps of one case, because a Pod is slow to start.
 
 mod apply;
+mod benchmark;
 mod confinement;
 mod crash;
 mod faults;
@@ -34,6 +35,7 @@ pub fn all() -> Vec<Case> {
         confinement::cases,
         startup::cases,
         nodes::cases,
+        benchmark::cases,
     ];
     subjects.iter().flat_map(|cases| cases()).collect()
 }

@@ -18,6 +18,7 @@ pub struct Mark {
 
 #[derive(Debug)]
 pub struct Call {
+    pub user: String,
     pub verb: String,
     pub uri: String,
     pub code: u64,
@@ -36,6 +37,7 @@ impl Mark {
         let entries = lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
         let calls =
             entries.filter(|entry| text(&entry["user"]["username"]).contains("resize-agent:")).map(|entry| Call {
+                user: text(&entry["user"]["username"]).to_owned(),
                 verb: text(&entry["verb"]).to_owned(),
                 uri: text(&entry["requestURI"]).to_owned(),
                 code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),

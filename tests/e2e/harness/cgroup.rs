@@ -138,6 +138,12 @@ impl Recording {
         Ok(true)
     }
 
+    /// Waits for the next change of any file.
+    pub fn next_value(&mut self) -> Result<&str> {
+        ensure!(self.note()?, "the recorder ended");
+        Ok(&self.changes.last().context("no change")?.value)
+    }
+
     pub fn finish(mut self) -> Result<Changes> {
         drop(self.recorder.stdin.take());
         while self.note()? {}

@@ -24,7 +24,7 @@ pub mod prelude {
     pub use super::manifest::Manifest;
     pub use super::pod::Pod;
     pub use super::user::User;
-    pub use super::{audit, mentions, refused, same};
+    pub use super::{audit, mentions, poll, refused, same};
 }
 
 use std::fmt::Debug;
@@ -36,7 +36,7 @@ use anyhow::{Result, bail, ensure};
 pub const PATIENCE: Duration = Duration::from_mins(3);
 
 /// Waits for what offers no way to watch it.
-pub fn poll(what: &str, done: impl Fn() -> Result<bool>) -> Result<()> {
+pub fn poll(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
     let deadline = Instant::now() + PATIENCE;
     while !done()? {
         ensure!(Instant::now() < deadline, "timed out waiting for {what}");

@@ -1,6 +1,9 @@
 //! API calls as someone other than the administrator. Not by kubectl, which needs `get` before it patches.
 
-use anyhow::Result;
+use std::io::Write;
+use std::process::Child;
+
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::lab;
@@ -33,21 +36,31 @@ impl User {
 
     /// A strategic merge patch; `suffix` is empty, or such as `/status`.
     pub fn patch(&self, pod: &Pod, suffix: &str, patch: &Value) -> Result<String> {
-        let uri = format!("/api/v1/namespaces/{}/pods/{}{suffix}", pod.namespace, pod.name);
-        self.call("PATCH", "application/strategic-merge-patch+json", &uri, patch)
+        finish(self.begin_patch(pod, suffix)?, patch)
+    }
+
+    /// Starts a patch, which stays in flight until its body is written to the child's input.
+    pub fn begin_patch(&self, pod: &Pod, suffix: &str) -> Result<Child> {
+        let path = format!("/api/v1/namespaces/{}/pods/{}{suffix}", pod.namespace, pod.name);
+        self.begin("PATCH", "application/strategic-merge-patch+json", &path)
     }
 
     pub fn post(&self, path: &str, object: &Value) -> Result<String> {
-        self.call("POST", "application/json", path, object)
+        finish(self.begin("POST", "application/json", path)?, object)
     }
 
-    fn call(&self, method: &str, media: &str, path: &str, body: &Value) -> Result<String> {
+    fn begin(&self, method: &str, media: &str, path: &str) -> Result<Child> {
         let url = format!("{}{path}", text(&kubeconfig("admin.conf")?["clusters"][0]["cluster"]["server"]));
         let (authority, media) = (lab::file("tls.crt")?.display().to_string(), format!("Content-Type: {media}"));
-        let mut curl = vec!["exec", "curl", "-sS", "--fail-with-body", "--noproxy", "*", "--cacert", &authority];
-        curl.extend(["-X", method, &url, "--data-binary", "@-", "-H", &media]);
+        let mut curl = vec!["exec", "curl", "-sS", "--fail-with-body", "--stderr", "-", "--http1.1"];
+        curl.extend(["--noproxy", "*", "--cacert", &authority, "-X", method, &url, "-T", "-", "-H", &media]);
         curl.extend(self.headers.iter().flat_map(|header| ["-H", header]));
-        // Not `lab::feed`, whose error would print the token.
-        lab::checked(&lab::output(&curl, &body.to_string())?)
+        lab::spawn(&curl)
     }
+}
+
+fn finish(mut call: Child, body: &Value) -> Result<String> {
+    // A call that is refused before its body is read has a better error than the broken pipe.
+    let _ = call.stdin.take().context("no pipe")?.write_all(body.to_string().as_bytes());
+    lab::checked(&call.wait_with_output()?)
 }
