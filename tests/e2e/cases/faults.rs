@@ -72,13 +72,11 @@ fn a_resize_outlasts_the_api_server_containerd_and_dbus() -> Result<()> {
     throttled(&pod).context("with 429s")?;
 
     lab::ssh("systemctl restart containerd dbus")?;
-    // systemd joins a new bus when it is told to.
-    lab::until("kill -USR1 1; busctl -q status org.freedesktop.systemd1 &>/dev/null")?;
-    afterwards(|| lab::ssh("kill -CONT $(pidof kubelet)"));
-    lab::ssh("kill -STOP $(pidof kubelet)")?;
+    lab::until("busctl -q status org.freedesktop.systemd1 &>/dev/null")?;
+    let frozen = lab::freeze("kubelet")?;
     let resize = pod.patch("memory=/512Mi")?;
     pod.app().property_becomes("MemoryMax", mib(512)).context("after D-Bus restarted")?;
-    lab::ssh("kill -CONT $(pidof kubelet)")?;
+    frozen.thaw()?;
     resize.completes()?;
     settled(&pod, 512)?;
     same("the agent's process", &lab::ssh(&format!("echo {}", agent::PID))?, &process)
@@ -98,13 +96,13 @@ fn without_the_api_server(pod: &Pod) -> Result<()> {
 
 /// A restarted API server no longer has the changes that the frozen agent missed.
 fn with_a_stale_watch(pod: &Pod) -> Result<()> {
-    afterwards(|| lab::ssh(&format!("kill -CONT {}", agent::PID)));
-    lab::ssh(&format!("kill -STOP {}", agent::PID))?;
+    // The kubelet too, or its liveness probe would end the agent.
+    let frozen = lab::freeze("kubelet resize-agent")?;
     lab::run(&["apiserver", "restart"])?;
     let resize = pod.request("memory=/192Mi")?;
     lab::run(&["apiserver", "restart"])?;
     let audit = audit::mark()?;
-    lab::ssh(&format!("kill -CONT {}", agent::PID))?;
+    frozen.thaw()?;
     resize.completes()?;
     audit.wait("a fresh list", |call| {
         call.uri.contains("/pods?") && (call.verb == "list" || call.uri.contains("sendInitialEvents=true"))

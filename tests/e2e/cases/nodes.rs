@@ -6,7 +6,7 @@ use crate::harness::prelude::*;
 pub fn cases() -> Vec<Case> {
     vec![
         case!(with_swap_and_memory_qos_the_kubelets_own_fence_comes_back).alone(),
-        case!(on_cgroupfs_a_growth_works_and_1_33_rejects_a_lower_limit).on(Node::Legacy),
+        case!(on_cgroupfs_a_growth_works_and_1_33_rejects_a_lower_limit).on(Node::Legacy).alone(),
         case!(exclusive_cpus_are_unsupported).on(Node::Legacy),
     ]
 }
@@ -53,15 +53,13 @@ fn on_cgroupfs_a_growth_works_and_1_33_rejects_a_lower_limit() -> Result<()> {
     pod.annotate("resize-agent/request-")?;
 
     // With the kubelet frozen, the writes can only be the agent's.
-    let thaw = || lab::ssh("kill -CONT $(pidof kubelet)");
-    afterwards(thaw);
-    lab::ssh("kill -STOP $(pidof kubelet)")?;
+    let frozen = lab::freeze("kubelet")?;
     let resize = pod.patch("cpu=/1 memory=/512Mi")?;
     for cgroup in [pod.cgroup(), pod.app()] {
         cgroup.becomes("memory.max", mib(512))?;
         cgroup.becomes("cpu.max", "100000 100000")?;
     }
-    thaw()?;
+    frozen.thaw()?;
     resize.completes()?;
     pod.unharmed()
 }

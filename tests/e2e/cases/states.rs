@@ -9,7 +9,7 @@ const SMALL: &str = "cpu=10m/500m memory=32Mi/128Mi";
 
 pub fn cases() -> Vec<Case> {
     vec![
-        case!(an_oom_crash_loop_ends_when_the_limit_grows),
+        case!(an_oom_crash_loop_ends_when_the_limit_grows).alone(),
         case!(a_sidecar_grows_while_init_containers_run),
         case!(a_restart_policy_is_left_to_the_kubelet),
         case!(a_gated_pod_starts_at_its_new_size_and_a_terminating_one_is_left_alone),
@@ -27,10 +27,14 @@ fn an_oom_crash_loop_ends_when_the_limit_grows() -> Result<()> {
         let app = status_of(pod, "app");
         app["state"]["waiting"]["reason"] == "CrashLoopBackOff" && app["lastState"]["terminated"]["exitCode"] == 137
     })?;
+    // Frozen, because the kubelet does grow the Pod if it happens to catch the container alive.
+    let frozen = lab::freeze("kubelet")?;
     let resize = pod.patch("memory=/512Mi")?;
     pod.cgroup().becomes("memory.max", mib(512))?;
-    pod.started()?;
+    frozen.thaw()?;
+    lab::until(&format!("grep -qs ready /var/log/pods/*_{}/app/*.log", pod.uid))?;
     resize.completes()?;
+    pod.reports("app", "limits/memory", "512Mi")?;
     pod.app().holds("memory.max", mib(512))?;
     pod.app().fills_to(mib(200))
 }
@@ -148,15 +152,14 @@ fn ignored_pods_and_excluded_namespaces_get_nothing() -> Result<()> {
 fn a_pod_of_unknown_phase_is_not_touched() -> Result<()> {
     let pod = Manifest::new("unknown", "", SMALL).start()?;
     let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
-    afterwards(|| lab::ssh("kill -CONT $(pidof kubelet)"));
-    lab::ssh("kill -STOP $(pidof kubelet)")?;
+    let frozen = lab::freeze("kubelet")?;
     pod.kubectl("patch", &["--subresource=status", "-p", r#"{"status": {"phase": "Unknown"}}"#])?;
     let resize = pod.request("memory=/256Mi")?;
     resize.reaches("NotRunning")?;
     recording.saw_no_change()?;
 
     pod.kubectl("patch", &["--subresource=status", "-p", r#"{"status": {"phase": "Running"}}"#])?;
-    lab::ssh("kill -CONT $(pidof kubelet)")?;
+    frozen.thaw()?;
     resize.completes()?;
     pod.app().holds("memory.max", mib(256))
 }

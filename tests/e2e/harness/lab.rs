@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use super::PATIENCE;
+use super::case::afterwards;
 
 /// A way to boot the lab. The order is the order of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -141,5 +142,21 @@ impl Trigger {
     /// Waits for the script's end.
     pub fn fired(self) -> Result<()> {
         checked(&self.0.wait_with_output()?).context("a script on the node").map(drop)
+    }
+}
+
+/// Stopped programs on the node. They go on when the case ends, at the latest.
+pub struct Frozen(&'static str);
+
+/// Takes the programs' names, separated by spaces.
+pub fn freeze(programs: &'static str) -> Result<Frozen> {
+    afterwards(move || Frozen(programs).thaw());
+    ssh(&format!("kill -STOP $(pidof {programs})"))?;
+    Ok(Frozen(programs))
+}
+
+impl Frozen {
+    pub fn thaw(self) -> Result<()> {
+        ssh(&format!("kill -CONT $(pidof {})", self.0)).map(drop)
     }
 }
