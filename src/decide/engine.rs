@@ -1,0 +1,187 @@
+//! The owner of the ledger and of every track. It says which Pod to look at next, and what to do about it.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::ledger::Ledger;
+use super::track::{SWEEP, Track};
+use crate::model::{Action, CallError, Config, Node, Observation, Pod, Time, Uid, Usage, WriteError};
+
+/// How much of a Pod's cgroups to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// For [`Engine::sampled`].
+    Usage,
+    /// For [`Engine::step`].
+    Everything,
+}
+
+/// How an action went.
+#[derive(Debug)]
+pub enum Reply {
+    Written(Result<(), WriteError>),
+    Called(Result<(), CallError>),
+    Published(Result<(), CallError>),
+    /// A write or a resize was only logged.
+    Rehearsed,
+}
+
+/// Before any real time, so that news comes ahead of the sweep.
+const AT_ONCE: Time = Time(0);
+
+#[derive(Debug)]
+pub struct Engine {
+    config: Config,
+    own_pod: Option<Uid>,
+    ledger: Ledger,
+    tracks: HashMap<Uid, Track>,
+    agenda: Agenda,
+    knows_node: bool,
+    /// During a list: the Pods that it has not shown yet.
+    unlisted: Option<HashSet<Uid>>,
+    listed: bool,
+}
+
+/// When each Pod is next due.
+#[derive(Debug, Default)]
+struct Agenda {
+    by_time: BTreeSet<(Time, Uid)>,
+    by_pod: HashMap<Uid, Time>,
+}
+
+impl Agenda {
+    fn set(&mut self, uid: &Uid, time: Option<Time>) {
+        if let Some(old) = self.by_pod.remove(uid) {
+            self.by_time.remove(&(old, uid.clone()));
+        }
+        if let Some(time) = time {
+            self.by_pod.insert(uid.clone(), time);
+            self.by_time.insert((time, uid.clone()));
+        }
+    }
+}
+
+impl Engine {
+    pub fn new(config: Config, own_pod: Option<Uid>) -> Self {
+        Self {
+            config,
+            own_pod,
+            ledger: Ledger::default(),
+            tracks: HashMap::new(),
+            agenda: Agenda::default(),
+            knows_node: false,
+            unlisted: None,
+            listed: false,
+        }
+    }
+
+    /// Nothing is admitted before the Node and the first full list of Pods are known.
+    pub fn is_ready(&self) -> bool {
+        self.knows_node && self.listed
+    }
+
+    pub fn pod(&self, uid: &Uid) -> Option<&Pod> {
+        self.tracks.get(uid).map(|track| &track.pod)
+    }
+
+    pub fn pod_count(&self) -> usize {
+        self.tracks.len()
+    }
+
+    pub fn node_changed(&mut self, node: Node, now: Time) {
+        if !std::mem::replace(&mut self.knows_node, true) || node != self.ledger.node() {
+            self.ledger.set_node(node);
+            for track in self.tracks.values() {
+                self.ledger.record(&track.pod, now);
+            }
+            self.stir();
+        }
+    }
+
+    pub fn list_began(&mut self) {
+        self.unlisted = Some(self.tracks.keys().cloned().collect());
+    }
+
+    /// Returns the Pods that went while the watch was down.
+    pub fn list_ended(&mut self) -> Vec<Uid> {
+        self.listed = true;
+        let gone: Vec<_> = self.unlisted.take().into_iter().flatten().collect();
+        for uid in &gone {
+            self.pod_gone(uid);
+        }
+        gone
+    }
+
+    pub fn pod_changed(&mut self, pod: Pod, now: Time) {
+        let uid = pod.id.uid.clone();
+        if let Some(unlisted) = &mut self.unlisted {
+            unlisted.remove(&uid);
+        }
+        self.ledger.record(&pod, now);
+        if let Some(track) = self.tracks.get_mut(&uid) {
+            track.update(pod, now);
+        } else {
+            self.tracks.insert(uid.clone(), Track::new(pod, self.own_pod.as_ref() == Some(&uid), now));
+        }
+        self.wake(&uid, AT_ONCE);
+        self.stir();
+    }
+
+    pub fn pod_gone(&mut self, uid: &Uid) {
+        self.tracks.remove(uid);
+        self.agenda.set(uid, None);
+        self.ledger.forget(uid);
+        self.stir();
+    }
+
+    pub fn replied(&mut self, uid: &Uid, reply: Reply, now: Time) {
+        let Some(track) = self.tracks.get_mut(uid) else { return };
+        match reply {
+            Reply::Written(result) => track.written(result, now),
+            Reply::Called(result) => track.called(&result, now),
+            Reply::Published(result) => track.published(result, now),
+            Reply::Rehearsed => track.rehearsed(),
+        }
+        // Behind news from the watch: another Pod's growth has yet to reach the kernel.
+        self.wake(uid, Time(1));
+    }
+
+    /// The Pod to look at next, and when. Its look must end in `step` or `sampled`.
+    pub fn next(&self) -> Option<(Time, &Pod, Depth)> {
+        let (time, uid) = self.agenda.by_time.first().filter(|_| self.is_ready())?;
+        let track = self.tracks.get(uid)?;
+        Some((*time, &track.pod, if track.is_active() { Depth::Everything } else { Depth::Usage }))
+    }
+
+    pub fn sampled(&mut self, uid: &Uid, samples: Vec<(String, Usage)>, now: Time) {
+        let Some(track) = self.tracks.get_mut(uid) else { return };
+        for (container, usage) in samples {
+            track.sampled(&container, usage, &self.config, now);
+        }
+        self.agenda.set(uid, Some(now.next_tick(SWEEP)));
+    }
+
+    pub fn step(&mut self, uid: &Uid, seen: Result<Observation, String>, now: Time) -> Vec<Action> {
+        let Some(track) = self.tracks.get_mut(uid) else { return Vec::new() };
+        let mut turn = track.step(seen, &self.config, &mut self.ledger, now);
+        turn.wake_by(now.next_tick(SWEEP));
+        self.agenda.set(uid, turn.wake.filter(|_| !track.writing));
+        for stirred in self.ledger.take_stirred().iter().filter(|stirred| *stirred != uid) {
+            self.wake(stirred, Time(1));
+        }
+        turn.actions
+    }
+
+    fn stir(&mut self) {
+        for uid in self.ledger.take_stirred() {
+            self.wake(&uid, Time(1));
+        }
+    }
+
+    /// A Pod whose cgroups are being written is looked at when the reply comes.
+    fn wake(&mut self, uid: &Uid, time: Time) {
+        let sooner = self.agenda.by_pod.get(uid).is_none_or(|due| time < *due);
+        if sooner && self.tracks.get(uid).is_some_and(|track| !track.writing) {
+            self.agenda.set(uid, Some(time));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The node's room: who holds it, and who wants more. An event costs the same however many Pods there are.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use super::queue::{self, Claim, ClaimKind, Standing};
+use crate::model::{Amounts, Node, Pod, Reason, Strategy, Time, Uid, Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Via {
+    Spec,
+    Request,
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    node: Node,
+    held: HashMap<Uid, Amounts>,
+    /// The sum of `held`, wide enough to stay exact whatever a Pod asks for.
+    total: (u128, u128),
+    claims: BTreeMap<(Uid, Via), Claim>,
+    /// Something changed that may decide a claim.
+    moved: bool,
+}
+
+impl Ledger {
+    pub fn node(&self) -> Node {
+        self.node
+    }
+
+    pub fn set_node(&mut self, node: Node) {
+        self.moved |= std::mem::replace(&mut self.node, node) != node;
+    }
+
+    /// Counts a Pod as the kubelet does, and the growth in its spec as the scheduler does.
+    pub fn record(&mut self, pod: &Pod, now: Time) {
+        let held = pod.room_held();
+        self.hold(&pod.id.uid, Some(held));
+        let kind = match pod.refusal().map(|refusal| refusal.reason) {
+            _ if !pod.phase.is_live() || self.never_fits(pod.room_desired()).is_some() => None,
+            Some(Reason::Infeasible) => None,
+            Some(_) => Some(ClaimKind::Deferred),
+            None => Some(ClaimKind::Taken),
+        };
+        let since = self.claims.get(&(pod.id.uid.clone(), Via::Spec)).map_or(now, |claim| claim.rank.1);
+        let claim =
+            kind.map(|kind| Claim { rank: (Reverse(pod.priority), since), extra: pod.room_desired() - held, kind });
+        self.set_claim(&pod.id.uid, Via::Spec, claim);
+    }
+
+    pub fn forget(&mut self, uid: &Uid) {
+        self.hold(uid, None);
+        self.set_claim(uid, Via::Spec, None);
+        self.set_claim(uid, Via::Request, None);
+    }
+
+    fn hold(&mut self, uid: &Uid, new: Option<Amounts>) {
+        let old = match new {
+            Some(new) => self.held.insert(uid.clone(), new),
+            None => self.held.remove(uid),
+        };
+        let (old, new) = (old.unwrap_or_default(), new.unwrap_or_default());
+        self.total.0 = self.total.0 + u128::from(new.cpu.0) - u128::from(old.cpu.0);
+        self.total.1 = self.total.1 + u128::from(new.memory.0) - u128::from(old.memory.0);
+        self.moved |= old != new;
+    }
+
+    fn total(&self) -> Amounts {
+        let mut total = Amounts::default();
+        total.cpu.0 = u64::try_from(self.total.0).unwrap_or(u64::MAX);
+        total.memory.0 = u64::try_from(self.total.1).unwrap_or(u64::MAX);
+        total
+    }
+
+    pub fn set_claim(&mut self, uid: &Uid, via: Via, claim: Option<Claim>) {
+        let claim = claim.filter(|claim| !claim.extra.is_zero());
+        let old = match claim {
+            Some(claim) => self.claims.insert((uid.clone(), via), claim),
+            None => self.claims.remove(&(uid.clone(), via)),
+        };
+        self.moved |= old != claim;
+    }
+
+    /// The Pods that should look again, because room has moved.
+    pub fn take_stirred(&mut self) -> Vec<Uid> {
+        if std::mem::take(&mut self.moved) {
+            self.claims.keys().map(|(uid, _)| uid.clone()).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    pub fn never_fits(&self, desired: Amounts) -> Option<Verdict> {
+        let excess = desired - self.node.allocatable;
+        (!excess.is_zero()).then(|| {
+            Reason::Infeasible.because(format!(
+                "The Pod would request {desired}, which is {excess} more than the whole node has ({}). \
+                 Ask for less, or move it to a larger node.",
+                self.node.allocatable
+            ))
+        })
+    }
+
+    /// What the kubelet would find lacking for the Pod's spec. It ignores what other Pods merely want.
+    pub fn lacking(&self, pod: &Pod) -> Amounts {
+        let others = self.total() - self.held.get(&pod.id.uid).copied().unwrap_or_default();
+        pod.room_desired() - (self.node.allocatable - others)
+    }
+
+    /// Whether every resize in a spec, or about to be, fits at once. Then the kubelet's order cannot matter.
+    pub fn everything_fits(&self) -> bool {
+        let claims = self.claims.values().filter(|claim| claim.kind != ClaimKind::Waiting);
+        claims.fold(self.total(), |sum, claim| sum + claim.extra).fits_in(self.node.allocatable)
+    }
+
+    pub fn standing(&self, uid: &Uid, via: Via, strategy: Strategy) -> Option<Standing> {
+        let free = self.node.allocatable - self.total();
+        queue::standing(free, self.claims.iter().map(|(key, claim)| (key, *claim)), strategy, &(uid.clone(), via))
+    }
+}

@@ -1,0 +1,36 @@
+//! Every decision, as functions from state, observation and `now` to actions and the next wake-up.
+//!
+//! [`Engine`] holds the ledger and one `Track` for each Pod. A track has at most one `Request`, which is not in the
+//! spec yet, and one `Change`, which is. Either gives the `Mover` a `Goal`, and the mover says what to write.
+
+mod change;
+mod engine;
+mod goal;
+mod guard;
+mod history;
+mod ledger;
+mod margin;
+mod mover;
+mod partial;
+mod queue;
+mod readiness;
+mod reporter;
+mod request;
+mod resume;
+mod retry;
+mod shrink;
+mod solo;
+pub mod support;
+mod track;
+mod turn;
+pub mod validate;
+mod warnings;
+mod wording;
+
+pub use engine::{Depth, Engine, Reply};
+use goal::Goal;
+pub use margin::need;
+pub use shrink::FENCE_LIMIT;
+pub use solo::{Solo, SoloState};
+pub use track::SWEEP;
+pub use turn::Turn;

@@ -1,0 +1,46 @@
+//! As much of a request as fits, or is safe, in the same QoS class.
+
+use super::readiness::Shortage;
+use crate::model::{Amounts, Bytes, MilliCpu, Pod, Qos, Scope, Sizes, Unit};
+
+/// `target` with its growth cut down to `available`, which containers take in the order of their names.
+pub fn within_room(pod: &Pod, target: &Sizes, available: Amounts) -> Option<Sizes> {
+    let mut cut = target.clone();
+    cut_growth::<MilliCpu>(&pod.spec(), &mut cut, available.cpu);
+    cut_growth::<Bytes>(&pod.spec(), &mut cut, available.memory.rounded_down(Bytes::MIB));
+    worthwhile(pod, target, cut)
+}
+
+fn cut_growth<U: Unit>(spec: &Sizes, target: &mut Sizes, mut available: U) {
+    let guaranteed = Qos::of(spec) == Qos::Guaranteed;
+    for (name, resources) in target.iter_mut() {
+        let old = U::of(spec.of(name).requests);
+        let wanted = U::of(resources.requests).unwrap_or_default() - old.unwrap_or_default();
+        if wanted > available {
+            let request = if available == U::default() { old } else { Some(old.unwrap_or_default() + available) };
+            *U::slot(&mut resources.requests) = request;
+            if guaranteed {
+                *U::slot(&mut resources.limits) = request;
+            }
+        }
+        available = available - wanted;
+    }
+}
+
+/// `target` with the limit that is too low raised to what its container needs, and a little more so that it holds.
+pub fn above_use(pod: &Pod, target: &Sizes, shortage: &Shortage) -> Option<Sizes> {
+    let (Scope::Container(name), false) = (&shortage.scope, shortage.climbing) else { return None };
+    let safe = shortage.need.scaled(21, 20).approx();
+    let limit = pod.container(name)?.spec.limits.memory.map_or(safe, |old| old.min(safe));
+    let mut cut = target.clone();
+    let resources = cut.get_mut(name)?;
+    resources.limits.memory = Some(limit);
+    if Qos::of(target) == Qos::Guaranteed {
+        resources.requests.memory = Some(limit);
+    }
+    worthwhile(pod, target, cut)
+}
+
+fn worthwhile(pod: &Pod, target: &Sizes, cut: Sizes) -> Option<Sizes> {
+    (cut != pod.spec() && cut != *target && Qos::of(&cut) == Qos::of(target)).then_some(cut)
+}

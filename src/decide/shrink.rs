@@ -1,0 +1,177 @@
+//! The steps of a memory shrink: reclaim, fence, and only then lower the limit.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Goal;
+use super::margin::margin;
+use crate::model::{Bytes, Limit, Observation, Reading, Scope, Term, Time, Write};
+
+/// A fence can stall the program, so none stands at one level for longer.
+pub const FENCE_LIMIT: Duration = Duration::from_secs(15);
+/// Usage that stays above a fence for this long is being throttled, not reclaimed.
+const THROTTLE_LIMIT: Duration = Duration::from_secs(1);
+/// The pause between steps under pressure.
+const DWELL: Duration = Duration::from_millis(100);
+const SMALL_STEP: Bytes = Bytes::mib(32);
+const LARGE_STEP: (Bytes, Bytes) = (Bytes::mib(64), Bytes::mib(512));
+/// More refaults than this since the last step are pressure.
+const REFAULTS: u64 = 256;
+
+type Batch = Vec<(Scope, Write)>;
+
+/// A shrink that has begun to write.
+#[derive(Debug)]
+pub struct Descent {
+    term: Term,
+    ladders: BTreeMap<Scope, Ladder>,
+}
+
+/// One cgroup's way down.
+#[derive(Debug)]
+struct Ladder {
+    from: Limit<Bytes>,
+    target: Bytes,
+    fence: Option<Bytes>,
+    /// When the fence got to its level, and the reading then.
+    stepped: (Time, Reading),
+    /// When usage was last seen under the fence.
+    held: Time,
+}
+
+impl Ladder {
+    fn under_pressure(&self, reading: &Reading, now: Time) -> bool {
+        let (then, before) = self.stepped;
+        let stalled = reading.stall.zip(before.stall).map(|(total, earlier)| total.saturating_sub(earlier));
+        stalled.is_some_and(|stalled| stalled > now.since(then) / 10)
+            || reading.usage.refaults.saturating_sub(before.usage.refaults) > REFAULTS
+    }
+
+    fn last_fence(&self, scope: &Scope) -> Bytes {
+        (self.target - margin(scope, self.target)).rounded_down(Bytes::MIB)
+    }
+
+    fn holds(&self, scope: &Scope, reading: &Reading) -> bool {
+        self.fence.is_none_or(|fence| reading.usage.current <= fence + margin(scope, fence).scaled(1, 2))
+    }
+
+    /// The next level of the fence, unless it is time to pause.
+    fn next_fence(&self, scope: &Scope, reading: &Reading, now: Time) -> Option<Bytes> {
+        let pressure = self.under_pressure(reading, now);
+        if pressure && now.since(self.stepped.0) < DWELL {
+            return None;
+        }
+        if !self.holds(scope, reading) {
+            return self.fence;
+        }
+        let top = self.fence.map_or(reading.usage.current, |fence| fence.min(reading.usage.current));
+        let large = (top - self.last_fence(scope)).scaled(1, 4).clamp(LARGE_STEP.0, LARGE_STEP.1);
+        let step = if pressure { large.scaled(1, 4).max(SMALL_STEP) } else { large };
+        Some((top - step).rounded_down(Bytes::MIB).max(self.last_fence(scope)))
+    }
+
+    fn step(&mut self, scope: &Scope, reading: &Reading, fence: Bytes, term: Term, now: Time) -> Vec<Write> {
+        let mut writes = Vec::new();
+        let excess = reading.usage.current - fence;
+        if excess > Bytes::ZERO {
+            writes.push(Write::Reclaim(excess));
+        }
+        // A fence on the Pod would stall every container in it, so it has one only if there is cache to push out.
+        if *scope != Scope::Pod || excess > Bytes::ZERO {
+            if self.fence != Some(fence) {
+                (self.fence, self.stepped) = (Some(fence), (now, *reading));
+            }
+            writes.push(Write::Fence(fence));
+        }
+        let last = fence == self.last_fence(scope);
+        let to = if last { self.target } else { (fence + margin(scope, fence)).approx().max(self.target) };
+        if Limit::At(to) < reading.memory_max {
+            let term = if to == self.target { term } else { Term::Temporary };
+            writes.push(Write::LowerMemory { to, headroom: margin(scope, fence).scaled(1, 2), term });
+        }
+        writes
+    }
+}
+
+impl Descent {
+    pub fn new(term: Term) -> Self {
+        Self { term, ladders: BTreeMap::new() }
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = (&Scope, Bytes)> {
+        self.ladders.iter().map(|(scope, ladder)| (scope, ladder.target))
+    }
+
+    /// Whether the goal still wants what this descent set out for, of cgroups that still exist.
+    pub fn serves(&self, goal: &Goal, seen: &Observation) -> bool {
+        self.targets().all(|(scope, target)| goal.memory_target(scope) == Some(target) && seen.contains_key(scope))
+    }
+
+    /// The writes that make the lowered limits lasting, once the spec holds them.
+    pub fn keep(&mut self, term: Term, seen: &Observation) -> Batch {
+        if (std::mem::replace(&mut self.term, term), term) != (Term::Temporary, Term::Lasting) {
+            return Vec::new();
+        }
+        let arrived = |scope, target| seen.get(scope).is_some_and(|reading| reading.memory_max <= Limit::At(target));
+        self.targets()
+            .filter(|(scope, target)| arrived(scope, *target))
+            .map(|(scope, _)| (scope.clone(), Write::Keep))
+            .collect()
+    }
+
+    /// Whether a fence has throttled its cgroup for too long.
+    pub fn throttles(&mut self, seen: &Observation, now: Time) -> bool {
+        for (scope, ladder) in &mut self.ladders {
+            if seen.get(scope).is_none_or(|reading| ladder.holds(scope, reading)) {
+                ladder.held = now;
+            }
+        }
+        self.ladders.values().any(|ladder| now.since(ladder.held.max(ladder.stepped.0)) > THROTTLE_LIMIT)
+    }
+
+    /// Leaves time for the write that lifts the fence.
+    pub fn has_stood_too_long(&self, now: Time) -> bool {
+        let limit = FENCE_LIMIT.saturating_sub(Duration::from_secs(1));
+        self.ladders.values().any(|ladder| ladder.fence.is_some() && now.since(ladder.stepped.0) >= limit)
+    }
+
+    /// One step down for the containers in `over`; once they are done, for the Pod.
+    pub fn step(&mut self, over: &BTreeMap<Scope, Bytes>, seen: &Observation, now: Time) -> Batch {
+        let mut steps = Vec::new();
+        for (scope, &target) in over.iter().filter(|(scope, _)| **scope != Scope::Pod || over.len() == 1) {
+            let Some(reading) = seen.get(scope) else { continue };
+            let start =
+                || Ladder { from: reading.memory_max, target, fence: None, stepped: (now, *reading), held: now };
+            let ladder = self.ladders.entry(scope.clone()).or_insert_with(start);
+            let fence = ladder.next_fence(scope, reading, now);
+            steps.push((scope, reading, fence, fence == Some(ladder.last_fence(scope))));
+        }
+        // The last fence is the tightest, so the containers take that step together.
+        let all_last = steps.iter().all(|(.., last)| *last);
+        let mut batch = Vec::new();
+        for (scope, reading, fence, _) in steps.into_iter().filter(|(.., last)| all_last || !last) {
+            if let Some((ladder, fence)) = self.ladders.get_mut(scope).zip(fence) {
+                batch
+                    .extend(ladder.step(scope, reading, fence, self.term, now).into_iter().map(|w| (scope.clone(), w)));
+            }
+        }
+        batch
+    }
+
+    /// Puts back the fences that systemd or the runtime has erased.
+    pub fn mend(&self, seen: &Observation) -> Batch {
+        let erased = |scope| seen.get(scope).is_some_and(|reading| reading.traces.fence.is_none());
+        let fences = self.ladders.iter().filter(|(scope, _)| erased(scope));
+        fences.filter_map(|(scope, ladder)| Some((scope.clone(), Write::Fence(ladder.fence?)))).collect()
+    }
+
+    /// Back to where it began, the Pod first.
+    pub fn retreat(self) -> Batch {
+        let lasting = self.term == Term::Lasting;
+        let back = |(scope, ladder): (Scope, Ladder)| {
+            let raise = lasting.then(|| (scope.clone(), Write::RaiseMemory(ladder.from)));
+            raise.into_iter().chain([(scope, Write::Undo)])
+        };
+        self.ladders.into_iter().flat_map(back).collect()
+    }
+}

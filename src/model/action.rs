@@ -1,0 +1,117 @@
+//! What the decisions ask for, and how it went.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use super::{Bytes, Event, Limit, MilliCpu, Reason, Report, Scope, Sizes, Source};
+
+/// A Pod has at most one batch of writes, one call and one publication under way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// In order; the first that does not succeed ends the batch.
+    Write(Vec<(Scope, Write)>),
+    Call(Call),
+    Publish(Publication),
+    Event(Event),
+    /// For the log and the metrics.
+    Note(Transition),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    Cpu(MilliCpu),
+    /// Never lowers the limit.
+    RaiseMemory(Limit<Bytes>),
+    Reclaim(Bytes),
+    /// Sets `memory.high`, as a temporary setting.
+    Fence(Bytes),
+    /// Lowers `memory.max`, only if a fresh read of the usage leaves `headroom`.
+    LowerMemory {
+        to: Bytes,
+        headroom: Bytes,
+        term: Term,
+    },
+    /// Makes a temporary `memory.max` a lasting one.
+    Keep,
+    /// Takes back every temporary setting.
+    Undo,
+    TellSystemd,
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu(limit) => write!(f, "set cpu.max to {limit}"),
+            Self::RaiseMemory(limit) => write!(f, "raise memory.max to {limit}"),
+            Self::Reclaim(amount) => write!(f, "reclaim {}", amount.approx()),
+            Self::Fence(level) => write!(f, "fence at {level}"),
+            Self::LowerMemory { to, .. } => write!(f, "lower memory.max to {to}"),
+            Self::Keep => f.write_str("keep memory.max"),
+            Self::Undo => f.write_str("undo temporary settings"),
+            Self::TellSystemd => f.write_str("tell systemd"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Term {
+    /// Undone if the agent stops.
+    Temporary,
+    /// The spec's own value.
+    Lasting,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WriteError {
+    /// The cgroup went away, or its usage rose: look again.
+    #[error("the cgroup changed meanwhile")]
+    Overtaken,
+    #[error("{0}")]
+    Systemd(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// Each call on a Pod holds only if the Pod is still at the version that was decided on.
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Call {
+    /// A dry run of `Resize`.
+    Validate(Sizes),
+    Resize(Sizes),
+    RemoveRequest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Publication {
+    Report(Box<Report>),
+    /// By container; `None` removes one.
+    Floors(BTreeMap<String, Option<Bytes>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CallError {
+    /// The Pod changed, or is gone.
+    #[error("the Pod changed meanwhile")]
+    Stale,
+    /// Worth another try.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    OverQuota(String),
+    #[error("{0}")]
+    OverCapacity(String),
+    #[error("{0}")]
+    Rejected(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transition {
+    pub source: Source,
+    pub from: Option<Reason>,
+    pub to: Reason,
+    pub message: String,
+    /// Since the resize was first seen.
+    pub age: Duration,
+}

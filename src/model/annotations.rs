@@ -1,0 +1,73 @@
+//! The annotations of a Pod that concern the agent.
+
+use std::collections::BTreeMap;
+
+use super::{Bytes, Status, quantity};
+
+pub const REQUEST: &str = "resize-agent/request";
+pub const REQUEST_ID: &str = "resize-agent/request-id";
+pub const GATES: &str = "resize-agent/gates";
+pub const PARTIAL: &str = "resize-agent/partial";
+pub const TIMEOUT: &str = "resize-agent/timeout";
+pub const MAX: &str = "resize-agent/max";
+pub const MIN: &str = "resize-agent/min";
+pub const VPA: &str = "resize-agent/vpa";
+pub const GUARD: &str = "resize-agent/guard";
+pub const IGNORE: &str = "resize-agent/ignore";
+pub const STATUS: &str = "resize-agent/status";
+pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
+
+/// Users' text is kept as it was typed, and read where a mistake in it can be reported.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Annotations {
+    pub request: Option<String>,
+    pub request_id: Option<String>,
+    pub gates: Vec<String>,
+    pub partial: bool,
+    pub timeout: Option<String>,
+    pub max: Option<String>,
+    pub min: Option<String>,
+    pub vpa: Option<String>,
+    pub guard: bool,
+    pub ignore: bool,
+    pub status: Option<String>,
+    pub floors: BTreeMap<String, Bytes>,
+}
+
+impl Annotations {
+    pub fn pick(mut all: BTreeMap<String, String>) -> Self {
+        let flag = |key| all.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+        let floor = |(key, value): (&String, &String)| {
+            Some((key.strip_prefix(FLOOR_PREFIX)?.to_owned(), quantity::stored_memory(value).ok()?))
+        };
+        let gates = all.get(GATES).into_iter().flat_map(|gates| gates.split([',', '\n'])).map(str::trim);
+        Self {
+            partial: flag(PARTIAL),
+            guard: flag(GUARD),
+            ignore: flag(IGNORE),
+            floors: all.iter().filter_map(floor).collect(),
+            gates: gates.filter(|gate| !gate.is_empty()).map(String::from).collect(),
+            request: all.remove(REQUEST),
+            request_id: all.remove(REQUEST_ID),
+            timeout: all.remove(TIMEOUT),
+            max: all.remove(MAX),
+            min: all.remove(MIN),
+            vpa: all.remove(VPA).map(|name| name.trim().to_owned()),
+            status: all.remove(STATUS),
+        }
+    }
+
+    /// Names the request's text and id. Stored, so it is FNV-1a and not the standard library's changeable hash.
+    pub fn request_digest(&self) -> Option<String> {
+        let bytes = self.request.as_ref()?.bytes().chain([0]).chain(self.request_id.iter().flat_map(|id| id.bytes()));
+        let hash =
+            bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        Some(format!("{hash:016x}"))
+    }
+
+    /// The stored status, unless it is unreadable, from a later format, or copied from another Pod.
+    pub fn status_of(&self, uid: &str) -> Option<Status> {
+        let status: Status = serde_json::from_str(self.status.as_ref()?).ok()?;
+        (status.version == Status::VERSION && status.uid == uid).then_some(status)
+    }
+}

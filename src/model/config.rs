@@ -1,0 +1,131 @@
+//! The config file. `docs/reference.md` describes each key.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::{text, yaml};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub namespaces: Namespaces,
+    pub shrink: ShrinkConfig,
+    pub queue: QueueConfig,
+    pub preemption: PreemptionConfig,
+    pub kueue: KueueConfig,
+}
+
+impl Config {
+    pub fn parse(input: &str) -> Result<Self, String> {
+        let config = yaml::parse::<Option<Self>>(input)?.unwrap_or_default();
+        if config.shrink.hold > ShrinkConfig::MAX_HOLD {
+            return Err("shrink.hold is over 10s, and a fence may stand for only 15s in all".into());
+        }
+        if config.shrink.history < config.shrink.observe {
+            return Err("shrink.history is shorter than shrink.observe".into());
+        }
+        Ok(config)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Namespaces {
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+impl Namespaces {
+    pub fn covers(&self, namespace: &str) -> bool {
+        let names = |list: &[String]| list.iter().any(|name| name == namespace);
+        (self.include.is_empty() || names(&self.include)) && !names(&self.exclude)
+    }
+}
+
+impl Default for Namespaces {
+    fn default() -> Self {
+        Self { include: Vec::new(), exclude: vec!["kube-system".into()] }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ShrinkConfig {
+    #[serde(deserialize_with = "duration")]
+    pub observe: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub history: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub hold: Duration,
+}
+
+impl ShrinkConfig {
+    const MAX_HOLD: Duration = Duration::from_secs(10);
+}
+
+impl Default for ShrinkConfig {
+    fn default() -> Self {
+        Self {
+            observe: Duration::from_secs(30),
+            history: Duration::from_hours(1),
+            timeout: Duration::from_mins(5),
+            hold: Duration::from_secs(5),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueueConfig {
+    pub strategy: Strategy,
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+}
+
+impl Default for QueueConfig {
+    fn default() -> Self {
+        Self { strategy: Strategy::default(), timeout: Duration::from_hours(1) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Strategy {
+    #[default]
+    #[serde(rename = "BestEffortFIFO")]
+    BestEffortFifo,
+    #[serde(rename = "StrictFIFO")]
+    StrictFifo,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PreemptionConfig {
+    pub mode: PreemptionMode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum PreemptionMode {
+    #[default]
+    Never,
+    Shrink,
+    Evict,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KueueConfig {
+    pub charge: bool,
+}
+
+/// Reads `30s`, `5m` or `1h30m`, wherever a person gives a duration.
+pub fn parse_duration(input: &str) -> Result<Duration, String> {
+    humantime::parse_duration(input.trim())
+        .map_err(|_| format!("\"{}\" is not a duration; write one such as 30s, 5m or 1h", text::plain(input, 32)))
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    parse_duration(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+}

@@ -1,0 +1,27 @@
+//! Plain values, and how they are written down. Nothing here does I/O or reads a clock.
+
+mod action;
+pub mod annotations;
+mod config;
+mod node;
+mod observation;
+mod pod;
+pub mod quantity;
+mod report;
+mod resources;
+pub mod resources_map;
+pub mod text;
+mod time;
+mod units;
+mod yaml;
+
+pub use action::*;
+pub use annotations::Annotations;
+pub use config::*;
+pub use node::*;
+pub use observation::*;
+pub use pod::*;
+pub use report::*;
+pub use resources::*;
+pub use time::*;
+pub use units::*;

@@ -1,0 +1,10 @@
+//! The agent's own Node.
+
+use super::Amounts;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    pub allocatable: Amounts,
+    /// It reports memory, disk or PID pressure.
+    pub under_pressure: bool,
+}

@@ -1,0 +1,71 @@
+//! What the kernel says about a Pod's cgroups.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use super::{Bytes, Limit, MilliCpu};
+
+/// One of a Pod's cgroups.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Pod,
+    Container(String),
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pod => f.write_str("the Pod"),
+            Self::Container(name) => f.write_str(name),
+        }
+    }
+}
+
+/// The cgroups that exist, the Pod's first.
+pub type Observation = BTreeMap<Scope, Reading>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// `memory.current`.
+    pub current: Bytes,
+    /// What cannot be reclaimed now: all but clean page cache, and what is in swap.
+    pub floor: Bytes,
+    /// What can never be reclaimed: all but page cache, clean or dirty.
+    pub heap: Bytes,
+    /// `memory.peak`, cache included, where the kernel has it.
+    pub peak: Option<Bytes>,
+    /// Pages that were reclaimed and then needed again, so far.
+    pub refaults: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    pub cpu_max: Limit<MilliCpu>,
+    pub memory_max: Limit<Bytes>,
+    pub usage: Usage,
+    /// Time stalled on memory so far, where the kernel has PSI.
+    pub stall: Option<Duration>,
+    pub management: Management,
+    pub traces: Traces,
+}
+
+/// Signs of kubelet features that limit what may be resized.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Management {
+    /// The static CPU or memory manager sets its cpuset.
+    pub pinned: bool,
+    /// It has a swap allowance, which follows from its memory request.
+    pub swaps: bool,
+}
+
+/// What the journal holds on a cgroup.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traces {
+    /// The agent's `memory.high`, if the file still holds it.
+    pub fence: Option<Bytes>,
+    /// There is a temporary setting to undo.
+    pub temporary: bool,
+    /// systemd has yet to hear of the limits in the files.
+    pub untold: bool,
+}

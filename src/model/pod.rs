@@ -1,0 +1,253 @@
+//! A Pod, reduced to what a resize depends on.
+
+use std::fmt;
+use std::ops::Add;
+use std::sync::Arc;
+
+use super::{Amounts, Annotations, Bytes, MilliCpu, Quantities, Resources, Sizes, Status, Time, Unit, Verdict};
+
+pub type Uid = Arc<str>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PodId {
+    pub uid: Uid,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for PodId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pod {
+    pub id: PodId,
+    pub node: Option<String>,
+    pub resource_version: String,
+    pub generation: i64,
+    pub phase: Phase,
+    pub priority: i32,
+    /// `preemptionPolicy: Never`.
+    pub never_preempts: bool,
+    pub owner: Option<Owner>,
+    pub runtime_class: Option<String>,
+    /// Init containers first, in their order.
+    pub containers: Vec<Container>,
+    pub overhead: Amounts,
+    /// `spec.resources`.
+    pub pod_resources: Option<Resources>,
+    pub kubelet: Kubelet,
+    pub annotations: Annotations,
+    /// The agent's condition that is true.
+    pub condition: Option<Verdict>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Terminating,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+impl Phase {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Pending | Self::Running)
+    }
+}
+
+/// A controller. A static Pod's is its `Node`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+}
+
+/// What the kubelet says about the Pod's resize.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Kubelet {
+    /// Absent before Kubernetes 1.34.
+    pub observed_generation: Option<i64>,
+    /// `PodResizePending`.
+    pub refusal: Option<Refusal>,
+    /// `PodResizeInProgress`.
+    pub actuation: Actuation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// `Deferred` or `Infeasible`.
+    pub verdict: Verdict,
+    pub generation: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Actuation {
+    #[default]
+    Idle,
+    Busy,
+    Error(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Container {
+    pub name: String,
+    pub role: Role,
+    pub spec: Resources,
+    /// What the kubelet has applied, by its own account.
+    pub reported: Option<Resources>,
+    pub allocated: Option<Quantities>,
+    /// The resources with `resizePolicy: RestartContainer`.
+    pub restarts_for: Vec<&'static str>,
+    pub running: Option<Instance>,
+    pub last_oom_kill: Option<Time>,
+}
+
+impl Container {
+    pub fn restarts_for<U: Unit>(&self) -> bool {
+        self.restarts_for.contains(&U::NAME)
+    }
+
+    /// A container that has not started will start with its spec.
+    pub fn applied(&self) -> Resources {
+        self.reported.unwrap_or(self.spec)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    Init,
+    Sidecar,
+    #[default]
+    Main,
+}
+
+/// One run of a container.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    /// Without the runtime's `containerd://`.
+    pub id: String,
+    pub started: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Qos {
+    Guaranteed,
+    Burstable,
+    BestEffort,
+}
+
+impl Qos {
+    pub fn of(sizes: &Sizes) -> Self {
+        let fixed = |r: &Resources| r.requests == r.limits && r.limits.cpu.is_some() && r.limits.memory.is_some();
+        if sizes.values().all(|resources| *resources == Resources::default()) {
+            Self::BestEffort
+        } else if sizes.values().all(fixed) {
+            Self::Guaranteed
+        } else {
+            Self::Burstable
+        }
+    }
+}
+
+impl Pod {
+    pub fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| container.name == name)
+    }
+
+    pub fn spec(&self) -> Sizes {
+        self.containers.iter().map(|container| (container.name.clone(), container.spec)).collect()
+    }
+
+    pub fn applied(&self) -> Sizes {
+        self.containers.iter().map(|container| (container.name.clone(), container.applied())).collect()
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        self.annotations.status_of(&self.id.uid)
+    }
+
+    pub fn is_owned_by(&self, kind: &str) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
+    }
+
+    /// The kubelet's formula: the most that is ever needed at once, overhead aside.
+    fn at_once<U: Copy + Ord + Default + Add<Output = U>>(&self, value: impl Fn(&Container) -> Option<U>) -> Option<U> {
+        let (mut sidecars, mut mains, mut init) = (U::default(), U::default(), U::default());
+        for container in &self.containers {
+            let value = value(container)?;
+            match container.role {
+                Role::Init => init = init.max(sidecars + value),
+                Role::Sidecar => sidecars = sidecars + value,
+                Role::Main => mains = mains + value,
+            }
+        }
+        Some(init.max(sidecars + mains))
+    }
+
+    /// The Pod cgroup's limit, given each container's. It has none unless every container has one.
+    pub fn limit<U: Unit>(&self, limit: impl Fn(&Container) -> Option<U>) -> Option<U> {
+        Some(self.at_once(limit)? + U::part(self.overhead))
+    }
+
+    /// The room that the Pod takes, given each container's requests.
+    pub fn room(&self, requests: impl Fn(&Container) -> Amounts) -> Amounts {
+        let own = self.pod_resources.unwrap_or_default().requests;
+        let cpu: Option<MilliCpu> = own.cpu.or_else(|| self.at_once(|container| Some(requests(container).cpu)));
+        let memory: Option<Bytes> = own.memory.or_else(|| self.at_once(|container| Some(requests(container).memory)));
+        Quantities { cpu, memory }.amounts() + self.overhead
+    }
+
+    pub fn room_for(&self, sizes: &Sizes) -> Amounts {
+        self.room(|container| sizes.of(&container.name).requests.amounts())
+    }
+
+    pub fn room_desired(&self) -> Amounts {
+        self.room(|container| container.spec.requests.amounts())
+    }
+
+    /// What the kubelet counts against other Pods' resizes.
+    pub fn room_held(&self) -> Amounts {
+        if self.phase.has_ended() {
+            return Amounts::default();
+        }
+        self.room(|container| {
+            let allocated = container.allocated.unwrap_or(container.applied().requests);
+            allocated.amounts().max(container.reported.unwrap_or_default().requests.amounts())
+        })
+    }
+
+    /// The kubelet's refusal, unless it is about an earlier spec.
+    pub fn refusal(&self) -> Option<&Verdict> {
+        let refusal = self.kubelet.refusal.as_ref()?;
+        let outdated = refusal.generation.is_some_and(|generation| generation < self.generation);
+        (!outdated).then_some(&refusal.verdict)
+    }
+
+    /// Whether the kubelet has seen the spec of `generation`, as far as it tells.
+    pub fn kubelet_has_seen(&self, generation: i64) -> bool {
+        self.kubelet.observed_generation.is_none_or(|seen| seen >= generation)
+    }
+
+    /// Whether the kubelet's account differs from the spec.
+    pub fn is_resizing(&self) -> bool {
+        self.containers.iter().any(|container| container.role != Role::Init && container.applied() != container.spec)
+    }
+
+    /// Whether the kubelet has applied the present spec, and has nothing left to do.
+    pub fn kubelet_agrees(&self) -> bool {
+        !self.is_resizing()
+            && self.kubelet_has_seen(self.generation)
+            && self.refusal().is_none()
+            && self.kubelet.actuation == Actuation::Idle
+    }
+}

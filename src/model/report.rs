@@ -1,0 +1,163 @@
+//! What the agent says about a resize: conditions, events and the status annotation.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+
+use super::{Sizes, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
+pub enum Condition {
+    #[strum(serialize = "ResizePending")]
+    Pending,
+    #[strum(serialize = "ResizeInProgress")]
+    InProgress,
+    #[strum(serialize = "ResizeCompleted")]
+    Completed,
+    #[strum(serialize = "ResizeFailed")]
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr, Serialize, Deserialize)]
+pub enum Reason {
+    Deferred,
+    Gated,
+    QuotaExceeded,
+    Preempting,
+    NotRunning,
+    Growing,
+    Observing,
+    Shrinking,
+    WaitingForMemory,
+    WaitingForKubelet,
+    Completed,
+    Partial,
+    Rescued,
+    Infeasible,
+    MemoryInUse,
+    Unsupported,
+    InvalidRequest,
+    Rejected,
+    TimedOut,
+    Conflict,
+    CgroupError,
+    Cancelled,
+}
+
+impl Reason {
+    pub fn because(self, message: impl Into<String>) -> Verdict {
+        Verdict { reason: self, message: message.into() }
+    }
+
+    pub fn condition(self) -> Condition {
+        match self {
+            Self::Deferred | Self::Gated | Self::QuotaExceeded | Self::Preempting | Self::NotRunning => {
+                Condition::Pending
+            }
+            Self::Growing | Self::Observing | Self::Shrinking | Self::WaitingForMemory | Self::WaitingForKubelet => {
+                Condition::InProgress
+            }
+            Self::Completed | Self::Partial | Self::Rescued => Condition::Completed,
+            Self::Infeasible
+            | Self::MemoryInUse
+            | Self::Unsupported
+            | Self::InvalidRequest
+            | Self::Rejected
+            | Self::TimedOut
+            | Self::Conflict
+            | Self::CgroupError
+            | Self::Cancelled => Condition::Failed,
+        }
+    }
+
+    pub fn is_outcome(self) -> bool {
+        matches!(self.condition(), Condition::Completed | Condition::Failed)
+    }
+}
+
+/// A reason, with the numbers and the next step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn and(self, sentence: &str) -> Self {
+        self.reason.because(format!("{} {sentence}", self.message))
+    }
+}
+
+/// Who asked for a resize.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, IntoStaticStr, Serialize, Deserialize)]
+pub enum Source {
+    /// Someone changed the spec.
+    Spec,
+    Request,
+}
+
+/// The `resize-agent/status` annotation. `docs/reference.md` gives the format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub version: u32,
+    pub uid: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    pub source: Source,
+    pub outcome: Reason,
+    pub generation: i64,
+    pub since: Time,
+    pub previous: Sizes,
+    pub target: Sizes,
+    pub baseline: Sizes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Ticket>,
+    /// Changes only to make the kubelet look again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nudge: Option<u32>,
+}
+
+impl Status {
+    pub const VERSION: u32 = 1;
+}
+
+/// What is known about the request annotation that is on the Pod.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub digest: String,
+    /// Its age in the queue.
+    pub since: Time,
+    pub failed: bool,
+}
+
+/// One write of the conditions and the status annotation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub status: Status,
+    pub message: String,
+    pub at: Time,
+    /// The condition that was true before, whose transition time changes too.
+    pub was: Option<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub severity: Severity,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+impl Event {
+    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Normal, reason, message: message.into() }
+    }
+
+    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, reason, message: message.into() }
+    }
+}

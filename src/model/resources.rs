@@ -1,0 +1,220 @@
+//! Requests and limits, for one container and for a whole Pod.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{Add, Deref, DerefMut, Sub};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, MilliCpu, text};
+
+/// The `requests` or the `limits` of a container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quantities {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<MilliCpu>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Bytes>,
+}
+
+impl Quantities {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self { cpu: self.cpu.or(other.cpu), memory: self.memory.or(other.memory) }
+    }
+
+    /// Only the values that `other` does not have.
+    fn unlike(self, other: Self) -> Self {
+        Self {
+            cpu: self.cpu.filter(|_| self.cpu != other.cpu),
+            memory: self.memory.filter(|_| self.memory != other.memory),
+        }
+    }
+
+    /// Kubernetes reads a zero as it reads a missing value.
+    pub fn without_zeros(self) -> Self {
+        self.unlike(Self { cpu: Some(MilliCpu::ZERO), memory: Some(Bytes::ZERO) })
+    }
+
+    pub fn amounts(self) -> Amounts {
+        Amounts { cpu: self.cpu.unwrap_or_default(), memory: self.memory.unwrap_or_default() }
+    }
+}
+
+/// Lets one function serve CPU and memory.
+pub trait Unit: Copy + Ord + Default + fmt::Display + Add<Output = Self> + Sub<Output = Self> {
+    const NAME: &'static str;
+    /// The step of the sizes that the agent chooses by itself.
+    const GRAIN: Self;
+    fn slot(quantities: &mut Quantities) -> &mut Option<Self>;
+    fn part(amounts: Amounts) -> Self;
+    /// `self × to ÷ from`, rounded up to the grain.
+    fn in_ratio(self, to: Self, from: Self) -> Self;
+    fn of(mut quantities: Quantities) -> Option<Self> {
+        *Self::slot(&mut quantities)
+    }
+}
+
+macro_rules! resource {
+    ($unit:ty, $field:ident, $grain:expr) => {
+        impl Unit for $unit {
+            const NAME: &'static str = stringify!($field);
+            const GRAIN: Self = $grain;
+            fn slot(quantities: &mut Quantities) -> &mut Option<Self> {
+                &mut quantities.$field
+            }
+            fn part(amounts: Amounts) -> Self {
+                amounts.$field
+            }
+            fn in_ratio(self, to: Self, from: Self) -> Self {
+                self.scaled(to.0, from.0).rounded_up(Self::GRAIN)
+            }
+        }
+    };
+}
+
+resource!(MilliCpu, cpu, MilliCpu(1));
+resource!(Bytes, memory, Bytes::MIB);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resources {
+    #[serde(skip_serializing_if = "Quantities::is_empty")]
+    pub requests: Quantities,
+    #[serde(skip_serializing_if = "Quantities::is_empty")]
+    pub limits: Quantities,
+}
+
+impl Resources {
+    pub fn without_zeros(self) -> Self {
+        Self { requests: self.requests.without_zeros(), limits: self.limits.without_zeros() }
+    }
+
+    /// The request and the limit of one resource.
+    pub fn pair<U: Unit>(self) -> (Option<U>, Option<U>) {
+        (U::of(self.requests), U::of(self.limits))
+    }
+}
+
+/// Room on a node: taken, free or lacking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amounts {
+    pub cpu: MilliCpu,
+    pub memory: Bytes,
+}
+
+impl Amounts {
+    pub fn is_zero(self) -> bool {
+        self == Self::default()
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self { cpu: self.cpu.max(other.cpu), memory: self.memory.max(other.memory) }
+    }
+
+    pub fn min(self, other: Self) -> Self {
+        Self { cpu: self.cpu.min(other.cpu), memory: self.memory.min(other.memory) }
+    }
+
+    pub fn fits_in(self, room: Self) -> bool {
+        (self - room).is_zero()
+    }
+}
+
+impl Add for Amounts {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { cpu: self.cpu + other.cpu, memory: self.memory + other.memory }
+    }
+}
+
+impl Sub for Amounts {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self { cpu: self.cpu - other.cpu, memory: self.memory - other.memory }
+    }
+}
+
+impl fmt::Display for Amounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.cpu, self.memory.approx()) {
+            (MilliCpu::ZERO, Bytes::ZERO) => f.write_str("nothing"),
+            (cpu, Bytes::ZERO) => write!(f, "{cpu} cpu"),
+            (MilliCpu::ZERO, memory) => write!(f, "{memory} memory"),
+            (cpu, memory) => write!(f, "{cpu} cpu and {memory} memory"),
+        }
+    }
+}
+
+/// Resources by container name: a whole Pod's, or only those that change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Sizes(BTreeMap<String, Resources>);
+
+impl Sizes {
+    pub fn of(&self, container: &str) -> Resources {
+        self.get(container).copied().unwrap_or_default()
+    }
+
+    /// These sizes, with every value of `changes` laid over them.
+    pub fn with(&self, changes: &Self) -> Self {
+        let merged = |(name, old): (&String, &Resources)| {
+            let new = changes.of(name);
+            let resources = Resources { requests: new.requests.or(old.requests), limits: new.limits.or(old.limits) };
+            (name.clone(), resources.without_zeros())
+        };
+        self.iter().map(merged).collect()
+    }
+
+    /// Only the values that differ from `old`.
+    pub fn changes_from(&self, old: &Self) -> Self {
+        let changed = |(name, new): (&String, &Resources)| {
+            let old = old.of(name);
+            let change =
+                Resources { requests: new.requests.unlike(old.requests), limits: new.limits.unlike(old.limits) };
+            (change != Resources::default()).then(|| (name.clone(), change))
+        };
+        self.iter().filter_map(changed).collect()
+    }
+
+    /// For messages: `app: memory limit 1Gi -> 256Mi`.
+    pub fn describe_from(&self, old: &Self) -> String {
+        fn moves<U: Unit>(old: Resources, new: Resources) -> impl Iterator<Item = String> {
+            let shown = |value: Option<U>| value.map_or_else(|| "none".into(), |value| value.to_string());
+            [("request", old.requests, new.requests), ("limit", old.limits, new.limits)]
+                .into_iter()
+                .filter(|(_, old, new)| U::of(*old) != U::of(*new))
+                .map(move |(side, old, new)| {
+                    format!("{} {side} {} -> {}", U::NAME, shown(U::of(old)), shown(U::of(new)))
+                })
+        }
+        let changed = self.iter().filter(|(name, new)| old.of(name) != **new).map(|(name, new)| {
+            let old = old.of(name);
+            format!("{name}: {}", text::list(moves::<MilliCpu>(old, *new).chain(moves::<Bytes>(old, *new))))
+        });
+        let changed: Vec<_> = changed.collect();
+        if changed.is_empty() { "no change of size".into() } else { changed.join("; ") }
+    }
+}
+
+impl Deref for Sizes {
+    type Target = BTreeMap<String, Resources>;
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Sizes {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl FromIterator<(String, Resources)> for Sizes {
+    fn from_iter<I: IntoIterator<Item = (String, Resources)>>(entries: I) -> Self {
+        Self(entries.into_iter().collect())
+    }
+}

@@ -1,0 +1,62 @@
+//! Points in time, as values that a test can make up.
+
+use std::ops::{Add, Sub};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since the Unix epoch; RFC 3339 when written down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "Written", into = "Written")]
+pub struct Time(pub u64);
+
+type Written = humantime_serde::Serde<SystemTime>;
+
+fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+impl Time {
+    /// Zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+
+    /// The next multiple of `period`, so that periodic work shares one wake-up.
+    pub fn next_tick(self, period: Duration) -> Self {
+        let period = millis(period).max(1);
+        Self((self.0 / period + 1).saturating_mul(period))
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(millis(duration)))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(millis(duration)))
+    }
+}
+
+impl From<SystemTime> for Time {
+    fn from(time: SystemTime) -> Self {
+        Self(time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, millis))
+    }
+}
+
+impl From<Written> for Time {
+    fn from(written: Written) -> Self {
+        written.into_inner().into()
+    }
+}
+
+impl From<Time> for Written {
+    fn from(time: Time) -> Self {
+        (SystemTime::UNIX_EPOCH + Duration::from_millis(time.0)).into()
+    }
+}
