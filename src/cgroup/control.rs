@@ -1,0 +1,257 @@
+//! Reads one cgroup, and carries out writes on it with their safeguards.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
+
+use super::dir::Dir;
+use super::journal::{Entry, Override};
+use super::{Error, Host, deadline, files, layout, optional};
+use crate::model::{Bytes, Limit, Management, MilliCpu, Reading, Term, Traces, Usage, Write};
+
+/// No write reclaims for longer, so that growth or a rising heap can interrupt a shrink.
+const RECLAIM_LIMIT: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct Cgroup {
+    dir: Dir,
+    /// crun puts the processes in a child, with the same limits.
+    child: Option<Dir>,
+    entry: Entry,
+    /// Since it was last taken.
+    pub reclaimed: Bytes,
+}
+
+impl Cgroup {
+    pub fn open(host: &Host, path: &Path) -> Result<Self, Error> {
+        let dir = Dir::open(path)?;
+        let below_root = path.strip_prefix(&host.root).map_err(|_| {
+            Error::Unusable(format!("{} is not below the cgroup root, {}", path.display(), host.root.display()))
+        })?;
+        let entry = host.recall(Entry::new(below_root.to_owned(), dir.id()?));
+        let child = layout::runtime_child(path).map(|child| Dir::open(&child)).transpose()?;
+        Ok(Self { dir, child, entry, reclaimed: Bytes::ZERO })
+    }
+
+    pub fn id(&self) -> u64 {
+        self.entry.id
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.dir.path
+    }
+
+    /// The systemd unit that owns it.
+    pub fn unit(&self) -> Option<&str> {
+        let name = self.dir.path.file_name()?.to_str()?;
+        matches!(self.dir.path.extension()?.to_str()?, "scope" | "slice" | "service").then_some(name)
+    }
+
+    pub fn is_clean(&self) -> bool {
+        !self.entry.is_temporary() && !self.entry.untold
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.entry.high.is_some()
+    }
+
+    pub fn is_populated(&self) -> Result<bool, Error> {
+        self.dir.read("cgroup.events", files::cgroup_events)
+    }
+
+    /// Outermost first.
+    fn layers(&self) -> impl DoubleEndedIterator<Item = &Dir> {
+        [&self.dir].into_iter().chain(&self.child)
+    }
+
+    /// The tightest value of all layers, which is the one in force.
+    fn tightest<T: Ord>(&self, read: impl Fn(&Dir) -> Result<Limit<T>, Error>) -> Result<Limit<T>, Error> {
+        self.layers().try_fold(Limit::Unlimited, |tightest, dir| Ok(read(dir)?.min(tightest)))
+    }
+
+    pub fn usage(&self) -> Result<Usage, Error> {
+        self.dir.usage()
+    }
+
+    pub fn read(&self) -> Result<Reading, Error> {
+        let is_set =
+            |name| Ok::<_, Error>(optional(self.dir.read(name, |text| Some(!text.trim().is_empty())))? == Some(true));
+        let swap = optional(self.dir.read("memory.swap.max", files::memory_limit))?.and_then(Limit::finite);
+        Ok(Reading {
+            cpu_max: self.tightest(Dir::cpu_max)?,
+            memory_max: self.tightest(Dir::memory_max)?,
+            // With PSI switched off, some kernels have the file and refuse to read it.
+            stall: self.dir.read("memory.pressure", files::memory_pressure).ok(),
+            management: Management {
+                pinned: is_set("cpuset.cpus")? || is_set("cpuset.mems")?,
+                swaps: swap > Some(Bytes::ZERO),
+            },
+            traces: Traces { fence: self.fence()?, temporary: self.entry.is_temporary(), untold: self.entry.untold },
+            usage: self.usage()?,
+        })
+    }
+
+    fn fence(&self) -> Result<Option<Bytes>, Error> {
+        let Some(record) = self.entry.high else { return Ok(None) };
+        let high = self.dir.memory_high()?;
+        Ok(high.finite().filter(|_| record.stands(high) || high == record.original()))
+    }
+
+    pub fn apply(&mut self, host: &Host, write: Write) -> Result<(), Error> {
+        match write {
+            Write::Cpu(limit) => self.set_cpu(host, limit),
+            Write::RaiseMemory(limit) => {
+                self.owe_systemd(host);
+                self.raise_memory(limit)
+            }
+            Write::Reclaim(amount) => self.reclaim(amount),
+            Write::Fence(level) => self.set_fence(host, level),
+            Write::LowerMemory { to, headroom, term } => self.lower_memory(host, to, headroom, term),
+            Write::Keep => {
+                self.entry.max = None;
+                self.entry.untold |= self.unit().is_some();
+                host.store(&self.entry)
+            }
+            Write::Undo => self.undo(host),
+            Write::TellSystemd => self.tell_systemd(host),
+        }
+    }
+
+    /// A full disk must not keep a container from growing, or a fence from being lifted.
+    fn store_if_possible(&self, host: &Host) {
+        if let Err(error) = host.store(&self.entry) {
+            tracing::warn!(%error, "going on without the journal");
+        }
+    }
+
+    fn owe_systemd(&mut self, host: &Host) {
+        if self.unit().is_some() && !std::mem::replace(&mut self.entry.untold, true) {
+            self.store_if_possible(host);
+        }
+    }
+
+    fn set_cpu(&mut self, host: &Host, limit: MilliCpu) -> Result<(), Error> {
+        self.owe_systemd(host);
+        let Some(present) = optional(self.dir.read("cpu.max", files::cpu_max))? else {
+            // systemd switches the controller on for a unit when the unit first needs it.
+            let lacking = || Error::Unusable(format!("{} lacks the cpu controller", self.path().display()));
+            let memory = self.dir.memory_max()?;
+            return host.systemd.set_limits(self.unit().ok_or_else(lacking)?, Limit::At(limit), memory);
+        };
+        if present.limit < Limit::At(limit) {
+            self.layers().try_for_each(|dir| dir.set_cpu_max(limit))
+        } else {
+            self.layers().rev().try_for_each(|dir| dir.set_cpu_max(limit))
+        }
+    }
+
+    fn raise_memory(&self, limit: Limit<Bytes>) -> Result<(), Error> {
+        self.layers().try_for_each(|dir| if dir.memory_max()? < limit { dir.set_memory_max(limit) } else { Ok(()) })
+    }
+
+    /// Falling short is no error: the next reading shows it, and the fence reclaims too.
+    fn reclaim(&mut self, amount: Bytes) -> Result<(), Error> {
+        let before = self.dir.memory_current()?;
+        let ask = |options| match self.dir.write("memory.reclaim", &format!("{}{options}", amount.0)) {
+            Err(Error::File { cause, .. })
+                if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                Ok(())
+            }
+            other => optional(other).map(drop),
+        };
+        // Before Linux 6.11 there is no way to say that the heap is to stay out of swap.
+        deadline::within(RECLAIM_LIMIT, || match ask(" swappiness=0") {
+            Err(Error::File { cause, .. }) if cause.kind() == ErrorKind::InvalidInput => ask(""),
+            other => other,
+        })?;
+        self.reclaimed = self.reclaimed + (before - self.dir.memory_current()?);
+        Ok(())
+    }
+
+    fn journal_first(&mut self, host: &Host, entry: Entry) -> Result<(), Error> {
+        host.store(&entry)?;
+        self.entry = entry;
+        Ok(())
+    }
+
+    fn set_fence(&mut self, host: &Host, level: Bytes) -> Result<(), Error> {
+        let record = Override::before_writing(self.entry.high, self.dir.memory_high()?, level);
+        self.journal_first(host, Entry { high: Some(record), ..self.entry.clone() })?;
+        // MemoryQoS may have set a lower one.
+        deadline::within(RECLAIM_LIMIT, || self.dir.set_memory_high(Limit::At(level).min(record.original())))
+    }
+
+    fn lower_memory(&mut self, host: &Host, to: Bytes, headroom: Bytes, term: Term) -> Result<(), Error> {
+        let mut entry = self.entry.clone();
+        match term {
+            Term::Temporary => {
+                entry.max = Some(Override::before_writing(entry.max, self.tightest(Dir::memory_max)?, to));
+            }
+            Term::Lasting => entry.untold |= self.unit().is_some(),
+        }
+        self.journal_first(host, entry)?;
+        for dir in self.layers().rev() {
+            if dir.memory_max()? > Limit::At(to) {
+                // The kernel kills to meet a limit below the usage, so nothing may come between these two lines.
+                if dir.memory_current()? + headroom > to {
+                    return Err(Error::UsageRose);
+                }
+                dir.set_memory_max(Limit::At(to))?;
+            }
+        }
+        if term == Term::Lasting && self.entry.max.take().is_some() {
+            self.store_if_possible(host);
+        }
+        Ok(())
+    }
+
+    /// The limit before the fence, so that the program is never free to run into a limit that is about to go.
+    pub(super) fn undo(&mut self, host: &Host) -> Result<(), Error> {
+        if let Some(record) = self.entry.max
+            && self.layers().any(|dir| dir.memory_max().is_ok_and(|max| record.stands(max)))
+        {
+            self.owe_systemd(host);
+            self.raise_memory(record.original())?;
+        }
+        if let Some(record) = self.entry.high
+            && record.stands(self.dir.memory_high()?)
+        {
+            self.dir.set_memory_high(record.original())?;
+        }
+        (self.entry.max, self.entry.high) = (None, None);
+        self.store_if_possible(host);
+        Ok(())
+    }
+
+    fn tell_systemd(&mut self, host: &Host) -> Result<(), Error> {
+        if let Some(unit) = self.unit().filter(|_| self.entry.untold) {
+            let (cpu, fence) = (self.dir.cpu_max()?, self.fence()?);
+            host.systemd.set_limits(unit, cpu, self.dir.memory_max()?)?;
+            // systemd has just rewritten every file: with a rounded quota, and without the fence.
+            if let (Limit::At(exact), Limit::At(rounded)) = (cpu, self.dir.cpu_max()?)
+                && rounded != exact
+                && rounded.stands_for(exact)
+            {
+                self.dir.set_cpu_max(exact)?;
+            }
+            if let Some(level) = fence {
+                self.set_fence(host, level)?;
+            }
+        }
+        self.entry.untold = false;
+        self.store_if_possible(host);
+        Ok(())
+    }
+
+    /// Leaves nothing behind, in the kernel or in the journal.
+    pub fn release(&mut self, host: &Host) -> Result<(), Error> {
+        if self.is_clean() {
+            return Ok(());
+        }
+        if optional(self.undo(host).and_then(|()| self.tell_systemd(host)))?.is_none() {
+            self.journal_first(host, Entry::new(self.entry.cgroup.clone(), self.entry.id))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! One cgroup directory, held open so that a path that is re-created cannot be taken for it.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use cgroups_rs::fs::cpu::CpuController;
+use cgroups_rs::fs::memory::MemController;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
+
+use super::{Error, files, optional};
+use crate::model::{Bytes, Limit, MilliCpu, Usage};
+
+/// The kernel's least quota, in microseconds.
+const MIN_QUOTA: u64 = 1000;
+
+#[derive(Debug)]
+pub struct Dir {
+    handle: File,
+    pub path: PathBuf,
+}
+
+impl Dir {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Ok(Self { handle: File::open(path).map_err(Error::on("open", path))?, path: path.to_owned() })
+    }
+
+    /// The kernel's id of the cgroup, which no later cgroup shares.
+    pub fn id(&self) -> Result<u64, Error> {
+        Ok(self.handle.metadata().map_err(Error::on("inspect", &self.path))?.ino())
+    }
+
+    fn file(&self, name: &str, access: OFlag) -> io::Result<File> {
+        Ok(openat(&self.handle, name, access | OFlag::O_CLOEXEC, Mode::empty())?.into())
+    }
+
+    fn error(&self, verb: &'static str, name: &str, cause: io::Error) -> Error {
+        Error::File { verb, path: self.path.join(name), cause }
+    }
+
+    pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Error> {
+        let read = || {
+            let mut text = String::with_capacity(2048);
+            self.file(name, OFlag::O_RDONLY)?.take(1 << 16).read_to_string(&mut text)?;
+            parse(&text).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "unexpected content"))
+        };
+        read().map_err(|cause| self.error("read", name, cause))
+    }
+
+    /// One `write` call, never repeated: an interrupted reclaim must not start again.
+    pub fn write(&self, name: &str, value: &str) -> Result<(), Error> {
+        let written =
+            self.file(name, OFlag::O_WRONLY | OFlag::O_TRUNC).and_then(|mut file| file.write(value.as_bytes()));
+        written.map(drop).map_err(|cause| self.error("write", name, cause))
+    }
+
+    pub fn memory_current(&self) -> Result<Bytes, Error> {
+        self.read("memory.current", files::number).map(Bytes)
+    }
+
+    pub fn memory_max(&self) -> Result<Limit<Bytes>, Error> {
+        self.read("memory.max", files::memory_limit)
+    }
+
+    pub fn memory_high(&self) -> Result<Limit<Bytes>, Error> {
+        self.read("memory.high", files::memory_limit)
+    }
+
+    /// A cgroup without the cpu controller has no limit.
+    pub fn cpu_max(&self) -> Result<Limit<MilliCpu>, Error> {
+        Ok(optional(self.read("cpu.max", files::cpu_max))?.map_or(Limit::Unlimited, |max| max.limit))
+    }
+
+    pub fn usage(&self) -> Result<Usage, Error> {
+        // Cache that comes or goes between the reads must not look like heap.
+        let before = self.memory_current()?;
+        let stat = self.read("memory.stat", files::memory_stat)?;
+        let current = self.memory_current()?;
+        let heap = before.min(current) - stat.cache;
+        let swapped = optional(self.read("memory.swap.current", files::number))?.map_or(Bytes::ZERO, Bytes);
+        Ok(Usage {
+            current,
+            floor: heap + stat.dirty.min(stat.cache) + swapped,
+            heap,
+            peak: optional(self.read("memory.peak", files::number))?.map(Bytes),
+            refaults: stat.refaults,
+        })
+    }
+
+    /// cgroups-rs opens files by path; this one leads to the held directory.
+    fn held_path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
+    }
+
+    fn refused(&self, name: &str, error: &cgroups_rs::fs::error::Error) -> Error {
+        let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
+        let code = cause.and_then(io::Error::raw_os_error);
+        self.error(
+            "write",
+            name,
+            code.map_or_else(|| io::Error::other(error.to_string()), io::Error::from_raw_os_error),
+        )
+    }
+
+    pub fn set_memory_max(&self, limit: Limit<Bytes>) -> Result<(), Error> {
+        let bytes = limit.finite().and_then(|bytes| i64::try_from(bytes.0).ok()).unwrap_or(-1);
+        let controller = MemController::new(self.held_path(), self.held_path(), true);
+        controller.set_limit(bytes).map_err(|error| self.refused("memory.max", &error))
+    }
+
+    pub fn set_memory_high(&self, limit: Limit<Bytes>) -> Result<(), Error> {
+        self.write("memory.high", &limit.finite().map_or_else(|| "max".into(), |bytes| bytes.0.to_string()))
+    }
+
+    /// Keeps the period, and converts as the kubelet does.
+    pub fn set_cpu_max(&self, limit: MilliCpu) -> Result<(), Error> {
+        let period = self.read("cpu.max", files::cpu_max)?.period;
+        let quota = u64::try_from(u128::from(limit.0) * period.as_micros() / 1000).unwrap_or(u64::MAX).max(MIN_QUOTA);
+        // The kernel refuses a quota below the burst.
+        if optional(self.read("cpu.max.burst", files::number))?.is_some_and(|burst| burst > quota) {
+            tracing::info!(cgroup = %self.path.display(), quota, "lowering cpu.max.burst to the new quota");
+            self.write("cpu.max.burst", &quota.to_string())?;
+        }
+        let controller = CpuController::new(self.held_path(), self.held_path(), true);
+        let quota = i64::try_from(quota).unwrap_or(-1);
+        controller.set_cfs_quota_and_period(Some(quota), None).map_err(|error| self.refused("cpu.max", &error))
+    }
+}

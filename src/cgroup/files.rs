@@ -1,0 +1,70 @@
+//! Parsers of the kernel's files, named after them. `None` means that the text is not what the kernel writes.
+
+use std::time::Duration;
+
+use procfs::{FromRead, MemoryPressure};
+
+use crate::model::{Bytes, Limit, MilliCpu};
+
+pub fn number(text: &str) -> Option<u64> {
+    text.trim().parse().ok()
+}
+
+/// `memory.max`, `memory.high` and `memory.swap.max`.
+pub fn memory_limit(text: &str) -> Option<Limit<Bytes>> {
+    if text.trim() == "max" { Some(Limit::Unlimited) } else { Some(Limit::At(Bytes(number(text)?))) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CpuMax {
+    pub limit: Limit<MilliCpu>,
+    pub period: Duration,
+}
+
+pub fn cpu_max(text: &str) -> Option<CpuMax> {
+    let (quota, period) = text.trim().split_once(' ')?;
+    let period = number(period).filter(|period| *period > 0)?;
+    let limit =
+        if quota == "max" { Limit::Unlimited } else { Limit::At(MilliCpu(number(quota)?).scaled(1000, period)) };
+    Some(CpuMax { limit, period: Duration::from_micros(period) })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryStat {
+    /// Page cache. Unlike `file`, the two lists leave out tmpfs and locked pages.
+    pub cache: Bytes,
+    /// The part of it that must be written out before it can go.
+    pub dirty: Bytes,
+    pub refaults: u64,
+}
+
+pub fn memory_stat(text: &str) -> Option<MemoryStat> {
+    let [active, inactive, dirty, writeback, refaults] =
+        keyed(text, ["active_file", "inactive_file", "file_dirty", "file_writeback", "workingset_refault_file"]);
+    Some(MemoryStat {
+        cache: Bytes(active?) + Bytes(inactive?),
+        dirty: Bytes(dirty?) + Bytes(writeback?),
+        refaults: refaults.unwrap_or_default(),
+    })
+}
+
+/// Whether any process is in the cgroup or below it.
+pub fn cgroup_events(text: &str) -> Option<bool> {
+    let [populated] = keyed(text, ["populated"]);
+    Some(populated? == 1)
+}
+
+/// The time for which some task has stalled.
+pub fn memory_pressure(text: &str) -> Option<Duration> {
+    Some(Duration::from_micros(MemoryPressure::from_read(text.as_bytes()).ok()?.some.total))
+}
+
+fn keyed<const N: usize>(text: &str, keys: [&str; N]) -> [Option<u64>; N] {
+    let mut values = [None; N];
+    for (key, value) in text.lines().filter_map(|line| line.split_once(' ')) {
+        if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
+            values[index] = number(value);
+        }
+    }
+    values
+}

@@ -1,0 +1,64 @@
+//! Finds, reads and writes cgroups; tells systemd; keeps the journal.
+
+mod control;
+mod deadline;
+mod dir;
+pub mod files;
+mod host;
+pub mod journal;
+mod layout;
+mod pod;
+mod systemd;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use control::Cgroup;
+pub use host::{Host, Released};
+pub use layout::Layout;
+pub use pod::PodCgroups;
+
+use crate::model::WriteError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {verb} {}: {cause}", path.display())]
+    File { verb: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Systemd(String),
+    #[error("usage rose too close to the new limit")]
+    UsageRose,
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl Error {
+    fn on(verb: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::File { verb, path: path.to_owned(), cause }
+    }
+
+    /// The file, or its whole cgroup, is not there.
+    pub fn is_missing(&self) -> bool {
+        let removed = Some(nix::errno::Errno::ENODEV as i32);
+        matches!(self, Self::File { cause, .. } if cause.kind() == io::ErrorKind::NotFound || cause.raw_os_error() == removed)
+    }
+}
+
+impl From<Error> for WriteError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::UsageRose => Self::Overtaken,
+            Error::Systemd(cause) => Self::Systemd(cause),
+            _ if error.is_missing() => Self::Overtaken,
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+/// For a file that only some kernels have.
+fn optional<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.is_missing() => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,83 @@
+//! Tells systemd the limits, because it writes its own idea of them at every reload.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use zbus::blocking::Connection;
+use zbus::blocking::connection::Builder;
+use zbus::zvariant::{DynamicType, OwnedObjectPath, OwnedValue, Value};
+
+use super::Error;
+use crate::model::{Bytes, Limit, MilliCpu};
+
+const SERVICE: &str = "org.freedesktop.systemd1";
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Connects at the first call, and again after the bus has gone away.
+#[derive(Debug, Default)]
+pub struct Systemd(Mutex<Option<Connection>>);
+
+impl Systemd {
+    fn call<B>(&self, path: &str, interface: &str, method: &str, body: &B) -> zbus::Result<zbus::Message>
+    where
+        B: serde::Serialize + DynamicType,
+    {
+        let slot = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let send = |connection: &Connection| connection.call_method(Some(SERVICE), path, Some(interface), method, body);
+        let known = slot().clone();
+        match known.as_ref().map(send) {
+            Some(Err(zbus::Error::InputOutput(cause))) if cause.kind() != std::io::ErrorKind::TimedOut => {}
+            Some(reply) => return reply,
+            None => {}
+        }
+        *slot() = None;
+        let connection = Builder::system()?.method_timeout(TIMEOUT).build()?;
+        *slot() = Some(connection.clone());
+        send(&connection)
+    }
+
+    fn manager<B: serde::Serialize + DynamicType>(&self, method: &str, body: &B) -> zbus::Result<zbus::Message> {
+        self.call("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", method, body)
+    }
+
+    fn property(&self, path: &str, interface: &str, name: &str) -> zbus::Result<String> {
+        let reply = self.call(path, "org.freedesktop.DBus.Properties", "Get", &(interface, name))?;
+        Ok(reply.body().deserialize::<OwnedValue>()?.try_into()?)
+    }
+
+    pub fn version(&self) -> Result<String, Error> {
+        self.property("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "Version")
+            .map_err(|error| Error::Systemd(format!("cannot reach systemd over D-Bus: {error}")))
+    }
+
+    /// Both at once, since systemd rewrites every file of a unit when one property changes.
+    pub fn set_limits(&self, unit: &str, cpu: Limit<MilliCpu>, memory: Limit<Bytes>) -> Result<(), Error> {
+        // Rounded up as runc does: some versions of systemd would round down at the next reload.
+        let quota = cpu.finite().map_or(u64::MAX, |cpu| cpu.rounded_up(MilliCpu::STEP).0.saturating_mul(1000));
+        let memory = memory.finite().map_or(u64::MAX, |bytes| bytes.0);
+        let properties = vec![("MemoryMax", Value::from(memory)), ("CPUQuotaPerSecUSec", Value::from(quota))];
+        match self.manager("SetUnitProperties", &(unit, true, properties)) {
+            Err(error) if !is_no_such_unit(&error) => {
+                Err(Error::Systemd(format!("cannot tell systemd about {unit}: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The cgroup of a running unit, below the cgroup root.
+    pub fn control_group(&self, unit: &str) -> Result<Option<String>, Error> {
+        let ask = || {
+            let path: OwnedObjectPath = self.manager("GetUnit", &(unit,))?.body().deserialize()?;
+            self.property(&path, "", "ControlGroup")
+        };
+        match ask() {
+            Ok(path) => Ok(Some(path.trim_start_matches('/').to_owned()).filter(|path| !path.is_empty())),
+            Err(error) if is_no_such_unit(&error) => Ok(None),
+            Err(error) => Err(Error::Systemd(format!("cannot ask systemd about {unit}: {error}"))),
+        }
+    }
+}
+
+fn is_no_such_unit(error: &zbus::Error) -> bool {
+    matches!(error, zbus::Error::MethodError(name, ..) if name.as_str() == "org.freedesktop.systemd1.NoSuchUnit")
+}

@@ -1,0 +1,64 @@
+//! What an error from the API server means.
+
+use std::error::Error as _;
+
+use crate::model::{CallError, text};
+
+/// One line: the API server's own words, or the root cause.
+pub fn describe(error: &kube::Error) -> String {
+    let words = if let kube::Error::Api(status) = error {
+        status.message.clone()
+    } else {
+        let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+        root.map_or_else(|| error.to_string(), ToString::to_string)
+    };
+    text::plain(words.trim().trim_end_matches('.'), 600)
+}
+
+pub fn has_code(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}
+
+pub fn classify(error: &kube::Error) -> CallError {
+    let message = describe(error);
+    let kube::Error::Api(status) = error else { return CallError::Unavailable(message) };
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    match status.code {
+        404 | 409 => CallError::Stale,
+        403 if causes.any(|cause| cause.reason == "NodeCapacity") => CallError::OverCapacity(message),
+        403 if message.contains("exceeded quota") => CallError::OverQuota(message),
+        // Just after its start, an API server refuses what it has not yet loaded the rules for.
+        403 if message.contains("status unknown for quota") || message.contains("not yet ready to handle") => {
+            CallError::Unavailable(message)
+        }
+        400 | 403 | 413 | 422 => CallError::Rejected(message),
+        _ => CallError::Unavailable(message),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn refusal(status: serde_json::Value) -> CallError {
+        classify(&kube::Error::Api(serde_json::from_value(status).unwrap()))
+    }
+
+    #[test]
+    fn a_403_is_told_apart_by_its_cause() {
+        let capacity = json!({"code": 403, "message": "too big", "details": {"causes": [{"reason": "NodeCapacity"}]}});
+        assert_eq!(refusal(capacity), CallError::OverCapacity("too big".into()));
+        assert!(matches!(refusal(json!({"code": 403, "message": "exceeded quota: q"})), CallError::OverQuota(_)));
+        assert!(matches!(refusal(json!({"code": 403, "message": "maximum cpu usage"})), CallError::Rejected(_)));
+    }
+
+    #[test]
+    fn overload_and_outage_are_worth_another_try() {
+        for code in [401, 429, 500, 503, 504] {
+            assert!(matches!(refusal(json!({"code": code})), CallError::Unavailable(_)), "{code}");
+        }
+        assert_eq!(refusal(json!({"code": 409})), CallError::Stale);
+    }
+}

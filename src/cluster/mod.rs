@@ -1,0 +1,15 @@
+//! Talks to the API server: watch, convert, patch, events.
+
+mod calls;
+mod connect;
+mod convert;
+mod errors;
+mod object;
+mod publish;
+mod watch;
+mod wire;
+
+pub use connect::{Access, Cluster};
+pub use convert::pod_from_json;
+pub use errors::describe;
+pub use watch::{News, Seen};

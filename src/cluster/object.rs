@@ -1,0 +1,87 @@
+//! An API object cut down to the fields that the agent reads. The full types cost several times the memory and the
+//! parsing time, most of it for `managedFields`.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta, OwnerReference};
+use kube::core::DynamicResourceScope;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+
+/// The `spec` of a kind of object, which also names the kind.
+pub trait Kind: Clone + Debug + Default + DeserializeOwned + Send + Sync + 'static {
+    /// Group, version, kind and plural.
+    const NAMES: [&'static str; 4];
+    type Status: Clone + Debug + Default + DeserializeOwned + Send + Sync;
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(bound = "")]
+pub struct Object<K: Kind> {
+    #[serde(deserialize_with = "slim_metadata")]
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    pub spec: K,
+    #[serde(default)]
+    pub status: K::Status,
+}
+
+fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Slim {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        generation: Option<i64>,
+        deletion_timestamp: Option<meta::Time>,
+        labels: Option<BTreeMap<String, String>>,
+        annotations: Option<BTreeMap<String, String>>,
+        owner_references: Option<Vec<OwnerReference>>,
+    }
+    let slim = Slim::deserialize(deserializer)?;
+    Ok(ObjectMeta {
+        name: slim.name,
+        namespace: slim.namespace,
+        uid: slim.uid,
+        resource_version: slim.resource_version,
+        generation: slim.generation,
+        deletion_timestamp: slim.deletion_timestamp,
+        labels: slim.labels,
+        annotations: slim.annotations,
+        owner_references: slim.owner_references,
+        ..ObjectMeta::default()
+    })
+}
+
+impl<K: Kind> kube::Resource for Object<K> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn group((): &()) -> Cow<'_, str> {
+        K::NAMES[0].into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        K::NAMES[1].into()
+    }
+
+    fn kind((): &()) -> Cow<'_, str> {
+        K::NAMES[2].into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        K::NAMES[3].into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

@@ -1,0 +1,65 @@
+//! Conditions, the agent's annotations, and events.
+
+use kube::api::PostParams;
+use kube::core::Request;
+use serde_json::{Map, Value, json};
+use strum::IntoEnumIterator;
+
+use super::Cluster;
+use crate::model::{CallError, Condition, Event, PodId, Publication, Report, Time, annotations, text};
+
+/// Conditions merge by type, so this patch cannot touch the kubelet's.
+fn conditions(report: &Report) -> Vec<Value> {
+    let holding = report.status.outcome.condition();
+    let entry = |condition: Condition| {
+        let holds = condition == holding;
+        let mut entry = json!({
+            "type": condition.to_string(),
+            "status": if holds { "True" } else { "False" },
+            "reason": holds.then_some(report.status.outcome),
+            "message": holds.then_some(&report.message),
+        });
+        if report.was.is_none_or(|was| was != holding && (holds || condition == was)) {
+            entry["lastTransitionTime"] = json!(report.at);
+        }
+        entry
+    };
+    Condition::iter().map(entry).collect()
+}
+
+impl Cluster {
+    /// Through `pods/status`, so the agent needs no right to patch Pods. The UID keeps it off a namesake.
+    pub async fn publish(&self, pod: &PodId, publication: &Publication) -> Result<(), CallError> {
+        let mut patch = json!({"metadata": {"uid": pod.uid}});
+        match publication {
+            Publication::Report(report) => {
+                patch["metadata"]["annotations"] = json!({annotations::STATUS: json!(report.status).to_string()});
+                patch["status"] = json!({"conditions": conditions(report)});
+            }
+            Publication::Floors(floors) => {
+                let floors =
+                    floors.iter().map(|(name, floor)| (format!("{}{name}", annotations::FLOOR_PREFIX), json!(floor)));
+                patch["metadata"]["annotations"] = floors.collect::<Map<_, _>>().into();
+            }
+        }
+        self.patch(pod, "status", patch, false).await
+    }
+
+    pub async fn record(&self, pod: &PodId, node: &str, event: &Event, at: Time) -> Result<(), CallError> {
+        let body = json!({
+            "metadata": {"generateName": format!("{}-", pod.name)},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            "type": event.severity.to_string(),
+            "reason": event.reason,
+            "message": text::plain(&event.message, 1000),
+            "source": {"component": "resize-agent", "host": node},
+            "reportingComponent": "resize-agent",
+            "reportingInstance": node,
+            "firstTimestamp": at,
+            "lastTimestamp": at,
+            "count": 1,
+        });
+        let events = Request::new(format!("/api/v1/namespaces/{}/events", pod.namespace));
+        self.send(events.create(&PostParams::default(), body.to_string().into_bytes())).await
+    }
+}

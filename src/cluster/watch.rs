@@ -1,0 +1,59 @@
+//! Watches, which mend themselves with a jittered back-off.
+
+use futures::{Stream, StreamExt, stream};
+use kube::runtime::{WatchStreamExt, watcher};
+
+use super::Cluster;
+use super::errors::describe;
+use super::object::{Kind, Object};
+use super::wire::{NodeSpec, PodSpec};
+use crate::model::{Node, Pod};
+
+/// One event of a watch. Every list, the first or after a gap, is whole between `ListBegan` and `ListEnded`.
+#[derive(Debug)]
+pub enum Seen<T> {
+    ListBegan,
+    Present(T),
+    ListEnded,
+    Gone(T),
+    Trouble(String),
+}
+
+#[derive(Debug)]
+pub enum News {
+    Node(Seen<Node>),
+    Pod(Seen<Box<Pod>>),
+}
+
+/// Bounds the memory that a list takes.
+const PAGE: u32 = 50;
+
+impl Cluster {
+    /// The node, and the Pods that are bound to it.
+    pub fn watch_node(&self, name: &str) -> impl Stream<Item = News> + Send + use<> {
+        let only = |field: &str| watcher::Config::default().fields(&format!("{field}={name}"));
+        let node = self.watch::<NodeSpec, _>(None, only("metadata.name"), Node::from).map(News::Node);
+        let pods = self.watch::<PodSpec, _>(None, only("spec.nodeName"), |pod| Box::new(pod.into())).map(News::Pod);
+        stream::select(node, pods)
+    }
+
+    pub(super) fn watch<K: Kind, T>(
+        &self,
+        namespace: Option<&str>,
+        selection: watcher::Config,
+        convert: fn(Object<K>) -> T,
+    ) -> impl Stream<Item = Seen<T>> + Send + use<K, T> {
+        watcher(self.api::<K>(namespace), selection.page_size(PAGE)).default_backoff().map(move |event| match event {
+            Ok(watcher::Event::Init) => Seen::ListBegan,
+            Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Seen::Present(convert(object)),
+            Ok(watcher::Event::InitDone) => Seen::ListEnded,
+            Ok(watcher::Event::Delete(object)) => Seen::Gone(convert(object)),
+            Err(
+                watcher::Error::InitialListFailed(error)
+                | watcher::Error::WatchStartFailed(error)
+                | watcher::Error::WatchFailed(error),
+            ) => Seen::Trouble(describe(&error)),
+            Err(error) => Seen::Trouble(error.to_string()),
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! The fields of a Pod and of a Node, as the API server sends them.
+
+use serde::Deserialize;
+
+use super::object::Kind;
+use crate::model::{Quantities, Resources, Time};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub node_name: Option<String>,
+    pub init_containers: Vec<Container>,
+    pub containers: Vec<Container>,
+    pub overhead: Quantities,
+    pub resources: Option<Resources>,
+    pub priority: i32,
+    pub preemption_policy: Option<String>,
+    pub runtime_class_name: Option<String>,
+}
+
+impl Kind for PodSpec {
+    const NAMES: [&'static str; 4] = ["", "v1", "Pod", "pods"];
+    type Status = PodStatus;
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: String,
+    pub resources: Resources,
+    pub resize_policy: Vec<ResizePolicy>,
+    pub restart_policy: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResizePolicy {
+    pub resource_name: String,
+    pub restart_policy: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: String,
+    pub observed_generation: Option<i64>,
+    pub conditions: Vec<Condition>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: Option<i64>,
+}
+
+/// The conditions that are true.
+pub fn holding(conditions: &[Condition]) -> impl Iterator<Item = &Condition> {
+    conditions.iter().filter(|condition| condition.status == "True")
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: String,
+    #[serde(rename = "containerID")]
+    pub container_id: Option<String>,
+    pub state: State,
+    pub last_state: State,
+    pub resources: Option<Resources>,
+    pub allocated_resources: Option<Quantities>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct State {
+    pub running: Option<Run>,
+    pub terminated: Option<Run>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Run {
+    pub started_at: Option<Time>,
+    pub finished_at: Option<Time>,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct NodeSpec {}
+
+impl Kind for NodeSpec {
+    const NAMES: [&'static str; 4] = ["", "v1", "Node", "nodes"];
+    type Status = NodeStatus;
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeStatus {
+    pub allocatable: Quantities,
+    pub conditions: Vec<Condition>,
+}
