@@ -1,1 +1,9 @@
+//! Changes a running Pod's CPU and memory in place. `docs/architecture.md` is the map.
 
+#[cfg(target_os = "linux")]
+pub mod agent;
+#[cfg(target_os = "linux")]
+pub mod cgroup;
+pub mod cluster;
+pub mod decide;
+pub mod model;

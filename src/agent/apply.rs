@@ -1,0 +1,112 @@
+//! `resize-agent apply`: the mover, for one cgroup and no cluster.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use indicatif::ProgressBar;
+use tokio::time::sleep_until;
+
+use super::cli::{ApplyArgs, Subject};
+use super::clock::Clock;
+use super::release;
+use super::signals::Stop;
+use crate::cgroup::{Cgroup, Host, PodCgroups};
+use crate::decide::{Solo, SoloState};
+use crate::model::{Action, Reading, Scope, text};
+
+/// The subject's name, and its directory.
+fn locate(host: &Host, subject: &Subject) -> anyhow::Result<(String, PathBuf)> {
+    if let Some(unit) = &subject.unit {
+        let typed = [".service", ".scope", ".slice"].iter().any(|suffix| unit.ends_with(suffix));
+        let unit = if typed { unit.clone() } else { format!("{unit}.service") };
+        let cgroup = host.systemd.control_group(&unit)?;
+        let cgroup = cgroup.with_context(|| format!("the unit {unit} is not running; see `systemctl list-units`"))?;
+        return Ok((unit, host.root.join(cgroup)));
+    }
+    let dir = subject.cgroup.clone().unwrap_or_default();
+    // /proc/PID/cgroup gives a path that begins with a slash, and is below the root.
+    let below_root = dir.strip_prefix(&host.root).or_else(|_| dir.strip_prefix("/")).unwrap_or(&dir);
+    let path = host.root.join(below_root).canonicalize();
+    let path = path.with_context(|| format!("there is no cgroup {} below {}", dir.display(), host.root.display()))?;
+    Ok((text::plain(&below_root.to_string_lossy(), 200), path))
+}
+
+/// A spinner on a terminal; a line for each change anywhere else.
+struct Display {
+    spinner: Option<ProgressBar>,
+    last: String,
+}
+
+impl Display {
+    fn new() -> Self {
+        let spinner = std::io::stderr().is_terminal().then(ProgressBar::new_spinner);
+        let spinner = spinner.inspect(|spinner| spinner.enable_steady_tick(Duration::from_millis(120)));
+        Self { spinner, last: String::new() }
+    }
+
+    fn show(&mut self, state: &str, reading: &Reading) {
+        let (usage, limit) = (reading.usage, reading.memory_max);
+        let line = format!("{state}: memory limit {limit}");
+        let figures = format!("{} in use, {} of it not reclaimable", usage.current.approx(), usage.floor.approx());
+        match &self.spinner {
+            Some(spinner) => spinner.set_message(format!("{line}, {figures}")),
+            None if line != self.last => eprintln!("{line}, {figures}"),
+            None => {}
+        }
+        self.last = line;
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        self.spinner.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+pub async fn apply(args: ApplyArgs) -> anyhow::Result<()> {
+    Host::check(&args.paths.cgroup_root)?;
+    let root = args.paths.cgroup_root.canonicalize()?;
+    let reader = Host::new(&root, None);
+    let (name, path) = locate(&reader, &args.subject)?;
+    let state_dir = release::apply_dir(&args.paths.state_dir, Cgroup::open(&reader, &path)?.id());
+    let host = Host::new(&root, Some(release::lock(&state_dir)?));
+    release::logged(&host);
+
+    let scope = Scope::Container(name.clone());
+    let mut cgroups = PodCgroups::single(scope.clone(), Cgroup::open(&host, &path)?);
+    let result = drive(&args, &host, &mut cgroups, &scope).await;
+    cgroups.release(&host);
+    // Only an empty journal can be removed.
+    if std::fs::remove_dir(state_dir.join("journal")).is_ok() {
+        std::fs::remove_dir_all(&state_dir)?;
+    }
+    let Reading { cpu_max, memory_max, .. } = result?;
+    println!("{name} now has cpu={cpu_max},memory={memory_max}");
+    Ok(())
+}
+
+async fn drive(args: &ApplyArgs, host: &Host, cgroups: &mut PodCgroups, scope: &Scope) -> anyhow::Result<Reading> {
+    let (clock, mut stop, mut display) = (Clock::start(), Stop::listen()?, Display::new());
+    let mut solo = Solo::new(scope.clone(), args.limits, args.observe, args.timeout, clock.now());
+    loop {
+        let seen = cgroups.observe(host)?;
+        let reading = *seen.get(scope).with_context(|| format!("{scope} has ended, or lacks the memory controller"))?;
+        let (state, mut turn) = solo.step(&seen, clock.now());
+        match state {
+            SoloState::Working(reason) => display.show(reason.into(), &reading),
+            SoloState::Done => return Ok(reading),
+            SoloState::Failed(verdict) => bail!("{}: {}", verdict.reason, verdict.message),
+        }
+        if let Some(Action::Write(batch)) = turn.actions.pop() {
+            solo.written(cgroups.apply(host, &batch), clock.now());
+            turn.wake_by(clock.now());
+        }
+        tokio::select! {
+            biased;
+            () = stop.asked() => bail!("interrupted; a shrink that was under way is undone"),
+            () = sleep_until(clock.instant(turn.wake.unwrap_or_default())) => {}
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Carries out actions beside the loop: cgroup writes on threads, API calls as tasks. In a dry run it only logs them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use super::clock::Clock;
+use super::metrics::Metrics;
+use crate::cgroup::{Host, PodCgroups};
+use crate::cluster::Cluster;
+use crate::decide::Reply;
+use crate::model::{
+    Call, CallError, Condition, Event, Pod, PodId, Publication, Scope, Transition, Uid, Write, WriteError, text,
+};
+
+/// With this many API tasks under way, events are dropped. Conditions never are.
+const MAX_TASKS: usize = 1000;
+const EVENT_ATTEMPTS: u32 = 4;
+
+pub struct Done {
+    pub uid: Uid,
+    pub reply: Reply,
+    pub cgroups: Option<PodCgroups>,
+}
+
+pub struct Effects {
+    cluster: Cluster,
+    node: Arc<str>,
+    pub host: Arc<Host>,
+    pub metrics: Arc<Metrics>,
+    pub clock: Clock,
+    dry_run: bool,
+    tasks: JoinSet<Option<Done>>,
+}
+
+/// Logs and counts a failure. After one that the whole cluster may share, it waits for a random time, so that the
+/// agents' retries do not arrive together.
+async fn absorb(result: &Result<(), CallError>, operation: &'static str, pod: &PodId, metrics: &Metrics) {
+    match result {
+        Ok(()) | Err(CallError::Stale | CallError::OverQuota(_)) => {}
+        Err(error) => {
+            tracing::warn!(%pod, operation, %error, "an API call failed");
+            metrics.api_error(operation);
+        }
+    }
+    if let Err(CallError::Unavailable(_)) = result {
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(..1000))).await;
+    }
+}
+
+impl Effects {
+    pub fn new(
+        cluster: Cluster,
+        node: String,
+        host: Arc<Host>,
+        metrics: Arc<Metrics>,
+        clock: Clock,
+        dry_run: bool,
+    ) -> Self {
+        Self { cluster, node: node.into(), host, metrics, clock, dry_run, tasks: JoinSet::new() }
+    }
+
+    /// The next action to end; `None` if none is under way.
+    pub async fn next(&mut self) -> Option<Done> {
+        loop {
+            if let Ok(Some(done)) = self.tasks.join_next().await? {
+                return Some(done);
+            }
+        }
+    }
+
+    /// Abandons the API calls, and waits for the writes.
+    pub async fn finish(&mut self) {
+        self.tasks.shutdown().await;
+    }
+
+    fn answer(&mut self, pod: &PodId, reply: Reply, cgroups: Option<PodCgroups>) {
+        self.tasks.spawn(std::future::ready(Some(Done { uid: pod.uid.clone(), reply, cgroups })));
+    }
+
+    pub fn write(&mut self, pod: &PodId, mut cgroups: PodCgroups, batch: Vec<(Scope, Write)>) {
+        let words =
+            |batch: &[(Scope, Write)]| text::list(batch.iter().map(|(scope, write)| format!("{scope}: {write}")));
+        if self.dry_run {
+            tracing::info!(%pod, writes = words(&batch), "dry run: would write");
+            return self.answer(pod, Reply::Rehearsed, Some(cgroups));
+        }
+        let (pod, host, metrics) = (pod.clone(), self.host.clone(), self.metrics.clone());
+        self.tasks.spawn_blocking(move || {
+            let fences = cgroups.fences();
+            let result = cgroups.apply(&host, &batch);
+            match &result {
+                Ok(()) => tracing::info!(%pod, writes = words(&batch), "wrote"),
+                Err(error @ WriteError::Overtaken) => {
+                    tracing::info!(%pod, writes = words(&batch), %error, "stopped short");
+                }
+                Err(error) => tracing::warn!(%pod, writes = words(&batch), %error, "a write failed"),
+            }
+            metrics.wrote(batch.len(), cgroups.take_reclaimed());
+            metrics.move_fences(fences, cgroups.fences());
+            Some(Done { uid: pod.uid, reply: Reply::Written(result), cgroups: Some(cgroups) })
+        });
+    }
+
+    /// For a Pod that is gone, though its containers may still run.
+    pub fn release(&mut self, cgroups: PodCgroups) {
+        if !cgroups.is_clean() {
+            self.metrics.move_fences(cgroups.fences(), 0);
+            let host = self.host.clone();
+            self.tasks.spawn_blocking(move || {
+                cgroups.release(&host);
+                None
+            });
+        }
+    }
+
+    pub fn call(&mut self, pod: &Pod, call: Call) {
+        if self.dry_run {
+            if let Call::Validate(_) = call {
+                return self.answer(&pod.id, Reply::Called(Ok(())), None);
+            }
+            tracing::info!(pod = %pod.id, %call, "dry run: would call");
+            return self.answer(&pod.id, Reply::Rehearsed, None);
+        }
+        let (pod, cluster, metrics) = (pod.clone(), self.cluster.clone(), self.metrics.clone());
+        self.tasks.spawn(async move {
+            let result = cluster.call(&pod, &call).await;
+            tracing::debug!(pod = %pod.id, %call, ?result, "called");
+            absorb(&result, (&call).into(), &pod.id, &metrics).await;
+            Some(Done { uid: pod.id.uid, reply: Reply::Called(result), cgroups: None })
+        });
+    }
+
+    pub fn publish(&mut self, pod: &PodId, publication: Publication) {
+        if self.dry_run {
+            return self.answer(pod, Reply::Published(Ok(())), None);
+        }
+        let (pod, cluster, metrics) = (pod.clone(), self.cluster.clone(), self.metrics.clone());
+        self.tasks.spawn(async move {
+            let result = cluster.publish(&pod, &publication).await;
+            absorb(&result, "publish", &pod, &metrics).await;
+            Some(Done { uid: pod.uid, reply: Reply::Published(result), cgroups: None })
+        });
+    }
+
+    pub fn record(&mut self, pod: &PodId, event: Event) {
+        tracing::debug!(%pod, reason = event.reason, detail = event.message, "event");
+        if self.dry_run || self.tasks.len() >= MAX_TASKS {
+            return;
+        }
+        let (pod, cluster, metrics) = (pod.clone(), self.cluster.clone(), self.metrics.clone());
+        let (node, at) = (self.node.clone(), self.clock.now());
+        self.tasks.spawn(async move {
+            for attempt in 0..EVENT_ATTEMPTS {
+                let result = cluster.record(&pod, &node, &event, at).await;
+                absorb(&result, "event", &pod, &metrics).await;
+                let Err(CallError::Unavailable(_)) = result else { break };
+                tokio::time::sleep(Duration::from_secs(2 << attempt)).await;
+            }
+            None
+        });
+    }
+
+    pub fn note(&self, pod: &PodId, transition: &Transition) {
+        let (source, reason, detail) = (transition.source, transition.to, text::plain(&transition.message, 1000));
+        if reason.condition() == Condition::Failed {
+            tracing::warn!(%pod, %source, %reason, detail, "resize");
+        } else {
+            tracing::info!(%pod, %source, %reason, detail, "resize");
+        }
+        self.metrics.transition(transition);
+    }
+}

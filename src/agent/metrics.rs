@@ -1,0 +1,90 @@
+//! The metrics. Every label takes its values from a fixed set, and none names a Pod.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::model::{Bytes, Condition, Transition};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Timings = Family<Labels<1>, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    registry: Registry,
+    resizes: Family<Labels<2>, Counter>,
+    durations: Timings,
+    writes: Counter,
+    reclaimed: Counter,
+    fences: Gauge,
+    api_errors: Family<Labels<1>, Counter>,
+    pods: Gauge,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn timings() -> Timings {
+    Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.125, 2.0, 16)))
+}
+
+fn level(count: usize) -> i64 {
+    i64::try_from(count).unwrap_or(i64::MAX)
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("resize_agent");
+        let r = &mut registry;
+        Self {
+            resizes: add(r, "resizes", "Resizes that reached an outcome", Family::default()),
+            durations: add(
+                r,
+                "resize_duration_seconds",
+                "Time from first sight of a resize to its completion",
+                timings(),
+            ),
+            writes: add(r, "cgroup_writes", "Writes to cgroups and to systemd", Counter::default()),
+            reclaimed: add(r, "reclaimed_bytes", "Page cache reclaimed by shrinks", Counter::default()),
+            fences: add(r, "fences", "Cgroups that a shrink has fenced with memory.high now", Gauge::default()),
+            api_errors: add(r, "api_errors", "Failed calls to the API server", Family::default()),
+            pods: add(r, "pods", "Pods bound to the node", Gauge::default()),
+            registry,
+        }
+    }
+
+    pub fn encode(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+    }
+
+    pub fn transition(&self, transition: &Transition) {
+        let source = ("source", transition.source.into());
+        if transition.to.is_outcome() {
+            self.resizes.get_or_create(&[source, ("outcome", transition.to.into())]).inc();
+        }
+        if transition.to.condition() == Condition::Completed {
+            self.durations.get_or_create(&[source]).observe(transition.age.as_secs_f64());
+        }
+    }
+
+    pub fn wrote(&self, writes: usize, reclaimed: Bytes) {
+        self.writes.inc_by(writes as u64);
+        self.reclaimed.inc_by(reclaimed.0);
+    }
+
+    pub fn move_fences(&self, before: usize, after: usize) {
+        self.fences.inc_by(level(after) - level(before));
+    }
+
+    pub fn api_error(&self, operation: &'static str) {
+        self.api_errors.get_or_create(&[("operation", operation)]).inc();
+    }
+
+    pub fn count_pods(&self, pods: usize) {
+        self.pods.set(level(pods));
+    }
+}

@@ -1,0 +1,138 @@
+//! The loop. It alone touches the engine, and it never waits for a write or a call.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+use sd_notify::NotifyState;
+use tokio::time::{MissedTickBehavior, interval, sleep_until};
+
+use super::effects::{Done, Effects};
+use super::http::Health;
+use super::signals::Stop;
+use crate::cgroup::{Layout, PodCgroups};
+use crate::cluster::{News, Seen};
+use crate::decide::{Depth, Engine, SWEEP};
+use crate::model::{Action, Time, Uid};
+
+pub struct Agent {
+    engine: Engine,
+    effects: Effects,
+    layout: Layout,
+    /// A Pod's cgroups are away while a thread writes to them.
+    cgroups: HashMap<Uid, PodCgroups>,
+    health: Arc<Health>,
+}
+
+fn notify(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "cannot notify systemd");
+    }
+}
+
+impl Agent {
+    pub fn new(engine: Engine, effects: Effects, layout: Layout, health: Arc<Health>) -> Self {
+        Self { engine, effects, layout, cgroups: HashMap::new(), health }
+    }
+
+    /// Returns once no write is under way, so that the caller can undo the journal.
+    pub async fn run(mut self, news: impl Stream<Item = News>, mut stop: Stop) {
+        let (mut news, clock) = (pin!(news), self.effects.clock);
+        let mut heartbeat =
+            interval(sd_notify::watchdog_enabled().map_or(SWEEP, |limit| limit / 3).max(Duration::from_millis(100)));
+        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let due = self.engine.next().map(|(time, ..)| time);
+            let turn = async {
+                match due {
+                    // Yielding lets the watch be read between any two Pods of a sweep.
+                    Some(time) if time <= clock.now() => tokio::task::yield_now().await,
+                    Some(time) => sleep_until(clock.instant(time)).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                () = stop.asked() => break,
+                _ = heartbeat.tick() => {
+                    self.health.beat();
+                    notify(NotifyState::Watchdog);
+                }
+                Some(news) = news.next() => self.hear(news),
+                Some(done) = self.effects.next() => self.conclude(done),
+                () = turn => {}
+            }
+            self.look();
+        }
+        notify(NotifyState::Stopping);
+        self.effects.finish().await;
+    }
+
+    fn hear(&mut self, news: News) {
+        let now = self.effects.clock.now();
+        match news {
+            News::Node(Seen::Present(node)) => self.engine.node_changed(node, now),
+            News::Pod(Seen::Present(pod)) => self.engine.pod_changed(*pod, now),
+            News::Pod(Seen::Gone(pod)) => {
+                self.engine.pod_gone(&pod.id.uid);
+                self.forget(&pod.id.uid);
+            }
+            News::Pod(Seen::ListBegan) => self.engine.list_began(),
+            News::Pod(Seen::ListEnded) => self.engine.list_ended().iter().for_each(|uid| self.forget(uid)),
+            News::Node(Seen::Trouble(error)) | News::Pod(Seen::Trouble(error)) => {
+                tracing::warn!(error, "a watch broke, and will be resumed");
+                self.effects.metrics.api_error("watch");
+            }
+            News::Node(_) => {}
+        }
+        self.effects.metrics.count_pods(self.engine.pod_count());
+        if self.engine.is_ready() && self.health.become_ready() {
+            tracing::info!(pods = self.engine.pod_count(), "ready");
+            notify(NotifyState::Ready);
+        }
+    }
+
+    fn forget(&mut self, uid: &Uid) {
+        if let Some(cgroups) = self.cgroups.remove(uid) {
+            self.effects.release(cgroups);
+        }
+    }
+
+    fn conclude(&mut self, Done { uid, reply, cgroups }: Done) {
+        self.cgroups.extend(cgroups.map(|cgroups| (uid.clone(), cgroups)));
+        if self.engine.pod(&uid).is_none() {
+            self.forget(&uid);
+        }
+        self.engine.replied(&uid, reply, self.effects.clock.now());
+    }
+
+    /// Gives one Pod its turn, if one is due.
+    fn look(&mut self) {
+        let (host, now): (_, Time) = (&self.effects.host, self.effects.clock.now());
+        let Some((_, pod, depth)) = self.engine.next().filter(|(time, ..)| *time <= now) else { return };
+        let uid = pod.id.uid.clone();
+        let cgroups = self.cgroups.entry(uid.clone()).or_default();
+        let fences = cgroups.fences();
+        let found = cgroups.find(host, &mut self.layout, pod);
+        if depth == Depth::Usage {
+            return self.engine.sampled(&uid, cgroups.sample(), now);
+        }
+        let seen = found.and_then(|()| cgroups.observe(host)).map_err(|error| error.to_string());
+        self.effects.metrics.move_fences(fences, cgroups.fences());
+        let actions = self.engine.step(&uid, seen, now);
+        let Some(pod) = self.engine.pod(&uid) else { return };
+        for action in actions {
+            match action {
+                Action::Write(batch) => {
+                    self.effects.write(&pod.id, self.cgroups.remove(&uid).unwrap_or_default(), batch);
+                }
+                Action::Call(call) => self.effects.call(pod, call),
+                Action::Publish(publication) => self.effects.publish(&pod.id, publication),
+                Action::Event(event) => self.effects.record(&pod.id, event),
+                Action::Note(transition) => self.effects.note(&pod.id, &transition),
+            }
+        }
+    }
+}

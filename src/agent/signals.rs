@@ -1,0 +1,20 @@
+//! The signals that ask for an orderly stop.
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub struct Stop([Signal; 3]);
+
+impl Stop {
+    pub fn listen() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?]))
+    }
+
+    pub async fn asked(&mut self) {
+        let [terminate, interrupt, hangup] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! `resize-agent run`, up to the loop. Whatever is missing stops it here, with the remedy.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::cli::RunArgs;
+use super::clock::Clock;
+use super::effects::Effects;
+use super::metrics::Metrics;
+use super::run::Agent;
+use super::signals::Stop;
+use super::{http, release};
+use crate::cgroup::{Host, Layout};
+use crate::cluster::{Access, Cluster};
+use crate::decide::Engine;
+use crate::model::Config;
+
+pub fn read_config(path: Option<&Path>) -> anyhow::Result<Config> {
+    let Some(path) = path else { return Ok(Config::default()) };
+    let read = || {
+        let mut text = String::new();
+        std::fs::File::open(path)?.take(1 << 20).read_to_string(&mut text)?;
+        Config::parse(&text).map_err(|cause| anyhow!(cause))
+    };
+    read().with_context(|| format!("cannot use the config file {}", path.display()))
+}
+
+pub async fn run(args: RunArgs) -> anyhow::Result<()> {
+    let config = read_config(args.files.config.as_deref())?;
+    let root = &args.paths.cgroup_root;
+    Host::check(root)?;
+    let journal = if args.dry_run { None } else { Some(release::lock(&args.paths.state_dir)?) };
+    let host = Arc::new(Host::new(root, journal));
+    // Before the API server is asked anything: it may be down, and a fence cannot wait.
+    release::logged(&host);
+
+    let cluster = Cluster::connect(&Access { kubeconfig: args.files.kubeconfig, context: None }).await?;
+    let kubernetes = cluster.check_resize().await?;
+    cluster.node(&args.node_name).await?;
+    let listener = tokio::net::TcpListener::bind(args.listen).await;
+    let listener = listener.with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
+
+    // Every cgroup is held open.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    let layout = Layout::new(root);
+    if layout.has_slices()
+        && let Err(error) = host.systemd.version()
+    {
+        tracing::warn!(%error, "until systemd can be told, a reload may undo a resize");
+    }
+    tracing::info!(
+        node = args.node_name,
+        version = env!("CARGO_PKG_VERSION"),
+        kubernetes,
+        dry_run = args.dry_run,
+        "starting"
+    );
+
+    let (metrics, clock) = (Arc::new(Metrics::new()), Clock::start());
+    let health = http::serve(listener, metrics.clone());
+    let news = cluster.watch_node(&args.node_name);
+    let engine = Engine::new(config, args.pod_uid.map(Into::into));
+    let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
+    Box::pin(Agent::new(engine, effects, layout, health).run(news, Stop::listen()?)).await;
+    release::logged(&host);
+    tracing::info!("stopped");
+    Ok(())
+}
