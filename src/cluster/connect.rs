@@ -91,7 +91,7 @@ impl Cluster {
         match self.api::<NodeSpec>(None).get(name).await {
             Ok(node) => Ok(node.into()),
             Err(error) if has_code(&error, 404) => {
-                bail!("the node \"{name}\" was not found; use a name from `kubectl get nodes`")
+                bail!("the node \"{name}\" was not found; set --node-name to a name from `kubectl get nodes`")
             }
             Err(error) => Err(self.explain(&error)),
         }

@@ -33,7 +33,7 @@ pub struct Track {
     state: State,
     /// It is the agent's own Pod.
     own: bool,
-    /// The cgroups have been read in full since the track began.
+    /// The cgroups have been read in full since the Pod last changed.
     looked: bool,
     pub writing: bool,
     call: Option<Call>,
@@ -96,7 +96,7 @@ impl Track {
     pub fn update(&mut self, new: Pod, now: Time) {
         let old = std::mem::replace(&mut self.pod, new);
         let (pod, state) = (&self.pod, &mut self.state);
-        self.vouched = now;
+        (self.vouched, self.looked) = (now, false);
         if old.containers.iter().map(|c| &c.running).ne(pod.containers.iter().map(|c| &c.running)) {
             state.mover.reset();
         }

@@ -1,0 +1,141 @@
+//! Crashes, outages and other writers.
+
+use resize_agent::model::{CallError, Phase};
+
+use crate::shrinks::cached;
+use crate::world::prelude::*;
+
+#[test]
+fn a_shrink_finishes_wherever_the_agent_is_killed() {
+    for (ticks, by_request) in (0..180).step_by(3).flat_map(|ticks| [(ticks, false), (ticks, true)]) {
+        let mut w = cached();
+        if by_request {
+            w.p().request("memory=/256Mi");
+        } else {
+            w.patch("p", "memory=/256Mi");
+        }
+        (0..ticks).for_each(|_| w.tick());
+        w.kill_agent();
+        w.run(2.0);
+        w.start_agent();
+        w.run(50.0);
+        w.p().says(Completed, &[]);
+        w.p().rests_at("memory=/256Mi");
+    }
+}
+
+#[test]
+fn without_the_api_server_a_request_does_not_hold_a_low_limit_for_long() {
+    let mut w = cached();
+    w.p().request("memory=/256Mi");
+    w.run_until(5.0, |w| w.p().app().max == mib(256));
+    w.faults.api = Some(CallError::Unavailable("connection refused".into()));
+    w.run_until(16.0, |w| w.p().app().max == mib(1024));
+    w.run(60.0);
+    w.faults.api = None;
+    w.run(40.0);
+    w.p().says(Completed, &[]);
+    w.p().rests_at("memory=/256Mi");
+}
+
+#[test]
+fn a_broken_watch_does_not_make_the_agent_undo_the_kubelets_growth() {
+    let mut w = cached();
+    w.patch("p", "memory=/2Gi");
+    w.run(30.0);
+    w.faults.watch_down = true;
+    w.patch("p", "memory=/3Gi");
+    w.run(120.0);
+    assert_eq!(w.p().app().maxima, [mib(1024), mib(2048), mib(3072)]);
+}
+
+#[test]
+fn systemd_is_told_as_soon_as_it_answers_again() {
+    let mut w = cached();
+    w.faults.systemd_down = true;
+    w.patch("p", "memory=/2Gi");
+    w.run(20.0);
+    w.p().says(CgroupError, &["systemd", "keeps trying"]);
+    w.faults.systemd_down = false;
+    w.run(10.0);
+    w.p().says(Completed, &[]);
+    w.p().rests_at("memory=/2Gi");
+}
+
+#[test]
+fn with_no_room_for_the_journal_nothing_is_lowered() {
+    let mut w = cached();
+    w.faults.journal = Some("No space left on device".into());
+    w.p().request("memory=/256Mi");
+    w.run(10.0);
+    w.p().says(CgroupError, &["No space left"]);
+    w.p().rests_at("memory=/1Gi");
+}
+
+#[test]
+fn a_failed_read_means_no_write_and_lifts_a_fence() {
+    let mut w = cached();
+    w.patch("p", "memory=/256Mi");
+    w.run_until(5.0, |w| w.p().app().high.is_some());
+    w.faults.reads = Some("cannot read memory.stat".into());
+    w.run(1.0);
+    w.p().says(CgroupError, &["memory.stat"]);
+    assert_eq!((w.p().app().high, w.p().app().max), (None, mib(1024)));
+}
+
+#[test]
+fn a_third_writer_is_repaired_three_times_and_then_left_alone() {
+    for theirs in [mib(1500), mib(4096)] {
+        let mut w = cached();
+        w.patch("p", "memory=/2Gi");
+        w.run(5.0);
+        for _ in 0..3 {
+            w.p().cgroup("app").max = theirs;
+            w.run_until(15.0, |w| w.p().app().max == mib(2048));
+            w.run(1.0);
+        }
+        w.p().cgroup("app").max = theirs;
+        w.run(60.0);
+        w.p().says(Conflict, &["app"]);
+        assert_eq!((w.p().app().max, w.p().app().high), (theirs, None));
+    }
+}
+
+#[test]
+fn a_fence_that_systemd_erases_is_put_back() {
+    let mut w = cached();
+    w.p().request("memory=/256Mi");
+    w.run_until(5.0, |w| w.p().whole().max == mib(256));
+    w.p().cgroup("app").high = None;
+    w.run(0.2);
+    assert!(w.p().app().high.is_some());
+}
+
+#[test]
+fn a_shrink_is_undone_when_its_pod_terminates_or_is_ignored() {
+    for terminates in [true, false] {
+        let mut w = cached();
+        w.p().request("memory=/256Mi");
+        w.run_until(5.0, |w| w.p().app().max == mib(256));
+        if terminates {
+            w.p().touch().phase = Phase::Terminating;
+        } else {
+            w.p().annotate("ignore", "true");
+        }
+        w.run(1.0);
+        w.p().says(Cancelled, &[]);
+        w.p().rests_at("memory=/1Gi");
+    }
+}
+
+#[test]
+fn a_status_copied_from_another_pod_is_not_believed() {
+    let mut w = cached();
+    w.patch("p", "memory=/2Gi");
+    w.run(5.0);
+    let copied = w.p().annotations.clone();
+    w.add("copy", "memory=/1Gi").annotations = copied;
+    w.pod("copy").touch();
+    w.run(30.0);
+    assert_eq!(w.pod("copy").api_writes, 0);
+}

@@ -1,0 +1,11 @@
+//! Whole resizes as stories on a fake clock: the real decisions, against a model of the kernel, the kubelet and the
+//! API server.
+
+mod faults;
+mod guard;
+mod properties;
+mod requests;
+mod shrinks;
+mod solo;
+mod spec_changes;
+mod world;

@@ -1,0 +1,170 @@
+//! A model of cgroups, of the programs in them, and of systemd's memory of their limits.
+
+use std::time::Duration;
+
+use resize_agent::model::{
+    Bytes, Limit, Management, MilliCpu, Quantities, Reading, Term, Time, Traces, Usage, Write, WriteError,
+};
+
+use super::TICK;
+
+/// What a program wants on its heap, in MiB.
+#[derive(Clone, Copy, Debug)]
+pub enum Heap {
+    Steady(u64),
+    /// A sawtooth of 1.3 s.
+    Swing(u64, u64),
+    /// At the high level for the first half second of each minute.
+    Spike(u64, u64),
+    Climb {
+        to: u64,
+        per_second: u64,
+    },
+}
+
+impl Heap {
+    pub fn wanted(self, present: Bytes, now: Time) -> Bytes {
+        match self {
+            Self::Steady(level) => Bytes::mib(level),
+            Self::Swing(low, high) => Bytes::mib(low + (high - low) * (now.0 % 1300) / 1250),
+            Self::Spike(low, high) => Bytes::mib(if now.0 % 60_000 < 500 { high } else { low }),
+            Self::Climb { to, per_second } => (present + Bytes::mib(per_second).scaled(TICK, 1000)).min(Bytes::mib(to)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cgroup {
+    pub cpu: Limit<MilliCpu>,
+    pub max: Limit<Bytes>,
+    pub high: Option<Bytes>,
+    pub systemd: (Limit<MilliCpu>, Limit<Bytes>),
+    pub heap: Bytes,
+    pub cache: Bytes,
+    /// Cache that cannot be reclaimed, though `memory.stat` says it can.
+    pub stuck: Bytes,
+    pub refaults: u64,
+    pub peak: Option<Bytes>,
+    pub management: Management,
+    /// The journal: the limit to go back to with the value that replaced it, and the debt to systemd.
+    pub undo: Option<(Limit<Bytes>, Bytes)>,
+    pub untold: bool,
+    /// Every value that `memory.max` has had.
+    pub maxima: Vec<Limit<Bytes>>,
+    pub fenced_since: Option<Time>,
+    pub longest_fence: Duration,
+}
+
+impl Cgroup {
+    pub fn new(limits: Quantities) -> Self {
+        let mut cgroup = Self { peak: Some(Bytes::ZERO), ..Self::default() };
+        cgroup.configure(limits);
+        cgroup
+    }
+
+    pub fn current(&self) -> Bytes {
+        self.heap + self.cache
+    }
+
+    pub fn set_max(&mut self, max: Limit<Bytes>) {
+        self.max = max;
+        if self.maxima.last() != Some(&max) {
+            self.maxima.push(max);
+        }
+    }
+
+    /// As the kubelet and the runtime do it: through systemd, which rewrites every file.
+    pub fn configure(&mut self, limits: Quantities) {
+        self.systemd = (limits.cpu.map(|cpu| cpu.rounded_up(MilliCpu::STEP)).into(), limits.memory.into());
+        self.reload();
+        self.cpu = limits.cpu.into();
+    }
+
+    pub fn reload(&mut self) {
+        (self.cpu, self.high) = (self.systemd.0, None);
+        self.set_max(self.systemd.1);
+    }
+
+    fn reclaim(&mut self, amount: Bytes) {
+        self.cache = (self.cache - amount).max(self.stuck);
+    }
+
+    /// One tick of the program. Above a fence the kernel lets it gain only a little.
+    pub fn run(&mut self, heap: Heap, reread: Option<Bytes>, now: Time) {
+        let wanted = heap.wanted(self.heap, now);
+        self.heap = self.high.map_or(wanted, |high| wanted.min(high.max(self.heap) + Bytes(128 << 10)));
+        let ceiling = self.max.min(self.high.into()).finite().unwrap_or(Bytes(u64::MAX));
+        if let Some(file) = reread {
+            self.refaults += (file - self.cache).0 / 4096;
+            self.cache = file;
+        }
+        self.reclaim(self.current() - ceiling);
+        self.peak = self.peak.map(|peak| peak.max(self.current()));
+        self.fenced_since = self.fenced_since.filter(|_| self.high.is_some());
+        self.longest_fence = self.longest_fence.max(now.since(self.fenced_since.unwrap_or(now)));
+    }
+
+    pub fn read(&self) -> Reading {
+        Reading {
+            cpu_max: self.cpu,
+            memory_max: self.max,
+            usage: Usage {
+                current: self.current(),
+                floor: self.heap,
+                heap: self.heap,
+                peak: self.peak,
+                refaults: self.refaults,
+            },
+            management: self.management,
+            traces: Traces {
+                fence: self.high,
+                temporary: self.high.is_some() || self.undo.is_some(),
+                untold: self.untold,
+            },
+            ..Reading::default()
+        }
+    }
+
+    pub fn apply(&mut self, write: Write, now: Time) -> Result<(), WriteError> {
+        match write {
+            Write::Cpu(limit) => (self.cpu, self.untold) = (Limit::At(limit), true),
+            Write::RaiseMemory(limit) => {
+                self.untold = true;
+                self.set_max(self.max.max(limit));
+            }
+            Write::Reclaim(amount) => self.reclaim(amount),
+            Write::Fence(level) => {
+                if self.high.replace(level) != Some(level) {
+                    self.fenced_since = Some(now);
+                }
+                self.reclaim(self.current() - level);
+            }
+            Write::LowerMemory { to, headroom, term } => {
+                assert!(headroom >= Bytes::mib(2), "a limit is lowered with no margin");
+                if self.current() + headroom > to {
+                    return Err(WriteError::Overtaken);
+                }
+                let original = self
+                    .undo
+                    .filter(|(_, ours)| self.max == Limit::At(*ours))
+                    .map_or(self.max, |(original, _)| original);
+                self.undo = (term == Term::Temporary).then_some((original, to));
+                self.untold |= term == Term::Lasting;
+                self.set_max(self.max.min(Limit::At(to)));
+            }
+            Write::Keep => (self.undo, self.untold) = (None, true),
+            Write::Undo => {
+                if let Some((original, _)) = self.undo.take().filter(|(_, ours)| self.max == Limit::At(*ours)) {
+                    self.untold = true;
+                    self.set_max(original);
+                }
+                self.high = None;
+            }
+            Write::TellSystemd => {
+                let rounded = self.cpu.finite().map(|cpu| cpu.rounded_up(MilliCpu::STEP)).into();
+                (self.systemd, self.untold) = ((rounded, self.max), false);
+            }
+        }
+        Ok(())
+    }
+}

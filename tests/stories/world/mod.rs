@@ -1,0 +1,220 @@
+//! One node on a fake clock, with the engine wired to it as the agent's loop wires it to a real one.
+
+mod api;
+pub mod kernel;
+mod kubelet;
+pub mod pod;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use resize_agent::decide::{Depth, Engine, FENCE_LIMIT, Reply};
+use resize_agent::model::{Action, Amounts, CallError, Config, Node, Scope, Time, Uid, Write, WriteError};
+
+use self::pod::{SimPod, resources, sizes};
+
+pub mod prelude {
+    pub use resize_agent::model::Reason::*;
+    pub use resize_agent::model::{Bytes, Limit, MilliCpu};
+
+    pub use super::World;
+    pub use super::kernel::Heap;
+
+    pub fn mib(count: u64) -> Limit<Bytes> {
+        Limit::At(Bytes::mib(count))
+    }
+}
+
+/// In milliseconds.
+pub const TICK: u64 = 50;
+
+#[derive(Default)]
+pub struct Faults {
+    /// Every call and publication gets this.
+    pub api: Option<CallError>,
+    pub watch_down: bool,
+    pub kubelet_down: bool,
+    pub systemd_down: bool,
+    /// Every write that needs the journal gets this.
+    pub journal: Option<String>,
+    pub reads: Option<String>,
+}
+
+pub struct World {
+    pub now: Time,
+    pub node: Node,
+    pub pods: BTreeMap<String, SimPod>,
+    pub faults: Faults,
+    /// The most that the Pods' specs may request together.
+    pub quota: Option<Amounts>,
+    config: Config,
+    engine: Option<Engine>,
+    replies: Vec<(Uid, Reply)>,
+}
+
+impl World {
+    /// A node with 4 CPUs and 8Gi.
+    pub fn new(config: &str) -> Self {
+        let mut world = Self {
+            now: Time(1_800_000_001_000),
+            node: Node { allocatable: resources("cpu=4/ memory=8Gi/").requests.amounts(), under_pressure: false },
+            pods: BTreeMap::new(),
+            faults: Faults::default(),
+            quota: None,
+            config: Config::parse(config).unwrap(),
+            engine: None,
+            replies: Vec::new(),
+        };
+        world.start_agent();
+        world
+    }
+
+    /// A node whose one Pod, `p`, has run for a minute.
+    pub fn with(size: &str, heap: kernel::Heap, cache: u64) -> Self {
+        let mut world = Self::new("");
+        world.add("p", size).heap(heap).cache(cache);
+        world.run(60.0);
+        world
+    }
+
+    pub fn add(&mut self, name: &str, size: &str) -> &mut SimPod {
+        self.pods.entry(name.into()).or_insert(SimPod::new(name, &sizes(size), self.now))
+    }
+
+    pub fn pod(&mut self, name: &str) -> &mut SimPod {
+        self.pods.get_mut(name).unwrap()
+    }
+
+    pub fn p(&mut self) -> &mut SimPod {
+        self.pod("p")
+    }
+
+    pub fn delete(&mut self, name: &str) {
+        self.pods.remove(name);
+        self.engine.iter_mut().for_each(|engine| engine.pod_gone(&name.into()));
+    }
+
+    /// `kill -9`: whatever was written stays.
+    pub fn kill_agent(&mut self) {
+        (self.engine, self.replies) = (None, Vec::new());
+    }
+
+    pub fn start_agent(&mut self) {
+        self.kill_agent();
+        let mut engine = Engine::new(self.config.clone(), Some("agent".into()));
+        engine.list_began();
+        for pod in self.pods.values_mut() {
+            for cgroup in pod.cgroups.values_mut() {
+                cgroup.apply(Write::Undo, self.now).unwrap();
+                if cgroup.untold && !self.faults.systemd_down {
+                    cgroup.apply(Write::TellSystemd, self.now).unwrap();
+                }
+            }
+            engine.pod_changed(pod.api.clone(), self.now);
+        }
+        engine.list_ended();
+        self.engine = Some(engine);
+    }
+
+    pub fn run(&mut self, seconds: f64) {
+        let end = self.now + Duration::from_secs_f64(seconds);
+        while self.now < end {
+            self.tick();
+        }
+    }
+
+    #[track_caller]
+    pub fn run_until(&mut self, seconds: f64, mut done: impl FnMut(&mut Self) -> bool) {
+        let end = self.now + Duration::from_secs_f64(seconds);
+        while !done(self) {
+            let verdicts = || self.pods.iter().map(|(name, pod)| (name, &pod.verdicts)).collect::<Vec<_>>();
+            assert!(self.now < end, "not within {seconds} s: {:#?}", verdicts());
+            self.tick();
+        }
+    }
+
+    pub fn allocated(&self) -> Amounts {
+        self.pods.values().fold(Amounts::default(), |sum, pod| sum + pod.holds())
+    }
+
+    pub fn tick(&mut self) {
+        self.now = self.now + Duration::from_millis(TICK);
+        let mut allocated = self.allocated();
+        for pod in self.pods.values_mut() {
+            pod.run(self.now);
+            if !self.faults.kubelet_down {
+                let others = allocated - pod.holds();
+                pod.kubelet(self.node.allocatable - others, self.node.allocatable, self.now);
+                allocated = others + pod.holds();
+            }
+        }
+        if let Some(mut engine) = self.engine.take() {
+            self.drive(&mut engine);
+            self.engine = Some(engine);
+        }
+    }
+
+    /// Each action takes one tick.
+    fn drive(&mut self, engine: &mut Engine) {
+        engine.node_changed(self.node, self.now);
+        for pod in self.pods.values_mut().filter(|pod| pod.dirty && !self.faults.watch_down) {
+            pod.dirty = false;
+            engine.pod_changed(pod.api.clone(), self.now);
+        }
+        for (uid, reply) in std::mem::take(&mut self.replies) {
+            engine.replied(&uid, reply, self.now);
+        }
+        for turns in 0.. {
+            assert!(turns < 20 * (self.pods.len() + 1).pow(2), "the engine spins");
+            let Some((_, known, depth)) = engine.next().filter(|(due, ..)| *due <= self.now) else { break };
+            let (uid, seen) = (known.id.uid.clone(), self.pods[&known.id.name].observe());
+            if depth == Depth::Usage {
+                let containers = seen.into_iter().filter(|(scope, _)| *scope != Scope::Pod);
+                engine.sampled(
+                    &uid,
+                    containers.map(|(scope, reading)| (scope.to_string(), reading.usage)).collect(),
+                    self.now,
+                );
+                continue;
+            }
+            for action in engine.step(&uid, self.faults.reads.clone().map_or(Ok(seen), Err), self.now) {
+                let reply = match action {
+                    Action::Write(batch) => {
+                        Reply::Written(batch.iter().try_for_each(|(scope, write)| self.write(&uid, scope, *write)))
+                    }
+                    Action::Call(call) => Reply::Called(self.call(engine.pod(&uid).unwrap(), &call)),
+                    Action::Publish(publication) => Reply::Published(self.publish(&uid, publication)),
+                    Action::Event(event) => {
+                        self.pod(&uid).api_writes += 1;
+                        self.pod(&uid).events.push(event);
+                        continue;
+                    }
+                    Action::Note(_) => continue,
+                };
+                self.replies.push((uid.clone(), reply));
+            }
+        }
+    }
+
+    fn write(&mut self, uid: &str, scope: &Scope, write: Write) -> Result<(), WriteError> {
+        match (write, &self.faults.journal) {
+            (Write::TellSystemd, _) if self.faults.systemd_down => return Err(WriteError::Systemd("no bus".into())),
+            (Write::Fence(_) | Write::LowerMemory { .. }, Some(cause)) => {
+                return Err(WriteError::Failed(cause.clone()));
+            }
+            _ => {}
+        }
+        let now = self.now;
+        let pod = self.pod(uid);
+        pod.cgroup_writes += 1;
+        pod.add_up();
+        let cgroup = pod.cgroups.get_mut(scope).ok_or(WriteError::Overtaken)?;
+        cgroup.apply(write, now)?;
+        assert!(
+            cgroup.longest_fence <= FENCE_LIMIT || write == Write::Undo,
+            "a fence stood for {:?}",
+            cgroup.longest_fence
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,239 @@
+//! A Pod of the model: its API object, its cgroups and its programs.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use resize_agent::model::{
+    Annotations, Bytes, Container, Event, Instance, Limit, Observation, Phase, Pod, PodId, Quantities, Reason,
+    Resources, Scope, Sizes, Time, Verdict, quantity,
+};
+
+use super::kernel::{Cgroup, Heap};
+
+/// Reads `cpu=500m/1 memory=/1Gi`: a request, a slash and a limit, of which either may be left out.
+pub fn resources(text: &str) -> Resources {
+    let mut resources = Resources::default();
+    for word in text.split_whitespace() {
+        let (name, pair) = word.split_once('=').unwrap();
+        let (request, limit) = pair.split_once('/').unwrap();
+        if name == "cpu" {
+            (resources.requests.cpu, resources.limits.cpu) = (quantity::cpu(request).ok(), quantity::cpu(limit).ok());
+        } else {
+            resources.requests.memory = quantity::memory(request).ok();
+            resources.limits.memory = quantity::memory(limit).ok();
+        }
+    }
+    resources
+}
+
+/// Reads `a: cpu=/1; b: memory=/1Gi`. With no name it is about `app`.
+pub fn sizes(text: &str) -> Sizes {
+    let entry = |part: &str| {
+        let (name, sizes) = part.split_once(':').unwrap_or(("app", part));
+        (name.trim().to_owned(), resources(sizes))
+    };
+    text.split(';').map(entry).collect()
+}
+
+pub struct SimPod {
+    pub api: Pod,
+    pub annotations: BTreeMap<String, String>,
+    pub cgroups: BTreeMap<Scope, Cgroup>,
+    pub heaps: BTreeMap<String, Heap>,
+    /// The size of a file that `app` reads again and again.
+    pub reread: Option<Bytes>,
+    pub kills: u32,
+    /// The kubelet's side: the specs it has yet to look at, what it admitted, what it applied, and its next steps.
+    pub inbox: VecDeque<(Time, Sizes, i64)>,
+    pub allocated: Sizes,
+    pub actuated: Sizes,
+    pub seen_generation: i64,
+    pub sync_at: Option<Time>,
+    pub report_at: Option<Time>,
+    /// What the agent has published.
+    pub verdicts: Vec<Verdict>,
+    pub events: Vec<Event>,
+    pub api_writes: u32,
+    pub cgroup_writes: u32,
+    /// The watch has yet to show the latest version.
+    pub dirty: bool,
+}
+
+impl SimPod {
+    pub fn new(name: &str, sizes: &Sizes, now: Time) -> Self {
+        let container = |(name, spec): (&String, &Resources)| Container {
+            name: name.clone(),
+            spec: *spec,
+            reported: Some(*spec),
+            allocated: Some(spec.requests),
+            running: Some(Instance { id: "0".into(), started: now }),
+            ..Container::default()
+        };
+        let mut api = Pod {
+            id: PodId { uid: name.into(), namespace: "default".into(), name: name.into() },
+            generation: 1,
+            phase: Phase::Running,
+            containers: sizes.iter().map(container).collect(),
+            ..Pod::default()
+        };
+        api.kubelet.observed_generation = Some(1);
+        let containers = sizes.iter().map(|(name, size)| (Scope::Container(name.clone()), Cgroup::new(size.limits)));
+        Self {
+            cgroups: containers.chain([(Scope::Pod, Cgroup::new(pod_limits(&api, sizes)))]).collect(),
+            api,
+            annotations: BTreeMap::new(),
+            heaps: sizes.keys().map(|name| (name.clone(), Heap::Steady(20))).collect(),
+            reread: None,
+            kills: 0,
+            inbox: VecDeque::new(),
+            allocated: sizes.clone(),
+            actuated: sizes.clone(),
+            seen_generation: 1,
+            sync_at: None,
+            report_at: None,
+            verdicts: Vec::new(),
+            events: Vec::new(),
+            api_writes: 0,
+            cgroup_writes: 0,
+            dirty: true,
+        }
+    }
+
+    /// A new version of the API object.
+    pub fn touch(&mut self) -> &mut Pod {
+        self.api.resource_version = (self.api.resource_version.parse::<u64>().unwrap_or(0) + 1).to_string();
+        self.api.annotations = Annotations::pick(self.annotations.clone());
+        self.dirty = true;
+        &mut self.api
+    }
+
+    /// Takes the part after `resize-agent/`.
+    pub fn annotate(&mut self, key: &str, value: &str) -> &mut Self {
+        self.annotations.insert(format!("resize-agent/{key}"), value.into());
+        self.touch();
+        self
+    }
+
+    pub fn annotate_sizes(&mut self, key: &str, text: &str) -> &mut Self {
+        self.annotate(key, &serde_json::to_string(&sizes(text)).unwrap())
+    }
+
+    pub fn request(&mut self, text: &str) -> &mut Self {
+        self.annotate_sizes("request", text)
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.annotations.remove(&format!("resize-agent/{key}"));
+        self.touch();
+    }
+
+    pub fn heap(&mut self, heap: Heap) -> &mut Self {
+        self.heaps.insert("app".into(), heap);
+        self
+    }
+
+    pub fn cache(&mut self, mib: u64) -> &mut Self {
+        self.cgroup("app").cache = Bytes::mib(mib);
+        self
+    }
+
+    pub fn cgroup(&mut self, container: &str) -> &mut Cgroup {
+        self.cgroups.get_mut(&Scope::Container(container.into())).unwrap()
+    }
+
+    pub fn app(&self) -> &Cgroup {
+        &self.cgroups[&Scope::Container("app".into())]
+    }
+
+    pub fn whole(&self) -> &Cgroup {
+        &self.cgroups[&Scope::Pod]
+    }
+
+    pub fn reason(&self) -> Option<Reason> {
+        self.verdicts.last().map(|verdict| verdict.reason)
+    }
+
+    pub fn reasons(&self) -> Vec<Reason> {
+        let mut reasons: Vec<_> = self.verdicts.iter().map(|verdict| verdict.reason).collect();
+        reasons.dedup();
+        reasons
+    }
+
+    #[track_caller]
+    pub fn says(&self, reason: Reason, words: &[&str]) {
+        let last = self.verdicts.last().expect("no condition");
+        assert!(last.reason == reason && words.iter().all(|word| last.message.contains(word)), "{:#?}", self.verdicts);
+    }
+
+    pub fn events(&self, reason: &str) -> Vec<&str> {
+        self.events.iter().filter(|event| event.reason == reason).map(|event| &*event.message).collect()
+    }
+
+    /// Spec, kernel and systemd all hold these limits, nothing temporary stands, and nothing was killed.
+    #[track_caller]
+    pub fn rests_at(&self, text: &str) {
+        assert_eq!(self.api.spec(), self.api.spec().with(&sizes(text)), "the spec; {:#?}", self.verdicts);
+        self.is_consistent();
+        assert_eq!(self.kills, 0, "OOM kills");
+    }
+
+    #[track_caller]
+    pub fn is_consistent(&self) {
+        for (scope, cgroup) in &self.cgroups {
+            let limits = match scope {
+                Scope::Pod => pod_limits(&self.api, &self.actuated),
+                Scope::Container(name) => self.actuated.of(name).limits,
+            };
+            let (cpu, max) = (cgroup.cpu.finite().zip(limits.cpu), Limit::from(limits.memory));
+            assert!(
+                cpu.is_none_or(|(held, wanted)| held.stands_for(wanted)),
+                "cpu.max of {scope}: {cpu:?}; {:#?}",
+                self.verdicts
+            );
+            assert_eq!((cgroup.max, cgroup.systemd.1), (max, max), "memory.max of {scope}; {:#?}", self.verdicts);
+            assert_eq!((cgroup.high, cgroup.undo, cgroup.untold), (None, None, false), "leftovers on {scope}");
+        }
+    }
+
+    pub fn observe(&self) -> Observation {
+        self.cgroups.iter().map(|(scope, cgroup)| (scope.clone(), cgroup.read())).collect()
+    }
+
+    /// The Pod's cgroup holds its containers and a little of its own.
+    pub fn add_up(&mut self) {
+        let containers = self.cgroups.iter().filter(|(scope, _)| **scope != Scope::Pod);
+        let (heap, cache) = containers.fold((Bytes::MIB, Bytes::ZERO), |sum, (_, c)| (sum.0 + c.heap, sum.1 + c.cache));
+        if let Some(whole) = self.cgroups.get_mut(&Scope::Pod) {
+            (whole.heap, whole.cache) = (heap, cache);
+        }
+    }
+
+    /// One tick of the programs. One that outgrows a limit is killed, and starts again with a small heap.
+    pub fn run(&mut self, now: Time) {
+        let pod_max = self.cgroups.get(&Scope::Pod).map_or(Limit::Unlimited, |whole| whole.max);
+        for (name, heap) in self.heaps.clone() {
+            let Some(cgroup) = self.cgroups.get_mut(&Scope::Container(name.clone())) else { continue };
+            cgroup.run(heap, self.reread.filter(|_| name == "app"), now);
+            if Limit::At(cgroup.heap) > cgroup.max.min(pod_max) {
+                self.kills += 1;
+                self.heaps.insert(name.clone(), Heap::Steady(20));
+                self.restart(&name, now).last_oom_kill = Some(now);
+            }
+        }
+        self.add_up();
+    }
+
+    pub fn restart(&mut self, name: &str, now: Time) -> &mut Container {
+        self.actuated.insert(name.into(), self.allocated.of(name));
+        self.cgroups.insert(Scope::Container(name.into()), Cgroup::new(self.allocated.of(name).limits));
+        let container = self.touch().containers.iter_mut().find(|container| container.name == name).unwrap();
+        container.running = Some(Instance { id: now.0.to_string(), started: now });
+        container
+    }
+}
+
+pub fn pod_limits(pod: &Pod, sizes: &Sizes) -> Quantities {
+    Quantities {
+        cpu: pod.limit(|c| sizes.of(&c.name).limits.cpu),
+        memory: pod.limit(|c| sizes.of(&c.name).limits.memory),
+    }
+}
