@@ -68,7 +68,12 @@ impl Systemd {
     pub fn control_group(&self, unit: &str) -> Result<Option<String>, Error> {
         let ask = || {
             let path: OwnedObjectPath = self.manager("GetUnit", &(unit,))?.body().deserialize()?;
-            self.property(&path, "", "ControlGroup")
+            let interface = match unit.rsplit('.').next() {
+                Some("scope") => "org.freedesktop.systemd1.Scope",
+                Some("slice") => "org.freedesktop.systemd1.Slice",
+                _ => "org.freedesktop.systemd1.Service",
+            };
+            self.property(&path, interface, "ControlGroup")
         };
         match ask() {
             Ok(path) => Ok(Some(path.trim_start_matches('/').to_owned()).filter(|path| !path.is_empty())),

@@ -9,10 +9,15 @@ use super::{text, yaml};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    #[serde(deserialize_with = "section")]
     pub namespaces: Namespaces,
+    #[serde(deserialize_with = "section")]
     pub shrink: ShrinkConfig,
+    #[serde(deserialize_with = "section")]
     pub queue: QueueConfig,
+    #[serde(deserialize_with = "section")]
     pub preemption: PreemptionConfig,
+    #[serde(deserialize_with = "section")]
     pub kueue: KueueConfig,
 }
 
@@ -124,6 +129,11 @@ pub struct KueueConfig {
 pub fn parse_duration(input: &str) -> Result<Duration, String> {
     humantime::parse_duration(input.trim())
         .map_err(|_| format!("\"{}\" is not a duration; write one such as 30s, 5m or 1h", text::plain(input, 32)))
+}
+
+/// A section whose keys are all commented out is null.
+fn section<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

@@ -1,0 +1,43 @@
+//! The import rule of `docs/architecture.md`.
+
+use std::fs;
+use std::path::Path;
+
+const IO: [&str; 9] =
+    ["std::fs", "std::io", "std::net", "std::env", "std::thread", "tokio", "tracing", "::now(", "fastrand"];
+const KUBE: [&str; 2] = ["kube::", "k8s_openapi"];
+const LINUX: [&str; 6] = ["nix::", "procfs", "zbus", "cgroups_rs", "sd_notify", "os::unix"];
+
+/// Each folder, the folders that it may import, and the words that it must not hold.
+const RULES: [(&str, &[&str], &[&[&str]]); 5] = [
+    ("model", &[], &[&IO, &KUBE, &LINUX]),
+    ("decide", &["model"], &[&IO, &KUBE, &LINUX]),
+    ("cgroup", &["model"], &[&KUBE, &["tokio"]]),
+    ("cluster", &["model"], &[&LINUX]),
+    ("agent", &["model", "decide", "cgroup", "cluster"], &[&KUBE]),
+];
+
+fn sources(dir: &Path) -> Vec<(String, String)> {
+    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: &Path| vec![(path.display().to_string(), fs::read_to_string(path).unwrap())];
+    paths.flat_map(|path| if path.is_dir() { sources(&path) } else { read(&path) }).collect()
+}
+
+#[test]
+fn each_folder_imports_only_what_it_may() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let folders =
+        fs::read_dir(&src).unwrap().flatten().filter(|entry| entry.path().is_dir() && entry.file_name() != "bin");
+    assert_eq!(folders.count(), RULES.len(), "a folder has no rule");
+    for (folder, allowed, forbidden) in RULES {
+        for (path, text) in sources(&src.join(folder)) {
+            for import in text.split("crate::").skip(1) {
+                let name = import.split(|c: char| !c.is_alphanumeric()).next().unwrap();
+                assert!(name == folder || allowed.contains(&name), "{path} imports crate::{import:.30}");
+            }
+            for word in forbidden.concat() {
+                assert!(!text.contains(word), "{path} uses {word}");
+            }
+        }
+    }
+}

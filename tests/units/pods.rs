@@ -1,0 +1,79 @@
+//! From the API's JSON to the model, and the stored status annotation.
+
+use resize_agent::cluster::pod_from_json;
+use resize_agent::model::{Annotations, Bytes, MilliCpu, Pod, Reason, Role, Status};
+use serde_json::{Value, json};
+
+fn pod(spec: &Value, status: &Value) -> Pod {
+    let metadata = json!({"name": "db", "namespace": "shop", "uid": "u", "generation": 3, "managedFields": [{"x": 1}]});
+    pod_from_json(&json!({"metadata": metadata, "spec": spec, "status": status}).to_string()).unwrap()
+}
+
+fn sized(name: &str, cpu: &str) -> Value {
+    json!({"name": name, "resources": {"requests": {"cpu": cpu, "nvidia.com/gpu": "1"}, "limits": {"cpu": cpu}}})
+}
+
+#[test]
+fn room_and_limit_follow_the_kubelets_formula() {
+    let mut sidecar = sized("proxy", "200m");
+    sidecar["restartPolicy"] = "Always".into();
+    for (init, wanted) in [("100m", 750), ("2", 2250)] {
+        let inits = [sized("early", "600m"), sidecar.clone(), sized("migrate", init)];
+        let spec = json!({"initContainers": inits, "containers": [sized("app", "500m")], "overhead": {"cpu": "50m"}});
+        let pod = pod(&spec, &json!({}));
+        assert_eq!(
+            pod.containers.iter().map(|c| c.role).collect::<Vec<_>>(),
+            [Role::Init, Role::Sidecar, Role::Init, Role::Main]
+        );
+        assert_eq!(
+            (pod.room_desired().cpu, pod.limit(|c| c.spec.limits.cpu)),
+            (MilliCpu(wanted), Some(MilliCpu(wanted)))
+        );
+        assert_eq!(pod.limit(|c| c.spec.limits.memory), None);
+    }
+}
+
+#[test]
+fn a_pod_holds_the_greater_of_allocated_and_applied_until_it_ends() {
+    let container = json!({"name": "app", "allocatedResources": {"cpu": "1"}, "resources": {"requests": {"cpu": "2"}}});
+    for (phase, held) in [("Running", 2000), ("Succeeded", 0)] {
+        let pod = pod(
+            &json!({"containers": [sized("app", "3")]}),
+            &json!({"phase": phase, "containerStatuses": [container]}),
+        );
+        assert_eq!(pod.room_held().cpu, MilliCpu(held));
+    }
+}
+
+#[test]
+fn a_container_id_is_found_under_every_runtime() {
+    for runtime in ["containerd", "cri-o", "docker"] {
+        let state = json!({"running": {"startedAt": "2026-12-25T10:00:00Z"}});
+        let statuses = json!([{"name": "app", "containerID": format!("{runtime}://4be1"), "state": state}]);
+        let pod = pod(&json!({"containers": [{"name": "app"}]}), &json!({"containerStatuses": statuses}));
+        assert_eq!(pod.containers[0].running.as_ref().unwrap().id, "4be1");
+    }
+}
+
+#[test]
+fn a_refusal_of_an_earlier_generation_does_not_count() {
+    for (generation, refusal) in [(2, None), (3, Some(Reason::Infeasible))] {
+        let pending = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible", "observedGeneration": generation});
+        assert_eq!(pod(&json!({}), &json!({"conditions": [pending]})).refusal().map(|verdict| verdict.reason), refusal);
+    }
+}
+
+#[test]
+fn a_stored_status_of_version_1_opens_whole() {
+    let stored = include_str!("../fixtures/status-v1.json");
+    let status: Status = serde_json::from_str(stored).unwrap();
+    assert_eq!((status.outcome, status.target.of("app").limits.memory), (Reason::MemoryInUse, Some(Bytes::mib(256))));
+    assert_eq!(json!(status), serde_json::from_str::<Value>(stored).unwrap());
+}
+
+#[test]
+fn the_digest_of_a_request_never_changes() {
+    let annotations =
+        Annotations { request: Some("app: {}".into()), request_id: Some("1".into()), ..Annotations::default() };
+    assert_eq!(annotations.request_digest().as_deref(), Some("2bd864b2560c5861"));
+}
