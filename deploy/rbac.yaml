@@ -28,7 +28,7 @@ rules:
     verbs: [list, watch]
   # To check that the target of a VerticalPodAutoscaler owns a Pod.
   - apiGroups: [apps]
-    resources: [replicasets]
+    resources: [replicasets, statefulsets]
     verbs: [get]
   - apiGroups: [batch]
     resources: [jobs]

@@ -36,9 +36,9 @@ pub struct Effects {
 
 /// Logs and counts a failure. After one that the whole cluster may share, it waits for a random time, so that the
 /// agents' retries do not arrive together.
-async fn absorb(result: &Result<(), CallError>, operation: &'static str, pod: &PodId, metrics: &Metrics) {
+async fn absorb<T>(result: &Result<T, CallError>, operation: &'static str, pod: &PodId, metrics: &Metrics) {
     match result {
-        Ok(()) | Err(CallError::Stale | CallError::OverQuota(_)) => {}
+        Ok(_) | Err(CallError::Stale | CallError::OverQuota(_)) => {}
         Err(error) => {
             tracing::warn!(%pod, operation, %error, "an API call failed");
             metrics.api_error(operation);
@@ -116,9 +116,9 @@ impl Effects {
     }
 
     pub fn call(&mut self, pod: &Pod, call: Call) {
-        if self.dry_run {
+        if self.dry_run && call != Call::FindOwner {
             if let Call::Validate(_) = call {
-                return self.answer(&pod.id, Reply::Called(Ok(())), None);
+                return self.answer(&pod.id, Reply::Called(Ok(None)), None);
             }
             tracing::info!(pod = %pod.id, %call, "dry run: would call");
             return self.answer(&pod.id, Reply::Rehearsed, None);

@@ -1,5 +1,6 @@
 //! The commands of `resize-agent`, and the loop that joins decisions, cgroups and the cluster.
 
+mod alarms;
 mod apply;
 mod cli;
 mod clock;
@@ -10,5 +11,6 @@ mod release;
 mod run;
 mod signals;
 mod start;
+mod watches;
 
 pub use cli::main;

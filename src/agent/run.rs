@@ -1,26 +1,27 @@
 //! The loop. It alone touches the engine, and it never waits for a write or a call.
 
 use std::collections::HashMap;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
 use sd_notify::NotifyState;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
+use super::alarms::Alarms;
 use super::effects::{Done, Effects};
 use super::http::Health;
 use super::signals::Stop;
+use super::watches::Watches;
 use crate::cgroup::{Layout, PodCgroups};
-use crate::cluster::{News, Seen};
-use crate::decide::{Depth, Engine, SWEEP};
-use crate::model::{Action, Time, Uid};
+use crate::decide::{Chore, Depth, Engine, SWEEP};
+use crate::model::{Action, News, Time, Uid};
 
 pub struct Agent {
     engine: Engine,
     effects: Effects,
     layout: Layout,
+    watches: Watches,
+    alarms: Alarms,
     /// A Pod's cgroups are away while a thread writes to them.
     cgroups: HashMap<Uid, PodCgroups>,
     health: Arc<Health>,
@@ -33,13 +34,19 @@ fn notify(state: NotifyState) {
 }
 
 impl Agent {
-    pub fn new(engine: Engine, effects: Effects, layout: Layout, health: Arc<Health>) -> Self {
-        Self { engine, effects, layout, cgroups: HashMap::new(), health }
+    pub fn new(
+        engine: Engine,
+        effects: Effects,
+        layout: Layout,
+        watches: Watches,
+        health: Arc<Health>,
+    ) -> std::io::Result<Self> {
+        Ok(Self { engine, effects, layout, watches, alarms: Alarms::new()?, cgroups: HashMap::new(), health })
     }
 
     /// Returns once no write is under way, so that the caller can undo the journal.
-    pub async fn run(mut self, news: impl Stream<Item = News>, mut stop: Stop) {
-        let (mut news, clock) = (pin!(news), self.effects.clock);
+    pub async fn run(mut self, mut stop: Stop) {
+        let clock = self.effects.clock;
         let mut heartbeat =
             interval(sd_notify::watchdog_enabled().map_or(SWEEP, |limit| limit / 3).max(Duration::from_millis(100)));
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -60,7 +67,8 @@ impl Agent {
                     self.health.beat();
                     notify(NotifyState::Watchdog);
                 }
-                Some(news) = news.next() => self.hear(news),
+                Some(pods) = self.alarms.ringing() => pods.iter().for_each(|uid| self.engine.alarm(uid)),
+                Some(news) = self.watches.next() => self.hear(news),
                 Some(done) = self.effects.next() => self.conclude(done),
                 () = turn => {}
             }
@@ -71,21 +79,17 @@ impl Agent {
     }
 
     fn hear(&mut self, news: News) {
-        let now = self.effects.clock.now();
-        match news {
-            News::Node(Seen::Present(node)) => self.engine.node_changed(node, now),
-            News::Pod(Seen::Present(pod)) => self.engine.pod_changed(*pod, now),
-            News::Pod(Seen::Gone(pod)) => {
-                self.engine.pod_gone(&pod.id.uid);
-                self.forget(&pod.id.uid);
+        if let Some(error) = news.trouble() {
+            tracing::warn!(error, "a watch broke, and will be resumed");
+            self.effects.metrics.api_error("watch");
+        }
+        self.engine.hear(news, self.effects.clock.now());
+        for chore in std::mem::take(&mut self.engine.chores) {
+            match chore {
+                Chore::Forget(uid) => self.forget(&uid),
+                Chore::Watch(namespace) => self.watches.set(namespace, true),
+                Chore::Unwatch(namespace) => self.watches.set(namespace, false),
             }
-            News::Pod(Seen::ListBegan) => self.engine.list_began(),
-            News::Pod(Seen::ListEnded) => self.engine.list_ended().iter().for_each(|uid| self.forget(uid)),
-            News::Node(Seen::Trouble(error)) | News::Pod(Seen::Trouble(error)) => {
-                tracing::warn!(error, "a watch broke, and will be resumed");
-                self.effects.metrics.api_error("watch");
-            }
-            News::Node(_) => {}
         }
         self.effects.metrics.count_pods(self.engine.pod_count());
         if self.engine.is_ready() && self.health.become_ready() {
@@ -95,6 +99,7 @@ impl Agent {
     }
 
     fn forget(&mut self, uid: &Uid) {
+        self.alarms.set(uid, Vec::new());
         if let Some(cgroups) = self.cgroups.remove(uid) {
             self.effects.release(cgroups);
         }
@@ -121,6 +126,7 @@ impl Agent {
         }
         let seen = found.and_then(|()| cgroups.observe(host)).map_err(|error| error.to_string());
         self.effects.metrics.move_fences(fences, cgroups.fences());
+        self.alarms.set(&uid, cgroups.alarms());
         let actions = self.engine.step(&uid, seen, now);
         let Some(pod) = self.engine.pod(&uid) else { return };
         for action in actions {

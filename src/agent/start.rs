@@ -13,6 +13,7 @@ use super::effects::Effects;
 use super::metrics::Metrics;
 use super::run::Agent;
 use super::signals::Stop;
+use super::watches::Watches;
 use super::{http, release};
 use crate::cgroup::{Host, Layout};
 use crate::cluster::{Access, Cluster};
@@ -63,10 +64,14 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
 
     let (metrics, clock) = (Arc::new(Metrics::new()), Clock::start());
     let health = http::serve(listener, metrics.clone());
-    let news = cluster.watch_node(&args.node_name);
+    let mut watches = Watches::new(cluster.clone());
+    watches.add(cluster.watch_node(&args.node_name));
     let engine = Engine::new(config, args.pod_uid.map(Into::into));
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
-    Box::pin(Agent::new(engine, effects, layout, health).run(news, Stop::listen()?)).await;
+    Agent::new(engine, effects, layout, watches, health)
+        .context("cannot use inotify; raise fs.inotify.max_user_instances")?
+        .run(Stop::listen()?)
+        .await;
     release::logged(&host);
     tracing::info!("stopped");
     Ok(())

@@ -1,11 +1,12 @@
 //! Reads one cgroup, and carries out writes on it with their safeguards.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::dir::Dir;
 use super::journal::{Entry, Override};
+use super::tripwire::Minder;
 use super::{Error, Host, deadline, files, layout, optional};
 use crate::model::{Bytes, Limit, Management, MilliCpu, Reading, Term, Traces, Usage, Write};
 
@@ -18,6 +19,10 @@ pub struct Cgroup {
     /// crun puts the processes in a child, with the same limits.
     child: Option<Dir>,
     entry: Entry,
+    /// Kept from the first tripwire on, so that the next is quick to set.
+    minder: Option<Minder>,
+    /// The `memory.high` in the entry is a tripwire, not a fence.
+    tripwire: bool,
     /// Since it was last taken.
     pub reclaimed: Bytes,
 }
@@ -30,7 +35,7 @@ impl Cgroup {
         })?;
         let entry = host.recall(Entry::new(below_root.to_owned(), dir.id()?));
         let child = layout::runtime_child(path).map(|child| Dir::open(&child)).transpose()?;
-        Ok(Self { dir, child, entry, reclaimed: Bytes::ZERO })
+        Ok(Self { dir, child, entry, minder: None, tripwire: false, reclaimed: Bytes::ZERO })
     }
 
     pub fn id(&self) -> u64 {
@@ -52,7 +57,12 @@ impl Cgroup {
     }
 
     pub fn is_fenced(&self) -> bool {
-        self.entry.high.is_some()
+        self.entry.high.is_some() && !self.tripwire
+    }
+
+    /// The file that changes when the tripwire is crossed, if there is one.
+    pub fn alarm(&self) -> Option<PathBuf> {
+        self.tripwire.then(|| self.path().join("memory.events"))
     }
 
     pub fn is_populated(&self) -> Result<bool, Error> {
@@ -77,6 +87,7 @@ impl Cgroup {
         let is_set =
             |name| Ok::<_, Error>(optional(self.dir.read(name, |text| Some(!text.trim().is_empty())))? == Some(true));
         let swap = optional(self.dir.read("memory.swap.max", files::memory_limit))?.and_then(Limit::finite);
+        let high = self.own_high()?;
         Ok(Reading {
             cpu_max: self.tightest(Dir::cpu_max)?,
             memory_max: self.tightest(Dir::memory_max)?,
@@ -86,12 +97,19 @@ impl Cgroup {
                 pinned: is_set("cpuset.cpus")? || is_set("cpuset.mems")?,
                 swaps: swap > Some(Bytes::ZERO),
             },
-            traces: Traces { fence: self.fence()?, temporary: self.entry.is_temporary(), untold: self.entry.untold },
+            cpu_time: optional(self.dir.read("cpu.stat", files::cpu_stat))?.unwrap_or_default(),
+            traces: Traces {
+                fence: high.filter(|_| !self.tripwire),
+                tripwire: high.filter(|_| self.tripwire),
+                // A tripwire that was erased is a leftover like any other.
+                temporary: self.entry.is_temporary() && !(self.tripwire && high.is_some()),
+                untold: self.entry.untold,
+            },
             usage: self.usage()?,
         })
     }
 
-    fn fence(&self) -> Result<Option<Bytes>, Error> {
+    fn own_high(&self) -> Result<Option<Bytes>, Error> {
         let Some(record) = self.entry.high else { return Ok(None) };
         let high = self.dir.memory_high()?;
         Ok(high.finite().filter(|_| record.stands(high) || high == record.original()))
@@ -102,10 +120,15 @@ impl Cgroup {
             Write::Cpu(limit) => self.set_cpu(host, limit),
             Write::RaiseMemory(limit) => {
                 self.owe_systemd(host);
-                self.raise_memory(limit)
+                self.raise_memory(limit)?;
+                if self.tripwire { self.undo(host) } else { Ok(()) }
             }
             Write::Reclaim(amount) => self.reclaim(amount),
-            Write::Fence(level) => self.set_fence(host, level),
+            Write::Fence(level) => {
+                self.tripwire = false;
+                self.set_fence(host, level)
+            }
+            Write::Tripwire(level) => self.set_tripwire(host, level),
             Write::LowerMemory { to, headroom, term } => self.lower_memory(host, to, headroom, term),
             Write::Keep => {
                 self.entry.max = None;
@@ -182,6 +205,14 @@ impl Cgroup {
         deadline::within(RECLAIM_LIMIT, || self.dir.set_memory_high(Limit::At(level).min(record.original())))
     }
 
+    fn set_tripwire(&mut self, host: &Host, level: Bytes) -> Result<(), Error> {
+        let original = Override::before_writing(self.entry.high, self.dir.memory_high()?, level).original();
+        let mut minder = self.minder.take().map_or_else(|| Minder::start(host, &self.entry.cgroup), Ok)?;
+        minder.mind(level, original)?;
+        (self.minder, self.tripwire) = (Some(minder), true);
+        self.set_fence(host, level)
+    }
+
     fn lower_memory(&mut self, host: &Host, to: Bytes, headroom: Bytes, term: Term) -> Result<(), Error> {
         let mut entry = self.entry.clone();
         match term {
@@ -219,14 +250,14 @@ impl Cgroup {
         {
             self.dir.set_memory_high(record.original())?;
         }
-        (self.entry.max, self.entry.high) = (None, None);
+        (self.entry.max, self.entry.high, self.tripwire) = (None, None, false);
         self.store_if_possible(host);
         Ok(())
     }
 
     fn tell_systemd(&mut self, host: &Host) -> Result<(), Error> {
         if let Some(unit) = self.unit().filter(|_| self.entry.untold) {
-            let (cpu, fence) = (self.dir.cpu_max()?, self.fence()?);
+            let (cpu, fence) = (self.dir.cpu_max()?, self.own_high()?);
             host.systemd.set_limits(unit, cpu, self.dir.memory_max()?)?;
             // systemd has just rewritten every file: with a rounded quota, and without the fence.
             if let (Limit::At(exact), Limit::At(rounded)) = (cpu, self.dir.cpu_max()?)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use procfs::{FromRead, MemoryPressure};
 
-use crate::model::{Bytes, Limit, MilliCpu};
+use crate::model::{Bytes, CpuTime, Limit, MilliCpu};
 
 pub fn number(text: &str) -> Option<u64> {
     text.trim().parse().ok()
@@ -45,6 +45,16 @@ pub fn memory_stat(text: &str) -> Option<MemoryStat> {
         cache: Bytes(active?) + Bytes(inactive?),
         dirty: Bytes(dirty?) + Bytes(writeback?),
         refaults: refaults.unwrap_or_default(),
+    })
+}
+
+/// The counts of periods are there only with the cpu controller.
+pub fn cpu_stat(text: &str) -> Option<CpuTime> {
+    let [used, periods, throttled] = keyed(text, ["usage_usec", "nr_periods", "nr_throttled"]);
+    Some(CpuTime {
+        used: Duration::from_micros(used?),
+        periods: periods.unwrap_or(0),
+        throttled: throttled.unwrap_or(0),
     })
 }
 

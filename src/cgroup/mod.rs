@@ -9,6 +9,7 @@ pub mod journal;
 mod layout;
 mod pod;
 mod systemd;
+mod tripwire;
 
 use std::io;
 use std::path::{Path, PathBuf};

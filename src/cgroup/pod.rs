@@ -1,6 +1,7 @@
 //! The open cgroups of one Pod, kept in step with its running containers.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::{Cgroup, Error, Host, Layout, layout, optional};
 use crate::model::{Bytes, Observation, Pod, Scope, Usage, Write, WriteError};
@@ -85,6 +86,10 @@ impl PodCgroups {
 
     pub fn fences(&self) -> usize {
         self.open.values().filter(|(_, cgroup)| cgroup.is_fenced()).count()
+    }
+
+    pub fn alarms(&self) -> Vec<PathBuf> {
+        self.open.values().filter_map(|(_, cgroup)| cgroup.alarm()).collect()
     }
 
     pub fn take_reclaimed(&mut self) -> Bytes {

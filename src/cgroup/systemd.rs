@@ -1,16 +1,19 @@
 //! Tells systemd the limits, because it writes its own idea of them at every reload.
 
+use std::os::fd::BorrowedFd;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use zbus::blocking::Connection;
 use zbus::blocking::connection::Builder;
-use zbus::zvariant::{DynamicType, OwnedObjectPath, OwnedValue, Value};
+use zbus::zvariant::{DynamicType, Fd, OwnedObjectPath, OwnedValue, Value};
 
 use super::Error;
 use crate::model::{Bytes, Limit, MilliCpu};
 
 const SERVICE: &str = "org.freedesktop.systemd1";
+/// The default address goes through `/var/run`, which the agent's image does not have.
+const BUS: &str = "unix:path=/run/dbus/system_bus_socket";
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Connects at the first call, and again after the bus has gone away.
@@ -31,7 +34,7 @@ impl Systemd {
             None => {}
         }
         *slot() = None;
-        let connection = Builder::system()?.method_timeout(TIMEOUT).build()?;
+        let connection = Builder::address(BUS)?.method_timeout(TIMEOUT).build()?;
         *slot() = Some(connection.clone());
         send(&connection)
     }
@@ -62,6 +65,29 @@ impl Systemd {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Starts a transient service, with no capabilities, whose input and output is `socket`.
+    pub(super) fn start_service(
+        &self,
+        unit: &str,
+        description: &str,
+        command: &[&str; 4],
+        socket: BorrowedFd,
+    ) -> Result<(), Error> {
+        let properties = vec![
+            ("Description", Value::from(description)),
+            ("ExecStart", Value::from(vec![(command[0], command.to_vec(), false)])),
+            ("StandardInputFileDescriptor", Value::from(Fd::from(socket))),
+            ("StandardOutputFileDescriptor", Value::from(Fd::from(socket))),
+            ("StandardError", Value::from("null")),
+            ("CapabilityBoundingSet", Value::from(0_u64)),
+            ("NoNewPrivileges", Value::from(true)),
+            ("CollectMode", Value::from("inactive-or-failed")),
+        ];
+        let no_others: Vec<(&str, Vec<(&str, Value)>)> = Vec::new();
+        let reply = self.manager("StartTransientUnit", &(unit, "fail", properties, no_others));
+        reply.map(drop).map_err(|error| Error::Systemd(format!("cannot start {unit}: {error}")))
     }
 
     /// The cgroup of a running unit, below the cgroup root.

@@ -5,14 +5,16 @@ use std::time::Duration;
 use kube::Resource;
 use kube::api::{Patch, PatchParams};
 use kube::core::Request;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::Cluster;
 use super::errors::classify;
 use super::object::Object;
 use super::wire::PodSpec;
-use crate::model::{Call, CallError, Pod, PodId, Role, Sizes, annotations};
+use crate::model::{Call, CallError, Owner, Pod, PodId, Role, Sizes, annotations};
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -31,8 +33,10 @@ fn resize_patch(pod: &Pod, changes: &Sizes) -> Value {
 }
 
 impl Cluster {
-    pub async fn call(&self, pod: &Pod, call: &Call) -> Result<(), CallError> {
-        match call {
+    /// Only `FindOwner` has an answer.
+    pub async fn call(&self, pod: &Pod, call: &Call) -> Result<Option<Owner>, CallError> {
+        let done = match call {
+            Call::FindOwner => return self.grandparent(pod).await,
             Call::Validate(changes) => self.patch(&pod.id, "resize", resize_patch(pod, changes), true).await,
             Call::Resize(changes) => self.patch(&pod.id, "resize", resize_patch(pod, changes), false).await,
             Call::RemoveRequest => {
@@ -40,7 +44,8 @@ impl Cluster {
                     json!({"resourceVersion": pod.resource_version, "annotations": {annotations::REQUEST: null}});
                 self.patch(&pod.id, "status", json!({"metadata": metadata}), false).await
             }
-        }
+        };
+        done.map(|()| None)
     }
 
     pub(super) async fn patch(
@@ -56,13 +61,14 @@ impl Cluster {
     }
 
     /// Sends a request whose answer does not matter: the watch brings the result.
-    pub(super) async fn send(
-        &self,
-        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<(), CallError> {
+    pub(super) async fn send(&self, request: Built) -> Result<(), CallError> {
+        self.fetch::<IgnoredAny>(request).await.map(drop)
+    }
+
+    pub(super) async fn fetch<T: DeserializeOwned>(&self, request: Built) -> Result<T, CallError> {
         let request = request.map_err(|error| CallError::Rejected(error.to_string()))?;
-        match tokio::time::timeout(TIMEOUT, self.client.request::<IgnoredAny>(request)).await {
-            Ok(answer) => answer.map(drop).map_err(|error| classify(&error)),
+        match tokio::time::timeout(TIMEOUT, self.client.request(request)).await {
+            Ok(answer) => answer.map_err(|error| classify(&error)),
             Err(_) => Err(CallError::Unavailable(format!("no answer within {}s", TIMEOUT.as_secs()))),
         }
     }

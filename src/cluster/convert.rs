@@ -6,7 +6,7 @@ use super::object::Object;
 use super::wire::{self, NodeSpec, PodSpec, holding};
 use crate::model::{
     Actuation, Annotations, Bytes, Condition, Container, Instance, Kubelet, MilliCpu, Node, Owner, Phase, Pod, PodId,
-    Quantities, Reason, Refusal, Resources, Role, Unit,
+    Quantities, Reason, Refusal, Resources, Role, SelfSize, Unit,
 };
 
 /// Reads a Pod as `kubectl get -o json` prints it.
@@ -98,6 +98,7 @@ fn container(spec: wire::Container, role: Role, statuses: &[wire::ContainerStatu
         id: id.rsplit('/').next().unwrap_or_default().to_owned(),
         started: run.started_at.unwrap_or_default(),
     });
+    let variables: Vec<_> = spec.env.iter().map(|variable| format!("{}={}", variable.name, variable.value)).collect();
     let mut ends = status.state.terminated.iter().chain(&status.last_state.terminated);
     Container {
         role,
@@ -107,6 +108,7 @@ fn container(spec: wire::Container, role: Role, statuses: &[wire::ContainerStatu
         restarts_for: [MilliCpu::NAME, Bytes::NAME].into_iter().filter(restarts).collect(),
         running,
         last_oom_kill: ends.find(|end| end.reason == "OOMKilled").and_then(|end| end.finished_at),
+        self_size: SelfSize::find(spec.command.iter().chain(&spec.args).chain(&variables).map(String::as_str)),
         name: spec.name,
     }
 }

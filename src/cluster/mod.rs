@@ -1,5 +1,6 @@
 //! Talks to the API server: watch, convert, patch, events.
 
+mod autoscaling;
 mod calls;
 mod connect;
 mod convert;
@@ -12,4 +13,3 @@ mod wire;
 pub use connect::{Access, Cluster};
 pub use convert::pod_from_json;
 pub use errors::describe;
-pub use watch::{News, Seen};

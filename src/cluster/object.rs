@@ -28,6 +28,13 @@ pub struct Object<K: Kind> {
     pub status: K::Status,
 }
 
+/// An object of any kind.
+#[derive(Deserialize)]
+pub struct Metadata {
+    #[serde(deserialize_with = "slim_metadata")]
+    pub metadata: ObjectMeta,
+}
+
 fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]

@@ -4,26 +4,10 @@ use futures::{Stream, StreamExt, stream};
 use kube::runtime::{WatchStreamExt, watcher};
 
 use super::Cluster;
-use super::errors::describe;
+use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
 use super::wire::{NodeSpec, PodSpec};
-use crate::model::{Node, Pod};
-
-/// One event of a watch. Every list, the first or after a gap, is whole between `ListBegan` and `ListEnded`.
-#[derive(Debug)]
-pub enum Seen<T> {
-    ListBegan,
-    Present(T),
-    ListEnded,
-    Gone(T),
-    Trouble(String),
-}
-
-#[derive(Debug)]
-pub enum News {
-    Node(Seen<Node>),
-    Pod(Seen<Box<Pod>>),
-}
+use crate::model::{News, Node, Seen};
 
 /// Bounds the memory that a list takes.
 const PAGE: u32 = 50;
@@ -52,7 +36,13 @@ impl Cluster {
                 watcher::Error::InitialListFailed(error)
                 | watcher::Error::WatchStartFailed(error)
                 | watcher::Error::WatchFailed(error),
-            ) => Seen::Trouble(describe(&error)),
+            ) => {
+                if has_code(&error, 404) {
+                    Seen::Unserved
+                } else {
+                    Seen::Trouble(describe(&error))
+                }
+            }
             Err(error) => Seen::Trouble(error.to_string()),
         })
     }

@@ -30,6 +30,16 @@ pub struct Container {
     pub resources: Resources,
     pub resize_policy: Vec<ResizePolicy>,
     pub restart_policy: Option<String>,
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+    pub env: Vec<Variable>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

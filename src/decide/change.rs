@@ -10,8 +10,8 @@ use super::turn::{Context, Turn};
 use super::wording::{armed, broken, contested, observing, shrinking, timed_out, untold, waiting_for_memory, way_back};
 use super::{SWEEP, support};
 use crate::model::{
-    Action, Actuation, Bytes, Call, Container, Event, Limit, MilliCpu, Phase, Pod, Reason, Refusal, Scope, Sizes, Term,
-    Time, Unit, Verdict,
+    Action, Actuation, Bytes, Call, Container, Event, Limit, MilliCpu, Phase, Pod, Reason, Refusal, Scope, Sizes,
+    Source, Term, Time, Unit, Verdict,
 };
 
 /// The kubelet gets this long to confirm a write before the wait is worth a condition of its own.
@@ -231,6 +231,10 @@ impl Change {
         (self.stage, self.clock) = (Stage::Done, cx.now);
         let change = self.describe(cx);
         Some(match &self.story.asked {
+            _ if self.story.source == Source::Rescue => Reason::Rescued.because(format!(
+                "Grown in place under pressure: {change}. It goes back after a quiet {}.",
+                humantime::format_duration(cx.config.shrink.history)
+            )),
             Some(asked) => Reason::Partial.because(format!(
                 "Resized in part: {change}. Not done: {}. Ask again for the rest.",
                 asked.describe_from(&cx.pod.spec())

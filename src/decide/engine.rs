@@ -3,8 +3,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::ledger::Ledger;
+use super::mandate::Namespace;
 use super::track::{SWEEP, Track};
-use crate::model::{Action, CallError, Config, Node, Observation, Pod, Time, Uid, Usage, WriteError};
+use crate::model::{
+    Action, CallError, Config, News, Node, Observation, Owner, Pod, PodId, Seen, Time, Uid, Usage, WriteError,
+};
 
 /// How much of a Pod's cgroups to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,14 +22,25 @@ pub enum Depth {
 #[derive(Debug)]
 pub enum Reply {
     Written(Result<(), WriteError>),
-    Called(Result<(), CallError>),
+    Called(Result<Option<Owner>, CallError>),
     Published(Result<(), CallError>),
     /// A write or a resize was only logged.
     Rehearsed,
 }
 
+/// Work that is not a Pod's turn.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// The Pod is gone; its cgroups may still need undoing.
+    Forget(Uid),
+    Watch(String),
+    Unwatch(String),
+}
+
 /// Before any real time, so that news comes ahead of the sweep.
 const AT_ONCE: Time = Time(0);
+/// Behind news, which may be a growth that has yet to reach the kernel.
+const SOON: Time = Time(1);
 
 #[derive(Debug)]
 pub struct Engine {
@@ -34,7 +48,10 @@ pub struct Engine {
     own_pod: Option<Uid>,
     ledger: Ledger,
     tracks: HashMap<Uid, Track>,
+    namespaces: HashMap<String, Namespace>,
     agenda: Agenda,
+    /// For the caller to take.
+    pub chores: Vec<Chore>,
     knows_node: bool,
     /// During a list: the Pods that it has not shown yet.
     unlisted: Option<HashSet<Uid>>,
@@ -67,6 +84,8 @@ impl Engine {
             own_pod,
             ledger: Ledger::default(),
             tracks: HashMap::new(),
+            namespaces: HashMap::new(),
+            chores: Vec::new(),
             agenda: Agenda::default(),
             knows_node: false,
             unlisted: None,
@@ -87,7 +106,56 @@ impl Engine {
         self.tracks.len()
     }
 
-    pub fn node_changed(&mut self, node: Node, now: Time) {
+    pub fn hear(&mut self, news: News, now: Time) {
+        match news {
+            News::Node(Seen::Present(node)) => self.node_changed(node, now),
+            News::Pod(Seen::Present(pod)) => self.pod_changed(*pod, now),
+            News::Pod(Seen::Gone(pod)) => self.pod_gone(&pod.id.uid),
+            News::Pod(Seen::ListBegan) => self.unlisted = Some(self.tracks.keys().cloned().collect()),
+            News::Pod(Seen::ListEnded) => {
+                self.listed = true;
+                self.unlisted.take().iter().flatten().for_each(|uid| self.pod_gone(uid));
+            }
+            News::Vpa(name, seen) => {
+                self.in_namespace(&name, |namespace| namespace.vpas.hear(seen, |vpa| vpa.name.clone()));
+            }
+            News::LimitRange(name, seen) => {
+                self.in_namespace(&name, |namespace| namespace.limit_ranges.hear(seen, |range| range.name.clone()));
+            }
+            News::Node(_) | News::Pod(_) => {}
+        }
+    }
+
+    fn in_namespace(&mut self, name: &str, change: impl FnOnce(&mut Namespace)) {
+        let Some(namespace) = self.namespaces.get_mut(name) else { return };
+        change(namespace);
+        for uid in namespace.pods.clone() {
+            self.wake(&uid, SOON);
+        }
+    }
+
+    fn subscribe(&mut self, pod: &PodId, wanted: bool) {
+        if wanted {
+            let namespace = self.namespaces.entry(pod.namespace.clone()).or_default();
+            if namespace.pods.insert(pod.uid.clone()) && namespace.pods.len() == 1 {
+                self.chores.push(Chore::Watch(pod.namespace.clone()));
+            }
+        } else if self
+            .namespaces
+            .get_mut(&pod.namespace)
+            .is_some_and(|namespace| namespace.pods.remove(&pod.uid) && namespace.pods.is_empty())
+        {
+            self.namespaces.remove(&pod.namespace);
+            self.chores.push(Chore::Unwatch(pod.namespace.clone()));
+        }
+    }
+
+    /// A container has crossed its tripwire.
+    pub fn alarm(&mut self, uid: &Uid) {
+        self.wake(uid, AT_ONCE);
+    }
+
+    fn node_changed(&mut self, node: Node, now: Time) {
         if !std::mem::replace(&mut self.knows_node, true) || node != self.ledger.node() {
             self.ledger.set_node(node);
             for track in self.tracks.values() {
@@ -97,26 +165,16 @@ impl Engine {
         }
     }
 
-    pub fn list_began(&mut self) {
-        self.unlisted = Some(self.tracks.keys().cloned().collect());
-    }
-
-    /// Returns the Pods that went while the watch was down.
-    pub fn list_ended(&mut self) -> Vec<Uid> {
-        self.listed = true;
-        let gone: Vec<_> = self.unlisted.take().into_iter().flatten().collect();
-        for uid in &gone {
-            self.pod_gone(uid);
-        }
-        gone
-    }
-
-    pub fn pod_changed(&mut self, pod: Pod, now: Time) {
+    fn pod_changed(&mut self, pod: Pod, now: Time) {
         let uid = pod.id.uid.clone();
         if let Some(unlisted) = &mut self.unlisted {
             unlisted.remove(&uid);
         }
         self.ledger.record(&pod, now);
+        self.subscribe(
+            &pod.id,
+            pod.annotations.delegates() && pod.phase.is_live() && self.config.namespaces.covers(&pod.id.namespace),
+        );
         if let Some(track) = self.tracks.get_mut(&uid) {
             track.update(pod, now);
         } else {
@@ -126,8 +184,10 @@ impl Engine {
         self.stir();
     }
 
-    pub fn pod_gone(&mut self, uid: &Uid) {
-        self.tracks.remove(uid);
+    fn pod_gone(&mut self, uid: &Uid) {
+        let Some(track) = self.tracks.remove(uid) else { return };
+        self.subscribe(&track.pod.id, false);
+        self.chores.push(Chore::Forget(uid.clone()));
         self.agenda.set(uid, None);
         self.ledger.forget(uid);
         self.stir();
@@ -141,8 +201,7 @@ impl Engine {
             Reply::Published(result) => track.published(result, now),
             Reply::Rehearsed => track.rehearsed(),
         }
-        // Behind news from the watch: another Pod's growth has yet to reach the kernel.
-        self.wake(uid, Time(1));
+        self.wake(uid, SOON);
     }
 
     /// The Pod to look at next, and when. Its look must end in `step` or `sampled`.
@@ -162,18 +221,19 @@ impl Engine {
 
     pub fn step(&mut self, uid: &Uid, seen: Result<Observation, String>, now: Time) -> Vec<Action> {
         let Some(track) = self.tracks.get_mut(uid) else { return Vec::new() };
-        let mut turn = track.step(seen, &self.config, &mut self.ledger, now);
+        let namespace = self.namespaces.get(&track.pod.id.namespace);
+        let mut turn = track.step(seen, &self.config, namespace, &mut self.ledger, now);
         turn.wake_by(now.next_tick(SWEEP));
         self.agenda.set(uid, turn.wake.filter(|_| !track.writing));
         for stirred in self.ledger.take_stirred().iter().filter(|stirred| *stirred != uid) {
-            self.wake(stirred, Time(1));
+            self.wake(stirred, SOON);
         }
         turn.actions
     }
 
     fn stir(&mut self) {
         for uid in self.ledger.take_stirred() {
-            self.wake(&uid, Time(1));
+            self.wake(&uid, SOON);
         }
     }
 

@@ -11,10 +11,12 @@ use crate::model::{Bytes, Time};
 pub const SAMPLE: Duration = Duration::from_millis(250);
 
 /// The floors to rewrite. Each is a tenth above the need, so that a creeping peak is not an API write a second.
-pub fn revisions(cx: &Context, guarded: bool, last_written: Time) -> BTreeMap<String, Option<Bytes>> {
+pub fn revisions(cx: &Context, guarded: Option<bool>, last_written: Time) -> BTreeMap<String, Option<Bytes>> {
     let published = &cx.pod.annotations.floors;
-    if !guarded {
-        return published.keys().map(|name| (name.clone(), None)).collect();
+    match guarded {
+        Some(true) => {}
+        Some(false) => return published.keys().map(|name| (name.clone(), None)).collect(),
+        None => return BTreeMap::new(),
     }
     let window = cx.config.shrink.history;
     let mut revisions = BTreeMap::new();

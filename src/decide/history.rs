@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use super::cpu_history::CpuHistory;
+use super::peaks::Peaks;
 use crate::model::{Bytes, Limit, Time, Usage};
 
 /// Samples this close together leave little room for a swing to hide.
@@ -15,40 +17,12 @@ const NOISE: Bytes = Bytes::mib(4);
 /// By container name. A history outlives a restart, so that an OOM kill stays in it.
 pub type Histories = BTreeMap<String, History>;
 
-/// The maximum since any moment, in bounded space: each entry is later and lower than the one before.
-#[derive(Debug, Default)]
-struct Peaks(VecDeque<(Time, Bytes)>);
-
-impl Peaks {
-    const MAX_LEN: usize = 32;
-
-    fn record(&mut self, at: Time, value: Bytes) {
-        let value = value.approx();
-        if self.since(at) >= value {
-            return;
-        }
-        self.0.retain(|&(time, old)| time > at || old > value);
-        self.0.insert(self.0.partition_point(|&(time, _)| time <= at), (at, value));
-        if self.0.len() > Self::MAX_LEN {
-            // The two closest entries merge into the higher value at the later time, which errs on the safe side.
-            let closest = (1..self.0.len()).min_by_key(|&i| self.0[i - 1].1 - self.0[i].1).unwrap_or(1);
-            if let Some((time, _)) = self.0.remove(closest) {
-                self.0[closest - 1].0 = time;
-            }
-        }
-    }
-
-    fn since(&self, from: Time) -> Bytes {
-        self.0.iter().find(|(time, _)| *time >= from).map_or(Bytes::ZERO, |(_, value)| *value)
-    }
-}
-
 #[derive(Debug)]
 pub struct History {
     began: Time,
     last: (Time, Usage),
-    floor: Peaks,
-    heap: Peaks,
+    floor: Peaks<Bytes>,
+    heap: Peaks<Bytes>,
     /// The floor when it last moved, and when that was.
     anchor: Bytes,
     moved: Option<Time>,
@@ -57,6 +31,7 @@ pub struct History {
     marks: VecDeque<(Time, Bytes)>,
     /// When the present run of the container started, if that is known.
     pub started: Option<Time>,
+    pub cpu: CpuHistory,
 }
 
 impl History {
@@ -71,6 +46,7 @@ impl History {
             dense_since: now,
             marks: VecDeque::new(),
             started: None,
+            cpu: CpuHistory::default(),
         }
     }
 

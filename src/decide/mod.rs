@@ -3,19 +3,30 @@
 //! [`Engine`] holds the ledger and one `Track` for each Pod. A track has at most one `Request`, which is not in the
 //! spec yet, and one `Change`, which is. Either gives the `Mover` a `Goal`, and the mover says what to write.
 
+mod announce;
 mod change;
+mod cpu_history;
 mod engine;
+mod follower;
+mod give_back;
 mod goal;
 mod guard;
 mod history;
+mod initiative;
+mod intake;
 mod ledger;
+mod listed;
+mod mandate;
 mod margin;
 mod mover;
 mod partial;
+mod peaks;
 mod queue;
 mod readiness;
 mod reporter;
 mod request;
+mod rescue;
+mod resizes;
 mod resume;
 mod retry;
 mod shrink;
@@ -27,7 +38,7 @@ pub mod validate;
 mod warnings;
 mod wording;
 
-pub use engine::{Depth, Engine, Reply};
+pub use engine::{Chore, Depth, Engine, Reply};
 use goal::Goal;
 pub use margin::need;
 pub use shrink::FENCE_LIMIT;

@@ -1,12 +1,13 @@
 //! Moves the limits in the kernel towards a goal, one batch of writes at a time.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::readiness::{Evidence, Shortage};
 use super::retry::Retry;
 use super::shrink::Descent;
 use super::{Goal, Turn};
-use crate::model::{Action, Limit, Observation, Scope, Term, Time, Write, WriteError};
+use crate::model::{Action, Bytes, Limit, Observation, Scope, Term, Time, Write, WriteError};
 
 /// Between samples while a shrink waits.
 pub const FAST_SAMPLE: Duration = Duration::from_millis(200);
@@ -20,6 +21,8 @@ const ATTEMPTS: u32 = 3;
 const REPAIRS: usize = 3;
 /// The same, while the kubelet may still replay old sizes.
 const REPAIRS_BESIDE_KUBELET: usize = 8;
+/// Where a tripwire cannot be set, sampling serves until the next try.
+const TRIPWIRE_PAUSE: Duration = Duration::from_mins(1);
 /// A repair is forgotten after this long.
 const REPAIR_MEMORY: Duration = Duration::from_mins(10);
 
@@ -50,6 +53,7 @@ pub struct Mover {
     settled: bool,
     kernel: Retry,
     systemd: Retry,
+    tripwires: Retry,
 }
 
 impl Mover {
@@ -76,7 +80,10 @@ impl Mover {
 
     pub fn finished(&mut self, result: Result<(), WriteError>, now: Time) {
         let batch = std::mem::take(&mut self.batch);
+        let is_tripwire = batch.iter().any(|(_, write)| matches!(write, Write::Tripwire(_)));
         match result {
+            Ok(()) if is_tripwire => {}
+            Err(_) if is_tripwire => self.tripwires.pause(TRIPWIRE_PAUSE, now),
             Ok(()) if batch.iter().any(|(_, write)| *write == Write::TellSystemd) => self.systemd = Retry::default(),
             Ok(()) => {
                 if batch.iter().any(|(_, write)| *write != Write::Undo) {
@@ -95,6 +102,27 @@ impl Mover {
     pub fn tidy(&mut self, seen: &Observation, now: Time, turn: &mut Turn) -> bool {
         self.descent = None;
         !self.undo(seen, now, turn) && !self.tell_systemd(seen, now, turn)
+    }
+
+    /// Sets and lifts tripwires, in a turn that has nothing more urgent to write.
+    pub fn set_tripwires(&mut self, wanted: &BTreeMap<Scope, Bytes>, seen: &Observation, now: Time, turn: &mut Turn) {
+        if turn.writes() || self.descent.is_some() || !self.kernel.is_due(now, turn) {
+            return;
+        }
+        let mut batch = Vec::new();
+        for (scope, reading) in seen {
+            match (reading.traces.tripwire, wanted.get(scope)) {
+                (Some(_), None) => batch.push((scope.clone(), Write::Undo)),
+                // MemoryQoS may have a lower one of its own.
+                (standing, Some(&level))
+                    if standing.is_none_or(|standing| standing > level) && self.tripwires.is_due(now, turn) =>
+                {
+                    batch.push((scope.clone(), Write::Tripwire(level)));
+                }
+                _ => {}
+            }
+        }
+        self.write(batch, turn);
     }
 
     /// The cgroups cannot be read, so a fence cannot be watched.

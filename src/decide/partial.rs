@@ -1,7 +1,7 @@
 //! As much of a request as fits, or is safe, in the same QoS class.
 
 use super::readiness::Shortage;
-use crate::model::{Amounts, Bytes, MilliCpu, Pod, Qos, Scope, Sizes, Unit};
+use crate::model::{Amounts, Bytes, MilliCpu, Pod, Qos, Resources, Scope, Sizes, Unit};
 
 /// `target` with its growth cut down to `available`, which containers take in the order of their names.
 pub fn within_room(pod: &Pod, target: &Sizes, available: Amounts) -> Option<Sizes> {
@@ -25,6 +25,27 @@ fn cut_growth<U: Unit>(spec: &Sizes, target: &mut Sizes, mut available: U) {
         }
         available = available - wanted;
     }
+}
+
+/// Half of the growth in `target`, unless that is too little to help.
+pub fn halved(pod: &Pod, target: &Sizes) -> Option<Sizes> {
+    fn halve<U: Unit>(old: Resources, new: &mut Resources) {
+        let half =
+            |old: Option<U>, new: Option<U>| old.zip(new).map(|(old, new)| old + (new - old).share(1, 2)).min(new);
+        let ((old_request, old_limit), (request, limit)) = (old.pair::<U>(), new.pair::<U>());
+        let limit = half(old_limit, limit);
+        if limit >= old_limit.map(|old| old.share(11, 10)) {
+            new.set(half(old_request, request), limit);
+        } else {
+            new.set(old_request, old_limit);
+        }
+    }
+    let (spec, mut cut) = (pod.spec(), target.clone());
+    for (name, resources) in cut.iter_mut() {
+        halve::<MilliCpu>(spec.of(name), resources);
+        halve::<Bytes>(spec.of(name), resources);
+    }
+    worthwhile(pod, target, cut)
 }
 
 /// `target` with the limit that is too low raised to what its container needs, and a little more so that it holds.

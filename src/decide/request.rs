@@ -10,7 +10,7 @@ use super::queue::{Claim, ClaimKind};
 use super::reporter::Story;
 use super::turn::{Context, Turn};
 use super::{partial, support, wording};
-use crate::model::{Bytes, Call, CallError, Container, Limit, Pod, Reason, Sizes, Term, Time, Verdict, text};
+use crate::model::{Bytes, Call, CallError, Container, Limit, Pod, Reason, Sizes, Source, Term, Time, Verdict, text};
 
 /// Between dry runs of a request that is over a quota.
 const QUOTA_POLL: Duration = Duration::from_secs(5);
@@ -54,9 +54,10 @@ pub struct Request {
 impl Request {
     pub fn new(story: Story, target: Sizes, now: Time) -> Self {
         Self {
+            // A rescue has no time for a dry run, and the real call checks the same.
+            stage: if story.source == Source::Rescue { Stage::Valid } else { Stage::Unchecked },
             story,
             target,
-            stage: Stage::Unchecked,
             wait: (Wait::Work, now),
             over_quota: None,
             not_before: now,
@@ -70,12 +71,18 @@ impl Request {
         self.target == *spec || self.stage == Stage::Submitted
     }
 
-    pub fn replied(&mut self, result: &Result<(), CallError>, now: Time) {
+    pub fn replied(&mut self, result: Result<(), &CallError>, pod: &Pod, now: Time) {
         let (passed, again) = match self.stage {
             Stage::Checking => (Stage::Valid, Stage::Unchecked),
             Stage::Submitting => (Stage::Submitted, Stage::Granted),
             _ => return,
         };
+        if let (Source::Rescue, Err(CallError::OverQuota(_) | CallError::Rejected(_))) = (self.story.source, result)
+            && let Some(smaller) = partial::halved(pod, &self.target)
+        {
+            (self.target, self.stage) = (smaller, Stage::Valid);
+            return;
+        }
         self.stage = match result {
             Ok(()) => {
                 self.over_quota = None;
@@ -159,7 +166,7 @@ impl Request {
                 _ => {}
             }
         }
-        if !pod.annotations.gates.is_empty() {
+        if self.story.source == Source::Request && !pod.annotations.gates.is_empty() {
             self.not_before = cx.now + GATHER;
             return Some(Reason::Gated.because(format!(
                 "{} waits for these gates: {}. To remove one: kubectl resize ungate {} GATE -n {}",
@@ -185,7 +192,9 @@ impl Request {
 
     /// Takes a smaller target, if the Pod's owner accepts a part.
     fn cut(&mut self, cx: &Context, smaller: Option<Sizes>) -> bool {
-        let Some(smaller) = smaller.filter(|_| cx.pod.annotations.partial) else { return false };
+        let accepted =
+            self.story.source == Source::Rescue || (self.story.source == Source::Request && cx.pod.annotations.partial);
+        let Some(smaller) = smaller.filter(|_| accepted) else { return false };
         let asked = std::mem::replace(&mut self.target, smaller);
         self.story.asked.get_or_insert(asked);
         true
@@ -247,7 +256,7 @@ impl Request {
         (no_room, claim)
     }
 
-    fn is_on_its_way(&self) -> bool {
+    pub fn is_on_its_way(&self) -> bool {
         matches!(self.stage, Stage::Submitting | Stage::Submitted)
     }
 
@@ -278,7 +287,8 @@ impl Request {
     fn shrink(&mut self, cx: &Context, mover: &mut Mover, granted: bool, turn: &mut Turn) -> Shrunk {
         self.drives_mover = true;
         let change = self.describe(cx.pod);
-        let progress = mover.advance(&self.goal(cx.pod), cx.evidence(cx.config.shrink.observe), granted, turn);
+        let window = if self.story.source.is_user() { cx.config.shrink.observe } else { cx.config.shrink.history };
+        let progress = mover.advance(&self.goal(cx.pod), cx.evidence(window), granted, turn);
         let holding_since = self.holding_since.take().unwrap_or(cx.now);
         match progress {
             Progress::Writing | Progress::Withheld => Shrunk::Busy(None),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::history::Histories;
+use super::mandate::Mandate;
 use super::readiness::Evidence;
 use crate::model::{Action, Call, Config, Container, Observation, Pod, Reading, Scope, Time, parse_duration};
 
@@ -12,6 +13,7 @@ pub struct Context<'a> {
     pub seen: &'a Observation,
     pub histories: &'a Histories,
     pub config: &'a Config,
+    pub mandate: Mandate<'a>,
     pub now: Time,
     /// The API server has lately vouched for `pod`. A broken watch must not lead to a shrink that nobody wants.
     pub fresh: bool,

@@ -33,6 +33,15 @@ pub fn about_shrink(cx: &Context, previous: &Sizes, target: &Sizes) -> Vec<Event
     for (name, resources) in target.iter() {
         let lowered = |new: &_| Limit::At(*new) < previous.of(name).limits.memory.into();
         let Some(limit) = resources.limits.memory.filter(lowered) else { continue };
+        let own = cx.pod.container(name).and_then(|container| container.self_size.as_ref());
+        if let Some(own) = own.filter(|own| own.bytes > limit) {
+            let message = format!(
+                "{name} sized its heap at start, with {}, and does not notice a lower limit. \
+                 Under {limit} it may be OOM-killed as it grows; lower that setting and restart it.",
+                own.setting
+            );
+            events.push(Event::warning("ResizeRisky", message));
+        }
         let peak = cx.histories.get(name).map(|history| history.peak(window, cx.now));
         if let Some(peak) = peak.filter(|peak| need(*peak) > limit) {
             let (window, need) = (humantime::format_duration(window), need(peak));

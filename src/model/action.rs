@@ -26,6 +26,8 @@ pub enum Write {
     Reclaim(Bytes),
     /// Sets `memory.high`, as a temporary setting.
     Fence(Bytes),
+    /// Sets `memory.high`, so that it lapses with the agent.
+    Tripwire(Bytes),
     /// Lowers `memory.max`, only if a fresh read of the usage leaves `headroom`.
     LowerMemory {
         to: Bytes,
@@ -47,6 +49,7 @@ impl fmt::Display for Write {
             Self::Reclaim(amount) => write!(f, "reclaim {}", amount.approx()),
             Self::Fence(level) => write!(f, "fence at {level}"),
             Self::LowerMemory { to, .. } => write!(f, "lower memory.max to {to}"),
+            Self::Tripwire(level) => write!(f, "set a tripwire at {level}"),
             Self::Keep => f.write_str("keep memory.max"),
             Self::Undo => f.write_str("undo temporary settings"),
             Self::TellSystemd => f.write_str("tell systemd"),
@@ -81,6 +84,8 @@ pub enum Call {
     Validate(Sizes),
     Resize(Sizes),
     RemoveRequest,
+    /// Looks up the controller of the Pod's controller.
+    FindOwner,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

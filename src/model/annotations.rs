@@ -57,6 +57,11 @@ impl Annotations {
         }
     }
 
+    /// Whether they let the agent act by itself.
+    pub fn delegates(&self) -> bool {
+        !self.ignore && (self.guard || self.max.is_some() || self.min.is_some() || self.vpa.is_some())
+    }
+
     /// Names the request's text and id. Stored, so it is FNV-1a and not the standard library's changeable hash.
     pub fn request_digest(&self) -> Option<String> {
         let bytes = self.request.as_ref()?.bytes().chain([0]).chain(self.request_id.iter().flat_map(|id| id.bytes()));

@@ -19,6 +19,10 @@ pub struct Config {
     pub preemption: PreemptionConfig,
     #[serde(deserialize_with = "section")]
     pub kueue: KueueConfig,
+    #[serde(deserialize_with = "section")]
+    pub rescue: RescueConfig,
+    #[serde(deserialize_with = "section")]
+    pub vpa: VpaConfig,
 }
 
 impl Config {
@@ -123,6 +127,31 @@ pub enum PreemptionMode {
 #[serde(default, deny_unknown_fields)]
 pub struct KueueConfig {
     pub charge: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RescueConfig {
+    pub tripwire: bool,
+}
+
+impl Default for RescueConfig {
+    fn default() -> Self {
+        Self { tripwire: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct VpaConfig {
+    #[serde(deserialize_with = "duration")]
+    pub cooldown: Duration,
+}
+
+impl Default for VpaConfig {
+    fn default() -> Self {
+        Self { cooldown: Duration::from_mins(2) }
+    }
 }
 
 /// Reads `30s`, `5m` or `1h30m`, wherever a person gives a duration.

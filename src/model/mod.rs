@@ -2,6 +2,7 @@
 
 mod action;
 pub mod annotations;
+mod autoscaling;
 mod config;
 mod node;
 mod observation;
@@ -10,6 +11,8 @@ pub mod quantity;
 mod report;
 mod resources;
 pub mod resources_map;
+mod seen;
+mod self_size;
 pub mod text;
 mod time;
 mod units;
@@ -17,11 +20,14 @@ mod yaml;
 
 pub use action::*;
 pub use annotations::Annotations;
+pub use autoscaling::*;
 pub use config::*;
 pub use node::*;
 pub use observation::*;
 pub use pod::*;
 pub use report::*;
 pub use resources::*;
+pub use seen::*;
+pub use self_size::*;
 pub use time::*;
 pub use units::*;

@@ -46,8 +46,18 @@ pub struct Reading {
     pub usage: Usage,
     /// Time stalled on memory so far, where the kernel has PSI.
     pub stall: Option<Duration>,
+    pub cpu_time: CpuTime,
     pub management: Management,
     pub traces: Traces,
+}
+
+/// The totals in `cpu.stat`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuTime {
+    pub used: Duration,
+    /// The periods in which it ran, and those of them in which it used up its quota.
+    pub periods: u64,
+    pub throttled: u64,
 }
 
 /// Signs of kubelet features that limit what may be resized.
@@ -64,7 +74,9 @@ pub struct Management {
 pub struct Traces {
     /// The agent's `memory.high`, if the file still holds it.
     pub fence: Option<Bytes>,
-    /// There is a temporary setting to undo.
+    /// The same, where it is there to slow a climbing heap.
+    pub tripwire: Option<Bytes>,
+    /// A shrink has left a temporary setting to undo.
     pub temporary: bool,
     /// systemd has yet to hear of the limits in the files.
     pub untold: bool,

@@ -4,7 +4,9 @@ use std::fmt;
 use std::ops::Add;
 use std::sync::Arc;
 
-use super::{Amounts, Annotations, Bytes, MilliCpu, Quantities, Resources, Sizes, Status, Time, Unit, Verdict};
+use super::{
+    Amounts, Annotations, Bytes, MilliCpu, Quantities, Resources, SelfSize, Sizes, Status, Time, Unit, Verdict,
+};
 
 pub type Uid = Arc<str>;
 
@@ -110,6 +112,7 @@ pub struct Container {
     pub restarts_for: Vec<&'static str>,
     pub running: Option<Instance>,
     pub last_oom_kill: Option<Time>,
+    pub self_size: Option<SelfSize>,
 }
 
 impl Container {

@@ -87,12 +87,28 @@ impl Verdict {
     }
 }
 
-/// Who asked for a resize.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, IntoStaticStr, Serialize, Deserialize)]
+/// Who asked for a resize. Among requests, an earlier source displaces a later one.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, IntoStaticStr, Serialize, Deserialize,
+)]
 pub enum Source {
     /// Someone changed the spec.
     Spec,
+    Rescue,
     Request,
+    Follower,
+    GiveBack,
+}
+
+impl Source {
+    pub fn is_user(self) -> bool {
+        matches!(self, Self::Spec | Self::Request)
+    }
+
+    /// Whether its sizes are meant to stay, and so become the baseline.
+    pub fn sets_baseline(self) -> bool {
+        self.is_user() || self == Self::Follower
+    }
 }
 
 /// The `resize-agent/status` annotation. `docs/reference.md` gives the format.

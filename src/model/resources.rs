@@ -49,6 +49,9 @@ pub trait Unit: Copy + Ord + Default + fmt::Display + Add<Output = Self> + Sub<O
     const NAME: &'static str;
     /// The step of the sizes that the agent chooses by itself.
     const GRAIN: Self;
+    const THOUSAND: Self;
+    /// `self × numerator ÷ denominator`, rounded up to the grain.
+    fn share(self, numerator: u64, denominator: u64) -> Self;
     fn slot(quantities: &mut Quantities) -> &mut Option<Self>;
     fn part(amounts: Amounts) -> Self;
     /// `self × to ÷ from`, rounded up to the grain.
@@ -63,6 +66,10 @@ macro_rules! resource {
         impl Unit for $unit {
             const NAME: &'static str = stringify!($field);
             const GRAIN: Self = $grain;
+            const THOUSAND: Self = Self(1000);
+            fn share(self, numerator: u64, denominator: u64) -> Self {
+                self.scaled(numerator, denominator).rounded_up(Self::GRAIN)
+            }
             fn slot(quantities: &mut Quantities) -> &mut Option<Self> {
                 &mut quantities.$field
             }
@@ -70,7 +77,7 @@ macro_rules! resource {
                 amounts.$field
             }
             fn in_ratio(self, to: Self, from: Self) -> Self {
-                self.scaled(to.0, from.0).rounded_up(Self::GRAIN)
+                self.share(to.0, from.0)
             }
         }
     };
@@ -91,6 +98,10 @@ pub struct Resources {
 impl Resources {
     pub fn without_zeros(self) -> Self {
         Self { requests: self.requests.without_zeros(), limits: self.limits.without_zeros() }
+    }
+
+    pub fn set<U: Unit>(&mut self, request: Option<U>, limit: Option<U>) {
+        (*U::slot(&mut self.requests), *U::slot(&mut self.limits)) = (request, limit);
     }
 
     /// The request and the limit of one resource.

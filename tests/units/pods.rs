@@ -77,3 +77,22 @@ fn the_digest_of_a_request_never_changes() {
         Annotations { request: Some("app: {}".into()), request_id: Some("1".into()), ..Annotations::default() };
     assert_eq!(annotations.request_digest().as_deref(), Some("2bd864b2560c5861"));
 }
+
+#[test]
+fn a_heap_size_is_found_in_the_command_the_arguments_or_a_variable() {
+    let variable = |name, value| json!({"env": [{"name": "POD", "valueFrom": {}}, {"name": name, "value": value}]});
+    for (mut container, mib) in [
+        (json!({"command": ["java", "-Xms1g", "-Xmx2G", "-jar", "a.jar"]}), Some(2048)),
+        (json!({"args": ["-c", "exec java \"-Xmx512m\" -jar a.jar"]}), Some(512)),
+        (variable("JAVA_TOOL_OPTIONS", "-Xmx1048576k -XX:+UseG1GC"), Some(1024)),
+        (variable("GOMEMLIMIT", "900MiB"), Some(900)),
+        (variable("NODE_OPTIONS", "--max-old-space-size=1536"), Some(1536)),
+        (json!({"args": ["--max-old-space-size", "700", "a.js"]}), Some(700)),
+        (variable("GOMEMLIMIT", "off"), None),
+        (json!({"args": ["-Xmx$(HEAP)", "-XX:MaxRAMPercentage=75"]}), None),
+    ] {
+        container["name"] = "app".into();
+        let found = pod(&json!({"containers": [container]}), &json!({})).containers.remove(0).self_size;
+        assert_eq!(found.map(|size| size.bytes), mib.map(Bytes::mib), "{container}");
+    }
+}

@@ -102,7 +102,7 @@ fn a_broken_journal_stops_only_what_needs_it() -> Result<()> {
          echo '{{\"version\": 1, \"cgr' >{JOURNAL}/torn.json; systemctl start resize-agent"
     ))?;
     lab::until(&format!("ls {JOURNAL}/torn*.damaged"))?;
-    lab::until("journalctl -q -u resize-agent | grep -q torn.json")?;
+    lab::until("journalctl -q -u resize-agent | grep -q torn.damaged")?;
 
     refused(lab::ssh("cat /dev/zero >/run/resize-agent/filler"), &["No space left"])?;
     pod.patch("memory=/512Mi")?.completes().context("a growth with a full state directory")?;

@@ -33,7 +33,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 
 /// How long any wait may take. It detects a hang, and says nothing about speed.
-pub const PATIENCE: Duration = Duration::from_mins(3);
+pub const PATIENCE: Duration = Duration::from_mins(2);
 
 /// Waits for what offers no way to watch it.
 pub fn poll(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A model of the API server.
 
-use resize_agent::model::{Amounts, Call, CallError, Pod, Publication, Sizes, annotations};
+use resize_agent::model::{Amounts, Call, CallError, Owner, Pod, Publication, Sizes, annotations};
 
 use super::World;
 use super::kubelet::LAG;
@@ -28,9 +28,12 @@ impl World {
         pod.inbox.push_back((due, spec, pod.api.generation));
     }
 
-    pub(super) fn call(&mut self, known: &Pod, call: &Call) -> Result<(), CallError> {
+    pub(super) fn call(&mut self, known: &Pod, call: &Call) -> Result<Option<Owner>, CallError> {
         self.faults.api.clone().map_or(Ok(()), Err)?;
         let name = &known.id.name;
+        if *call == Call::FindOwner {
+            return Ok(self.pod(name).grandparent.clone());
+        }
         self.pod(name).api_writes += 1;
         if self.pod(name).api.resource_version != known.resource_version {
             return Err(CallError::Stale);
@@ -42,8 +45,9 @@ impl World {
                 self.resize(name, changes);
             }
             Call::RemoveRequest => self.pod(name).remove("request"),
+            Call::FindOwner => {}
         }
-        Ok(())
+        Ok(None)
     }
 
     fn admit(&self, pod: &Pod, changes: &Sizes) -> Result<(), CallError> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use resize_agent::model::{
-    Bytes, Limit, Management, MilliCpu, Quantities, Reading, Term, Time, Traces, Usage, Write, WriteError,
+    Bytes, CpuTime, Limit, Management, MilliCpu, Quantities, Reading, Term, Time, Traces, Usage, Write, WriteError,
 };
 
 use super::TICK;
@@ -44,6 +44,10 @@ pub struct Cgroup {
     /// Cache that cannot be reclaimed, though `memory.stat` says it can.
     pub stuck: Bytes,
     pub refaults: u64,
+    pub cpu_demand: MilliCpu,
+    pub cpu_time: CpuTime,
+    /// `high` is a tripwire, not a fence.
+    pub tripwire: bool,
     pub peak: Option<Bytes>,
     pub management: Management,
     /// The journal: the limit to go back to with the value that replaced it, and the debt to systemd.
@@ -91,6 +95,10 @@ impl Cgroup {
 
     /// One tick of the program. Above a fence the kernel lets it gain only a little.
     pub fn run(&mut self, heap: Heap, reread: Option<Bytes>, now: Time) {
+        let granted = self.cpu.min(Limit::At(self.cpu_demand)).finite().unwrap();
+        self.cpu_time.used += Duration::from_micros(granted.0 * TICK);
+        self.cpu_time.periods += 1;
+        self.cpu_time.throttled += u64::from(granted < self.cpu_demand);
         let wanted = heap.wanted(self.heap, now);
         self.heap = self.high.map_or(wanted, |high| wanted.min(high.max(self.heap) + Bytes(128 << 10)));
         let ceiling = self.max.min(self.high.into()).finite().unwrap_or(Bytes(u64::MAX));
@@ -100,11 +108,12 @@ impl Cgroup {
         }
         self.reclaim(self.current() - ceiling);
         self.peak = self.peak.map(|peak| peak.max(self.current()));
-        self.fenced_since = self.fenced_since.filter(|_| self.high.is_some());
+        self.fenced_since = self.fenced_since.filter(|_| self.high.is_some() && !self.tripwire);
         self.longest_fence = self.longest_fence.max(now.since(self.fenced_since.unwrap_or(now)));
     }
 
     pub fn read(&self) -> Reading {
+        let fence = self.high.filter(|_| !self.tripwire);
         Reading {
             cpu_max: self.cpu,
             memory_max: self.max,
@@ -116,9 +125,11 @@ impl Cgroup {
                 refaults: self.refaults,
             },
             management: self.management,
+            cpu_time: self.cpu_time,
             traces: Traces {
-                fence: self.high,
-                temporary: self.high.is_some() || self.undo.is_some(),
+                fence,
+                tripwire: self.high.filter(|_| self.tripwire),
+                temporary: fence.is_some() || self.undo.is_some(),
                 untold: self.untold,
             },
             ..Reading::default()
@@ -131,9 +142,12 @@ impl Cgroup {
             Write::RaiseMemory(limit) => {
                 self.untold = true;
                 self.set_max(self.max.max(limit));
+                self.high.take_if(|_| self.tripwire);
             }
             Write::Reclaim(amount) => self.reclaim(amount),
+            Write::Tripwire(level) => (self.high, self.tripwire) = (Some(level), true),
             Write::Fence(level) => {
+                self.tripwire = false;
                 if self.high.replace(level) != Some(level) {
                     self.fenced_since = Some(now);
                 }

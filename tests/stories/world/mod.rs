@@ -8,8 +8,8 @@ pub mod pod;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use resize_agent::decide::{Depth, Engine, FENCE_LIMIT, Reply};
-use resize_agent::model::{Action, Amounts, CallError, Config, Node, Scope, Time, Uid, Write, WriteError};
+use resize_agent::decide::{Chore, Depth, Engine, FENCE_LIMIT, Reply};
+use resize_agent::model::{Action, Amounts, CallError, Config, News, Node, Scope, Seen, Time, Uid, Write, WriteError};
 
 use self::pod::{SimPod, resources, sizes};
 
@@ -47,6 +47,9 @@ pub struct World {
     pub faults: Faults,
     /// The most that the Pods' specs may request together.
     pub quota: Option<Amounts>,
+    /// The namespaces that the agent watches, and what they have to show.
+    pub watched: Vec<String>,
+    news: Vec<News>,
     config: Config,
     engine: Option<Engine>,
     replies: Vec<(Uid, Reply)>,
@@ -61,6 +64,8 @@ impl World {
             pods: BTreeMap::new(),
             faults: Faults::default(),
             quota: None,
+            watched: Vec::new(),
+            news: Vec::new(),
             config: Config::parse(config).unwrap(),
             engine: None,
             replies: Vec::new(),
@@ -90,8 +95,12 @@ impl World {
     }
 
     pub fn delete(&mut self, name: &str) {
-        self.pods.remove(name);
-        self.engine.iter_mut().for_each(|engine| engine.pod_gone(&name.into()));
+        let pod = self.pods.remove(name).unwrap();
+        self.tell(News::Pod(Seen::Gone(Box::new(pod.api))));
+    }
+
+    pub fn tell(&mut self, news: News) {
+        self.news.push(news);
     }
 
     /// `kill -9`: whatever was written stays.
@@ -102,7 +111,7 @@ impl World {
     pub fn start_agent(&mut self) {
         self.kill_agent();
         let mut engine = Engine::new(self.config.clone(), Some("agent".into()));
-        engine.list_began();
+        self.watched.clear();
         for pod in self.pods.values_mut() {
             for cgroup in pod.cgroups.values_mut() {
                 cgroup.apply(Write::Undo, self.now).unwrap();
@@ -110,9 +119,9 @@ impl World {
                     cgroup.apply(Write::TellSystemd, self.now).unwrap();
                 }
             }
-            engine.pod_changed(pod.api.clone(), self.now);
+            engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), self.now);
         }
-        engine.list_ended();
+        engine.hear(News::Pod(Seen::ListEnded), self.now);
         self.engine = Some(engine);
     }
 
@@ -156,10 +165,33 @@ impl World {
 
     /// Each action takes one tick.
     fn drive(&mut self, engine: &mut Engine) {
-        engine.node_changed(self.node, self.now);
+        engine.hear(News::Node(Seen::Present(self.node)), self.now);
         for pod in self.pods.values_mut().filter(|pod| pod.dirty && !self.faults.watch_down) {
             pod.dirty = false;
-            engine.pod_changed(pod.api.clone(), self.now);
+            engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), self.now);
+        }
+        for news in std::mem::take(&mut self.news) {
+            engine.hear(news, self.now);
+        }
+        for chore in std::mem::take(&mut engine.chores) {
+            match chore {
+                Chore::Watch(namespace) => {
+                    engine.hear(News::Vpa(namespace.clone(), Seen::ListEnded), self.now);
+                    engine.hear(News::LimitRange(namespace.clone(), Seen::ListEnded), self.now);
+                    self.watched.push(namespace);
+                }
+                Chore::Unwatch(namespace) => self.watched.retain(|watched| *watched != namespace),
+                Chore::Forget(_) => {}
+            }
+        }
+        for pod in self.pods.values() {
+            if pod
+                .cgroups
+                .values()
+                .any(|cgroup| cgroup.read().traces.tripwire.is_some_and(|level| cgroup.current() >= level))
+            {
+                engine.alarm(&pod.api.id.uid);
+            }
         }
         for (uid, reply) in std::mem::take(&mut self.replies) {
             engine.replied(&uid, reply, self.now);
@@ -198,7 +230,9 @@ impl World {
 
     fn write(&mut self, uid: &str, scope: &Scope, write: Write) -> Result<(), WriteError> {
         match (write, &self.faults.journal) {
-            (Write::TellSystemd, _) if self.faults.systemd_down => return Err(WriteError::Systemd("no bus".into())),
+            (Write::TellSystemd | Write::Tripwire(_), _) if self.faults.systemd_down => {
+                return Err(WriteError::Systemd("no bus".into()));
+            }
             (Write::Fence(_) | Write::LowerMemory { .. }, Some(cause)) => {
                 return Err(WriteError::Failed(cause.clone()));
             }

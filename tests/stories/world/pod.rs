@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use resize_agent::model::{
-    Annotations, Bytes, Container, Event, Instance, Limit, Observation, Phase, Pod, PodId, Quantities, Reason,
+    Annotations, Bytes, Container, Event, Instance, Limit, Observation, Owner, Phase, Pod, PodId, Quantities, Reason,
     Resources, Scope, Sizes, Time, Verdict, quantity,
 };
 
@@ -42,6 +42,7 @@ pub struct SimPod {
     /// The size of a file that `app` reads again and again.
     pub reread: Option<Bytes>,
     pub kills: u32,
+    pub grandparent: Option<Owner>,
     /// The kubelet's side: the specs it has yet to look at, what it admitted, what it applied, and its next steps.
     pub inbox: VecDeque<(Time, Sizes, i64)>,
     pub allocated: Sizes,
@@ -84,6 +85,7 @@ impl SimPod {
             heaps: sizes.keys().map(|name| (name.clone(), Heap::Steady(20))).collect(),
             reread: None,
             kills: 0,
+            grandparent: None,
             inbox: VecDeque::new(),
             allocated: sizes.clone(),
             actuated: sizes.clone(),
@@ -190,7 +192,11 @@ impl SimPod {
                 self.verdicts
             );
             assert_eq!((cgroup.max, cgroup.systemd.1), (max, max), "memory.max of {scope}; {:#?}", self.verdicts);
-            assert_eq!((cgroup.high, cgroup.undo, cgroup.untold), (None, None, false), "leftovers on {scope}");
+            assert_eq!(
+                (cgroup.read().traces.fence, cgroup.undo, cgroup.untold),
+                (None, None, false),
+                "leftovers on {scope}"
+            );
         }
     }
 

@@ -1,0 +1,198 @@
+//! `VerticalPodAutoscaler`s, LimitRanges, and the controllers that a VPA may name as its target.
+
+use futures::{Stream, StreamExt, stream};
+use kube::api::GetParams;
+use kube::core::Request;
+use kube::runtime::watcher;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Cluster;
+use super::convert::controller;
+use super::object::{Kind, Metadata, Object};
+use crate::model::{
+    Bytes, CallError, ContainerBounds, LimitRange, MilliCpu, News, Owner, Pod, Quantities, Recommendation, Vpa,
+    VpaMode, VpaPolicy, quantity,
+};
+
+/// In a custom resource a quantity may be a bare number, and one that cannot be read must not stop the list.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Loose {
+    cpu: serde_json::Value,
+    memory: serde_json::Value,
+}
+
+fn text(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+impl Loose {
+    fn read(&self) -> Quantities {
+        Quantities {
+            cpu: quantity::stored_cpu(&text(&self.cpu)).ok(),
+            memory: quantity::stored_memory(&text(&self.memory)).ok(),
+        }
+    }
+
+    fn in_thousandths(&self) -> Quantities {
+        let read = |value| quantity::stored_cpu(&text(value)).ok();
+        Quantities { cpu: read(&self.cpu), memory: read(&self.memory).map(|MilliCpu(thousandths)| Bytes(thousandths)) }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VpaSpec {
+    target_ref: Target,
+    update_policy: UpdatePolicy,
+    resource_policy: ResourcePolicy,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Target {
+    kind: String,
+    name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UpdatePolicy {
+    update_mode: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ResourcePolicy {
+    container_policies: Vec<ContainerPolicy>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerPolicy {
+    container_name: String,
+    mode: String,
+    min_allowed: Loose,
+    max_allowed: Loose,
+    controlled_resources: Option<Vec<String>>,
+    controlled_values: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct VpaStatus {
+    recommendation: Recommendations,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Recommendations {
+    container_recommendations: Vec<ContainerRecommendation>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerRecommendation {
+    container_name: String,
+    target: Loose,
+    lower_bound: Loose,
+    upper_bound: Loose,
+}
+
+impl Kind for VpaSpec {
+    const NAMES: [&'static str; 4] = ["autoscaling.k8s.io", "v1", "VerticalPodAutoscaler", "verticalpodautoscalers"];
+    type Status = VpaStatus;
+}
+
+fn vpa(Object { metadata, spec, status }: Object<VpaSpec>) -> Vpa {
+    let policy = |policy: ContainerPolicy| {
+        let read = VpaPolicy {
+            off: policy.mode == "Off",
+            min_allowed: policy.min_allowed.read(),
+            max_allowed: policy.max_allowed.read(),
+            resources: policy.controlled_resources,
+            requests_only: policy.controlled_values == "RequestsOnly",
+        };
+        (policy.container_name, read)
+    };
+    let advice = |advice: ContainerRecommendation| {
+        let read = Recommendation {
+            target: advice.target.read(),
+            lower: advice.lower_bound.read(),
+            upper: advice.upper_bound.read(),
+        };
+        (advice.container_name, read)
+    };
+    Vpa {
+        name: metadata.name.unwrap_or_default(),
+        target: Owner { kind: spec.target_ref.kind, name: spec.target_ref.name },
+        mode: match &*spec.update_policy.update_mode {
+            "Off" => VpaMode::Off,
+            "Initial" => VpaMode::Initial,
+            "InPlace" => VpaMode::InPlace,
+            _ => VpaMode::Evicting,
+        },
+        policies: spec.resource_policy.container_policies.into_iter().map(policy).collect(),
+        recommendations: status.recommendation.container_recommendations.into_iter().map(advice).collect(),
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct LimitRangeSpec {
+    limits: Option<Vec<LimitRangeItem>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LimitRangeItem {
+    #[serde(rename = "type")]
+    kind: String,
+    min: Quantities,
+    max: Quantities,
+    max_limit_request_ratio: Loose,
+}
+
+impl Kind for LimitRangeSpec {
+    const NAMES: [&'static str; 4] = ["", "v1", "LimitRange", "limitranges"];
+    type Status = IgnoredAny;
+}
+
+fn limit_range(Object { metadata, spec, .. }: Object<LimitRangeSpec>) -> LimitRange {
+    let items = spec.limits.into_iter().flatten().filter(|item| item.kind == "Container");
+    let bounds = |item: LimitRangeItem| ContainerBounds {
+        min: item.min,
+        max: item.max,
+        ratio: item.max_limit_request_ratio.in_thousandths(),
+    };
+    LimitRange { name: metadata.name.unwrap_or_default(), containers: items.map(bounds).collect() }
+}
+
+impl Cluster {
+    pub fn watch_namespace(&self, namespace: &str) -> impl Stream<Item = News> + Send + use<> {
+        let (for_vpas, for_ranges) = (namespace.to_owned(), namespace.to_owned());
+        let vpas = self.watch(Some(namespace), watcher::Config::default(), |object| Box::new(vpa(object)));
+        let ranges = self.watch(Some(namespace), watcher::Config::default(), limit_range);
+        stream::select(
+            vpas.map(move |seen| News::Vpa(for_vpas.clone(), seen)),
+            ranges.map(move |seen| News::LimitRange(for_ranges.clone(), seen)),
+        )
+    }
+
+    /// The controller of the Pod's controller.
+    pub async fn grandparent(&self, pod: &Pod) -> Result<Option<Owner>, CallError> {
+        let Some(owner) = &pod.owner else { return Ok(None) };
+        let (group, plural) = match &*owner.kind {
+            "ReplicaSet" => ("apps", "replicasets"),
+            "StatefulSet" => ("apps", "statefulsets"),
+            "Job" => ("batch", "jobs"),
+            _ => return Ok(None),
+        };
+        let owners = Request::new(format!("/apis/{group}/v1/namespaces/{}/{plural}", pod.id.namespace));
+        match self.fetch::<Metadata>(owners.get_metadata(&owner.name, &GetParams::default())).await {
+            Ok(parent) => Ok(controller(&parent.metadata)),
+            Err(CallError::Stale) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

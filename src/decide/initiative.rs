@@ -1,0 +1,114 @@
+//! The requests that the agent makes by itself, and the pauses between them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::ledger::Ledger;
+use super::rescue::Rescuer;
+use super::turn::{Context, Turn};
+use super::{follower, give_back, validate, warnings};
+use crate::model::{Bytes, Event, Pod, Scope, Sizes, Source, Time, annotations};
+
+/// After a request of the agent's own has failed.
+const SETBACK: Duration = Duration::from_secs(30);
+
+/// A resources map in an annotation, read once for each text.
+#[derive(Debug, Default)]
+pub struct Bound(Option<(String, Result<Sizes, String>)>);
+
+impl Bound {
+    pub fn read(&mut self, pod: &Pod, text: Option<&String>) -> Option<&Result<Sizes, String>> {
+        if self.0.as_ref().map(|(known, _)| known) != text {
+            self.0 = text.map(|text| (text.clone(), validate::read(pod, text)));
+        }
+        self.0.as_ref().map(|(_, sizes)| sizes)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Initiative {
+    max: Bound,
+    pub min: Bound,
+    rescuer: Rescuer,
+    /// When the Pod last needed a rescue; at first, when the agent began to watch it.
+    last_pressure: Option<Time>,
+    not_before: BTreeMap<Source, Time>,
+    /// Stays while the Pod keeps its size, so that it is said once.
+    at_ceiling: Vec<Event>,
+}
+
+#[derive(Debug, Default)]
+pub struct Wishes {
+    /// What each source wants now, the most urgent first.
+    pub wanted: BTreeMap<Source, Sizes>,
+    pub tripwires: BTreeMap<Scope, Bytes>,
+    pub warnings: Vec<Event>,
+}
+
+impl Initiative {
+    pub fn is_due(&self, source: Source, now: Time) -> bool {
+        self.not_before.get(&source).is_none_or(|time| now >= *time)
+    }
+
+    pub fn failed(&mut self, source: Source, cx: &Context) {
+        let pause = if source == Source::Follower { SETBACK.max(cx.config.vpa.cooldown) } else { SETBACK };
+        self.not_before.insert(source, cx.now + pause);
+    }
+
+    /// The spec has changed, by whoever's doing.
+    pub fn resized(&mut self, cx: &Context) {
+        self.at_ceiling.clear();
+        self.not_before.insert(Source::Follower, cx.now + cx.config.vpa.cooldown);
+        self.not_before.insert(Source::GiveBack, cx.now + cx.config.shrink.observe);
+    }
+
+    /// `shrinking`: the limits in the kernel are on their way down, and the mover watches the heap.
+    pub fn wishes(
+        &mut self,
+        cx: &Context,
+        baseline: &Sizes,
+        ledger: &Ledger,
+        shrinking: bool,
+        turn: &mut Turn,
+    ) -> Wishes {
+        let (mut wishes, notes) = (Wishes::default(), &cx.pod.annotations);
+        let mut wanted = Vec::new();
+        wishes.warnings.extend(cx.mandate.warning(cx.pod));
+        if let Some(Err(cause)) = self.min.read(cx.pod, notes.min.as_ref()) {
+            wishes.warnings.push(warnings::invalid(annotations::MIN, cause));
+        }
+        match self.max.read(cx.pod, notes.max.as_ref()) {
+            Some(Err(cause)) => wishes.warnings.push(warnings::invalid(annotations::MAX, cause)),
+            Some(Ok(ceilings)) if !shrinking => {
+                let found = self.rescuer.assess(cx, ceilings, ledger.node().allocatable.memory, turn);
+                self.last_pressure.take_if(|_| found.under_pressure);
+                self.at_ceiling.extend(
+                    found.at_ceiling.into_iter().filter(|event| !self.at_ceiling.contains(event)).collect::<Vec<_>>(),
+                );
+                wishes.tripwires = found.tripwires;
+                wanted.extend(found.target.map(|target| (Source::Rescue, annotations::MAX, target)));
+            }
+            _ => {}
+        }
+        wishes.warnings.extend(self.at_ceiling.clone());
+        match cx.mandate.followed(cx.pod) {
+            Some(Ok((vpa, bounds))) => {
+                wanted.extend(
+                    follower::target(cx.pod, vpa, &bounds).map(|target| (Source::Follower, annotations::VPA, target)),
+                );
+            }
+            Some(Err(cause)) => wishes.warnings.push(warnings::invalid(annotations::VPA, &cause)),
+            None => {}
+        }
+        if cx.now.since(*self.last_pressure.get_or_insert(cx.now)) >= cx.config.shrink.history {
+            wanted.extend(give_back::target(cx, baseline).map(|target| (Source::GiveBack, "The baseline", target)));
+        }
+        for (source, origin, target) in wanted {
+            match validate::target(cx.pod, &target) {
+                Ok(target) => drop(wishes.wanted.insert(source, target)),
+                Err(cause) => wishes.warnings.push(warnings::invalid(origin, &cause)),
+            }
+        }
+        wishes
+    }
+}
