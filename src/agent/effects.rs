@@ -117,7 +117,7 @@ impl Effects {
 
     pub fn call(&mut self, pod: &Pod, call: Call) {
         if self.dry_run && call != Call::FindOwner {
-            if let Call::Validate(_) = call {
+            if let Call::Validate(_) | Call::Evict { dry_run: true } = call {
                 return self.answer(&pod.id, Reply::Called(Ok(None)), None);
             }
             tracing::info!(pod = %pod.id, %call, "dry run: would call");
@@ -130,6 +130,20 @@ impl Effects {
             absorb(&result, (&call).into(), &pod.id, &metrics).await;
             Some(Done { uid: pod.id.uid, reply: Reply::Called(result), cgroups: None })
         });
+    }
+
+    /// One that fails comes up again with the next heartbeat.
+    pub fn delete_charges(&mut self, charges: Vec<(String, String)>) {
+        for (namespace, name) in charges.into_iter().filter(|_| !self.dry_run) {
+            let (cluster, metrics) = (self.cluster.clone(), self.metrics.clone());
+            self.tasks.spawn(async move {
+                if let Err(error) = cluster.delete_charge(&namespace, &name).await {
+                    tracing::warn!(namespace, workload = name, %error, "cannot delete the Workload of a Pod that is gone");
+                    metrics.api_error("charge");
+                }
+                None
+            });
+        }
     }
 
     pub fn publish(&mut self, pod: &PodId, publication: Publication) {

@@ -13,7 +13,7 @@ use super::metrics::Metrics;
 
 /// The loop beats far more often than this.
 const STUCK_SECONDS: u64 = 60;
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub struct Health {
     started: Instant,
@@ -46,7 +46,7 @@ pub fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> Arc<Health> {
     let (alive, ready) = (health.clone(), health.clone());
     let scrape = async move || {
         let text = metrics.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-        ([(header::CONTENT_TYPE, OPEN_METRICS)], text)
+        ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], text)
     };
     let routes = Router::new()
         .route("/healthz", get(async move || answer(alive.is_alive(), "the loop is stuck\n")))

@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::model::{Bytes, Condition, Transition};
+use crate::model::{Bytes, Condition, PreemptionMode, Reason, Transition};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Timings = Family<Labels<1>, Histogram, fn() -> Histogram>;
@@ -20,6 +20,10 @@ pub struct Metrics {
     fences: Gauge,
     api_errors: Family<Labels<1>, Counter>,
     pods: Gauge,
+    rescues: Counter,
+    queue_length: Gauge,
+    queue_wait: Histogram,
+    preemptions: Family<Labels<1>, Counter>,
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -27,8 +31,9 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
     metric
 }
 
-fn timings() -> Timings {
-    Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.125, 2.0, 16)))
+/// From an eighth of a second to over an hour.
+fn timing() -> Histogram {
+    Histogram::new(exponential_buckets(0.125, 2.0, 16))
 }
 
 fn level(count: usize) -> i64 {
@@ -45,26 +50,41 @@ impl Metrics {
                 r,
                 "resize_duration_seconds",
                 "Time from first sight of a resize to its completion",
-                timings(),
+                Family::new_with_constructor(timing),
             ),
             writes: add(r, "cgroup_writes", "Writes to cgroups and to systemd", Counter::default()),
             reclaimed: add(r, "reclaimed_bytes", "Page cache reclaimed by shrinks", Counter::default()),
             fences: add(r, "fences", "Cgroups that a shrink has fenced with memory.high now", Gauge::default()),
             api_errors: add(r, "api_errors", "Failed calls to the API server", Family::default()),
             pods: add(r, "pods", "Pods bound to the node", Gauge::default()),
+            rescues: add(r, "rescues", "Growths under pressure that the agent completed by itself", Counter::default()),
+            queue_length: add(r, "queue_length", "Resizes that wait for room on the node", Gauge::default()),
+            queue_wait: add(r, "queue_wait_seconds", "Time that a resize waited for room", timing()),
+            preemptions: add(
+                r,
+                "preemptions",
+                "Pods shrunk or evicted for a Pod of higher priority",
+                Family::default(),
+            ),
             registry,
         }
     }
 
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+        prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry).map(|()| text)
     }
 
     pub fn transition(&self, transition: &Transition) {
         let source = ("source", transition.source.into());
         if transition.to.is_outcome() {
             self.resizes.get_or_create(&[source, ("outcome", transition.to.into())]).inc();
+        }
+        if transition.to == Reason::Rescued {
+            self.rescues.inc();
+        }
+        if let Some(waited) = transition.waited {
+            self.queue_wait.observe(waited.as_secs_f64());
         }
         if transition.to.condition() == Condition::Completed {
             self.durations.get_or_create(&[source]).observe(transition.age.as_secs_f64());
@@ -84,7 +104,12 @@ impl Metrics {
         self.api_errors.get_or_create(&[("operation", operation)]).inc();
     }
 
-    pub fn count_pods(&self, pods: usize) {
+    pub fn preempted(&self, kind: PreemptionMode) {
+        self.preemptions.get_or_create(&[("kind", kind.into())]).inc();
+    }
+
+    pub fn count(&self, pods: usize, queued: usize) {
+        self.queue_length.set(level(queued));
         self.pods.set(level(pods));
     }
 }

@@ -66,6 +66,7 @@ impl Agent {
                 _ = heartbeat.tick() => {
                     self.health.beat();
                     notify(NotifyState::Watchdog);
+                    self.effects.delete_charges(self.engine.orphaned_charges());
                 }
                 Some(pods) = self.alarms.ringing() => pods.iter().for_each(|uid| self.engine.alarm(uid)),
                 Some(news) = self.watches.next() => self.hear(news),
@@ -73,6 +74,7 @@ impl Agent {
                 () = turn => {}
             }
             self.look();
+            self.effects.metrics.count(self.engine.pod_count(), self.engine.queue_length());
         }
         notify(NotifyState::Stopping);
         self.effects.finish().await;
@@ -91,7 +93,6 @@ impl Agent {
                 Chore::Unwatch(namespace) => self.watches.set(namespace, false),
             }
         }
-        self.effects.metrics.count_pods(self.engine.pod_count());
         if self.engine.is_ready() && self.health.become_ready() {
             tracing::info!(pods = self.engine.pod_count(), "ready");
             notify(NotifyState::Ready);
@@ -137,6 +138,7 @@ impl Agent {
                 Action::Call(call) => self.effects.call(pod, call),
                 Action::Publish(publication) => self.effects.publish(&pod.id, publication),
                 Action::Event(event) => self.effects.record(&pod.id, event),
+                Action::Preempted(kind) => self.effects.metrics.preempted(kind),
                 Action::Note(transition) => self.effects.note(&pod.id, &transition),
             }
         }

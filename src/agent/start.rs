@@ -39,9 +39,9 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     // Before the API server is asked anything: it may be down, and a fence cannot wait.
     release::logged(&host);
 
-    let cluster = Cluster::connect(&Access { kubeconfig: args.files.kubeconfig, context: None }).await?;
+    let mut cluster = Cluster::connect(&Access { kubeconfig: args.files.kubeconfig, context: None }).await?;
     let kubernetes = cluster.check_resize().await?;
-    cluster.node(&args.node_name).await?;
+    cluster.settle_on(&args.node_name).await?;
     let listener = tokio::net::TcpListener::bind(args.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
 
@@ -66,6 +66,9 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     let health = http::serve(listener, metrics.clone());
     let mut watches = Watches::new(cluster.clone());
     watches.add(cluster.watch_node(&args.node_name));
+    if config.kueue.charge {
+        watches.add(cluster.watch_charges());
+    }
     let engine = Engine::new(config, args.pod_uid.map(Into::into));
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
     Agent::new(engine, effects, layout, watches, health)

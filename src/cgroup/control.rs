@@ -18,6 +18,7 @@ pub struct Cgroup {
     dir: Dir,
     /// crun puts the processes in a child, with the same limits.
     child: Option<Dir>,
+    management: Management,
     entry: Entry,
     /// Kept from the first tripwire on, so that the next is quick to set.
     minder: Option<Minder>,
@@ -35,7 +36,15 @@ impl Cgroup {
         })?;
         let entry = host.recall(Entry::new(below_root.to_owned(), dir.id()?));
         let child = layout::runtime_child(path).map(|child| Dir::open(&child)).transpose()?;
-        Ok(Self { dir, child, entry, minder: None, tripwire: false, reclaimed: Bytes::ZERO })
+        Ok(Self {
+            management: dir.management()?,
+            dir,
+            child,
+            entry,
+            minder: None,
+            tripwire: false,
+            reclaimed: Bytes::ZERO,
+        })
     }
 
     pub fn id(&self) -> u64 {
@@ -84,19 +93,13 @@ impl Cgroup {
     }
 
     pub fn read(&self) -> Result<Reading, Error> {
-        let is_set =
-            |name| Ok::<_, Error>(optional(self.dir.read(name, |text| Some(!text.trim().is_empty())))? == Some(true));
-        let swap = optional(self.dir.read("memory.swap.max", files::memory_limit))?.and_then(Limit::finite);
         let high = self.own_high()?;
         Ok(Reading {
             cpu_max: self.tightest(Dir::cpu_max)?,
             memory_max: self.tightest(Dir::memory_max)?,
             // With PSI switched off, some kernels have the file and refuse to read it.
             stall: self.dir.read("memory.pressure", files::memory_pressure).ok(),
-            management: Management {
-                pinned: is_set("cpuset.cpus")? || is_set("cpuset.mems")?,
-                swaps: swap > Some(Bytes::ZERO),
-            },
+            management: self.management,
             cpu_time: optional(self.dir.read("cpu.stat", files::cpu_stat))?.unwrap_or_default(),
             traces: Traces {
                 fence: high.filter(|_| !self.tripwire),

@@ -12,7 +12,7 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
 use super::{Error, files, optional};
-use crate::model::{Bytes, Limit, MilliCpu, Usage};
+use crate::model::{Bytes, Limit, Management, MilliCpu, Usage};
 
 /// The kernel's least quota, in microseconds.
 const MIN_QUOTA: u64 = 1000;
@@ -43,9 +43,11 @@ impl Dir {
 
     pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Error> {
         let read = || {
-            let mut text = String::with_capacity(2048);
-            self.file(name, OFlag::O_RDONLY)?.take(1 << 16).read_to_string(&mut text)?;
-            parse(&text).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "unexpected content"))
+            // The kernel gives a whole file in one call, and the longest, `memory.stat`, is under a quarter of this.
+            let mut buffer = [0; 8192];
+            let length = self.file(name, OFlag::O_RDONLY)?.read(&mut buffer)?;
+            let text = str::from_utf8(&buffer[..length]).ok().filter(|_| length < buffer.len());
+            text.and_then(parse).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "unexpected content"))
         };
         read().map_err(|cause| self.error("read", name, cause))
     }
@@ -72,6 +74,14 @@ impl Dir {
     /// A cgroup without the cpu controller has no limit.
     pub fn cpu_max(&self) -> Result<Limit<MilliCpu>, Error> {
         Ok(optional(self.read("cpu.max", files::cpu_max))?.map_or(Limit::Unlimited, |max| max.limit))
+    }
+
+    /// The kubelet sets these when it creates the container.
+    pub fn management(&self) -> Result<Management, Error> {
+        let is_set =
+            |name| optional(self.read(name, |text| Some(!text.trim().is_empty()))).map(|set| set == Some(true));
+        let swap = optional(self.read("memory.swap.max", files::memory_limit))?.and_then(Limit::finite);
+        Ok(Management { pinned: is_set("cpuset.cpus")? || is_set("cpuset.mems")?, swaps: swap > Some(Bytes::ZERO) })
     }
 
     pub fn usage(&self) -> Result<Usage, Error> {

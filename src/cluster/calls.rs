@@ -1,9 +1,10 @@
-//! The calls that change a Pod's spec, or its request.
+//! The calls that resize or evict a Pod.
 
 use std::time::Duration;
 
+use http::header::{CONTENT_TYPE, HeaderValue};
 use kube::Resource;
-use kube::api::{Patch, PatchParams};
+use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::Request;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -18,15 +19,40 @@ type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A strategic merge patch that names only what changes, so that every other value stays as its owner wrote it.
-fn resize_patch(pod: &Pod, changes: &Sizes) -> Value {
-    let mut patch = json!({"metadata": {"resourceVersion": pod.resource_version}});
+fn pods(pod: &PodId) -> Request {
+    Request::new(Object::<PodSpec>::url_path(&(), Some(&pod.namespace)))
+}
+
+/// The start of a JSON patch that holds only for this Pod, with this spec and this request. A resource version would
+/// fail on every change of the status or a label too, so a busy Pod could never be resized.
+fn preconditions(pod: &Pod) -> Vec<Value> {
+    let notes =
+        [(annotations::REQUEST, &pod.annotations.request), (annotations::REQUEST_ID, &pod.annotations.request_id)];
+    let notes = notes.into_iter().filter_map(|(key, value)| Some((annotation_path(key), json!(value.as_ref()?))));
+    let fields = [("/metadata/uid".into(), json!(pod.id.uid)), ("/metadata/generation".into(), json!(pod.generation))];
+    notes.chain(fields).map(|(path, value)| json!({"op": "test", "path": path, "value": value})).collect()
+}
+
+fn annotation_path(key: &str) -> String {
+    format!("/metadata/annotations/{}", key.replace('/', "~1"))
+}
+
+/// Names only what changes, so that every other value stays as its owner wrote it.
+fn resize_patch(pod: &Pod, changes: &Sizes) -> Vec<Value> {
+    let mut patch = preconditions(pod);
+    let mut add = |path: String, value: Value| patch.push(json!({"op": "add", "path": path, "value": value}));
     for (list, main) in [("containers", true), ("initContainers", false)] {
-        let listed = pod.containers.iter().filter(|container| (container.role == Role::Main) == main);
-        let entries = listed.filter_map(|c| Some(json!({"name": c.name, "resources": changes.get(&c.name)?})));
-        let entries: Vec<_> = entries.collect();
-        if !entries.is_empty() {
-            patch["spec"][list] = entries.into();
+        for (index, container) in pod.containers.iter().filter(|c| (c.role == Role::Main) == main).enumerate() {
+            let Value::Object(changed) = json!(changes.of(&container.name)) else { continue };
+            for (key, values) in changed {
+                let path = format!("/spec/{list}/{index}/resources/{key}");
+                match values {
+                    Value::Object(values) if container.sides.contains(&&*key) => {
+                        values.into_iter().for_each(|(resource, value)| add(format!("{path}/{resource}"), value));
+                    }
+                    whole => add(path, whole),
+                }
+            }
         }
     }
     patch
@@ -36,18 +62,27 @@ impl Cluster {
     /// Only `FindOwner` has an answer.
     pub async fn call(&self, pod: &Pod, call: &Call) -> Result<Option<Owner>, CallError> {
         let done = match call {
+            Call::Charge(call) => self.charge(pod, call).await,
+            Call::Evict { dry_run } => {
+                let options = json!({"preconditions": {"uid": pod.id.uid}, "dryRun": dry_run.then_some(["All"])});
+                let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.id.name}, "deleteOptions": options});
+                let (params, body) =
+                    (PostParams { dry_run: *dry_run, ..PostParams::default() }, eviction.to_string().into_bytes());
+                self.send(pods(&pod.id).create_subresource("eviction", &pod.id.name, &params, body)).await
+            }
             Call::FindOwner => return self.grandparent(pod).await,
-            Call::Validate(changes) => self.patch(&pod.id, "resize", resize_patch(pod, changes), true).await,
-            Call::Resize(changes) => self.patch(&pod.id, "resize", resize_patch(pod, changes), false).await,
+            Call::Validate(changes) => self.patch(&pod.id, "resize", resize_patch(pod, changes).into(), true).await,
+            Call::Resize(changes) => self.patch(&pod.id, "resize", resize_patch(pod, changes).into(), false).await,
             Call::RemoveRequest => {
-                let metadata =
-                    json!({"resourceVersion": pod.resource_version, "annotations": {annotations::REQUEST: null}});
-                self.patch(&pod.id, "status", json!({"metadata": metadata}), false).await
+                let mut patch = preconditions(pod);
+                patch.push(json!({"op": "remove", "path": annotation_path(annotations::REQUEST)}));
+                self.patch(&pod.id, "status", patch.into(), false).await
             }
         };
         done.map(|()| None)
     }
 
+    /// A list is a JSON patch, and an object a strategic merge patch.
     pub(super) async fn patch(
         &self,
         pod: &PodId,
@@ -56,8 +91,16 @@ impl Cluster {
         dry_run: bool,
     ) -> Result<(), CallError> {
         let params = PatchParams { dry_run, field_manager: Some("resize-agent".into()), ..PatchParams::default() };
-        let pods = Request::new(Object::<PodSpec>::url_path(&(), Some(&pod.namespace)));
-        self.send(pods.patch_subresource(subresource, &pod.name, &params, &Patch::Strategic(patch))).await
+        let is_json_patch = patch.is_array();
+        let request = pods(pod).patch_subresource(subresource, &pod.name, &params, &Patch::Strategic(patch)).map(
+            |mut request| {
+                if is_json_patch {
+                    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+                }
+                request
+            },
+        );
+        self.send(request).await
     }
 
     /// Sends a request whose answer does not matter: the watch brings the result.

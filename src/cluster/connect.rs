@@ -10,7 +10,6 @@ use kube::{Api, Client, Config};
 use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
 use super::wire::NodeSpec;
-use crate::model::Node;
 
 /// Where the credentials are. By default: `KUBECONFIG`, `~/.kube/config`, then the Pod's own.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +22,8 @@ pub struct Access {
 pub struct Cluster {
     pub(super) client: Client,
     server: String,
+    /// Of the node that this agent serves.
+    pub(super) node_uid: String,
 }
 
 impl Cluster {
@@ -49,7 +50,7 @@ impl Cluster {
         config.connect_timeout = Some(Duration::from_secs(10));
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).map_err(|error| anyhow!(describe(&error)));
-        Ok(Self { client: client.context("cannot use the kubeconfig's credentials")?, server })
+        Ok(Self { client: client.context("cannot use the kubeconfig's credentials")?, server, node_uid: String::new() })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -87,9 +88,13 @@ impl Cluster {
         Ok(version)
     }
 
-    pub async fn node(&self, name: &str) -> anyhow::Result<Node> {
+    /// Fails unless the node exists.
+    pub async fn settle_on(&mut self, name: &str) -> anyhow::Result<()> {
         match self.api::<NodeSpec>(None).get(name).await {
-            Ok(node) => Ok(node.into()),
+            Ok(node) => {
+                self.node_uid = node.metadata.uid.unwrap_or_default();
+                Ok(())
+            }
             Err(error) if has_code(&error, 404) => {
                 bail!("the node \"{name}\" was not found; set --node-name to a name from `kubectl get nodes`")
             }

@@ -48,13 +48,13 @@ impl From<Object<PodSpec>> for Pod {
         let mut ours = holding(&status.conditions).filter(|condition| condition.kind.parse::<Condition>().is_ok());
         Self {
             owner: controller(&metadata),
+            kueue: metadata.labels.as_ref().and_then(super::kueue::hold),
             id: PodId {
                 uid: metadata.uid.unwrap_or_default().into(),
                 namespace: metadata.namespace.unwrap_or_default(),
                 name: metadata.name.unwrap_or_default(),
             },
             node: spec.node_name,
-            resource_version: metadata.resource_version.unwrap_or_default(),
             generation: metadata.generation.unwrap_or_default(),
             phase,
             priority: spec.priority,
@@ -99,10 +99,12 @@ fn container(spec: wire::Container, role: Role, statuses: &[wire::ContainerStatu
         started: run.started_at.unwrap_or_default(),
     });
     let variables: Vec<_> = spec.env.iter().map(|variable| format!("{}={}", variable.name, variable.value)).collect();
+    let wire::Sides { requests, limits } = spec.resources;
     let mut ends = status.state.terminated.iter().chain(&status.last_state.terminated);
     Container {
         role,
-        spec: spec.resources.without_zeros(),
+        spec: Resources { requests: requests.unwrap_or_default(), limits: limits.unwrap_or_default() }.without_zeros(),
+        sides: requests.map(|_| "requests").into_iter().chain(limits.map(|_| "limits")).collect(),
         reported: status.resources.filter(|_| role != Role::Init).map(Resources::without_zeros),
         allocated: status.allocated_resources.map(Quantities::without_zeros),
         restarts_for: [MilliCpu::NAME, Bytes::NAME].into_iter().filter(restarts).collect(),

@@ -25,12 +25,19 @@ pub fn classify(error: &kube::Error) -> CallError {
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     match status.code {
         404 | 409 => CallError::Stale,
+        // A failed test in a JSON patch. What validation or a policy refuses comes with the Pod's name.
+        422 if status.details.as_ref().is_none_or(|details| details.name.is_empty())
+            && message.contains("error in our request") =>
+        {
+            CallError::Stale
+        }
         403 if causes.any(|cause| cause.reason == "NodeCapacity") => CallError::OverCapacity(message),
         403 if message.contains("exceeded quota") => CallError::OverQuota(message),
         // Just after its start, an API server refuses what it has not yet loaded the rules for.
         403 if message.contains("status unknown for quota") || message.contains("not yet ready to handle") => {
             CallError::Unavailable(message)
         }
+        429 if causes.any(|cause| cause.reason == "DisruptionBudget") => CallError::Rejected(message),
         400 | 403 | 413 | 422 => CallError::Rejected(message),
         _ => CallError::Unavailable(message),
     }

@@ -5,6 +5,7 @@ mod calls;
 mod connect;
 mod convert;
 mod errors;
+mod kueue;
 mod object;
 mod publish;
 mod watch;

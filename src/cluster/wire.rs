@@ -27,12 +27,18 @@ impl Kind for PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
-    pub resources: Resources,
+    pub resources: Sides,
     pub resize_policy: Vec<ResizePolicy>,
     pub restart_policy: Option<String>,
     pub command: Vec<String>,
     pub args: Vec<String>,
     pub env: Vec<Variable>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Sides {
+    pub requests: Option<Quantities>,
+    pub limits: Option<Quantities>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

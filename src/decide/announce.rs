@@ -56,6 +56,9 @@ impl Resizes {
             if verdict.reason != Reason::Cancelled {
                 self.initiative.failed(story.source, cx);
             }
+            if story.source == Source::Preemption && self.yielder.order.is_some() {
+                self.yielder.refuse(format!("its shrink ended as {}", verdict.reason), cx.now);
+            }
             story.tell(&verdict, cx.now, turn);
             self.show(&story, target, &verdict, cx);
             self.mover.reset();

@@ -5,10 +5,13 @@ use std::time::Duration;
 use super::goal::{Band, Goal};
 use super::ledger::{Ledger, Via};
 use super::mover::{Mover, Progress};
+use super::preemption::{Relief, Shortfall};
 use super::reporter::Story;
 use super::turn::{Context, Turn};
-use super::wording::{armed, broken, contested, observing, shrinking, timed_out, untold, waiting_for_memory, way_back};
-use super::{SWEEP, support};
+use super::wording::{
+    armed, broken, contested, no_room, observing, shrinking, timed_out, untold, waiting_for_memory, way_back,
+};
+use super::{SWEEP, charges, support};
 use crate::model::{
     Action, Actuation, Bytes, Call, Container, Event, Limit, MilliCpu, Phase, Pod, Reason, Refusal, Scope, Sizes,
     Source, Term, Time, Unit, Verdict,
@@ -65,7 +68,11 @@ impl Change {
     }
 
     pub fn step(&mut self, cx: &Context, ledger: &Ledger, mover: &mut Mover, turn: &mut Turn) -> Option<Verdict> {
-        let obstacle = support::obstacle(cx.pod, cx.seen);
+        let uncharged = self.story.source == Source::Spec
+            && cx.pod.kueue.is_some()
+            && !cx.pod.room_desired().fits_in(cx.pod.room_for(&self.story.previous));
+        let obstacle = support::obstacle(cx.pod, cx.seen)
+            .or_else(|| uncharged.then(|| charges::bypass().and("This change of the spec is left to the kubelet.")));
         if self.stage == Stage::Abandoned || obstacle.is_some() {
             mover.tidy(cx.seen, cx.now, turn);
             self.clock = cx.now;
@@ -140,15 +147,20 @@ impl Change {
         }
         let change = self.describe(cx);
         Some(ledger.never_fits(pod.room_desired()).unwrap_or_else(|| match refusal {
+            // The room is made, and the kubelet has yet to notice.
+            Some(_) if lacking.is_zero() && matches!(cx.relief, Relief::Underway(_)) => {
+                no_room("", &change, cx.relief).and(&way_back(pod))
+            }
             Some(refusal) if lacking.is_zero() || refusal.reason == Reason::Infeasible => {
                 refusal.reason.because(format!("The kubelet refuses {change}: {}. {}", refusal.message, way_back(pod)))
             }
             _ => {
                 let standing = ledger.standing(&pod.id.uid, Via::Spec, cx.config.queue.strategy);
+                let lacking = standing.map_or(lacking, |standing| standing.lacking.max(lacking));
+                turn.shortfall = Some(Shortfall { lacking, in_spec: true });
                 let standing =
                     standing.map_or_else(|| format!("The node lacks {lacking}"), |standing| standing.to_string());
-                Reason::Deferred
-                    .because(format!("{standing} for {change}. It goes on when there is room. {}", way_back(pod)))
+                no_room(&standing, &change, cx.relief).and(&way_back(pod))
             }
         }))
     }

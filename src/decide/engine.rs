@@ -1,12 +1,16 @@
 //! The owner of the ledger and of every track. It says which Pod to look at next, and what to do about it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
+use super::Turn;
+use super::agenda::Agenda;
 use super::ledger::Ledger;
+use super::listed::Listed;
 use super::mandate::Namespace;
 use super::track::{SWEEP, Track};
 use crate::model::{
-    Action, CallError, Config, News, Node, Observation, Owner, Pod, PodId, Seen, Time, Uid, Usage, WriteError,
+    Action, CallError, Charge, Config, News, Node, Observation, Owner, Pod, PodId, PreemptionMode, Seen, Time, Uid,
+    Usage, WriteError,
 };
 
 /// How much of a Pod's cgroups to read.
@@ -49,6 +53,7 @@ pub struct Engine {
     ledger: Ledger,
     tracks: HashMap<Uid, Track>,
     namespaces: HashMap<String, Namespace>,
+    charges: Listed<Charge>,
     agenda: Agenda,
     /// For the caller to take.
     pub chores: Vec<Chore>,
@@ -56,25 +61,6 @@ pub struct Engine {
     /// During a list: the Pods that it has not shown yet.
     unlisted: Option<HashSet<Uid>>,
     listed: bool,
-}
-
-/// When each Pod is next due.
-#[derive(Debug, Default)]
-struct Agenda {
-    by_time: BTreeSet<(Time, Uid)>,
-    by_pod: HashMap<Uid, Time>,
-}
-
-impl Agenda {
-    fn set(&mut self, uid: &Uid, time: Option<Time>) {
-        if let Some(old) = self.by_pod.remove(uid) {
-            self.by_time.remove(&(old, uid.clone()));
-        }
-        if let Some(time) = time {
-            self.by_pod.insert(uid.clone(), time);
-            self.by_time.insert((time, uid.clone()));
-        }
-    }
 }
 
 impl Engine {
@@ -86,6 +72,7 @@ impl Engine {
             tracks: HashMap::new(),
             namespaces: HashMap::new(),
             chores: Vec::new(),
+            charges: Listed::default(),
             agenda: Agenda::default(),
             knows_node: false,
             unlisted: None,
@@ -121,6 +108,21 @@ impl Engine {
             }
             News::LimitRange(name, seen) => {
                 self.in_namespace(&name, |namespace| namespace.limit_ranges.hear(seen, |range| range.name.clone()));
+            }
+            News::Charge(seen) => {
+                let concerned = match &seen {
+                    Seen::Present(charge) | Seen::Gone(charge) => vec![charge.pod.clone()],
+                    _ => self
+                        .tracks
+                        .values()
+                        .filter(|track| track.pod.kueue.is_some())
+                        .map(|track| track.pod.id.uid.clone())
+                        .collect(),
+                };
+                self.charges.hear(seen, |charge| format!("{}/{}", charge.namespace, charge.name));
+                for uid in &concerned {
+                    self.wake(uid, SOON);
+                }
             }
             News::Node(_) | News::Pod(_) => {}
         }
@@ -185,7 +187,10 @@ impl Engine {
     }
 
     fn pod_gone(&mut self, uid: &Uid) {
-        let Some(track) = self.tracks.remove(uid) else { return };
+        let Some(mut track) = self.tracks.remove(uid) else { return };
+        for victim in track.campaign.call_off(&track.pod.id, &mut self.tracks) {
+            self.wake(&victim, SOON);
+        }
         self.subscribe(&track.pod.id, false);
         self.chores.push(Chore::Forget(uid.clone()));
         self.agenda.set(uid, None);
@@ -206,7 +211,7 @@ impl Engine {
 
     /// The Pod to look at next, and when. Its look must end in `step` or `sampled`.
     pub fn next(&self) -> Option<(Time, &Pod, Depth)> {
-        let (time, uid) = self.agenda.by_time.first().filter(|_| self.is_ready())?;
+        let (time, uid) = self.agenda.first().filter(|_| self.is_ready())?;
         let track = self.tracks.get(uid)?;
         Some((*time, &track.pod, if track.is_active() { Depth::Everything } else { Depth::Usage }))
     }
@@ -220,15 +225,51 @@ impl Engine {
     }
 
     pub fn step(&mut self, uid: &Uid, seen: Result<Observation, String>, now: Time) -> Vec<Action> {
-        let Some(track) = self.tracks.get_mut(uid) else { return Vec::new() };
+        let Some(mut track) = self.tracks.remove(uid) else { return Vec::new() };
         let namespace = self.namespaces.get(&track.pod.id.namespace);
-        let mut turn = track.step(seen, &self.config, namespace, &mut self.ledger, now);
+        let is_its = |charge: &&Charge| charge.pod == *uid && charge.namespace == track.pod.id.namespace;
+        let charges = (self.charges.known && track.pod.kueue.is_some())
+            .then(|| self.charges.iter().filter(is_its).cloned().collect::<Vec<_>>());
+        let mut turn = track.step(seen, &self.config, namespace, charges.as_deref(), &mut self.ledger, now);
+        let mut stirred = self.preempt(&mut track, &mut turn, now);
+        stirred.extend(self.ledger.take_stirred());
+        for other in &stirred {
+            self.wake(other, SOON);
+        }
         turn.wake_by(now.next_tick(SWEEP));
         self.agenda.set(uid, turn.wake.filter(|_| !track.writing));
-        for stirred in self.ledger.take_stirred().iter().filter(|stirred| *stirred != uid) {
-            self.wake(stirred, SOON);
-        }
+        self.tracks.insert(uid.clone(), track);
         turn.actions
+    }
+
+    /// Moves the Pod's preemption on, and returns the Pods that have something new to do.
+    fn preempt(&mut self, track: &mut Track, turn: &mut Turn, now: Time) -> Vec<Uid> {
+        let (mut campaign, mut stirred) = (std::mem::take(&mut track.campaign), Vec::new());
+        let before = campaign.relief.clone();
+        match turn.shortfall.filter(|shortfall| !shortfall.lacking.is_zero()) {
+            Some(shortfall) if self.config.preemption.mode != PreemptionMode::Never => {
+                let moves = campaign.step(track, shortfall, &mut self.tracks, &self.config, now);
+                turn.actions.extend(moves.begun.into_iter().map(Action::Preempted));
+                turn.wake_by(if campaign.relief == before { moves.wake } else { now });
+                stirred = moves.stirred;
+            }
+            None if !campaign.is_idle() && !track.state.is_taking_room(&track.pod) => {
+                stirred = campaign.call_off(&track.pod.id, &mut self.tracks);
+            }
+            _ => {}
+        }
+        track.campaign = campaign;
+        stirred
+    }
+
+    /// The namespace and name of each Workload whose Pod is gone.
+    pub fn orphaned_charges(&self) -> Vec<(String, String)> {
+        let orphans = self.charges.iter().filter(|charge| self.is_ready() && !self.tracks.contains_key(&charge.pod));
+        orphans.map(|charge| (charge.namespace.clone(), charge.name.clone())).collect()
+    }
+
+    pub fn queue_length(&self) -> usize {
+        self.ledger.queue_length()
     }
 
     fn stir(&mut self) {
@@ -239,9 +280,8 @@ impl Engine {
 
     /// A Pod whose cgroups are being written is looked at when the reply comes.
     fn wake(&mut self, uid: &Uid, time: Time) {
-        let sooner = self.agenda.by_pod.get(uid).is_none_or(|due| time < *due);
-        if sooner && self.tracks.get(uid).is_some_and(|track| !track.writing) {
-            self.agenda.set(uid, Some(time));
+        if self.tracks.get(uid).is_some_and(|track| !track.writing) {
+            self.agenda.no_later_than(uid, time);
         }
     }
 }

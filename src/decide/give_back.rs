@@ -1,9 +1,9 @@
-//! The way back to the baseline, after a rescue.
+//! The way back to the baseline, after a rescue or a preemption.
 
 use super::margin::need;
 use super::rescue::calm_limit;
 use super::turn::Context;
-use crate::model::{Bytes, Container, MilliCpu, Resources, Sizes, Unit};
+use crate::model::{Bytes, Container, MilliCpu, Pod, Resources, Sizes, Unit};
 
 /// The lowest memory limit that the agent chooses by itself: above the peak of the whole history, not about to be
 /// rescued, and no less than the program has sized its heap for.
@@ -11,6 +11,22 @@ pub fn least_memory(cx: &Context, container: &Container) -> Option<Bytes> {
     let peak = cx.histories.get(&container.name)?.peak(cx.config.shrink.history, cx.now);
     let calm = cx.pod.annotations.max.as_ref().map_or(Bytes::ZERO, |_| calm_limit(peak));
     Some(need(peak).max(calm).max(container.self_size.as_ref().map_or(Bytes::ZERO, |size| size.bytes)))
+}
+
+/// The sizes that a victim of preemption gets back.
+pub fn restored(pod: &Pod, baseline: &Sizes) -> Option<Sizes> {
+    fn restore<U: Unit>(resources: &mut Resources, baseline: Resources) {
+        let ((request, limit), (base_request, base_limit)) = (resources.pair::<U>(), baseline.pair::<U>());
+        if request < base_request {
+            resources.set(base_request, limit.max(base_limit));
+        }
+    }
+    let mut target = pod.spec();
+    for (name, resources) in target.iter_mut() {
+        restore::<MilliCpu>(resources, baseline.of(name));
+        restore::<Bytes>(resources, baseline.of(name));
+    }
+    (target != pod.spec()).then_some(target)
 }
 
 /// One step, of at most a half. `None` if nothing can be given back now.

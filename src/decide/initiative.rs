@@ -6,18 +6,18 @@ use std::time::Duration;
 use super::ledger::Ledger;
 use super::rescue::Rescuer;
 use super::turn::{Context, Turn};
-use super::{follower, give_back, validate, warnings};
-use crate::model::{Bytes, Event, Pod, Scope, Sizes, Source, Time, annotations};
+use super::{follower, give_back, validate, warnings, yielding};
+use crate::model::{Bytes, Event, Pod, PreemptionMode, Scope, Sizes, Source, Time, annotations};
 
 /// After a request of the agent's own has failed.
 const SETBACK: Duration = Duration::from_secs(30);
 
 /// A resources map in an annotation, read once for each text.
 #[derive(Debug, Default)]
-pub struct Bound(Option<(String, Result<Sizes, String>)>);
+struct Bound(Option<(String, Result<Sizes, String>)>);
 
 impl Bound {
-    pub fn read(&mut self, pod: &Pod, text: Option<&String>) -> Option<&Result<Sizes, String>> {
+    fn read(&mut self, pod: &Pod, text: Option<&String>) -> Option<&Result<Sizes, String>> {
         if self.0.as_ref().map(|(known, _)| known) != text {
             self.0 = text.map(|text| (text.clone(), validate::read(pod, text)));
         }
@@ -28,7 +28,7 @@ impl Bound {
 #[derive(Debug, Default)]
 pub struct Initiative {
     max: Bound,
-    pub min: Bound,
+    min: Bound,
     rescuer: Rescuer,
     /// When the Pod last needed a rescue; at first, when the agent began to watch it.
     last_pressure: Option<Time>,
@@ -43,6 +43,8 @@ pub struct Wishes {
     pub wanted: BTreeMap<Source, Sizes>,
     pub tripwires: BTreeMap<Scope, Bytes>,
     pub warnings: Vec<Event>,
+    /// What the Pod could be shrunk to for another.
+    pub least: Option<Sizes>,
 }
 
 impl Initiative {
@@ -59,24 +61,38 @@ impl Initiative {
     pub fn resized(&mut self, cx: &Context) {
         self.at_ceiling.clear();
         self.not_before.insert(Source::Follower, cx.now + cx.config.vpa.cooldown);
-        self.not_before.insert(Source::GiveBack, cx.now + cx.config.shrink.observe);
+        self.not_before
+            .extend([Source::GiveBack, Source::Restore].map(|source| (source, cx.now + cx.config.shrink.observe)));
     }
 
     /// `shrinking`: the limits in the kernel are on their way down, and the mover watches the heap.
+    /// `current`: the source of the request that is under way.
     pub fn wishes(
         &mut self,
         cx: &Context,
         baseline: &Sizes,
         ledger: &Ledger,
         shrinking: bool,
+        current: Option<Source>,
         turn: &mut Turn,
     ) -> Wishes {
         let (mut wishes, notes) = (Wishes::default(), &cx.pod.annotations);
         let mut wanted = Vec::new();
         wishes.warnings.extend(cx.mandate.warning(cx.pod));
-        if let Some(Err(cause)) = self.min.read(cx.pod, notes.min.as_ref()) {
-            wishes.warnings.push(warnings::invalid(annotations::MIN, cause));
+        match self.min.read(cx.pod, notes.min.as_ref()) {
+            Some(Err(cause)) => wishes.warnings.push(warnings::invalid(annotations::MIN, cause)),
+            Some(Ok(min)) if cx.mandate.is_ours() && cx.config.preemption.mode != PreemptionMode::Never => {
+                wishes.least = Some(yielding::least(cx, min));
+            }
+            _ => {}
         }
+        // It does not queue, so that it never holds up anyone else.
+        let fits = |target: &Sizes| {
+            (cx.pod.room_for(target) - cx.pod.room_desired()).fits_in(ledger.spare())
+                || current == Some(Source::Restore)
+        };
+        let restored = give_back::restored(cx.pod, baseline).filter(|target| cx.mandate.is_ours() && fits(target));
+        wanted.extend(restored.map(|target| (Source::Restore, "The baseline", target)));
         match self.max.read(cx.pod, notes.max.as_ref()) {
             Some(Err(cause)) => wishes.warnings.push(warnings::invalid(annotations::MAX, cause)),
             Some(Ok(ceilings)) if !shrinking => {

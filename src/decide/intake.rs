@@ -42,6 +42,12 @@ impl Resizes {
         if story.source.sets_baseline() {
             self.baseline = spec;
         }
+        if story.source != Source::Preemption {
+            self.yielder.order = None;
+        }
+        if story.source == Source::Preemption && self.accountant.owed.is_some() {
+            self.baseline = pod.spec();
+        }
         self.resized = true;
         self.mover.reset();
         self.change = Some(Change::between(old, pod, story, now));
@@ -124,6 +130,7 @@ impl Resizes {
                 _ if source == Source::Request => false,
                 // A rescue that must wait does not keep a user waiting too.
                 Some(_) if source == Source::Rescue => waits && asked.is_some(),
+                Some(_) if source == Source::Restore => waits,
                 Some(target) => source == Source::Follower && *target != request.target,
                 None => true,
             };

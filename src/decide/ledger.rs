@@ -113,6 +113,15 @@ impl Ledger {
         claims.fold(self.total(), |sum, claim| sum + claim.extra).fits_in(self.node.allocatable)
     }
 
+    /// The room that nobody holds or waits for.
+    pub fn spare(&self) -> Amounts {
+        self.claims.values().fold(self.node.allocatable - self.total(), |free, claim| free - claim.extra)
+    }
+
+    pub fn queue_length(&self) -> usize {
+        self.claims.values().filter(|claim| claim.kind != ClaimKind::Taken).count()
+    }
+
     pub fn standing(&self, uid: &Uid, via: Via, strategy: Strategy) -> Option<Standing> {
         let free = self.node.allocatable - self.total();
         queue::standing(free, self.claims.iter().map(|(key, claim)| (key, *claim)), strategy, &(uid.clone(), via))

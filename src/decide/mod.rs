@@ -3,8 +3,10 @@
 //! [`Engine`] holds the ledger and one `Track` for each Pod. A track has at most one `Request`, which is not in the
 //! spec yet, and one `Change`, which is. Either gives the `Mover` a `Goal`, and the mover says what to write.
 
+mod agenda;
 mod announce;
 mod change;
+mod charges;
 mod cpu_history;
 mod engine;
 mod follower;
@@ -21,6 +23,7 @@ mod margin;
 mod mover;
 mod partial;
 mod peaks;
+mod preemption;
 mod queue;
 mod readiness;
 mod reporter;
@@ -35,8 +38,10 @@ pub mod support;
 mod track;
 mod turn;
 pub mod validate;
+mod victims;
 mod warnings;
 mod wording;
+mod yielding;
 
 pub use engine::{Chore, Depth, Engine, Reply};
 use goal::Goal;

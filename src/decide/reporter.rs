@@ -26,6 +26,7 @@ pub struct Story {
     pub asked: Option<Sizes>,
     told: Option<(Verdict, Time)>,
     started: bool,
+    queued: Option<Time>,
 }
 
 /// What to do about a verdict.
@@ -37,7 +38,7 @@ pub enum News {
 
 impl Story {
     pub fn new(source: Source, id: Option<String>, since: Time, previous: Sizes) -> Self {
-        Self { source, id, since, previous, asked: None, told: None, started: false }
+        Self { source, id, since, previous, asked: None, told: None, started: false, queued: None }
     }
 
     /// Picks up after a restart, so that nothing is said twice.
@@ -65,8 +66,14 @@ impl Story {
                 return News::Same;
             }
         } else {
+            let waited = if matches!(to, Reason::Deferred | Reason::Preempting) {
+                self.queued.get_or_insert(now);
+                None
+            } else {
+                self.queued.take().map(|since| now.since(since))
+            };
             let (source, message) = (self.source, verdict.message.clone());
-            turn.actions.push(Action::Note(Transition { source, from, to, message, age: now.since(self.since) }));
+            turn.actions.push(Action::Note(Transition { source, to, message, age: now.since(self.since), waited }));
             turn.actions.extend(self.event(verdict).map(Action::Event));
         }
         self.told = Some((verdict.clone(), now));

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use super::charges::Accountant;
 use super::goal::{Band, Goal};
 use super::ledger::{Ledger, Via};
 use super::mover::{Mover, Progress};
+use super::preemption::{Relief, Shortfall};
 use super::queue::{Claim, ClaimKind};
 use super::reporter::Story;
 use super::turn::{Context, Turn};
@@ -108,11 +110,12 @@ impl Request {
         &mut self,
         cx: &Context,
         ledger: &mut Ledger,
+        accountant: &Accountant,
         mover: Option<&mut Mover>,
         turn: &mut Turn,
     ) -> Option<Verdict> {
         self.drives_mover = false;
-        let (verdict, claim) = match self.held_back(cx, ledger, turn) {
+        let (verdict, claim) = match self.held_back(cx, ledger, accountant, turn) {
             Some(verdict) => (Some(verdict), None),
             None => self.proceed(cx, ledger, mover, turn),
         };
@@ -134,7 +137,13 @@ impl Request {
     }
 
     /// Whatever keeps the request out of the queue.
-    fn held_back(&mut self, cx: &Context, ledger: &Ledger, turn: &mut Turn) -> Option<Verdict> {
+    fn held_back(
+        &mut self,
+        cx: &Context,
+        ledger: &Ledger,
+        accountant: &Accountant,
+        turn: &mut Turn,
+    ) -> Option<Verdict> {
         let pod = cx.pod;
         if let Stage::Refused(verdict) = &self.stage {
             return Some(verdict.clone());
@@ -182,6 +191,9 @@ impl Request {
         if let Some((message, _)) = &self.over_quota {
             let change = self.describe(pod);
             return Some(Reason::QuotaExceeded.because(format!("{change} goes on when there is quota: {message}.")));
+        }
+        if let Some(objection) = accountant.objection(cx, &self.target).filter(|_| !self.is_on_its_way()) {
+            return Some(objection);
         }
         let absent = pod.containers.iter().find(|c| self.lowers(c).is_some() && cx.reading(c).is_none())?;
         Some(Reason::NotRunning.because(format!(
@@ -231,7 +243,7 @@ impl Request {
         if matches!(self.stage, Stage::Unchecked | Stage::Checking | Stage::Valid) {
             no_room = self.queue(cx, ledger, turn);
         }
-        let granted = matches!(self.stage, Stage::Granted | Stage::Submitting | Stage::Submitted);
+        let granted = self.is_granted();
         let claim = Some(if granted { ClaimKind::Taken } else { ClaimKind::Waiting });
         if cx.pod.containers.iter().any(|container| self.lowers(container).is_some()) {
             if matches!(self.stage, Stage::Unchecked | Stage::Checking) {
@@ -256,6 +268,15 @@ impl Request {
         (no_room, claim)
     }
 
+    /// Whether nothing but room and Kueue could still hold it back.
+    pub fn is_chargeable(&self) -> bool {
+        !matches!(self.stage, Stage::Unchecked | Stage::Checking | Stage::Refused(_)) && self.wait.0 != Wait::Gates
+    }
+
+    pub fn is_granted(&self) -> bool {
+        self.stage == Stage::Granted || self.is_on_its_way()
+    }
+
     pub fn is_on_its_way(&self) -> bool {
         matches!(self.stage, Stage::Submitting | Stage::Submitted)
     }
@@ -272,16 +293,16 @@ impl Request {
             turn.wake_by(self.not_before);
             return None;
         }
-        match standing {
-            Some(standing) if !self.cut(cx, partial::within_room(pod, &self.target, standing.available)) => Some(
-                Reason::Deferred
-                    .because(format!("{standing} for {}. It goes on when there is room.", self.describe(pod))),
-            ),
-            _ => {
-                self.stage = Stage::Granted;
-                None
-            }
+        // With a plan for preemption it is submitted as it is: a Deferred growth keeps the scheduler off the room.
+        if let Some(standing) = standing.filter(|_| *cx.relief != Relief::Ready)
+            && !self.cut(cx, partial::within_room(pod, &self.target, standing.available))
+        {
+            turn.shortfall = Some(Shortfall { lacking: standing.lacking, in_spec: false })
+                .filter(|_| self.story.source != Source::Restore);
+            return Some(wording::no_room(&standing.to_string(), &self.describe(pod), cx.relief));
         }
+        self.stage = Stage::Granted;
+        None
     }
 
     fn shrink(&mut self, cx: &Context, mover: &mut Mover, granted: bool, turn: &mut Turn) -> Shrunk {
@@ -341,7 +362,7 @@ impl Request {
         }
         Some(wording::timed_out(
             timeout,
-            &verdict.map_or_else(|| "The API server did not answer.".into(), |v| v.message),
+            &verdict.map_or_else(|| "The API server has not accepted it.".into(), |v| v.message),
         ))
     }
 }

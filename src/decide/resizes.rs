@@ -1,6 +1,7 @@
 //! A Pod's request and change, and the order in which they get their turn.
 
 use super::change::{Change, Stage};
+use super::charges::Accountant;
 use super::initiative::{Initiative, Wishes};
 use super::ledger::Ledger;
 use super::mandate::Mandate;
@@ -11,6 +12,7 @@ use super::resume::resume;
 use super::support;
 use super::turn::{Context, Turn};
 use super::warnings::{self, Warnings};
+use super::yielding::Yielder;
 use crate::model::{Action, Call, Event, Pod, Reason, Sizes, Source, Ticket, Time, Verdict, annotations};
 
 #[derive(Debug, Default)]
@@ -30,6 +32,8 @@ pub struct Resizes {
     /// The spec has changed since the last turn.
     pub resized: bool,
     pub initiative: Initiative,
+    pub yielder: Yielder,
+    pub accountant: Accountant,
     pub mover: Mover,
     pub reporter: Reporter,
     warnings: Warnings,
@@ -61,7 +65,15 @@ impl Resizes {
             && (cx.pod.annotations.delegates() || self.baseline != cx.pod.spec())
             && support::obstacle(cx.pod, cx.seen).is_none()
         {
-            wishes = self.initiative.wishes(cx, &self.baseline, ledger, self.mover.has_descended(), turn);
+            let current = self.request.as_ref().map(|request| request.story.source);
+            wishes = self.initiative.wishes(cx, &self.baseline, ledger, self.mover.has_descended(), current, turn);
+        }
+        self.yielder.least = wishes.least.take();
+        self.yielder.step(cx, turn);
+        let owed = self.yielder.wish().or(self.accountant.owed.clone()).filter(|sizes| *sizes != cx.pod.spec());
+        wishes.wanted.extend(owed.map(|sizes| (Source::Preemption, sizes)));
+        if self.yielder.order.is_some() {
+            wishes.wanted.retain(|source, _| *source <= Source::Preemption);
         }
         let (tripwires, standing) = (std::mem::take(&mut wishes.tripwires), std::mem::take(&mut wishes.warnings));
         self.choose_request(cx, wishes);
@@ -77,7 +89,8 @@ impl Resizes {
         } else {
             let earlier_moves = self.change.as_ref().is_some_and(Change::is_moving);
             if let Some(request) = &mut self.request {
-                on_request = request.step(cx, ledger, (!earlier_moves).then_some(&mut self.mover), turn);
+                on_request =
+                    request.step(cx, ledger, &self.accountant, (!earlier_moves).then_some(&mut self.mover), turn);
             }
             if !self.request.as_ref().is_some_and(|request| request.drives_mover) {
                 match &mut self.change {
@@ -93,8 +106,16 @@ impl Resizes {
         if let Some(verdict) = on_request {
             self.report_request(verdict, cx, turn);
         }
+        let chargeable = self.request.as_ref().filter(|request| request.is_chargeable());
+        self.accountant.step(cx, chargeable.map(|request| &request.target), turn);
         self.report_endings(cx, turn);
         self.report_change(on_change, cx, turn);
+    }
+
+    /// Whether a growth has been granted, and the kubelet has yet to admit it.
+    pub fn is_taking_room(&self, pod: &Pod) -> bool {
+        self.request.as_ref().is_some_and(Request::is_granted)
+            || (pod.phase.is_live() && !pod.room_desired().fits_in(pod.room_held()))
     }
 
     /// A Pod with no change falls back to the sweep, so a leftover keeps one for it.
@@ -117,6 +138,8 @@ impl Resizes {
             }
         }
         self.tidy(cx, turn);
+        self.yielder = Yielder::default();
+        self.accountant.step(cx, None, turn);
         self.mover.set_tripwires(&<_>::default(), cx.seen, cx.now, turn);
         self.report_endings(cx, turn);
     }

@@ -1,10 +1,16 @@
 //! The Pods that the agent cannot resize, now or ever.
 
-use crate::model::{Observation, Phase, Pod, Qos, Reason, Scope, Verdict};
+use crate::model::{Kueue, Observation, Phase, Pod, Qos, Reason, Scope, Verdict};
 
 /// Why the Pod is left to the kubelet, as far as its spec tells.
 pub fn unsupported(pod: &Pod) -> Option<Verdict> {
     let sandboxed = |class: &&str| ["kata", "gvisor", "runsc"].iter().any(|name| class.contains(name));
+    if pod.kueue == Some(Kueue::Fragile) {
+        return Some(
+            Reason::Unsupported
+                .because("Kueue manages this Pod, and deletes it if its size changes. Re-create it at the new size."),
+        );
+    }
     let why = if pod.is_owned_by("Node") {
         "It is a static Pod, whose size is in its manifest on the node".into()
     } else if let Some(class) = pod.runtime_class.as_deref().filter(sandboxed) {

@@ -7,11 +7,12 @@ use super::history::{Histories, History};
 use super::ledger::{Ledger, Via};
 use super::mandate::{Lineage, Mandate, Namespace};
 use super::mover::Mover;
+use super::preemption::Campaign;
 use super::resizes::Resizes;
 use super::retry::Retry;
 use super::turn::{Context, Turn};
-use super::{support, wording};
-use crate::model::{Call, CallError, Config, Observation, Owner, Pod, Scope, Time, Usage, WriteError};
+use super::{support, wording, yielding};
+use crate::model::{Call, CallError, Charge, Config, Observation, Owner, Pod, Scope, Time, Usage, WriteError};
 
 /// Between samples of an idle Pod.
 pub const SWEEP: Duration = Duration::from_secs(10);
@@ -26,6 +27,7 @@ pub struct Track {
     pub histories: Histories,
     pub state: Resizes,
     lineage: Lineage,
+    pub campaign: Campaign,
     /// It is the agent's own Pod.
     own: bool,
     /// The cgroups have been read in full since the Pod last changed.
@@ -43,6 +45,7 @@ impl Track {
             vouched: now,
             histories: Histories::new(),
             lineage: Lineage::Unknown,
+            campaign: Campaign::default(),
             own,
             looked: false,
             writing: false,
@@ -60,7 +63,19 @@ impl Track {
             || !state.reporter.is_idle()
             || notes.request.is_some()
             || notes.delegates()
+            || self.pod.kueue.is_some()
+            || state.yielder.order.is_some()
             || !notes.floors.is_empty()
+    }
+
+    /// Whether it may be shrunk or evicted for a Pod of higher priority.
+    pub fn may_yield(&self, config: &Config) -> bool {
+        let busy = self.state.yielder.order.is_some() || self.state.request.is_some() || !self.pod.kubelet_agrees();
+        self.is_served(config) && self.pod.phase.is_live() && !self.own && !busy && !yielding::is_untouchable(&self.pod)
+    }
+
+    fn is_served(&self, config: &Config) -> bool {
+        config.namespaces.covers(&self.pod.id.namespace) && !self.pod.annotations.ignore
     }
 
     pub fn update(&mut self, new: Pod, now: Time) {
@@ -114,20 +129,28 @@ impl Track {
     }
 
     pub fn called(&mut self, result: &Result<Option<Owner>, CallError>, now: Time) {
-        match (self.call.take(), result, &mut self.state.request) {
-            (Some(Call::FindOwner), Ok(owner), _) => return self.lineage = Lineage::Known(owner.clone()),
-            (Some(Call::Validate(_) | Call::Resize(_)), _, Some(request)) => {
-                request.replied(result.as_ref().map(drop), &self.pod, now);
+        let (Some(call), state, outcome) = (self.call.take(), &mut self.state, result.as_ref().map(drop)) else {
+            return;
+        };
+        let on_this_version = matches!(call, Call::Validate(_) | Call::Resize(_) | Call::RemoveRequest);
+        let for_order = state.yielder.replied(&call, outcome, now);
+        match (call, result, &mut state.request) {
+            (Call::FindOwner, Ok(owner), _) => self.lineage = Lineage::Known(owner.clone()),
+            (Call::Charge(call), ..) => state.accountant.replied(call, outcome),
+            (Call::Validate(_) | Call::Resize(_), _, Some(request)) if !for_order => {
+                request.replied(outcome, &self.pod, now);
             }
             _ => {}
         }
         match result {
-            Ok(_) => (self.vouched, self.call_retry) = (now, Retry::default()),
-            // The watch is about to show the newer Pod, and that ends the pause.
+            Ok(_) if on_this_version => (self.vouched, self.call_retry) = (now, Retry::default()),
+            Ok(_) => self.call_retry = Retry::default(),
+            // The watch is about to show the newer Pod.
             Err(CallError::Stale) if self.call_retry.failures == 0 && now.since(self.vouched) < FRESH => {
                 self.call_retry.pause(Duration::from_millis(20), now);
             }
-            Err(CallError::OverQuota(_) | CallError::Rejected(_)) if self.state.request.is_some() => {}
+            // A request decides for itself when to ask again.
+            Err(CallError::OverQuota(_) | CallError::Rejected(_)) if on_this_version && state.request.is_some() => {}
             Err(error) => self.call_retry.failed(error.to_string(), now),
         }
     }
@@ -145,6 +168,7 @@ impl Track {
         seen: Result<Observation, String>,
         config: &Config,
         namespace: Option<&Namespace>,
+        charges: Option<&[Charge]>,
         ledger: &mut Ledger,
         now: Time,
     ) -> Turn {
@@ -157,16 +181,26 @@ impl Track {
             }
         }
         let can_call = self.call.is_none() && self.call_retry.is_due(now, &mut turn);
+        let served = self.is_served(config);
         let fresh = now.since(self.vouched) < FRESH;
         let mandate = Mandate::of(&self.pod, namespace, &self.lineage);
-        let cx =
-            Context { mandate, pod: &self.pod, seen: &seen, histories: &self.histories, config, now, fresh, can_call };
+        let cx = Context {
+            mandate,
+            charges,
+            relief: &self.campaign.relief,
+            pod: &self.pod,
+            seen: &seen,
+            histories: &self.histories,
+            config,
+            now,
+            fresh,
+            can_call,
+        };
         let state = &mut self.state;
         if !std::mem::replace(&mut self.looked, true) {
             state.notice_stuck_pod(&cx);
         }
 
-        let served = config.namespaces.covers(&cx.pod.id.namespace) && !cx.pod.annotations.ignore;
         let obstacle = match unreadable {
             _ if self.own => Some(support::left_to_kubelet("It is the agent's own Pod")),
             Some(cause) => Some(wording::broken(&cause)),

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::history::Histories;
 use super::mandate::Mandate;
+use super::preemption::{Relief, Shortfall};
 use super::readiness::Evidence;
-use crate::model::{Action, Call, Config, Container, Observation, Pod, Reading, Scope, Time, parse_duration};
+use crate::model::{Action, Call, Charge, Config, Container, Observation, Pod, Reading, Scope, Time, parse_duration};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -14,6 +15,9 @@ pub struct Context<'a> {
     pub histories: &'a Histories,
     pub config: &'a Config,
     pub mandate: Mandate<'a>,
+    /// The Pod's Workloads, once they are listed.
+    pub charges: Option<&'a [Charge]>,
+    pub relief: &'a Relief,
     pub now: Time,
     /// The API server has lately vouched for `pod`. A broken watch must not lead to a shrink that nobody wants.
     pub fresh: bool,
@@ -56,6 +60,7 @@ impl<'a> Context<'a> {
 pub struct Turn {
     pub actions: Vec<Action>,
     pub wake: Option<Time>,
+    pub shortfall: Option<Shortfall>,
 }
 
 impl Turn {

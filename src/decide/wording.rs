@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
+use super::preemption::Relief;
 use super::readiness::Shortage;
 use super::turn::Context;
 use crate::model::{Pod, Reason, Scope, Verdict};
@@ -14,6 +15,18 @@ pub fn way_back(pod: &Pod) -> String {
 
 pub fn armed(pod: &Pod) -> String {
     format!("The resize stays in the spec, and the kubelet may apply it at any time. {}", way_back(pod))
+}
+
+/// `standing` is the place in the queue, and what is lacking.
+pub fn no_room(standing: &str, change: &str, relief: &Relief) -> Verdict {
+    match relief {
+        Relief::Underway(deeds) => Reason::Preempting.because(format!("Making room for {change}, by {deeds}.")),
+        Relief::Impossible(why) => Reason::Deferred
+            .because(format!("{standing} for {change}. Nobody is preempted: {why}. It goes on when there is room.")),
+        Relief::Nothing | Relief::Ready => {
+            Reason::Deferred.because(format!("{standing} for {change}. It goes on when there is room."))
+        }
+    }
 }
 
 pub fn observing(change: &str, cx: &Context) -> Verdict {

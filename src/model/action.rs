@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{Bytes, Event, Limit, MilliCpu, Reason, Report, Scope, Sizes, Source};
+use super::{Bytes, ChargeCall, Event, Limit, MilliCpu, PreemptionMode, Reason, Report, Scope, Sizes, Source};
 
 /// A Pod has at most one batch of writes, one call and one publication under way.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub enum Action {
     Event(Event),
     /// For the log and the metrics.
     Note(Transition),
+    /// For the metrics: a victim is being shrunk, or evicted.
+    Preempted(PreemptionMode),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +78,7 @@ pub enum WriteError {
     Failed(String),
 }
 
-/// Each call on a Pod holds only if the Pod is still at the version that was decided on.
+/// A call that changes the Pod holds only if its spec and its request are still those that were decided on.
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Call {
@@ -86,6 +88,10 @@ pub enum Call {
     RemoveRequest,
     /// Looks up the controller of the Pod's controller.
     FindOwner,
+    Evict {
+        dry_run: bool,
+    },
+    Charge(ChargeCall),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,9 +120,10 @@ pub enum CallError {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transition {
     pub source: Source,
-    pub from: Option<Reason>,
     pub to: Reason,
     pub message: String,
     /// Since the resize was first seen.
     pub age: Duration,
+    /// If it has just left the queue: how long it was there.
+    pub waited: Option<Duration>,
 }

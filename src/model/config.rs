@@ -115,7 +115,7 @@ pub struct PreemptionConfig {
     pub mode: PreemptionMode,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
 pub enum PreemptionMode {
     #[default]
     Never,

@@ -5,7 +5,7 @@ use std::ops::Add;
 use std::sync::Arc;
 
 use super::{
-    Amounts, Annotations, Bytes, MilliCpu, Quantities, Resources, SelfSize, Sizes, Status, Time, Unit, Verdict,
+    Amounts, Annotations, Bytes, Kueue, MilliCpu, Quantities, Resources, SelfSize, Sizes, Status, Time, Unit, Verdict,
 };
 
 pub type Uid = Arc<str>;
@@ -27,13 +27,13 @@ impl fmt::Display for PodId {
 pub struct Pod {
     pub id: PodId,
     pub node: Option<String>,
-    pub resource_version: String,
     pub generation: i64,
     pub phase: Phase,
     pub priority: i32,
     /// `preemptionPolicy: Never`.
     pub never_preempts: bool,
     pub owner: Option<Owner>,
+    pub kueue: Option<Kueue>,
     pub runtime_class: Option<String>,
     /// Init containers first, in their order.
     pub containers: Vec<Container>,
@@ -105,6 +105,8 @@ pub struct Container {
     pub name: String,
     pub role: Role,
     pub spec: Resources,
+    /// Which of `requests` and `limits` the spec has, be it only for other resources.
+    pub sides: Vec<&'static str>,
     /// What the kubelet has applied, by its own account.
     pub reported: Option<Resources>,
     pub allocated: Option<Quantities>,

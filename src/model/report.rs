@@ -96,8 +96,12 @@ pub enum Source {
     Spec,
     Rescue,
     Request,
+    /// A victim gives room to a Pod of higher priority, or quota back to Kueue.
+    Preemption,
     Follower,
     GiveBack,
+    /// A victim gets its room back.
+    Restore,
 }
 
 impl Source {

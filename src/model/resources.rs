@@ -111,7 +111,7 @@ impl Resources {
 }
 
 /// Room on a node: taken, free or lacking.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amounts {
     pub cpu: MilliCpu,
     pub memory: Bytes,

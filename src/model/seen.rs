@@ -1,6 +1,6 @@
 //! The events of a watch.
 
-use super::{LimitRange, Node, Pod, Vpa};
+use super::{Charge, LimitRange, Node, Pod, Vpa};
 
 /// Every list, the first or after a gap, is whole between `ListBegan` and `ListEnded`.
 #[derive(Debug)]
@@ -20,6 +20,20 @@ impl<T> Seen<T> {
     }
 }
 
+impl<T> Seen<Option<T>> {
+    /// `None` for an object that could not be read.
+    pub fn transpose(self) -> Option<Seen<T>> {
+        Some(match self {
+            Self::Present(object) => Seen::Present(object?),
+            Self::Gone(object) => Seen::Gone(object?),
+            Self::ListBegan => Seen::ListBegan,
+            Self::ListEnded => Seen::ListEnded,
+            Self::Unserved => Seen::Unserved,
+            Self::Trouble(cause) => Seen::Trouble(cause),
+        })
+    }
+}
+
 #[derive(Debug)]
 pub enum News {
     Node(Seen<Node>),
@@ -27,6 +41,7 @@ pub enum News {
     /// With the namespace.
     Vpa(String, Seen<Box<Vpa>>),
     LimitRange(String, Seen<LimitRange>),
+    Charge(Seen<Charge>),
 }
 
 impl News {
@@ -36,6 +51,7 @@ impl News {
             Self::Pod(seen) => seen.trouble(),
             Self::Vpa(_, seen) => seen.trouble(),
             Self::LimitRange(_, seen) => seen.trouble(),
+            Self::Charge(seen) => seen.trouble(),
         }
     }
 }

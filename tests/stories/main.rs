@@ -3,7 +3,10 @@
 
 mod faults;
 mod guard;
+mod kueue;
+mod preemption;
 mod properties;
+mod queue;
 mod requests;
 mod rescue;
 mod shrinks;

@@ -2,8 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use resize_agent::model::{Amounts, CallError, Condition};
+use resize_agent::model::{Amounts, CallError, Condition, Phase, Reason, Source};
 
+use crate::queue::{free, full_node};
 use crate::world::prelude::{Bytes, Deferred, Heap, Limit, World};
 
 pub fn seeded(cases: u32) -> Config {
@@ -109,7 +110,7 @@ proptest! {
             assert!(w.pods.values().all(|pod| pod.kills == 0), "a container was killed");
         });
         for pod in w.pods.values() {
-            assert!(pod.reason().is_none_or(resize_agent::model::Reason::is_outcome), "{:#?}", pod.verdicts);
+            assert!(pod.reason().is_none_or(Reason::is_outcome), "{:#?}", pod.verdicts);
             assert_eq!(pod.actuated, pod.api.spec());
             pod.is_consistent();
         }
@@ -129,12 +130,71 @@ proptest! {
             }
         });
         for pod in w.pods.values() {
-            let settled = |reason| reason == Deferred || !matches!(resize_agent::model::Reason::condition(reason), Condition::InProgress);
+            let settled = |reason| reason == Deferred || !matches!(Reason::condition(reason), Condition::InProgress);
             assert!(pod.reason().is_none_or(settled), "{:#?}", pod.verdicts);
             assert!(pod.kills == 0 && pod.cgroups.values().all(|cgroup| cgroup.high.is_none() && cgroup.undo.is_none()));
             if pod.actuated == pod.api.spec() {
                 pod.is_consistent();
             }
         }
+    }
+
+    #[test]
+    fn under_strict_fifo_nobody_passes_and_nobody_starves(
+        asks in prop::collection::vec((0..3_i32, 1..10_u64), 2..8),
+        freed in prop::collection::vec(1..5_u64, 1..10),
+    ) {
+        let priorities: Vec<_> = asks.iter().map(|(priority, _)| *priority).collect();
+        let mut w = full_node("queue: {strategy: StrictFIFO}", &priorities);
+        for (index, (_, tenths)) in asks.iter().enumerate() {
+            w.pod(&index.to_string()).request(&format!("cpu={}m/", 100 + tenths * 100));
+            w.run(0.2);
+        }
+        let mut order: Vec<_> = (0..asks.len()).collect();
+        order.sort_by_key(|index| -priorities[*index]);
+        let mut room = 0;
+        for tenths in freed.into_iter().chain([100]) {
+            room += tenths;
+            free(&mut w, tenths * 100);
+            w.run(2.0);
+            let mut wanted = 0;
+            for index in &order {
+                wanted += asks[*index].1;
+                prop_assert_eq!(w.pod(&index.to_string()).api.generation == 2, wanted <= room);
+            }
+        }
+    }
+
+    #[test]
+    fn a_victim_has_lower_priority_and_keeps_what_it_did_not_offer(
+        neighbours in prop::collection::vec((0..4_i32, 2..10_u64, prop::option::of(1..10_u64)), 1..6),
+        tenths in 1..20_u64,
+        evicts: bool,
+    ) {
+        let mut w = World::new(&format!("{{shrink: {{observe: 5s}}, preemption: {{mode: {}}}}}", if evicts { "Evict" } else { "Shrink" }));
+        w.add("p", "cpu=100m/").api.priority = 2;
+        for (index, (priority, size, min)) in neighbours.iter().enumerate() {
+            let pod = w.add(&index.to_string(), &format!("cpu={}m/", size * 100));
+            pod.api.priority = *priority;
+            if let Some(min) = min {
+                pod.annotate_sizes("min", &format!("cpu={}m/", min * 100));
+            }
+        }
+        w.node.allocatable = w.allocated();
+        w.run(21.0);
+        w.p().request(&format!("cpu={}m/", 100 + tenths * 100));
+        w.run(20.0);
+        let mut freed = 0;
+        for (index, (priority, size, min)) in neighbours.iter().enumerate() {
+            let pod = &w.pod(&index.to_string()).api;
+            let (evicted, holds) = (pod.phase == Phase::Terminating, pod.room_desired().cpu.0);
+            prop_assert!(*priority < 2 || (!evicted && pod.generation == 1));
+            prop_assert!(holds >= min.unwrap_or(*size).min(*size) * 100 && (evicts || !evicted));
+            prop_assert!(pod.status().is_none_or(|status| status.source == Source::Preemption));
+            freed += size * 100 - if evicted { 0 } else { holds };
+        }
+        let submitted = w.p().api.generation == 2;
+        prop_assert!((submitted && freed >= tenths * 100) || (!submitted && freed == 0));
+        prop_assert!(w.allocated().fits_in(w.node.allocatable));
     }
 }

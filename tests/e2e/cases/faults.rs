@@ -34,7 +34,7 @@ fn a_third_writer_is_corrected_three_times_and_then_reported() -> Result<()> {
     pod.app().holds("cpu.max", "30000 100000")
 }
 
-/// Any call of the agent's that names a resource version is then likely to get a 409.
+/// A call that named a resource version would then get a 409 every time.
 fn amid_other_updates(pod: &Pod) -> Result<()> {
     let (done, admin) = (AtomicBool::new(false), User::of("admin.conf")?);
     thread::scope(|scope| {

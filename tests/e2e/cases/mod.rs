@@ -8,19 +8,25 @@ mod faults;
 mod growth;
 mod guard;
 mod input;
+mod kueue;
 mod nodes;
+mod queue;
 mod requests;
+mod rescue;
 mod room;
 mod running;
 mod shrink;
 mod startup;
 mod states;
+mod vpa;
 
 use crate::harness::case::Case;
 
 /// Slow subjects come first, so that the quick ones fill the gaps.
 pub fn all() -> Vec<Case> {
     let subjects = [
+        rescue::cases,
+        vpa::cases,
         requests::cases,
         shrink::cases,
         faults::cases,
@@ -28,6 +34,8 @@ pub fn all() -> Vec<Case> {
         growth::cases,
         input::cases,
         states::cases,
+        queue::cases,
+        kueue::cases,
         room::cases,
         running::cases,
         crash::cases,

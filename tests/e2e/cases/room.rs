@@ -10,7 +10,7 @@ pub fn cases() -> Vec<Case> {
 /// The node has two CPUs.
 fn a_growth_waits_for_room_or_can_never_have_it() -> Result<()> {
     Pod::drain()?;
-    let neighbour = Manifest::new("neighbour", "", "cpu=1200m/1200m memory=32Mi/128Mi").create()?;
+    let neighbour = Manifest::new("neighbour", "", "cpu=1100m/1100m memory=32Mi/128Mi").create()?;
     let pod = Manifest::new("waiting", "", "cpu=500m/500m memory=32Mi/128Mi").start()?;
     neighbour.started()?;
     let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;

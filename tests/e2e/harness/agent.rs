@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::case::afterwards;
 use super::lab::{self, source};
 use super::manifest::Manifest;
 use super::pod::{Pod, items};
@@ -77,6 +78,22 @@ fn install_service() -> Result<()> {
          systemctl daemon-reload; systemctl start resize-agent",
     )
     .map(drop)
+}
+
+/// Restarts the service with more config, until the case ends.
+pub fn configure(more: &str) -> Result<()> {
+    let restart = |more: &str| {
+        let config = std::fs::read_to_string(source("tests/e2e/overlay/config.yaml"))? + more;
+        lab::feed(
+            &[
+                "ssh",
+                "cat >/etc/resize-agent/config.yaml; systemctl reset-failed resize-agent; systemctl restart resize-agent",
+            ],
+            &config,
+        )
+    };
+    afterwards(move || restart(""));
+    restart(more).map(drop)
 }
 
 /// What the `DaemonSet`'s Pods and the units named `resize-agent*` have logged.

@@ -65,6 +65,27 @@ impl Manifest {
         self
     }
 
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.0["metadata"]["labels"][key] = value.into();
+        self
+    }
+
+    /// As a controller's Pod template.
+    pub fn template(&self) -> Value {
+        let metadata = &self.0["metadata"];
+        json!({"metadata": {"labels": metadata["labels"], "annotations": metadata["annotations"]}, "spec": self.0["spec"]})
+    }
+
+    /// A Deployment of such Pods, with the label `app=NAME`.
+    pub fn deployment(self, name: &str, replicas: usize) -> Value {
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": name, "namespace": NAMESPACE},
+            "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": self.label("app", name).template()},
+        })
+    }
+
     pub fn namespace(mut self, namespace: &str) -> Self {
         self.0["metadata"]["namespace"] = namespace.into();
         self

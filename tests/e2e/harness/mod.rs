@@ -6,6 +6,7 @@ pub mod case;
 pub mod cgroup;
 pub mod lab;
 pub mod manifest;
+pub mod objects;
 pub mod pod;
 pub mod resize;
 pub mod runner;

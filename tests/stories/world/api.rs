@@ -1,6 +1,9 @@
 //! A model of the API server.
 
-use resize_agent::model::{Amounts, Call, CallError, Owner, Pod, Publication, Sizes, annotations};
+use resize_agent::model::{
+    Amounts, Call, CallError, Charge, ChargeCall, ChargeState, News, Owner, Phase, Pod, Publication, Seen, Sizes,
+    annotations,
+};
 
 use super::World;
 use super::kubelet::LAG;
@@ -35,7 +38,10 @@ impl World {
             return Ok(self.pod(name).grandparent.clone());
         }
         self.pod(name).api_writes += 1;
-        if self.pod(name).api.resource_version != known.resource_version {
+        let stored = &self.pod(name).api;
+        let other_request = known.annotations.request.is_some()
+            && stored.annotations.request_digest() != known.annotations.request_digest();
+        if stored.generation != known.generation || other_request {
             return Err(CallError::Stale);
         }
         match call {
@@ -45,9 +51,50 @@ impl World {
                 self.resize(name, changes);
             }
             Call::RemoveRequest => self.pod(name).remove("request"),
-            Call::FindOwner => {}
+            Call::Evict { .. } if !self.pod(name).disruptable => {
+                return Err(CallError::Rejected("it would violate the disruption budget".into()));
+            }
+            Call::Evict { dry_run: false } => self.pod(name).touch().phase = Phase::Terminating,
+            Call::Charge(call) => self.charge(known, call),
+            Call::FindOwner | Call::Evict { dry_run: true } => {}
         }
         Ok(None)
+    }
+
+    pub(super) fn charge(&mut self, pod: &Pod, call: &ChargeCall) {
+        match call {
+            ChargeCall::Create(span) => {
+                let (name, state) = (format!("{:?}", (span.from, span.to)), ChargeState::Pending);
+                self.charges.retain(|charge| charge.name != name);
+                self.charges.push(Charge {
+                    namespace: "default".into(),
+                    name,
+                    pod: pod.id.uid.clone(),
+                    span: span.clone(),
+                    state,
+                });
+            }
+            ChargeCall::MarkReady(name) => self
+                .charges
+                .iter_mut()
+                .filter(|charge| charge.name == *name)
+                .for_each(|charge| charge.state = ChargeState::Admitted { ready: true }),
+            ChargeCall::Delete(name) => self.charges.retain(|charge| charge.name != *name),
+        }
+        self.list_charges();
+    }
+
+    /// On the latest Workload.
+    pub fn kueue_decides(&mut self, state: ChargeState) {
+        self.charges.last_mut().unwrap().state = state;
+        self.list_charges();
+    }
+
+    pub(super) fn list_charges(&mut self) {
+        let present: Vec<_> = self.charges.iter().cloned().map(Seen::Present).collect();
+        for seen in [Seen::ListBegan].into_iter().chain(present).chain([Seen::ListEnded]) {
+            self.tell(News::Charge(seen));
+        }
     }
 
     fn admit(&self, pod: &Pod, changes: &Sizes) -> Result<(), CallError> {

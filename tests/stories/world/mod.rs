@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use resize_agent::decide::{Chore, Depth, Engine, FENCE_LIMIT, Reply};
-use resize_agent::model::{Action, Amounts, CallError, Config, News, Node, Scope, Seen, Time, Uid, Write, WriteError};
+use resize_agent::model::{
+    Action, Amounts, CallError, Charge, ChargeCall, Config, News, Node, Pod, Scope, Seen, Time, Uid, Write, WriteError,
+};
 
 use self::pod::{SimPod, resources, sizes};
 
@@ -49,6 +51,7 @@ pub struct World {
     pub quota: Option<Amounts>,
     /// The namespaces that the agent watches, and what they have to show.
     pub watched: Vec<String>,
+    pub charges: Vec<Charge>,
     news: Vec<News>,
     config: Config,
     engine: Option<Engine>,
@@ -64,6 +67,7 @@ impl World {
             pods: BTreeMap::new(),
             faults: Faults::default(),
             quota: None,
+            charges: Vec::new(),
             watched: Vec::new(),
             news: Vec::new(),
             config: Config::parse(config).unwrap(),
@@ -112,6 +116,7 @@ impl World {
         self.kill_agent();
         let mut engine = Engine::new(self.config.clone(), Some("agent".into()));
         self.watched.clear();
+        self.list_charges();
         for pod in self.pods.values_mut() {
             for cgroup in pod.cgroups.values_mut() {
                 cgroup.apply(Write::Undo, self.now).unwrap();
@@ -193,6 +198,9 @@ impl World {
                 engine.alarm(&pod.api.id.uid);
             }
         }
+        for (_, name) in engine.orphaned_charges() {
+            self.charge(&Pod::default(), &ChargeCall::Delete(name));
+        }
         for (uid, reply) in std::mem::take(&mut self.replies) {
             engine.replied(&uid, reply, self.now);
         }
@@ -221,7 +229,7 @@ impl World {
                         self.pod(&uid).events.push(event);
                         continue;
                     }
-                    Action::Note(_) => continue,
+                    Action::Note(_) | Action::Preempted(_) => continue,
                 };
                 self.replies.push((uid.clone(), reply));
             }

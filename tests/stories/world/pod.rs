@@ -42,6 +42,8 @@ pub struct SimPod {
     /// The size of a file that `app` reads again and again.
     pub reread: Option<Bytes>,
     pub kills: u32,
+    /// Its disruption budget allows an eviction.
+    pub disruptable: bool,
     pub grandparent: Option<Owner>,
     /// The kubelet's side: the specs it has yet to look at, what it admitted, what it applied, and its next steps.
     pub inbox: VecDeque<(Time, Sizes, i64)>,
@@ -85,6 +87,7 @@ impl SimPod {
             heaps: sizes.keys().map(|name| (name.clone(), Heap::Steady(20))).collect(),
             reread: None,
             kills: 0,
+            disruptable: true,
             grandparent: None,
             inbox: VecDeque::new(),
             allocated: sizes.clone(),
@@ -102,7 +105,6 @@ impl SimPod {
 
     /// A new version of the API object.
     pub fn touch(&mut self) -> &mut Pod {
-        self.api.resource_version = (self.api.resource_version.parse::<u64>().unwrap_or(0) + 1).to_string();
         self.api.annotations = Annotations::pick(self.annotations.clone());
         self.dirty = true;
         &mut self.api

@@ -1,0 +1,218 @@
+//! The Workloads that charge a Pod's growth to Kueue. The agent is their controller.
+
+use std::collections::BTreeMap;
+
+use futures::{Stream, StreamExt};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::core::{ObjectList, Request};
+use kube::runtime::watcher;
+use kube::{Resource, ResourceExt};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::Cluster;
+use super::object::{Kind, Object};
+use super::wire::{Condition, holding};
+use crate::model::{CallError, Charge, ChargeCall, ChargeState, Kueue, News, Pod, Quantities, Seen, Span, Time};
+
+const MANAGED: &str = "kueue.x-k8s.io/managed";
+const GROUP: &str = "kueue.x-k8s.io/pod-group-name";
+const QUEUES: [&str; 2] = ["kueue.x-k8s.io/local-queue-name", "kueue.x-k8s.io/queue-name"];
+const POD_SET: &str = "kueue.x-k8s.io/podset";
+/// On the agent's Workloads: the Node's UID, because a name can be too long for a label.
+const NODE: &str = "resize-agent/node";
+const CHARGE: &str = "resize-agent/charge";
+
+/// Kueue's hold on a Pod with these labels.
+pub fn hold(labels: &BTreeMap<String, String>) -> Option<Kueue> {
+    match (labels.get(MANAGED).is_some_and(|managed| managed == "true"), labels.contains_key(GROUP)) {
+        (true, false) => Some(Kueue::Fragile),
+        (managed, _) => (managed || [QUEUES[0], QUEUES[1], POD_SET].iter().any(|key| labels.contains_key(*key)))
+            .then_some(Kueue::Unmetered),
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WorkloadSpec {
+    queue_name: String,
+    priority: Option<i32>,
+    priority_class_ref: Value,
+    active: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct WorkloadStatus {
+    admission: Admission,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Admission {
+    pod_set_assignments: Vec<Assignment>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Assignment {
+    name: String,
+    flavors: BTreeMap<String, String>,
+}
+
+impl Kind for WorkloadSpec {
+    const NAMES: [&'static str; 4] = ["kueue.x-k8s.io", "v1beta2", "Workload", "workloads"];
+    type Status = WorkloadStatus;
+}
+
+/// The part of a Pod that decides its flavor.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Placement {
+    node_selector: Value,
+    tolerations: Value,
+    affinity: Value,
+}
+
+impl Kind for Placement {
+    const NAMES: [&'static str; 4] = ["", "v1", "Pod", "pods"];
+    type Status = IgnoredAny;
+}
+
+/// The `resize-agent/charge` annotation.
+#[derive(serde::Serialize, Deserialize)]
+struct Stored {
+    pod: String,
+    span: Span,
+    /// By resource: the flavors of the Pod's own Workload.
+    flavors: BTreeMap<String, String>,
+}
+
+fn charge(workload: Object<WorkloadSpec>) -> Option<Charge> {
+    let stored: Stored = serde_json::from_str(workload.annotations().get(CHARGE)?).ok()?;
+    let holds = |kind: &str| holding(&workload.status.conditions).any(|condition| condition.kind == kind);
+    let mut assigned = workload.status.admission.pod_set_assignments.iter().flat_map(|assignment| &assignment.flavors);
+    let state = if holds("Evicted") || holds("Finished") || workload.spec.active == Some(false) {
+        ChargeState::Revoked
+    } else if assigned.any(|(resource, flavor)| stored.flavors.get(resource).is_some_and(|own| own != flavor)) {
+        ChargeState::WrongFlavor
+    } else if holds("Admitted") {
+        ChargeState::Admitted { ready: holds("PodsReady") }
+    } else {
+        ChargeState::Pending
+    };
+    Some(Charge {
+        namespace: workload.metadata.namespace?,
+        name: workload.metadata.name?,
+        pod: stored.pod.into(),
+        span: stored.span,
+        state,
+    })
+}
+
+fn workloads(namespace: &str) -> Request {
+    Request::new(Object::<WorkloadSpec>::url_path(&(), Some(namespace)))
+}
+
+impl Cluster {
+    pub fn watch_charges(&self) -> impl Stream<Item = News> + Send + use<> {
+        let ours = watcher::Config::default().labels(&format!("{NODE}={}", self.node_uid));
+        self.watch(None, ours, charge)
+            .filter_map(|seen: Seen<_>| std::future::ready(seen.transpose().map(News::Charge)))
+    }
+
+    pub async fn delete_charge(&self, namespace: &str, name: &str) -> Result<(), CallError> {
+        match self.send(workloads(namespace).delete(name, &DeleteParams::default())).await {
+            Err(CallError::Stale) => Ok(()),
+            other => other,
+        }
+    }
+
+    pub(super) async fn charge(&self, pod: &Pod, call: &ChargeCall) -> Result<(), CallError> {
+        let namespace = &pod.id.namespace;
+        match call {
+            ChargeCall::Delete(name) => self.delete_charge(namespace, name).await,
+            ChargeCall::MarkReady(name) => {
+                let ready = json!({
+                    "type": "PodsReady", "status": "True", "reason": "Started", "message": "The Pod is running",
+                    "lastTransitionTime": Time::from(std::time::SystemTime::now()),
+                });
+                // Server-side apply merges conditions by type, and so leaves Kueue's alone.
+                let patch = json!({"apiVersion": Object::<WorkloadSpec>::api_version(&()), "kind": "Workload", "status": {"conditions": [ready]}});
+                let params = PatchParams::apply("resize-agent").force();
+                self.send(workloads(namespace).patch_subresource("status", name, &params, &Patch::Apply(patch))).await
+            }
+            ChargeCall::Create(span) => {
+                let body = self.workload_for(pod, span).await?.to_string().into_bytes();
+                match self.send(workloads(namespace).create(&PostParams::default(), body)).await {
+                    // It is there already.
+                    Err(CallError::Stale) => Ok(()),
+                    other => other,
+                }
+            }
+        }
+    }
+
+    async fn first<K: Kind>(&self, namespace: &str, which: &ListParams) -> Result<Option<Object<K>>, CallError> {
+        match self
+            .fetch::<ObjectList<Object<K>>>(Request::new(Object::<K>::url_path(&(), Some(namespace))).list(which))
+            .await
+        {
+            Err(CallError::Stale) => {
+                Err(CallError::Rejected(format!("the cluster does not serve {}", Object::<K>::api_version(&()))))
+            }
+            list => Ok(list?.items.into_iter().next()),
+        }
+    }
+
+    async fn workload_for(&self, pod: &Pod, span: &Span) -> Result<Value, CallError> {
+        let named = |name: &str| ListParams::default().fields(&format!("metadata.name={name}"));
+        let placed = self.first::<Placement>(&pod.id.namespace, &named(&pod.id.name)).await?.ok_or(CallError::Stale)?;
+        let (labels, job) =
+            (placed.labels(), placed.owner_references().iter().find(|owner| owner.controller == Some(true)));
+        let which = labels.get(GROUP).map(|group| named(group));
+        let which =
+            which.or(job.map(|job| ListParams::default().labels(&format!("kueue.x-k8s.io/job-uid={}", job.uid))));
+        let orphan = || CallError::Rejected("the Workload that admitted this Pod was not found".into());
+        let parent =
+            self.first::<WorkloadSpec>(&pod.id.namespace, &which.ok_or_else(orphan)?).await?.ok_or_else(orphan)?;
+
+        let assignments = &parent.status.admission.pod_set_assignments;
+        let own =
+            assignments.iter().find(|assignment| Some(&assignment.name) == labels.get(POD_SET)).or(assignments.first());
+        let stored = Stored {
+            pod: pod.id.uid.to_string(),
+            span: span.clone(),
+            flavors: own.map(|own| own.flavors.clone()).unwrap_or_default(),
+        };
+        let (from, to, extra) = (span.from, span.to, span.to - span.from);
+        let requests = Quantities { cpu: Some(extra.cpu), memory: Some(extra.memory) }.without_zeros();
+        // An owner reference to a Pod that Kueue itself manages crashes Kueue's controller.
+        let owner = (!labels.contains_key(MANAGED))
+            .then(|| [json!({"apiVersion": "v1", "kind": "Pod", "name": pod.id.name, "uid": pod.id.uid})]);
+        Ok(json!({
+            "apiVersion": Object::<WorkloadSpec>::api_version(&()),
+            "kind": "Workload",
+            "metadata": {
+                "name": format!("resize-{}-{:x}-{:x}-{:x}-{:x}", pod.id.uid, from.cpu.0, to.cpu.0, from.memory.0, to.memory.0),
+                "labels": {NODE: self.node_uid},
+                "annotations": {CHARGE: json!(stored).to_string()},
+                "ownerReferences": owner,
+            },
+            "spec": {
+                "queueName": QUEUES.iter().find_map(|key| labels.get(*key)).unwrap_or(&parent.spec.queue_name),
+                "priority": parent.spec.priority,
+                "priorityClassRef": parent.spec.priority_class_ref,
+                "podSets": [{"name": "growth", "count": 1, "template": {"spec": {
+                    "nodeSelector": placed.spec.node_selector,
+                    "tolerations": placed.spec.tolerations,
+                    "affinity": placed.spec.affinity,
+                    "restartPolicy": "Never",
+                    "containers": [{"name": "growth", "image": "none", "resources": {"requests": requests}}],
+                }}}],
+            },
+        }))
+    }
+}

@@ -1,0 +1,86 @@
+//! Whom to shrink or evict for a higher-priority growth: as few Pods as possible, and then the least important.
+
+use crate::model::{Amounts, PreemptionMode, Uid};
+
+/// With more candidates than this, trying every set takes too long.
+const EXACT: usize = 12;
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub uid: Uid,
+    pub priority: i32,
+    /// What it consents to give, and does not use.
+    pub spare: Amounts,
+    /// What its eviction would free.
+    pub whole: Amounts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Take {
+    Shrink(Amounts),
+    Evict,
+}
+
+fn sum(amounts: impl Iterator<Item = Amounts>) -> Amounts {
+    amounts.fold(Amounts::default(), |sum, each| sum + each)
+}
+
+/// A plan that frees all that is lacking, if there is one.
+pub fn choose(lacking: Amounts, candidates: &[Candidate], mode: PreemptionMode) -> Option<Vec<(Uid, Take)>> {
+    let spare = sum(candidates.iter().map(|candidate| candidate.spare));
+    let beyond_spare = |candidate: &Candidate| {
+        if mode == PreemptionMode::Evict { candidate.whole - candidate.spare } else { Amounts::default() }
+    };
+    let evicted = smallest_set(lacking - spare, candidates.iter(), beyond_spare)?;
+
+    let mut rest = lacking - sum(evicted.iter().map(|candidate| candidate.whole));
+    let others = candidates.iter().filter(|candidate| evicted.iter().all(|gone| gone.uid != candidate.uid));
+    let mut plan = Vec::new();
+    for candidate in smallest_set(rest, others, |candidate| candidate.spare)? {
+        plan.push((candidate.uid.clone(), Take::Shrink(rest.min(candidate.spare))));
+        rest = rest - candidate.spare;
+    }
+    plan.extend(evicted.into_iter().map(|candidate| (candidate.uid.clone(), Take::Evict)));
+    Some(plan)
+}
+
+/// The fewest candidates whose gains cover `needed`, lowest priority first.
+fn smallest_set<'a>(
+    needed: Amounts,
+    candidates: impl Iterator<Item = &'a Candidate>,
+    gain: impl Fn(&Candidate) -> Amounts,
+) -> Option<Vec<&'a Candidate>> {
+    // Thousandths of what is needed, for both resources together.
+    let coverage = |gain: Amounts, needed: Amounts| {
+        let gain = gain.min(needed);
+        gain.cpu.scaled(1000, needed.cpu.0).0 + gain.memory.scaled(1000, needed.memory.0).0
+    };
+    let covers = |set: &[&Candidate]| needed.fits_in(sum(set.iter().map(|candidate| gain(candidate))));
+    let mut useful: Vec<_> = candidates.filter(|candidate| coverage(gain(candidate), needed) > 0).collect();
+    useful.sort_by_key(|candidate| {
+        (std::cmp::Reverse(coverage(gain(candidate), needed)), candidate.priority, &candidate.uid)
+    });
+    if !covers(&useful) {
+        return None;
+    }
+    let best = &useful[..useful.len().min(EXACT)];
+    let subset =
+        |members: u32| (0..).zip(best).filter(|(bit, _)| members >> bit & 1 == 1).map(|(_, c)| *c).collect::<Vec<_>>();
+    let score = |set: &Vec<&Candidate>| {
+        let priorities = || set.iter().map(|candidate| i64::from(candidate.priority));
+        let total = sum(set.iter().map(|candidate| gain(candidate)));
+        (set.len(), priorities().max(), priorities().sum::<i64>(), total.memory, total.cpu)
+    };
+    let mut set = (0..1 << best.len()).map(subset).filter(|set| covers(set)).min_by_key(score).unwrap_or_else(|| {
+        // It takes many: start from all, and let off each that can be spared, the least useful first.
+        for index in (0..useful.len()).rev() {
+            let candidate = useful.remove(index);
+            if !covers(&useful) {
+                useful.insert(index, candidate);
+            }
+        }
+        useful
+    });
+    set.sort_by_key(|candidate| candidate.priority);
+    Some(set)
+}

@@ -1,0 +1,42 @@
+//! Objects other than bare Pods.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::case::afterwards;
+use super::pod::{NAMESPACE, Pod, items, text};
+use super::{lab, poll};
+
+/// Applies an object, and deletes it when the case ends.
+pub fn temporary(object: &Value) -> Result<()> {
+    lab::apply(object)?;
+    let object = object.to_string();
+    afterwards(move || lab::feed(&["kubectl", "delete", "--wait=false", "--ignore-not-found", "-f", "-"], &object));
+    Ok(())
+}
+
+/// Installs one of `tests/e2e/crds`.
+pub fn install_crd(name: &str) -> Result<()> {
+    let file = lab::source(&format!("tests/e2e/crds/{name}.yaml"));
+    lab::kubectl(&["apply", "-f", &file])?;
+    lab::kubectl(&["wait", "--for=condition=Established", "-f", &file]).map(drop)
+}
+
+pub fn list(kind: &str, selector: &str) -> Result<Vec<Value>> {
+    Ok(items(&lab::kubectl_json(&["get", kind, "-n", NAMESPACE, "-l", selector])?["items"]).cloned().collect())
+}
+
+/// Waits until a controller has made this many Pods with these labels, and they have started.
+pub fn pods_of(selector: &str, count: usize) -> Result<Vec<Pod>> {
+    let live = || {
+        Ok::<_, anyhow::Error>(
+            list("pods", selector)?.into_iter().filter(|pod| text(&pod["metadata"]["deletionTimestamp"]).is_empty()),
+        )
+    };
+    poll("the controller's Pods", || Ok(live()?.count() == count))?;
+    live()?.map(|object| Pod::adopt(&object).and_then(|pod| pod.started().map(|()| pod))).collect()
+}
+
+pub fn pod_of(selector: &str) -> Result<Pod> {
+    pods_of(selector, 1)?.pop().context("no Pod")
+}

@@ -1,0 +1,101 @@
+//! Pods that Kueue admitted, with the test in Kueue's part.
+
+use resize_agent::model::{ChargeState, Kueue, Phase};
+
+use crate::world::prelude::*;
+
+const ADMITTED: ChargeState = ChargeState::Admitted { ready: false };
+
+fn job(config: &str, hold: Kueue) -> World {
+    let mut w = World::new(config);
+    w.add("p", "cpu=1/4 memory=256Mi/1Gi").api.kueue = Some(hold);
+    w.run(1.0);
+    w
+}
+
+fn grown() -> World {
+    let mut w = job("kueue: {charge: true}", Kueue::Unmetered);
+    w.p().request("cpu=3/");
+    w.run(60.0);
+    w.p().says(QuotaExceeded, &["Kueue", "2 cpu"]);
+    assert_eq!((w.p().api.generation, charged(&w)), (1, vec![2000]));
+    w.kueue_decides(ADMITTED);
+    w.run(5.0);
+    w.p().rests_at("cpu=3/4");
+    assert_eq!(w.charges[0].state, ChargeState::Admitted { ready: true });
+    w
+}
+
+fn charged(w: &World) -> Vec<u64> {
+    w.charges.iter().map(|charge| (charge.span.to - charge.span.from).cpu.0).collect()
+}
+
+#[test]
+fn a_pod_that_kueue_would_delete_is_never_resized() {
+    let mut w = job("kueue: {charge: true}", Kueue::Fragile);
+    w.p().request("memory=/2Gi");
+    w.run(5.0);
+    w.p().says(Unsupported, &["deletes it"]);
+    assert_eq!(w.p().api.generation, 1);
+}
+
+#[test]
+fn by_default_only_limits_may_grow() {
+    for (request, reason) in [("cpu=2/", Unsupported), ("memory=/2Gi", Completed), ("cpu=500m/", Completed)] {
+        let mut w = job("", Kueue::Unmetered);
+        w.p().request(request);
+        w.run(5.0);
+        w.p().says(reason, &[]);
+    }
+}
+
+#[test]
+fn a_charge_outlives_a_restart_and_goes_when_the_pod_ends_or_shrinks_back() {
+    let endings: [fn(&mut World); 3] =
+        [|w| w.p().touch().phase = Phase::Succeeded, |w| w.patch("p", "cpu=1/"), |w| w.delete("p")];
+    for end in endings {
+        let mut w = grown();
+        w.start_agent();
+        w.run(30.0);
+        assert_eq!(charged(&w), [2000]);
+        end(&mut w);
+        w.run(3.0);
+        assert!(w.charges.is_empty());
+    }
+}
+
+#[test]
+fn a_shrink_part_of_the_way_swaps_the_charge_for_a_smaller_one() {
+    for admitted in [true, false] {
+        let mut w = grown();
+        w.patch("p", "cpu=1500m/");
+        w.run(5.0);
+        assert_eq!(charged(&w), [2000, 500]);
+        if admitted {
+            w.kueue_decides(ADMITTED);
+        }
+        w.run(120.0);
+        assert_eq!(charged(&w), [if admitted { 500 } else { 2000 }]);
+    }
+}
+
+#[test]
+fn an_evicted_charge_is_deleted_and_the_growth_given_back() {
+    let mut w = grown();
+    w.kueue_decides(ChargeState::Revoked);
+    w.run(120.0);
+    w.p().rests_at("cpu=1/4");
+    assert!(w.charges.is_empty() && w.p().api.generation == 3);
+}
+
+#[test]
+fn a_charge_is_withdrawn_at_the_timeout_or_in_the_wrong_flavor() {
+    for (state, reason) in [(ChargeState::Pending, TimedOut), (ChargeState::WrongFlavor, Rejected)] {
+        let mut w = job("{kueue: {charge: true}, queue: {timeout: 1m}}", Kueue::Unmetered);
+        w.p().request("cpu=3/");
+        w.run(5.0);
+        w.kueue_decides(state);
+        w.run(65.0);
+        assert_eq!((w.p().reason(), w.p().api.generation, w.charges.len()), (Some(reason), 1, 0));
+    }
+}
