@@ -1,0 +1,126 @@
+# What the agent may do to a Pod: on its own node only, and only the parts that are its own.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "{{ .Release.Name }}-confinement"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods, pods/status, pods/resize]
+  matchConditions:
+    # The group holds the service's rights, so a member under any other name is confined too: to no node.
+    - name: the-agent
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}' ||
+        request.userInfo.username.startsWith('resize-agent:') ||
+        'resize-agent' in request.userInfo.?groups.orValue([])
+  variables:
+    - name: node
+      expression: >-
+        request.userInfo.username.startsWith('resize-agent:')
+        ? request.userInfo.username.substring(size('resize-agent:'))
+        : request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: conditions
+      expression: "['ResizePending', 'ResizeInProgress', 'ResizeCompleted', 'ResizeFailed']"
+  validations:
+    - expression: variables.node != '' && oldObject.spec.?nodeName.orValue('') == variables.node
+      reason: Forbidden
+      message: >-
+        resize-agent may change only Pods on its own node, which comes from its Pod-bound token
+        or from the user name resize-agent:<node>
+    - expression: >-
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+        object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])
+      reason: Forbidden
+      message: resize-agent may not change labels, finalizers or owners
+    - expression: >-
+        variables.after.all(k, k == 'resize-agent/status' || k.startsWith('floor.resize-agent/') ||
+        (k in variables.before && variables.before[k] == variables.after[k])) &&
+        variables.before.all(k, k in variables.after || k in ['resize-agent/status', 'resize-agent/request'] ||
+        k.startsWith('floor.resize-agent/'))
+      reason: Forbidden
+      message: resize-agent may change only its own annotations, and remove resize-agent/request
+    - expression: >-
+        object.status.?conditions.orValue([]).filter(c, !(c.type in variables.conditions)) ==
+        oldObject.status.?conditions.orValue([]).filter(c, !(c.type in variables.conditions)) &&
+        object.status.?phase == oldObject.status.?phase &&
+        object.status.?podIPs == oldObject.status.?podIPs &&
+        object.status.?containerStatuses == oldObject.status.?containerStatuses &&
+        object.status.?initContainerStatuses == oldObject.status.?initContainerStatuses
+      reason: Forbidden
+      message: resize-agent may change only its own conditions in a Pod's status
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "{{ .Release.Name }}-confinement"
+spec:
+  policyName: "{{ .Release.Name }}-confinement"
+  validationActions: [Deny]
+---
+# What everyone else may do to the agent's annotations, so that nobody gains a right through it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "{{ .Release.Name }}-annotations"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      # Every way to a Pod's annotations: those of a Binding are copied to its Pod.
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [pods, pods/status, pods/binding, bindings]
+  matchConditions:
+    - name: not-the-agent
+      expression: >-
+        !(request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}' ||
+        request.userInfo.username.startsWith('resize-agent:') ||
+        'resize-agent' in request.userInfo.?groups.orValue([]))
+  variables:
+    - name: before
+      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+    - name: written
+      expression: variables.after.filter(k, !(k in variables.before) || variables.before[k] != variables.after[k])
+    - name: forged
+      expression: >-
+        (variables.written + variables.before.filter(k, !(k in variables.after)))
+        .filter(k, k == 'resize-agent/status' || k.startsWith('floor.resize-agent/'))
+    - name: resizing
+      expression: >-
+        variables.written.filter(k,
+        k in ['resize-agent/request', 'resize-agent/max', 'resize-agent/min', 'resize-agent/vpa'])
+  validations:
+    - expression: size(variables.forged) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'only resize-agent writes the annotation ' + variables.forged[0] +
+        ': keep it as it is, and leave it out of a new Pod'
+    # Whoever creates a Pod chooses its size anyway.
+    - expression: >-
+        size(variables.resizing) == 0 || (request.operation == 'CREATE' && request.kind.kind == 'Pod') ||
+        authorizer.group('').resource('pods').subresource('resize')
+        .namespace(request.namespace).name(object.metadata.name).check('patch').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        'setting ' + variables.resizing[0] + ' resizes the Pod, so it needs the right to patch pods/resize'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "{{ .Release.Name }}-annotations"
+spec:
+  policyName: "{{ .Release.Name }}-annotations"
+  validationActions: [Deny]

@@ -1,0 +1,57 @@
+{{- if .Values.guard.enabled }}
+# Refuses to lower a memory limit below the floor that the agent has published for the container.
+# It covers Pods annotated resize-agent/guard: "true", and needs no webhook and no other file.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "{{ .Release.Name }}-guard"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods/resize]
+  matchConditions:
+    - name: guarded
+      expression: oldObject.metadata.?annotations[?'resize-agent/guard'].orValue('') == 'true'
+    # The agent changes the spec only after the kernel holds the new limit.
+    - name: not-the-agent
+      expression: >-
+        !(request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}' ||
+        request.userInfo.username.startsWith('resize-agent:'))
+  variables:
+    - name: before
+      expression: oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])
+    # A container that is restarted for the change does not carry its memory over.
+    - name: limited
+      expression: >-
+        (object.spec.containers + object.spec.?initContainers.orValue([]))
+        .filter(c, c.?resources.?limits.?memory.hasValue() &&
+        !c.?resizePolicy.orValue([]).exists(p, p.resourceName == 'memory' && p.restartPolicy == 'RestartContainer'))
+        .map(c, {'name': string(c.name), 'limit': string(c.resources.limits.memory),
+        'floor': string(oldObject.metadata.annotations[?('floor.resize-agent/' + c.name)].orValue(''))})
+    # A limit that stays or grows passes, even under the floor.
+    - name: deadly
+      expression: >-
+        variables.limited.filter(c, isQuantity(c.floor) && quantity(c.limit).isLessThan(quantity(c.floor)) &&
+        !variables.before.exists(b, b.name == c.name && b.?resources.?limits.?memory.hasValue() &&
+        !quantity(c.limit).isLessThan(quantity(b.resources.limits.memory))))
+  validations:
+    - expression: size(variables.deadly) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'a memory limit of ' + variables.deadly[0].limit + ' could kill container ' + variables.deadly[0].name +
+        ': its floor, the recent peak plus a margin, is ' + variables.deadly[0].floor +
+        '. Ask for at least that, or override with: kubectl annotate pod -n ' + request.namespace + ' ' +
+        request.name + ' resize-agent/guard-'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "{{ .Release.Name }}-guard"
+spec:
+  policyName: "{{ .Release.Name }}-guard"
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,152 @@
+# promtool test rules monitoring/alerts.test.yaml
+# Trouble starts at minute 20. Each alert is silent early, and then names the troubled nodes and no other.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - series: 'up{job="resize-agent",instance="troubled"}'
+        values: 1x19 0x40
+      - series: 'up{job="resize-agent",instance="well"}'
+        values: 1x19 0x5 1x35
+    alert_rule_test:
+      - { alertname: ResizeAgentDown, eval_time: 25m, exp_alerts: [] }
+      - alertname: ResizeAgentDown
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: troubled, job: resize-agent }
+            exp_annotations:
+              summary: The agent on troubled does not answer.
+              description: The kubelet resizes alone there, and nothing is rescued. Read the log, and run resize-agent doctor.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_fences{instance="troubled"}'
+        values: 0x19 1x40
+      - series: 'resize_agent_fences{instance="well"}'
+        values: 0x19 1 1 0 1 1 0 1 1 0 1 0x30
+    alert_rule_test:
+      - { alertname: ResizeAgentFenceStuck, eval_time: 23m, exp_alerts: [] }
+      - alertname: ResizeAgentFenceStuck
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: troubled }
+            exp_annotations:
+              summary: A fence has stood on troubled at every scrape for 5 minutes.
+              description: A fence should last seconds, and can stall a program. Restart the agent, which lifts it.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_resizes_total{outcome="CgroupError",source="Spec",instance="troubled"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_resizes_total{outcome="CgroupError",source="Spec",instance="first-time"}'
+        values: _x20 1x40
+      - series: 'resize_agent_resizes_total{outcome="CgroupError",source="Spec",instance="well"}'
+        values: 3x60
+      - series: 'resize_agent_resizes_total{outcome="Completed",source="Spec",instance="well"}'
+        values: 0+1x60
+    alert_rule_test:
+      - { alertname: ResizeAgentCgroupErrors, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentCgroupErrors
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: troubled }
+            exp_annotations:
+              summary: A resize on troubled failed to read or write a cgroup.
+              description: The condition ResizeFailed on the Pod names the file. Run resize-agent doctor.
+          - exp_labels: { severity: warning, instance: first-time }
+            exp_annotations:
+              summary: A resize on first-time failed to read or write a cgroup.
+              description: The condition ResizeFailed on the Pod names the file. Run resize-agent doctor.
+      - { alertname: ResizeAgentCgroupErrors, eval_time: 40m, exp_alerts: [] }
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_resizes_total{outcome="Conflict",source="Spec",instance="troubled"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_resizes_total{outcome="Conflict",source="Spec",instance="first-time"}'
+        values: _x20 1x40
+      - series: 'resize_agent_resizes_total{outcome="Conflict",source="Spec",instance="well"}'
+        values: 3x60
+      - series: 'resize_agent_resizes_total{outcome="Completed",source="Spec",instance="well"}'
+        values: 0+1x60
+    alert_rule_test:
+      - { alertname: ResizeAgentConflicts, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentConflicts
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: troubled }
+            exp_annotations:
+              summary: Something else keeps changing the limits of a Pod on troubled.
+              description: The agent has backed off. Find the Pod with kubectl resize status -A, and stop the other writer.
+          - exp_labels: { severity: warning, instance: first-time }
+            exp_annotations:
+              summary: Something else keeps changing the limits of a Pod on first-time.
+              description: The agent has backed off. Find the Pod with kubectl resize status -A, and stop the other writer.
+      - { alertname: ResizeAgentConflicts, eval_time: 40m, exp_alerts: [] }
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_api_errors_total{operation="watch",instance="troubled"}'
+        values: 0x19 1+1x40
+      - series: 'resize_agent_api_errors_total{operation="watch",instance="well"}'
+        values: 0x19 5x40
+    alert_rule_test:
+      - { alertname: ResizeAgentApiErrors, eval_time: 30m, exp_alerts: [] }
+      - alertname: ResizeAgentApiErrors
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: troubled }
+            exp_annotations:
+              summary: API calls from troubled have failed for 15 minutes.
+              description: The log names each call. Check the API server, and the rights with resize-agent doctor.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_queue_length{instance="troubled"}'
+        values: 0x19 2x40
+      - series: 'resize_agent_queue_length{instance="well"}'
+        values: 0x19 2x15 0 2x24
+    alert_rule_test:
+      - { alertname: ResizeAgentQueueStalled, eval_time: 45m, exp_alerts: [] }
+      - alertname: ResizeAgentQueueStalled
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: troubled }
+            exp_annotations:
+              summary: Resizes have waited for room on troubled for 30 minutes.
+              description: List them with kubectl resize queue, then make room or cancel them.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_rescues_total{instance="troubled"}'
+        values: 0x19 1+1x40
+      - series: 'resize_agent_rescues_total{instance="well"}'
+        values: 0x19 3x40
+    alert_rule_test:
+      - { alertname: ResizeAgentFrequentRescues, eval_time: 22m, exp_alerts: [] }
+      - alertname: ResizeAgentFrequentRescues
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: troubled }
+            exp_annotations:
+              summary: More than 10 rescues in an hour on troubled.
+              description: A workload keeps outgrowing its limit. Raise the limit in its template, or look for a leak.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_preemptions_total{kind="Evict",instance="troubled"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_preemptions_total{kind="Evict",instance="first-time"}'
+        values: _x20 1x40
+      - series: 'resize_agent_preemptions_total{kind="Evict",instance="well"}'
+        values: 3x60
+      - series: 'resize_agent_preemptions_total{kind="Shrink",instance="well"}'
+        values: 0+1x60
+    alert_rule_test:
+      - { alertname: ResizeAgentEvictions, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentEvictions
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: troubled }
+            exp_annotations:
+              summary: A Pod on troubled was evicted to make room for a resize.
+              description: The events of the Pods say which. Shrinking alone did not free enough.
+          - exp_labels: { severity: info, instance: first-time }
+            exp_annotations:
+              summary: A Pod on first-time was evicted to make room for a resize.
+              description: The events of the Pods say which. Shrinking alone did not free enough.
+      - { alertname: ResizeAgentEvictions, eval_time: 40m, exp_alerts: [] }

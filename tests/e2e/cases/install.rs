@@ -1,0 +1,139 @@
+//! The Helm chart and the Debian package, from install to removal.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::shrink::settled;
+use crate::case;
+use crate::harness::lab::source;
+use crate::harness::prelude::*;
+use crate::harness::resize::Resize;
+
+pub fn cases() -> Vec<Case> {
+    let cases = [case!(helm_upgrades_and_uninstalls_during_a_shrink), case!(the_debian_package_resizes_a_pod)];
+    cases.map(|case| case.with(Install::Stopped).alone()).into()
+}
+
+/// Not the kustomization's name, so that only the chart's own rights and policies can let the agent work.
+const RELEASE: &str = "charted";
+const NAMESPACE: &str = "--namespace=resize-agent";
+
+fn bin_dir() -> Result<String> {
+    Ok(Path::new(&agent::binary()?).parent().context("no directory")?.display().to_string())
+}
+
+/// Takes away rights or policies that the harness has applied, until the case ends.
+fn withdraw(files: [&str; 2]) -> Result<()> {
+    afterwards(|| Install::Stopped.set_up());
+    lab::kubectl(&["delete", "-f", &source(files[0]), "-f", &source(files[1])]).map(drop)
+}
+
+fn helm(verb: &str, args: &[&str]) -> Result<String> {
+    lab::run(&[&["exec", "helm", verb, RELEASE, NAMESPACE], args].concat())
+}
+
+fn deploy(verb: &str, timeout: &str) -> Result<String> {
+    let config = format!("--set=config.shrink.observe=5s,config.shrink.history=1m,config.shrink.timeout={timeout}");
+    helm(verb, &[&source("charts/resize-agent"), &config])
+}
+
+fn rolled_out() -> Result<String> {
+    lab::kubectl(&["rollout", "status", NAMESPACE, &format!("daemonset/{RELEASE}"), "--timeout=3m"])
+}
+
+/// Starts a shrink, and holds the agent at its fence until `change` has made the kubelet signal it to stop.
+fn during_a_shrink(pod: &Pod, sizes: &str, change: impl FnOnce() -> Result<String>) -> Result<Resize> {
+    let pid = lab::ssh(&format!("echo {}", agent::PID))?;
+    let thaw = format!("[ ! -e /proc/{pid} ] || kill -CONT {pid}");
+    let at_last = thaw.clone();
+    afterwards(move || lab::ssh(&at_last));
+    let trigger = lab::Trigger::arm(&format!("{}; kill -STOP {pid}", pod.app().awaiting("memory.high", "not", "max")))?;
+    let resize = pod.request(sizes)?;
+    trigger.fired()?;
+    change()?;
+    // SIGTERM is the fifteenth bit of the pending signals.
+    lab::until(&format!("(( 0x$(sed -n 's/^ShdPnd:\\s*//p' /proc/{pid}/status) & 0x4000 ))"))?;
+    ensure!(pod.app().read("memory.high")? != "max", "the shrink was over before the agent was told to stop");
+    lab::ssh(&thaw)?;
+    lab::until(&format!("[ ! -e /proc/{pid} ]"))?;
+    Ok(resize)
+}
+
+fn helm_upgrades_and_uninstalls_during_a_shrink() -> Result<()> {
+    let pod = Manifest::new("helm", "anon=20 cache=250", "cpu=10m/ memory=32Mi/384Mi").start()?;
+    // These policies know the kustomization's ServiceAccount, and would refuse the release's.
+    withdraw(["deploy/confinement.yaml", "deploy/guard.yaml"])?;
+    afterwards(|| helm("uninstall", &["--ignore-not-found"]));
+    deploy("install", "5m")?;
+    rolled_out()?;
+
+    let plugin = format!("{}/kubectl-resize", bin_dir()?);
+    lab::run(&["exec", &plugin, "set", &pod.name, "-n", &pod.namespace, "--limits", "memory=512Mi"])?;
+    pod.app().holds("memory.max", mib(512))?;
+
+    let resize = during_a_shrink(&pod, "memory=/224Mi", || deploy("upgrade", "6m"))?;
+    rolled_out()?;
+    resize.completes()?;
+    settled(&pod, 224)?;
+
+    let page = agent::http("/metrics")?;
+    mentions(&page, &["resize_agent_resizes_total{"])?;
+    let tools = lab::checked(&Command::new(source("tests/packaging/tools")).output()?)?;
+    lab::feed(&["exec", &format!("{tools}/promtool"), "check", "metrics"], &format!("{page}\n"))?;
+
+    during_a_shrink(&pod, "memory=/96Mi", || helm("uninstall", &[]))?;
+    pod.app().holds("memory.high", "max")?;
+    pod.unjournalled()?;
+    let kinds = "daemonsets,configmaps,serviceaccounts,clusterroles,clusterrolebindings,\
+        validatingadmissionpolicies,validatingadmissionpolicybindings";
+    let left = lab::kubectl(&["get", kinds, NAMESPACE, "-o", "name"])?;
+    ensure!(!left.contains(RELEASE), "the release left objects behind:\n{left}");
+    pod.unharmed()
+}
+
+/// What the harness puts on the node, and the package would overwrite or be overridden by.
+const IN_THE_WAY: &str = "/usr/bin/resize-agent /etc/resize-agent /etc/systemd/system/resize-agent.service";
+const PACKAGE: &str = "/var/tmp/resize-agent.deb";
+
+fn unit(property: &str) -> Result<String> {
+    lab::ssh(&format!("systemctl show -P {property} resize-agent"))
+}
+
+fn the_debian_package_resizes_a_pod() -> Result<()> {
+    let out = tempfile::tempdir()?;
+    let built = Command::new(source("packaging/build-deb")).arg(bin_dir()?).env("OUT_DIR", out.path()).output()?;
+    lab::put(&lab::checked(&built)?, PACKAGE)?;
+    let pod = Manifest::new("deb", "anon=20", "cpu=10m/ memory=32Mi/128Mi").start()?;
+
+    withdraw(["systemd/rbac.yaml", "deploy/confinement.yaml"])?;
+    lab::ssh(&format!("for path in {IN_THE_WAY}; do [ ! -e $path ] || mv $path $path.aside; done"))?;
+    afterwards(|| {
+        lab::ssh(&format!(
+            "dpkg --purge resize-agent || failed=1; rm -rf {PACKAGE} {IN_THE_WAY}
+             for path in {IN_THE_WAY}; do [ ! -e $path.aside ] || mv $path.aside $path; done
+             systemctl daemon-reload; [ -z \"$failed\" ]"
+        ))
+    });
+    mentions(&lab::ssh(&format!("dpkg -i {PACKAGE}"))?, &["/etc/resize-agent/kubeconfig"])?;
+    for file in ["rbac.yaml", "confinement.yaml"] {
+        lab::feed(&["kubectl", "apply", "-f", "-"], &lab::ssh(&format!("cat /usr/share/resize-agent/{file}"))?)?;
+    }
+    lab::ssh("install -m600 /lab/agent.conf /etc/resize-agent/kubeconfig; systemctl enable --now resize-agent")?;
+    mentions(&unit("FragmentPath")?, &["lib/systemd/system/resize-agent.service"])?;
+    mentions(&lab::ssh("kubectl-resize --version")?, &[env!("CARGO_PKG_VERSION")])?;
+    pod.request("memory=/256Mi")?.completes()?;
+    pod.app().holds("memory.max", mib(256))?;
+
+    let before = unit("MainPID")?;
+    lab::ssh(&format!("echo '# edited' >>/etc/resize-agent/config.yaml; dpkg -i {PACKAGE}"))?;
+    same("the unit after an upgrade", &unit("ActiveState")?, "active")?;
+    ensure!(unit("MainPID")? != before, "the upgrade did not restart the agent");
+    mentions(&lab::ssh("cat /etc/resize-agent/config.yaml")?, &["# edited"])?;
+
+    lab::ssh("dpkg --remove resize-agent")?;
+    same("the unit after removal", &unit("ActiveState")?, "inactive")?;
+    lab::ssh("dpkg --purge resize-agent")?;
+    let left = lab::ssh("find /etc/resize-agent/* /etc/systemd/system/*.wants -path '*resize-agent*'")?;
+    same("what a purge leaves", &left, "/etc/resize-agent/kubeconfig")?;
+    pod.unharmed()
+}
