@@ -7,3 +7,4 @@ pub mod cgroup;
 pub mod cluster;
 pub mod decide;
 pub mod model;
+pub mod plugin;

@@ -10,7 +10,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::{apply, release, start};
+use super::{apply, doctor, release, start};
 use crate::model::{Quantities, parse_duration, resources_map, text};
 
 const PORT: u16 = 9464;
@@ -32,6 +32,8 @@ enum Command {
     Run(RunArgs),
     /// Resize one systemd unit or cgroup, with no cluster
     Apply(ApplyArgs),
+    /// Check what the agent depends on, and change nothing
+    Doctor(DoctorArgs),
     /// Undo every temporary setting that a stopped agent left
     Release(Paths),
 }
@@ -74,6 +76,17 @@ pub struct RunArgs {
     /// The agent's own Pod, which is left to the kubelet
     #[arg(long, env = "POD_UID", value_name = "UID")]
     pub pod_uid: Option<String>,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// This node's name in the cluster [default: its host name]
+    #[arg(long, env = "NODE_NAME", value_name = "NAME")]
+    pub node_name: Option<String>,
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub paths: Paths,
 }
 
 #[derive(Args)]
@@ -120,6 +133,7 @@ pub fn main() -> ExitCode {
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| match cli.command {
         Command::Run(args) => runtime.block_on(start::run(args)),
         Command::Apply(args) => runtime.block_on(apply::apply(args)),
+        Command::Doctor(args) => runtime.block_on(doctor::run(args)),
         Command::Release(paths) => release::command(&paths),
     });
     match result {

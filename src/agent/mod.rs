@@ -4,6 +4,7 @@ mod alarms;
 mod apply;
 mod cli;
 mod clock;
+mod doctor;
 mod effects;
 mod http;
 mod metrics;

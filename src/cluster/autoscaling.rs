@@ -2,14 +2,13 @@
 
 use futures::{Stream, StreamExt, stream};
 use kube::api::GetParams;
-use kube::core::Request;
 use kube::runtime::watcher;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Cluster;
 use super::convert::controller;
 use super::object::{Kind, Metadata, Object};
+use super::{Cluster, Workload};
 use crate::model::{
     Bytes, CallError, ContainerBounds, LimitRange, MilliCpu, News, Owner, Pod, Quantities, Recommendation, Vpa,
     VpaMode, VpaPolicy, quantity,
@@ -181,14 +180,13 @@ impl Cluster {
 
     /// The controller of the Pod's controller.
     pub async fn grandparent(&self, pod: &Pod) -> Result<Option<Owner>, CallError> {
-        let Some(owner) = &pod.owner else { return Ok(None) };
-        let (group, plural) = match &*owner.kind {
-            "ReplicaSet" => ("apps", "replicasets"),
-            "StatefulSet" => ("apps", "statefulsets"),
-            "Job" => ("batch", "jobs"),
-            _ => return Ok(None),
+        let Some((owner, kind)) = pod.owner.as_ref().and_then(|owner| Some((owner, owner.kind.parse().ok()?))) else {
+            return Ok(None);
         };
-        let owners = Request::new(format!("/apis/{group}/v1/namespaces/{}/{plural}", pod.id.namespace));
+        if !matches!(kind, Workload::ReplicaSet | Workload::StatefulSet | Workload::Job) {
+            return Ok(None);
+        }
+        let owners = kind.in_namespace(&pod.id.namespace);
         match self.fetch::<Metadata>(owners.get_metadata(&owner.name, &GetParams::default())).await {
             Ok(parent) => Ok(controller(&parent.metadata)),
             Err(CallError::Stale) => Ok(None),

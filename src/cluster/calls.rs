@@ -33,24 +33,24 @@ fn preconditions(pod: &Pod) -> Vec<Value> {
     notes.chain(fields).map(|(path, value)| json!({"op": "test", "path": path, "value": value})).collect()
 }
 
-fn annotation_path(key: &str) -> String {
+pub(super) fn annotation_path(key: &str) -> String {
     format!("/metadata/annotations/{}", key.replace('/', "~1"))
 }
 
 /// Names only what changes, so that every other value stays as its owner wrote it.
 fn resize_patch(pod: &Pod, changes: &Sizes) -> Vec<Value> {
     let mut patch = preconditions(pod);
-    let mut add = |path: String, value: Value| patch.push(json!({"op": "add", "path": path, "value": value}));
+    let mut add = |place: String, value: Value| patch.push(json!({"op": "add", "path": place, "value": value}));
     for (list, main) in [("containers", true), ("initContainers", false)] {
         for (index, container) in pod.containers.iter().filter(|c| (c.role == Role::Main) == main).enumerate() {
-            let Value::Object(changed) = json!(changes.of(&container.name)) else { continue };
-            for (key, values) in changed {
-                let path = format!("/spec/{list}/{index}/resources/{key}");
+            let Value::Object(written) = json!(changes.of(&container.name)) else { continue };
+            for (key, values) in written {
+                let side = format!("/spec/{list}/{index}/resources/{key}");
                 match values {
                     Value::Object(values) if container.sides.contains(&&*key) => {
-                        values.into_iter().for_each(|(resource, value)| add(format!("{path}/{resource}"), value));
+                        values.into_iter().for_each(|(resource, value)| add(format!("{side}/{resource}"), value));
                     }
-                    whole => add(path, whole),
+                    whole => add(side, whole),
                 }
             }
         }
@@ -71,12 +71,16 @@ impl Cluster {
                 self.send(pods(&pod.id).create_subresource("eviction", &pod.id.name, &params, body)).await
             }
             Call::FindOwner => return self.grandparent(pod).await,
-            Call::Validate(changes) => self.patch(&pod.id, "resize", resize_patch(pod, changes).into(), true).await,
-            Call::Resize(changes) => self.patch(&pod.id, "resize", resize_patch(pod, changes).into(), false).await,
+            Call::Validate(changes) => {
+                self.patch(&pod.id, Some("resize"), resize_patch(pod, changes).into(), true).await
+            }
+            Call::Resize(changes) => {
+                self.patch(&pod.id, Some("resize"), resize_patch(pod, changes).into(), false).await
+            }
             Call::RemoveRequest => {
                 let mut patch = preconditions(pod);
                 patch.push(json!({"op": "remove", "path": annotation_path(annotations::REQUEST)}));
-                self.patch(&pod.id, "status", patch.into(), false).await
+                self.patch(&pod.id, Some("status"), patch.into(), false).await
             }
         };
         done.map(|()| None)
@@ -86,20 +90,23 @@ impl Cluster {
     pub(super) async fn patch(
         &self,
         pod: &PodId,
-        subresource: &str,
+        subresource: Option<&str>,
         patch: Value,
         dry_run: bool,
     ) -> Result<(), CallError> {
         let params = PatchParams { dry_run, field_manager: Some("resize-agent".into()), ..PatchParams::default() };
         let is_json_patch = patch.is_array();
-        let request = pods(pod).patch_subresource(subresource, &pod.name, &params, &Patch::Strategic(patch)).map(
-            |mut request| {
-                if is_json_patch {
-                    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
-                }
-                request
-            },
-        );
+        let (pods, patch) = (pods(pod), Patch::Strategic(patch));
+        let request = match subresource {
+            Some(subresource) => pods.patch_subresource(subresource, &pod.name, &params, &patch),
+            None => pods.patch(&pod.name, &params, &patch),
+        };
+        let request = request.map(|mut request| {
+            if is_json_patch {
+                request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+            }
+            request
+        });
         self.send(request).await
     }
 

@@ -73,6 +73,9 @@ impl From<Object<PodSpec>> for Pod {
 fn kubelet(status: &wire::PodStatus) -> Kubelet {
     let find = |kind| holding(&status.conditions).find(|condition| condition.kind == kind);
     Kubelet {
+        since: find("PodResizePending")
+            .or(find("PodResizeInProgress"))
+            .and_then(|condition| condition.last_transition_time),
         observed_generation: status.observed_generation,
         refusal: find("PodResizePending").map(|pending| {
             let reason = if pending.reason == "Infeasible" { Reason::Infeasible } else { Reason::Deferred };

@@ -6,6 +6,7 @@ mod connect;
 mod convert;
 mod errors;
 mod kueue;
+mod lookup;
 mod object;
 mod publish;
 mod watch;
@@ -13,4 +14,4 @@ mod wire;
 
 pub use connect::{Access, Cluster};
 pub use convert::pod_from_json;
-pub use errors::describe;
+pub use lookup::{Selection, Workload};

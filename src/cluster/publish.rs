@@ -42,7 +42,7 @@ impl Cluster {
                 patch["metadata"]["annotations"] = floors.collect::<Map<_, _>>().into();
             }
         }
-        self.patch(pod, "status", patch, false).await
+        self.patch(pod, Some("status"), patch, false).await
     }
 
     pub async fn record(&self, pod: &PodId, node: &str, event: &Event, at: Time) -> Result<(), CallError> {

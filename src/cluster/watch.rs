@@ -3,10 +3,10 @@
 use futures::{Stream, StreamExt, stream};
 use kube::runtime::{WatchStreamExt, watcher};
 
-use super::Cluster;
 use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
-use super::wire::{NodeSpec, PodSpec};
+use super::wire::NodeSpec;
+use super::{Cluster, Selection};
 use crate::model::{News, Node, Seen};
 
 /// Bounds the memory that a list takes.
@@ -15,9 +15,9 @@ const PAGE: u32 = 50;
 impl Cluster {
     /// The node, and the Pods that are bound to it.
     pub fn watch_node(&self, name: &str) -> impl Stream<Item = News> + Send + use<> {
-        let only = |field: &str| watcher::Config::default().fields(&format!("{field}={name}"));
-        let node = self.watch::<NodeSpec, _>(None, only("metadata.name"), Node::from).map(News::Node);
-        let pods = self.watch::<PodSpec, _>(None, only("spec.nodeName"), |pod| Box::new(pod.into())).map(News::Pod);
+        let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(News::Node);
+        let pods = self.watch_pods(&Selection::on_node(name)).map(News::Pod);
         stream::select(node, pods)
     }
 

@@ -73,6 +73,7 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
+    pub last_transition_time: Option<Time>,
     pub observed_generation: Option<i64>,
 }
 

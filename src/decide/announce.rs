@@ -3,7 +3,7 @@
 use super::reporter::{News, Story};
 use super::resizes::Resizes;
 use super::turn::{Context, Turn};
-use crate::model::{Phase, Reason, Sizes, Source, Status, Ticket, Verdict, annotations, text};
+use crate::model::{Container, Footprint, Phase, Reason, Sizes, Source, Status, Ticket, Verdict, annotations, text};
 
 impl Resizes {
     pub fn report_request(&mut self, verdict: Verdict, cx: &Context, turn: &mut Turn) {
@@ -67,6 +67,13 @@ impl Resizes {
     }
 
     fn show(&mut self, story: &Story, target: Sizes, verdict: &Verdict, cx: &Context) {
+        let footprint = |container: &Container| {
+            let usage = cx.reading(container)?.usage;
+            Some((
+                container.name.clone(),
+                Footprint { heap: usage.heap.approx(), cache: (usage.current - usage.heap).approx() },
+            ))
+        };
         let status = Status {
             version: Status::VERSION,
             uid: cx.pod.id.uid.to_string(),
@@ -79,6 +86,7 @@ impl Resizes {
             target,
             baseline: self.baseline.clone(),
             request: self.ticket.clone().filter(|_| !self.ticket_spent),
+            memory: cx.pod.containers.iter().filter_map(footprint).collect(),
             nudge: None,
         };
         self.reporter.show(status, text::plain(&verdict.message, 1000), cx.now);

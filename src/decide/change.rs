@@ -133,12 +133,7 @@ impl Change {
         }
         if refusal.is_some() && pod.kubelet.actuation == Actuation::Idle {
             // Whatever was written ahead goes back.
-            let goal = Goal::for_pod(
-                pod,
-                Term::Lasting,
-                |c| Band::exactly(c.applied().limits),
-                |c| Band::exactly(c.applied().limits),
-            );
+            let goal = Goal::at(pod, |container| container.applied().limits);
             if advance(&goal, cx, mover, turn) == Progress::Reached && mover.has_descended() && !turn.writes() {
                 mover.tidy(cx.seen, cx.now, turn);
             }
@@ -279,8 +274,7 @@ impl Change {
 
     /// After completion: puts back a limit that someone else has changed.
     fn repair(&mut self, cx: &Context, mover: &mut Mover, turn: &mut Turn) -> Option<Verdict> {
-        let goal =
-            Goal::for_pod(cx.pod, Term::Lasting, |c| Band::exactly(c.spec.limits), |c| Band::exactly(c.spec.limits));
+        let goal = Goal::at(cx.pod, |container| container.spec.limits);
         mover.count_repairs();
         if goal.is_met(cx.seen) || !cx.pod.kubelet_agrees() {
             mover.tidy(cx.seen, cx.now, turn);

@@ -48,6 +48,11 @@ impl Goal {
         Self { bands: containers.chain([whole]).collect(), term, adds_quota: false }
     }
 
+    /// Exactly these limits.
+    pub fn at(pod: &Pod, limits: fn(&Container) -> Quantities) -> Self {
+        Self::for_pod(pod, Term::Lasting, |c| Band::exactly(limits(c)), |c| Band::exactly(limits(c)))
+    }
+
     /// For one cgroup outside any Pod.
     pub fn for_cgroup(scope: Scope, limits: Quantities, term: Term) -> Self {
         Self { bands: [(scope, (Band::exactly(limits), Band::exactly(limits)))].into(), term, adds_quota: true }
@@ -90,4 +95,19 @@ impl Goal {
     pub(super) fn is_met(&self, seen: &Observation) -> bool {
         self.quick_writes(seen).is_empty() && self.to_shrink(seen).is_empty()
     }
+}
+
+/// Each limit in the kernel that is not the spec's.
+pub fn drift(pod: &Pod, seen: &Observation) -> Vec<String> {
+    let goal = Goal::at(pod, |container| container.spec.limits);
+    let lowerings =
+        goal.to_shrink(seen).into_iter().map(|(scope, target)| (scope, Write::RaiseMemory(Limit::At(target))));
+    let describe = |(scope, write): (Scope, Write)| match (seen.get(&scope)?, write) {
+        (reading, Write::Cpu(wanted)) => Some(format!("cpu.max of {scope} is {}, not {wanted}", reading.cpu_max)),
+        (reading, Write::RaiseMemory(wanted)) => {
+            Some(format!("memory.max of {scope} is {}, not {wanted}", reading.memory_max))
+        }
+        _ => None,
+    };
+    goal.quick_writes(seen).into_iter().chain(lowerings).filter_map(describe).collect()
 }

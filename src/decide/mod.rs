@@ -45,7 +45,7 @@ mod yielding;
 
 pub use engine::{Chore, Depth, Engine, Reply};
 use goal::Goal;
-pub use margin::need;
+pub use goal::drift;
 pub use shrink::FENCE_LIMIT;
 pub use solo::{Solo, SoloState};
 pub use track::SWEEP;

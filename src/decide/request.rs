@@ -175,12 +175,12 @@ impl Request {
                 _ => {}
             }
         }
-        if self.story.source == Source::Request && !pod.annotations.gates.is_empty() {
+        if self.story.source == Source::Request && !pod.annotations.gates().is_empty() {
             self.not_before = cx.now + GATHER;
             return Some(Reason::Gated.because(format!(
                 "{} waits for these gates: {}. To remove one: kubectl resize ungate {} GATE -n {}",
                 self.describe(pod),
-                text::plain(&text::list(&pod.annotations.gates), 200),
+                text::plain(&text::list(pod.annotations.gates()), 200),
                 pod.id.name,
                 pod.id.namespace
             )));

@@ -22,7 +22,7 @@ pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
 pub struct Annotations {
     pub request: Option<String>,
     pub request_id: Option<String>,
-    pub gates: Vec<String>,
+    pub gates_text: Option<String>,
     pub partial: bool,
     pub timeout: Option<String>,
     pub max: Option<String>,
@@ -32,6 +32,8 @@ pub struct Annotations {
     pub ignore: bool,
     pub status: Option<String>,
     pub floors: BTreeMap<String, Bytes>,
+    /// kubectl's own annotation.
+    pub default_container: Option<String>,
 }
 
 impl Annotations {
@@ -40,13 +42,13 @@ impl Annotations {
         let floor = |(key, value): (&String, &String)| {
             Some((key.strip_prefix(FLOOR_PREFIX)?.to_owned(), quantity::stored_memory(value).ok()?))
         };
-        let gates = all.get(GATES).into_iter().flat_map(|gates| gates.split([',', '\n'])).map(str::trim);
         Self {
             partial: flag(PARTIAL),
             guard: flag(GUARD),
             ignore: flag(IGNORE),
             floors: all.iter().filter_map(floor).collect(),
-            gates: gates.filter(|gate| !gate.is_empty()).map(String::from).collect(),
+            gates_text: all.remove(GATES),
+            default_container: all.remove("kubectl.kubernetes.io/default-container"),
             request: all.remove(REQUEST),
             request_id: all.remove(REQUEST_ID),
             timeout: all.remove(TIMEOUT),
@@ -55,6 +57,11 @@ impl Annotations {
             vpa: all.remove(VPA).map(|name| name.trim().to_owned()),
             status: all.remove(STATUS),
         }
+    }
+
+    pub fn gates(&self) -> Vec<&str> {
+        let names = self.gates_text.iter().flat_map(|gates| gates.split([',', '\n']));
+        names.map(str::trim).filter(|gate| !gate.is_empty()).collect()
     }
 
     /// Whether they let the agent act by itself.

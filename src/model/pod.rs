@@ -83,6 +83,8 @@ pub struct Kubelet {
     pub refusal: Option<Refusal>,
     /// `PodResizeInProgress`.
     pub actuation: Actuation,
+    /// When either of them last changed.
+    pub since: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

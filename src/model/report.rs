@@ -1,9 +1,11 @@
 //! What the agent says about a resize: conditions, events and the status annotation.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Sizes, Time};
+use super::{Bytes, Sizes, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
 pub enum Condition {
@@ -131,6 +133,9 @@ pub struct Status {
     pub baseline: Sizes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Ticket>,
+    /// By container, as of this report.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub memory: BTreeMap<String, Footprint>,
     /// Changes only to make the kubelet look again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nudge: Option<u32>,
@@ -138,6 +143,12 @@ pub struct Status {
 
 impl Status {
     pub const VERSION: u32 = 1;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Footprint {
+    pub heap: Bytes,
+    pub cache: Bytes,
 }
 
 /// What is known about the request annotation that is on the Pod.

@@ -1,8 +1,14 @@
 //! Black-box tests of the agent on a real node. See `docs/testing.md`.
 
+mod bench;
 mod cases;
 mod harness;
+mod soak;
 
 fn main() -> std::process::ExitCode {
-    harness::runner::run(cases::all())
+    harness::runner::run(match std::env::var("LAB_SUITE").as_deref() {
+        Ok("bench") => bench::all(),
+        Ok("soak") => soak::all(),
+        _ => cases::all(),
+    })
 }

@@ -33,7 +33,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, MIB = 1 << 20, MAX_FILES = 16, MAX_VALUE = 128 };
+enum { PAGE = 4096, MIB = 1 << 20, MAX_FILES = 32, MAX_VALUE = 128 };
 static const char CACHE[] = "/data/cache";
 
 struct region { char *start; size_t size; };

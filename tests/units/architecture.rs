@@ -9,11 +9,12 @@ const KUBE: [&str; 2] = ["kube::", "k8s_openapi"];
 const LINUX: [&str; 6] = ["nix::", "procfs", "zbus", "cgroups_rs", "sd_notify", "os::unix"];
 
 /// Each folder, the folders that it may import, and the words that it must not hold.
-const RULES: [(&str, &[&str], &[&[&str]]); 5] = [
+const RULES: [(&str, &[&str], &[&[&str]]); 6] = [
     ("model", &[], &[&IO, &KUBE, &LINUX]),
     ("decide", &["model"], &[&IO, &KUBE, &LINUX]),
     ("cgroup", &["model"], &[&KUBE, &["tokio"]]),
     ("cluster", &["model"], &[&LINUX]),
+    ("plugin", &["model", "decide", "cluster"], &[&KUBE, &LINUX]),
     ("agent", &["model", "decide", "cgroup", "cluster"], &[&KUBE]),
 ];
 

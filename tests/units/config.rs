@@ -13,6 +13,12 @@ fn an_empty_file_and_the_shipped_one_hold_the_defaults() {
 }
 
 #[test]
+fn the_manual_shows_the_defaults() {
+    let (_, block) = include_str!("../../docs/reference.md").split_once("```yaml config\n").unwrap();
+    assert_eq!(Config::parse(block.split_once("```").unwrap().0), Ok(Config::default()));
+}
+
+#[test]
 fn a_file_saved_on_windows_is_read() {
     let config = Config::parse("\u{feff}shrink:\r\n  observe: 1m 30s\r\nqueue:\r\n  strategy: StrictFIFO\r\n").unwrap();
     assert_eq!((config.shrink.observe, config.queue.strategy), (Duration::from_secs(90), Strategy::StrictFifo));

@@ -1,18 +1,19 @@
 //! The cases, by subject. Rows that can share a Pod are steps of one case, because a Pod is slow to start.
 
 mod apply;
-mod benchmark;
 mod confinement;
 mod crash;
 mod faults;
 mod growth;
 mod guard;
 mod input;
+mod install;
 mod kueue;
 mod nodes;
+mod plugin;
 mod queue;
 mod requests;
-mod rescue;
+pub mod rescue;
 mod room;
 mod running;
 mod shrink;
@@ -32,6 +33,7 @@ pub fn all() -> Vec<Case> {
         faults::cases,
         guard::cases,
         growth::cases,
+        plugin::cases,
         input::cases,
         states::cases,
         queue::cases,
@@ -40,10 +42,10 @@ pub fn all() -> Vec<Case> {
         running::cases,
         crash::cases,
         apply::cases,
+        install::cases,
         confinement::cases,
         startup::cases,
         nodes::cases,
-        benchmark::cases,
     ];
     subjects.iter().flat_map(|cases| cases()).collect()
 }

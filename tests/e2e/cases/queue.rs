@@ -1,4 +1,4 @@
-//! A full node, with the real scheduler. Pods that only wait for room need not run, so most are kept from starting.
+//! A full node, with the real scheduler.
 
 use serde_json::Value;
 
@@ -24,19 +24,8 @@ fn priorities() -> Result<()> {
     lab::apply(&json!({"apiVersion": "v1", "kind": "List", "items": classes}))
 }
 
-/// A Pod that takes room and has its own cgroup, but no container to pay for.
 fn holder(name: &str, class: &str, cpu: u64) -> Manifest {
-    Manifest::new(name, "", &format!("cpu={cpu}m/")).set("priorityClassName", class).set_on(
-        "app",
-        "image",
-        "lab.local/absent:1",
-    )
-}
-
-fn admitted(manifest: &Manifest) -> Result<Pod> {
-    let pod = manifest.create()?;
-    pod.wait("the kubelet to take it on", |pod| condition(pod, "PodReadyToStartContainers")["status"] == "True")?;
-    Ok(pod)
+    Manifest::new(name, "", &format!("cpu={cpu}m/")).set("priorityClassName", class)
 }
 
 fn request_of(pod: &Value) -> &Value {
@@ -88,9 +77,9 @@ fn priority_decides_and_the_strategies_differ() -> Result<()> {
     let order = [4, 9, 1, 7, 2, 8, 3, 6, 5];
     let pods: Vec<_> =
         order.iter().map(|rank| holder("waiter", &format!("p{rank}"), 10).create()).collect::<Result<_>>()?;
-    let filler = admitted(&holder("filler", "p9", 1910))?;
+    let filler = holder("filler", "p9", 1910).start()?;
     let ranked = |rank| &pods[order.iter().position(|each| *each == rank).unwrap_or_default()];
-    pods.iter().try_for_each(|pod| granted(pod, "10m"))?;
+    pods.iter().try_for_each(Pod::started)?;
 
     for pod in &pods {
         pod.request("cpu=110m/")?;
@@ -140,7 +129,7 @@ fn preemption_shrinks_a_neighbour_and_evicts_only_what_it_may() -> Result<()> {
         .create()?;
     let batch = Manifest::new("batch", "", "cpu=600m/").label("app", "batch").create()?;
     let important = Manifest::new("important", "", "cpu=300m/").set("priorityClassName", "p9").start()?;
-    let polite = admitted(&holder("polite", "polite", 100))?;
+    let polite = holder("polite", "polite", 100).start()?;
     [&neighbour, &batch].iter().try_for_each(|pod| pod.started())?;
     let rival = holder("rival", "polite", 500).create()?;
     rival.wait("the scheduler to give up", |pod| condition(pod, "PodScheduled")["reason"] == "Unschedulable")?;

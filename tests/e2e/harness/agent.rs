@@ -80,20 +80,19 @@ fn install_service() -> Result<()> {
     .map(drop)
 }
 
+fn lab_config() -> Result<String> {
+    Ok(std::fs::read_to_string(source("tests/e2e/overlay/config.yaml"))?)
+}
+
 /// Restarts the service with more config, until the case ends.
 pub fn configure(more: &str) -> Result<()> {
-    let restart = |more: &str| {
-        let config = std::fs::read_to_string(source("tests/e2e/overlay/config.yaml"))? + more;
-        lab::feed(
-            &[
-                "ssh",
-                "cat >/etc/resize-agent/config.yaml; systemctl reset-failed resize-agent; systemctl restart resize-agent",
-            ],
-            &config,
-        )
-    };
-    afterwards(move || restart(""));
-    restart(more).map(drop)
+    replace_config(&(lab_config()? + more))
+}
+
+pub fn replace_config(config: &str) -> Result<()> {
+    let script = "cat >/etc/resize-agent/config.yaml; systemctl reset-failed resize-agent; systemctl restart resize-agent";
+    afterwards(move || lab::feed(&["ssh", script], &lab_config()?));
+    lab::feed(&["ssh", script], config).map(drop)
 }
 
 /// What the `DaemonSet`'s Pods and the units named `resize-agent*` have logged.

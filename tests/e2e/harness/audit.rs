@@ -22,6 +22,8 @@ pub struct Call {
     pub verb: String,
     pub uri: String,
     pub code: u64,
+    /// When it was received, to the second.
+    pub second: String,
 }
 
 pub fn mark() -> Result<Mark> {
@@ -40,6 +42,7 @@ impl Mark {
                 user: text(&entry["user"]["username"]).to_owned(),
                 verb: text(&entry["verb"]).to_owned(),
                 uri: text(&entry["requestURI"]).to_owned(),
+                second: text(&entry["requestReceivedTimestamp"]).chars().take(19).collect(),
                 code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
             });
         Ok(calls.collect())

@@ -139,9 +139,9 @@ impl Recording {
     }
 
     /// Waits for the next change of any file.
-    pub fn next_value(&mut self) -> Result<&str> {
+    pub fn next_change(&mut self) -> Result<&Change> {
         ensure!(self.note()?, "the recorder ended");
-        Ok(&self.changes.last().context("no change")?.value)
+        self.changes.last().context("no change")
     }
 
     pub fn finish(mut self) -> Result<Changes> {

@@ -7,6 +7,7 @@ pub mod cgroup;
 pub mod lab;
 pub mod manifest;
 pub mod objects;
+pub mod plugin;
 pub mod pod;
 pub mod resize;
 pub mod runner;

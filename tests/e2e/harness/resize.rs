@@ -92,6 +92,11 @@ impl Resize {
         self.reaches("Completed").map(drop)
     }
 
+    /// Waits for any end, and returns its reason.
+    pub fn ends(&self) -> Result<String> {
+        Ok(text(&self.first("an outcome", has_ended)?["reason"]).to_owned())
+    }
+
     /// Waits for a failure with any reason, and returns its message.
     pub fn fails(&self) -> Result<String> {
         let found = self.first("a failure", has_ended)?;

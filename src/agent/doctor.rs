@@ -1,0 +1,177 @@
+//! `resize-agent doctor`: checks what the agent depends on, and changes nothing.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use nix::unistd::{AccessFlags, access};
+
+use super::cli::DoctorArgs;
+use super::start::read_config;
+use crate::cgroup::{Host, Layout, PodCgroups};
+use crate::cluster::{Access, Cluster, Selection};
+use crate::decide::drift;
+use crate::model::{Config, PreemptionMode, text};
+
+#[derive(Default)]
+struct Report {
+    failures: usize,
+}
+
+impl Report {
+    fn line(mark: &str, subject: &str, detail: &impl Display) {
+        println!("{mark:<5} {subject}: {}", text::plain(&format!("{detail:#}"), 1000));
+    }
+
+    /// An error holds its remedy.
+    fn check<T: Display>(&mut self, subject: &str, result: anyhow::Result<T>) -> bool {
+        match &result {
+            Ok(detail) => Self::line("ok", subject, detail),
+            Err(error) => Self::line("FAIL", subject, error),
+        }
+        self.failures += usize::from(result.is_err());
+        result.is_ok()
+    }
+}
+
+fn writable(path: &Path, remedy: &str) -> anyhow::Result<String> {
+    access(path, AccessFlags::W_OK)
+        .map_err(|cause| anyhow!("cannot write {} ({}); {remedy}", path.display(), cause.desc()))?;
+    Ok(format!("{} is writable", path.display()))
+}
+
+fn machine(report: &mut Report, args: &DoctorArgs, host: &Host, layout: &Layout) {
+    let Some(pods) = layout.parents().first() else {
+        report.check::<&str>(
+            "layout",
+            Err(anyhow!("no kubepods cgroup below {}; start the kubelet, or check --cgroup-root", host.root.display())),
+        );
+        return;
+    };
+    let driver = if layout.has_slices() { "systemd" } else { "cgroupfs" };
+    Report::line("ok", "layout", &format!("the {driver} driver, with Pods in {}", pods.display()));
+    for (file, since, without) in [
+        ("memory.reclaim", "Linux 5.19", "the fence alone reclaims"),
+        ("memory.peak", "Linux 5.19", "every shrink is observed first, and a spike between samples goes unseen"),
+        ("memory.pressure", "psi=1 at boot", "refaults alone slow a shrink"),
+    ] {
+        if pods.join(file).exists() {
+            Report::line("ok", file, &"present");
+        } else {
+            Report::line("warn", file, &format!("absent, so {without}; it needs {since}"));
+        }
+    }
+    report
+        .check("cgroup access", writable(&pods.join("memory.max"), "run as root, with the cgroups mounted read-write"));
+    let state = args.paths.state_dir.ancestors().find(|dir| dir.exists()).unwrap_or(Path::new("."));
+    report.check("state directory", writable(state, "run as root, or choose another --state-dir"));
+    match host.systemd.version() {
+        Err(error) if !layout.has_slices() => {
+            Report::line("warn", "D-Bus", &format!("{error}, so rescue has no tripwire; mount /run/dbus for one"))
+        }
+        version => {
+            let version = version.map_err(|error| anyhow!("{error}; start dbus, and in a Pod mount /run/dbus"));
+            report.check("D-Bus", version.map(|version| format!("systemd {version} answers")));
+        }
+    }
+}
+
+async fn rights(report: &mut Report, cluster: &Cluster, config: &Config) {
+    let (base, evict, kueue) = ("deploy/rbac.yaml or systemd/rbac.yaml", "deploy/evict", "deploy/kueue");
+    let (evicts, charges) = (config.preemption.mode == PreemptionMode::Evict, config.kueue.charge);
+    let needed = [
+        (true, base, "", "nodes", &["get", "list", "watch"][..]),
+        (true, base, "", "pods", &["list", "watch"]),
+        (true, base, "", "pods/status", &["patch"]),
+        (true, base, "", "pods/resize", &["patch"]),
+        (true, base, "", "events", &["create"]),
+        (true, base, "", "limitranges", &["list", "watch"]),
+        (true, base, "autoscaling.k8s.io", "verticalpodautoscalers", &["list", "watch"]),
+        (true, base, "apps", "replicasets", &["get"]),
+        (true, base, "apps", "statefulsets", &["get"]),
+        (true, base, "batch", "jobs", &["get"]),
+        (evicts, evict, "", "pods/eviction", &["create"]),
+        (charges, kueue, "kueue.x-k8s.io", "workloads", &["list", "watch", "create", "delete"]),
+        (charges, kueue, "kueue.x-k8s.io", "workloads/status", &["patch"]),
+    ];
+    for (_, manifest, group, resource, verbs) in needed.into_iter().filter(|(wanted, ..)| *wanted) {
+        let ask = async {
+            for verb in verbs {
+                ensure!(cluster.may(verb, group, resource).await?, "{verb} is not allowed; apply {manifest}");
+            }
+            Ok(text::list(verbs))
+        };
+        report.check(&format!("RBAC for {resource}"), ask.await);
+    }
+}
+
+async fn cgroups(
+    report: &mut Report,
+    cluster: &Cluster,
+    node: &str,
+    host: &Host,
+    layout: &mut Layout,
+) -> anyhow::Result<()> {
+    let pods = cluster.pods(&Selection::on_node(node)).await?;
+    let mut matching = 0;
+    for pod in
+        pods.iter().filter(|pod| pod.phase.is_live() && pod.kubelet_agrees() && pod.annotations.request.is_none())
+    {
+        let mut cgroups = PodCgroups::default();
+        cgroups.find(host, layout, pod)?;
+        let differences = drift(pod, &cgroups.observe(host)?);
+        if differences.is_empty() {
+            matching += 1;
+        } else {
+            let remedy = "find what else writes there; a resize of the Pod puts it right";
+            report.check::<&str>(&format!("Pod {}", pod.id), Err(anyhow!("{}; {remedy}", differences.join("; "))));
+        }
+    }
+    Report::line(
+        "ok",
+        "Pods",
+        &format!("{matching} of {} are at rest, with cgroups that match their spec", pods.len()),
+    );
+    Ok(())
+}
+
+pub async fn run(args: DoctorArgs) -> anyhow::Result<()> {
+    let (mut report, root) = (Report::default(), &args.paths.cgroup_root);
+    let config = read_config(args.files.config.as_deref());
+    report.check("config", config.as_ref().map(|_| "valid").map_err(|error| anyhow!("{error:#}")));
+    let kernel = nix::sys::utsname::uname()?;
+    let has_cgroups = report.check(
+        "cgroup v2",
+        Host::check(root)
+            .map(|()| format!("at {}, on Linux {}", root.display(), kernel.release().display()))
+            .map_err(Into::into),
+    );
+    let (host, mut layout) = (Host::new(root, None), Layout::new(root));
+    if has_cgroups {
+        machine(&mut report, &args, &host, &layout);
+    }
+
+    let node = args.node_name.clone().unwrap_or_else(|| kernel.nodename().to_string_lossy().to_lowercase());
+    let reach = async {
+        let cluster = Cluster::connect(&Access { kubeconfig: args.files.kubeconfig.clone(), context: None }).await?;
+        anyhow::Ok((cluster.check_resize().await?, cluster))
+    };
+    match reach.await {
+        Err(error) => drop(report.check::<&str>("API server", Err(error))),
+        Ok((version, mut cluster)) => {
+            Report::line("ok", "API server", &format!("Kubernetes {version} serves pods/resize"));
+            rights(&mut report, &cluster, &config.unwrap_or_default()).await;
+            if report.check("node", cluster.settle_on(&node).await.map(|()| &node))
+                && has_cgroups
+                && let Err(error) = cgroups(&mut report, &cluster, &node, &host, &mut layout).await
+            {
+                report.check::<&str>(
+                    "Pods",
+                    Err(error).context("cannot compare cgroups with specs; mend the lines above"),
+                );
+            }
+        }
+    }
+    ensure!(report.failures == 0, "{} of the checks failed", report.failures);
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! What the plugin and `doctor` ask of the API server.
+
+use anyhow::{Context, bail};
+use futures::Stream;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::{GetParams, ListParams, PostParams};
+use kube::core::{Request, Selector};
+use kube::runtime::watcher;
+use serde_json::{Value, json};
+
+use super::Cluster;
+use super::calls::annotation_path;
+use super::errors::has_code;
+use super::wire::{NodeSpec, PodSpec};
+use crate::model::{CallError, Node, Pod, PodId, Seen};
+
+/// Which Pods to list or watch.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// `None` is all.
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub field: Option<(&'static str, String)>,
+}
+
+impl Selection {
+    pub fn on_node(node: &str) -> Self {
+        Self { namespace: None, labels: None, field: Some(("spec.nodeName", node.into())) }
+    }
+
+    fn config(&self) -> watcher::Config {
+        let field_selector = self.field.as_ref().map(|(field, value)| format!("{field}={value}"));
+        watcher::Config { label_selector: self.labels.clone(), field_selector, ..watcher::Config::default() }
+    }
+}
+
+/// A kind of controller, by any of kubectl's names for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum Workload {
+    #[strum(to_string = "deployment", serialize = "deployments", serialize = "deploy")]
+    Deployment,
+    #[strum(to_string = "statefulset", serialize = "statefulsets", serialize = "sts")]
+    StatefulSet,
+    #[strum(to_string = "daemonset", serialize = "daemonsets", serialize = "ds")]
+    DaemonSet,
+    #[strum(to_string = "replicaset", serialize = "replicasets", serialize = "rs")]
+    ReplicaSet,
+    #[strum(to_string = "job", serialize = "jobs")]
+    Job,
+}
+
+impl Workload {
+    pub(super) fn in_namespace(self, namespace: &str) -> Request {
+        let group = if self == Self::Job { "batch" } else { "apps" };
+        Request::new(format!("/apis/{group}/v1/namespaces/{namespace}/{self}s"))
+    }
+}
+
+impl Cluster {
+    pub async fn pod(&self, namespace: &str, name: &str) -> anyhow::Result<Pod> {
+        match self.api::<PodSpec>(Some(namespace)).get(name).await {
+            Ok(pod) => Ok(pod.into()),
+            Err(error) if has_code(&error, 404) => bail!("there is no Pod \"{name}\" in the namespace {namespace}"),
+            Err(error) => Err(self.explain(&error)),
+        }
+    }
+
+    pub async fn pods(&self, selection: &Selection) -> anyhow::Result<Vec<Pod>> {
+        let watcher::Config { label_selector, field_selector, .. } = selection.config();
+        let mut params = ListParams { label_selector, field_selector, limit: Some(500), ..ListParams::default() };
+        let mut pods = Vec::new();
+        loop {
+            let page = self
+                .api::<PodSpec>(selection.namespace.as_deref())
+                .list(&params)
+                .await
+                .map_err(|error| self.explain(&error))?;
+            pods.extend(page.items.into_iter().map(Pod::from));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(pods);
+            }
+        }
+    }
+
+    pub fn watch_pods(&self, selection: &Selection) -> impl Stream<Item = Seen<Box<Pod>>> + Send + use<> {
+        self.watch::<PodSpec, _>(selection.namespace.as_deref(), selection.config(), |pod| Box::new(pod.into()))
+    }
+
+    /// The label selector of a workload's Pods.
+    pub async fn selector(&self, kind: Workload, namespace: &str, name: &str) -> anyhow::Result<String> {
+        let mut workload: Value = match self.fetch(kind.in_namespace(namespace).get(name, &GetParams::default())).await
+        {
+            Err(CallError::Stale) => bail!("there is no {kind} \"{name}\" in the namespace {namespace}"),
+            other => other?,
+        };
+        let selector: LabelSelector =
+            serde_json::from_value(workload["spec"]["selector"].take()).context("it has no selector")?;
+        Ok(Selector::try_from(selector)?.to_string())
+    }
+
+    /// `None` if the user may not read Nodes.
+    pub async fn node_if_allowed(&self, name: &str) -> anyhow::Result<Option<Node>> {
+        match self.api::<NodeSpec>(None).get(name).await {
+            Ok(node) => Ok(Some(node.into())),
+            Err(error) if has_code(&error, 403) => Ok(None),
+            Err(error) if has_code(&error, 404) => bail!("there is no node \"{name}\"; see `kubectl get nodes`"),
+            Err(error) => Err(self.explain(&error)),
+        }
+    }
+
+    /// Whether the caller has a right in every namespace. `resource` may be such as `pods/resize`.
+    pub async fn may(&self, verb: &str, group: &str, resource: &str) -> anyhow::Result<bool> {
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let review = json!({"spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": resource, "subresource": subresource}}});
+        let reviews = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
+        let answer: Value = self.fetch(reviews.create(&PostParams::default(), review.to_string().into_bytes())).await?;
+        Ok(answer["status"]["allowed"] == true)
+    }
+
+    /// Sets annotations with the user's own right to patch the Pod; `None` removes one. With `expected`, only if that
+    /// annotation still holds that text, and then each one to be removed must be there.
+    pub async fn annotate(
+        &self,
+        pod: &PodId,
+        expected: Option<(&str, &str)>,
+        changes: &[(&str, Option<&str>)],
+    ) -> Result<(), CallError> {
+        let patch = if let Some((key, text)) = expected {
+            let tests = [("/metadata/uid".to_owned(), &*pod.uid), (annotation_path(key), text)];
+            let tests = tests.map(|(path, value)| json!({"op": "test", "path": path, "value": value}));
+            let edit = |(key, value): &(&str, Option<&str>)| json!({"op": if value.is_some() { "add" } else { "remove" }, "path": annotation_path(key), "value": value});
+            tests.into_iter().chain(changes.iter().map(edit)).collect()
+        } else {
+            json!({"metadata": {"uid": pod.uid, "annotations": changes.iter().copied().collect::<std::collections::BTreeMap<_, _>>()}})
+        };
+        self.patch(pod, None, patch, false).await
+    }
+}

@@ -1,0 +1,101 @@
+//! `kubectl resize set --dry-run`.
+
+use anyhow::bail;
+use serde_json::json;
+
+use super::output::{Format, for_machines, paragraph, say};
+use super::set::Plan;
+use crate::cluster::{Cluster, Selection};
+use crate::decide::support;
+use crate::model::{Amounts, Bytes, Call, CallError, Kueue, Limit, MilliCpu, text};
+
+/// What the Pod's own fields tell.
+fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
+    let mut notes = Vec::new();
+    for container in &pod.containers {
+        let (name, old, new) = (&container.name, container.spec, target.of(&container.name));
+        let restarts = (container.restarts_for::<MilliCpu>() && old.pair::<MilliCpu>() != new.pair())
+            || (container.restarts_for::<Bytes>() && old.pair::<Bytes>() != new.pair());
+        if restarts {
+            notes.push(format!("The kubelet would restart {name}, as its resizePolicy says."));
+        } else if let Some(limit) = new.limits.memory.filter(|limit| Limit::At(*limit) < old.limits.memory.into()) {
+            notes.push(format!(
+                "The memory of {name} would be watched first, and then lowered step by step, if its peak fits."
+            ));
+            let floor = pod.annotations.floors.get(name).filter(|floor| **floor > limit);
+            notes.extend(floor.map(|floor| format!("Its recent peak needs about {floor}, so that may never be.")));
+            let own = container.self_size.as_ref().filter(|own| own.bytes > limit);
+            notes.extend(
+                own.map(|own| {
+                    format!("It sized its heap at start, with {}, and may be OOM-killed later.", own.setting)
+                }),
+            );
+        }
+    }
+    if !pod.annotations.gates().is_empty() {
+        notes.push(format!("It would wait for its gates: {}.", text::list(pod.annotations.gates())));
+    }
+    if pod.kueue == Some(Kueue::Unmetered) && !pod.room_for(target).fits_in(pod.room_desired()) {
+        notes.push("Kueue admitted it, so it would be refused unless the agent has kueue.charge on.".into());
+    }
+    notes
+}
+
+/// What the API server says, and the node, as far as the user may read it.
+async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> anyhow::Result<Vec<String>> {
+    let name = &pod.id.name;
+    let mut notes = match cluster.call(pod, &Call::Validate(target.changes_from(&pod.spec()))).await {
+        Ok(_) => Vec::new(),
+        Err(CallError::OverQuota(cause)) => vec![format!("It would wait for quota: {cause}.")],
+        // The agent's own calls pass the guard, because it shrinks first.
+        Err(CallError::Rejected(cause)) if cause.contains("resize-agent/guard") => Vec::new(),
+        Err(error) => bail!("pod/{name}: {error}"),
+    };
+    let (needs, node) = (pod.room_for(target), pod.node.clone().unwrap_or_default());
+    if needs.fits_in(pod.room_desired()) || node.is_empty() {
+        return Ok(notes);
+    }
+    match cluster.node_if_allowed(&node).await? {
+        Some(found) if !needs.fits_in(found.allocatable) => {
+            bail!("pod/{name}: Infeasible: it would request {needs}, and all of {node} is {}", found.allocatable)
+        }
+        Some(found) if cluster.may("list", "", "pods").await? => {
+            let others = cluster.pods(&Selection::on_node(&node)).await?;
+            let held = others
+                .iter()
+                .filter(|other| other.id != pod.id)
+                .fold(Amounts::default(), |sum, other| sum + other.room_held());
+            let lacking = needs - (found.allocatable - held);
+            notes.push(if lacking.is_zero() {
+                format!("{node} has room for it now.")
+            } else {
+                format!("It would wait: {node} lacks {lacking}.")
+            });
+        }
+        _ => notes.push(format!("You may not see whether {node} has room; if it has none, the request waits.")),
+    }
+    Ok(notes)
+}
+
+pub async fn run(cluster: &Cluster, plans: &[Plan], ask_server: bool, output: Option<Format>) -> anyhow::Result<()> {
+    let mut items = Vec::new();
+    for plan in plans {
+        if let Some(verdict) = support::unsupported(&plan.pod) {
+            bail!("pod/{}: {}: {}", plan.pod.id.name, verdict.reason, verdict.message);
+        }
+        let mut notes = from_spec(plan);
+        if ask_server {
+            notes.extend(from_cluster(cluster, plan).await?);
+        }
+        items.push((plan, notes));
+    }
+    let item = |(Plan { pod, target, .. }, notes): &(&Plan, _)| json!({"namespace": pod.id.namespace, "name": pod.id.name, "desired": target, "notes": notes});
+    if for_machines(output, &json!({"items": items.iter().map(item).collect::<Vec<_>>()}))? {
+        return Ok(());
+    }
+    for (Plan { pod, target, .. }, notes) in items {
+        say(&format!("pod/{}: {} (dry run)", pod.id.name, target.describe_from(&pod.spec())))?;
+        notes.iter().try_for_each(|note| say(&paragraph(note)))?;
+    }
+    Ok(())
+}

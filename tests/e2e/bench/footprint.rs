@@ -1,0 +1,143 @@
+//! What the agent costs its node, and a fleet of them the API server.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::{bare_watch, figure};
+use crate::case;
+use crate::harness::pod::{NAMESPACE, items, text};
+use crate::harness::prelude::*;
+
+pub fn cases() -> Vec<Case> {
+    vec![case!(memory_and_cpu), case!(fleet)]
+}
+
+fn create_all(objects: impl Iterator<Item = Value>) -> Result<Value> {
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects.collect::<Vec<_>>()});
+    let created = lab::feed(&["kubectl", "create", "--validate=false", "-o", "json", "-f", "-"], &list.to_string())?;
+    Ok(serde_json::Deserializer::from_str(&created).into_iter::<Value>().collect::<Result<Vec<_>, _>>()?.into())
+}
+
+fn nodes(names: &[String]) -> Result<()> {
+    afterwards(|| lab::kubectl(&["delete", "--raw", "/api/v1/nodes?labelSelector=paper"]));
+    let allocatable = json!({"cpu": "1000", "memory": "4Ti", "pods": "2000"});
+    let node = |name| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"paper": ""}}, "spec": {"unschedulable": true}, "status": {"allocatable": allocatable}});
+    create_all(names.iter().map(node)).map(drop)
+}
+
+/// With the labels, variables, probes and volumes of an ordinary service.
+fn realistic(index: usize) -> Value {
+    let variables: Vec<_> = (0..20).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("service-{n}.shop.svc.cluster.local:8080")})).collect();
+    let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}});
+    let mut manifest = Manifest::new(&format!("paper-{index}"), "--port=8080 --log=json", "cpu=100m/1 memory=128Mi/512Mi")
+        .set("nodeName", "paper")
+        .set("automountServiceAccountToken", true)
+        .set("tolerations", json!([{"operator": "Exists"}]))
+        .set_on("app", "env", variables)
+        .set_on("app", "livenessProbe", probe.clone())
+        .set_on("app", "readinessProbe", probe);
+    for n in 0..6 {
+        manifest = manifest.label(&format!("example.com/label-{n}"), "a-typical-value").annotate(&format!("example.com/note-{n}"), &"x".repeat(80));
+    }
+    manifest.0
+}
+
+const PID: &str = "$(systemctl show -P MainPID paper)";
+
+fn resident_mib() -> Result<f64> {
+    Ok(lab::ssh(&format!("awk '/VmRSS/ {{print $2}}' /proc/{PID}/status"))?.parse::<f64>()? / 1024.0)
+}
+
+fn cpu_time() -> Result<Duration> {
+    Ok(Duration::from_nanos(lab::ssh(&format!("cat /proc/{PID}/task/*/schedstat | awk '{{s += $1}} END {{printf \"%.0f\", s}}'"))?.parse()?))
+}
+
+/// The agent's CPU time for one change of one Pod.
+fn cost_of_an_event(pod: &str) -> Result<Duration> {
+    let (before, events) = (cpu_time()?, 100);
+    for count in 0..events {
+        lab::kubectl(&["label", "pod", pod, "-n", NAMESPACE, "--overwrite", &format!("count={count}")])?;
+    }
+    Ok(cpu_time()?.saturating_sub(before) / events)
+}
+
+/// How much slower the guest is at opening and reading small kernel files, which is what the sweep does.
+fn calibration() -> Result<f64> {
+    let script = "a=${EPOCHREALTIME/./}; for ((i = 0; i < 5000; i++)); do read -r _ </proc/self/stat; done; echo $((${EPOCHREALTIME/./} - a))";
+    Ok(lab::ssh(script)?.parse::<f64>()? / lab::run(&["exec", "bash", "-c", script])?.parse::<f64>()?)
+}
+
+fn memory_and_cpu() -> Result<()> {
+    Pod::drain()?;
+    nodes(&["paper".into()])?;
+    afterwards(|| lab::kubectl(&["delete", "--raw", &format!("/api/v1/namespaces/{NAMESPACE}/pods?gracePeriodSeconds=0")]));
+    let created = create_all((0..110).map(realistic))?;
+    let (mut script, admin) = (String::new(), User::of("admin.conf")?);
+    for object in items(&created) {
+        let pod = Pod { namespace: NAMESPACE.into(), name: text(&object["metadata"]["name"]).into(), uid: text(&object["metadata"]["uid"]).into() };
+        let resources = &object["spec"]["containers"][0]["resources"];
+        let running = json!({"name": "app", "containerID": "containerd://1", "resources": resources, "allocatedResources": resources["requests"], "state": {"running": {"startedAt": "2026-01-01T00:00:00Z"}}});
+        admin.patch(&pod, "/status", &json!({"status": {"phase": "Running", "containerStatuses": [running]}}))?;
+        script.extend([" pod", &pod.uid]);
+    }
+    afterwards(|| lab::ssh("systemctl stop paper; cd /sys/fs/cgroup; echo 1 >paper/cgroup.kill; load await paper/cgroup.events has 'populated 0' 60; find paper -depth -type d -delete"));
+    lab::ssh(&format!(
+        "cd /sys/fs/cgroup; mkdir -p paper/kubepods; on() {{ echo +cpu +memory >$1/cgroup.subtree_control; }}; on paper; cd paper; on kubepods; cd kubepods
+         for pod in {script}; do mkdir -p $pod/1; on $pod; sleep 1h <&- >&- 2>&- & echo $! >$pod/1/cgroup.procs; done
+         systemd-run -q -u paper -p Type=notify resize-agent run --node-name paper --kubeconfig /lab/admin.conf \
+             --cgroup-root /sys/fs/cgroup/paper --state-dir /run/paper --listen 127.0.0.1:9465"
+    ))?;
+    agent::let_sweeps_pass(1);
+    let (before, started) = (cpu_time()?, Instant::now());
+    agent::let_sweeps_pass(3);
+    let share = 100.0 * cpu_time()?.saturating_sub(before).div_duration_f64(started.elapsed());
+    let open = lab::ssh(&format!("ls /proc/{PID}/fd | wc -l"))?;
+    ensure!(open.parse::<u32>()? > 220, "the agent holds {open} files, so it has not found the cgroups");
+    let slower = calibration()?;
+    figure(&format!("idle CPU with 110 cgroups: {share:.2}% of a guest core, which is {slower:.1} times slower: {:.3}% of a native one", share / slower));
+
+    let first = text(&created[0]["metadata"]["name"]);
+    figure(&format!("110 Pods: {:.1} MiB resident; an event costs {:.1?}", resident_mib()?, cost_of_an_event(first)?));
+    create_all((110..1100).map(realistic))?;
+    lab::ssh("systemctl restart paper")?;
+    agent::let_sweeps_pass(1);
+    figure(&format!("1,100 Pods: {:.1} MiB resident; an event costs {:.1?}", resident_mib()?, cost_of_an_event(first)?));
+    figure(&format!("the image's one file: {} MB", std::fs::metadata(agent::binary()?)?.len().div_ceil(1_000_000)));
+    Ok(())
+}
+
+fn fleet() -> Result<()> {
+    let names: Vec<_> = (0..200).map(|index| format!("paper-{index}")).collect();
+    nodes(&names)?;
+    afterwards(|| lab::ssh("systemctl start resize-agent"));
+    lab::ssh("systemctl stop resize-agent")?;
+    let kubeconfig = format!("KUBECONFIG={}", lab::file("agent.conf")?.display());
+    let (mark, program) = (audit::mark()?, bare_watch()?);
+    let command = ["exec", "env", &kubeconfig, "bash", "-c", "\"$0\" fleet \"$@\" & read -r; kill $!", &program];
+    let mut fleet = lab::spawn(&command.into_iter().chain(names.iter().map(String::as_str)).collect::<Vec<_>>())?;
+    let tally = |what: &str, mark: &audit::Mark| {
+        let calls = mark.calls()?;
+        let (mut verbs, mut seconds) = (BTreeMap::<_, u32>::new(), BTreeMap::<_, u32>::new());
+        for call in &calls {
+            *verbs.entry(&call.verb).or_default() += 1;
+            *seconds.entry(&call.second).or_default() += 1;
+        }
+        figure(&format!("200 agents, {what}: {verbs:?}, in {} different seconds, at most {:?} in one", seconds.len(), seconds.values().max()));
+        anyhow::Ok(())
+    };
+    let watching = |mark: &audit::Mark| poll("400 watches", || Ok(mark.calls()?.iter().filter(|call| call.verb == "watch" && call.code == 200).count() >= 400));
+    watching(&mark)?;
+    tally("at start", &mark)?;
+    let mark = audit::mark()?;
+    agent::let_sweeps_pass(2);
+    tally("21 s at rest", &mark)?;
+    let mark = audit::mark()?;
+    lab::run(&["apiserver", "restart"])?;
+    watching(&mark)?;
+    agent::let_sweeps_pass(3);
+    tally("after a restart of the API server", &mark)?;
+    fleet.wait()?;
+    Ok(())
+}
