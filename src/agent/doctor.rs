@@ -25,12 +25,13 @@ impl Report {
 
     /// An error holds its remedy.
     fn check<T: Display>(&mut self, subject: &str, result: anyhow::Result<T>) -> bool {
-        match &result {
-            Ok(detail) => Self::line("ok", subject, detail),
-            Err(error) => Self::line("FAIL", subject, error),
+        let passed = result.is_ok();
+        match result {
+            Ok(detail) => Self::line("ok", subject, &detail),
+            Err(error) => Self::line("FAIL", subject, &error),
         }
-        self.failures += usize::from(result.is_err());
-        result.is_ok()
+        self.failures += usize::from(!passed);
+        passed
     }
 }
 
@@ -67,7 +68,7 @@ fn machine(report: &mut Report, args: &DoctorArgs, host: &Host, layout: &Layout)
     report.check("state directory", writable(state, "run as root, or choose another --state-dir"));
     match host.systemd.version() {
         Err(error) if !layout.has_slices() => {
-            Report::line("warn", "D-Bus", &format!("{error}, so rescue has no tripwire; mount /run/dbus for one"))
+            Report::line("warn", "D-Bus", &format!("{error}, so rescue has no tripwire; mount /run/dbus for one"));
         }
         version => {
             let version = version.map_err(|error| anyhow!("{error}; start dbus, and in a Pod mount /run/dbus"));

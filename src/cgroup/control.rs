@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::dir::Dir;
-use super::journal::{Entry, Override};
+use super::journal::{Controller, Entry, Override};
 use super::tripwire::Minder;
 use super::{Error, Host, deadline, files, layout, optional};
 use crate::model::{Bytes, Limit, Management, MilliCpu, Reading, Term, Traces, Usage, Write};
@@ -62,7 +62,7 @@ impl Cgroup {
     }
 
     pub fn is_clean(&self) -> bool {
-        !self.entry.is_temporary() && !self.entry.untold
+        self.entry.is_clean()
     }
 
     pub fn is_fenced(&self) -> bool {
@@ -103,10 +103,10 @@ impl Cgroup {
             cpu_time: optional(self.dir.read("cpu.stat", files::cpu_stat))?.unwrap_or_default(),
             traces: Traces {
                 fence: high.filter(|_| !self.tripwire),
-                tripwire: high.filter(|_| self.tripwire),
+                tripwire: high.and(self.entry.high).filter(|_| self.tripwire).map(|record| record.value),
                 // A tripwire that was erased is a leftover like any other.
                 temporary: self.entry.is_temporary() && !(self.tripwire && high.is_some()),
-                untold: self.entry.untold,
+                untold: !self.entry.untold.is_empty(),
             },
             usage: self.usage()?,
         })
@@ -122,7 +122,7 @@ impl Cgroup {
         match write {
             Write::Cpu(limit) => self.set_cpu(host, limit),
             Write::RaiseMemory(limit) => {
-                self.owe_systemd(host);
+                self.owe_systemd(host, Controller::Memory);
                 self.raise_memory(limit)?;
                 if self.tripwire { self.undo(host) } else { Ok(()) }
             }
@@ -135,7 +135,7 @@ impl Cgroup {
             Write::LowerMemory { to, headroom, term } => self.lower_memory(host, to, headroom, term),
             Write::Keep => {
                 self.entry.max = None;
-                self.entry.untold |= self.unit().is_some();
+                self.entry.untold.extend(self.unit().map(|_| Controller::Memory));
                 host.store(&self.entry)
             }
             Write::Undo => self.undo(host),
@@ -150,19 +150,19 @@ impl Cgroup {
         }
     }
 
-    fn owe_systemd(&mut self, host: &Host) {
-        if self.unit().is_some() && !std::mem::replace(&mut self.entry.untold, true) {
+    fn owe_systemd(&mut self, host: &Host, controller: Controller) {
+        if self.unit().is_some() && self.entry.untold.insert(controller) {
             self.store_if_possible(host);
         }
     }
 
     fn set_cpu(&mut self, host: &Host, limit: MilliCpu) -> Result<(), Error> {
-        self.owe_systemd(host);
+        self.owe_systemd(host, Controller::Cpu);
         let Some(present) = optional(self.dir.read("cpu.max", files::cpu_max))? else {
             // systemd switches the controller on for a unit when the unit first needs it.
             let lacking = || Error::Unusable(format!("{} lacks the cpu controller", self.path().display()));
             let memory = self.dir.memory_max()?;
-            return host.systemd.set_limits(self.unit().ok_or_else(lacking)?, Limit::At(limit), memory);
+            return host.systemd.set_limits(self.unit().ok_or_else(lacking)?, Some(Limit::At(limit)), Some(memory));
         };
         if present.limit < Limit::At(limit) {
             self.layers().try_for_each(|dir| dir.set_cpu_max(limit))
@@ -222,7 +222,7 @@ impl Cgroup {
             Term::Temporary => {
                 entry.max = Some(Override::before_writing(entry.max, self.tightest(Dir::memory_max)?, to));
             }
-            Term::Lasting => entry.untold |= self.unit().is_some(),
+            Term::Lasting => entry.untold.extend(self.unit().map(|_| Controller::Memory)),
         }
         self.journal_first(host, entry)?;
         for dir in self.layers().rev() {
@@ -245,7 +245,7 @@ impl Cgroup {
         if let Some(record) = self.entry.max
             && self.layers().any(|dir| dir.memory_max().is_ok_and(|max| record.stands(max)))
         {
-            self.owe_systemd(host);
+            self.owe_systemd(host, Controller::Memory);
             self.raise_memory(record.original())?;
         }
         if let Some(record) = self.entry.high
@@ -258,10 +258,13 @@ impl Cgroup {
         Ok(())
     }
 
+    /// Only the limits that the agent wrote: any other may be one that the kubelet is changing at this moment.
     fn tell_systemd(&mut self, host: &Host) -> Result<(), Error> {
-        if let Some(unit) = self.unit().filter(|_| self.entry.untold) {
+        if let Some(unit) = self.unit().filter(|_| !self.entry.untold.is_empty()) {
             let (cpu, fence) = (self.dir.cpu_max()?, self.own_high()?);
-            host.systemd.set_limits(unit, cpu, self.dir.memory_max()?)?;
+            let owed = |controller| self.entry.untold.contains(&controller);
+            let memory = owed(Controller::Memory).then(|| self.dir.memory_max()).transpose()?;
+            host.systemd.set_limits(unit, owed(Controller::Cpu).then_some(cpu), memory)?;
             // systemd has just rewritten every file: with a rounded quota, and without the fence.
             if let (Limit::At(exact), Limit::At(rounded)) = (cpu, self.dir.cpu_max()?)
                 && rounded != exact
@@ -269,11 +272,11 @@ impl Cgroup {
             {
                 self.dir.set_cpu_max(exact)?;
             }
-            if let Some(level) = fence {
-                self.set_fence(host, level)?;
+            if let Some(record) = fence.and(self.entry.high) {
+                self.set_fence(host, record.value)?;
             }
         }
-        self.entry.untold = false;
+        self.entry.untold.clear();
         self.store_if_possible(host);
         Ok(())
     }

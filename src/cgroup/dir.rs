@@ -81,7 +81,12 @@ impl Dir {
         let is_set =
             |name| optional(self.read(name, |text| Some(!text.trim().is_empty()))).map(|set| set == Some(true));
         let swap = optional(self.read("memory.swap.max", files::memory_limit))?.and_then(Limit::finite);
-        Ok(Management { pinned: is_set("cpuset.cpus")? || is_set("cpuset.mems")?, swaps: swap > Some(Bytes::ZERO) })
+        let period = optional(self.read("cpu.max", files::cpu_max))?.map_or(u128::MAX, |max| max.period.as_micros());
+        Ok(Management {
+            least_cpu: MilliCpu(MIN_QUOTA).scaled(1000, period.try_into().unwrap_or(u64::MAX)),
+            pinned: is_set("cpuset.cpus")? || is_set("cpuset.mems")?,
+            swaps: swap > Some(Bytes::ZERO),
+        })
     }
 
     pub fn usage(&self) -> Result<Usage, Error> {

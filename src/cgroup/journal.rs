@@ -1,5 +1,6 @@
 //! The record of what must be undone, or told to systemd, if the agent stops. `docs/safety.md` gives the format.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,14 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max: Option<Override>,
     #[serde(default)]
-    pub untold: bool,
+    pub untold: BTreeSet<Controller>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Controller {
+    Cpu,
+    Memory,
 }
 
 /// A temporary value in a memory file.
@@ -31,7 +39,7 @@ pub struct Entry {
 pub struct Override {
     /// `None` is no limit.
     original: Option<Bytes>,
-    value: Bytes,
+    pub(super) value: Bytes,
     /// The value before, which the file still holds if the agent died between the journal and the write.
     earlier: Option<Bytes>,
 }
@@ -59,7 +67,7 @@ impl Override {
 
 impl Entry {
     pub fn new(cgroup: PathBuf, id: u64) -> Self {
-        Self { version: VERSION, cgroup, id, high: None, max: None, untold: false }
+        Self { version: VERSION, cgroup, id, high: None, max: None, untold: BTreeSet::new() }
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -75,6 +83,10 @@ impl Entry {
 
     pub fn is_temporary(&self) -> bool {
         self.high.is_some() || self.max.is_some()
+    }
+
+    pub fn is_clean(&self) -> bool {
+        !self.is_temporary() && self.untold.is_empty()
     }
 
     /// Names the cgroup, so that even a damaged entry says where to look.
@@ -106,7 +118,7 @@ impl Journal {
     /// Replaces the entry in one step. Nothing is synced: cgroups do not outlive the kernel either.
     pub fn store(&self, entry: &Entry) -> Result<(), Error> {
         let path = self.dir.join(entry.file_name());
-        if !entry.is_temporary() && !entry.untold {
+        if entry.is_clean() {
             return super::optional(fs::remove_file(&path).map_err(Error::on("remove", &path))).map(drop);
         }
         let draft = path.with_extension("draft");

@@ -34,7 +34,7 @@ impl Systemd {
             None => {}
         }
         *slot() = None;
-        let connection = Builder::address(BUS)?.method_timeout(TIMEOUT).build()?;
+        let connection = connect()?;
         *slot() = Some(connection.clone());
         send(&connection)
     }
@@ -53,12 +53,18 @@ impl Systemd {
             .map_err(|error| Error::Systemd(format!("cannot reach systemd over D-Bus: {error}")))
     }
 
-    /// Both at once, since systemd rewrites every file of a unit when one property changes.
-    pub fn set_limits(&self, unit: &str, cpu: Limit<MilliCpu>, memory: Limit<Bytes>) -> Result<(), Error> {
+    /// In one call, since systemd rewrites every file of a unit when one property changes.
+    pub fn set_limits(
+        &self,
+        unit: &str,
+        cpu: Option<Limit<MilliCpu>>,
+        memory: Option<Limit<Bytes>>,
+    ) -> Result<(), Error> {
         // Rounded up as runc does: some versions of systemd would round down at the next reload.
-        let quota = cpu.finite().map_or(u64::MAX, |cpu| cpu.rounded_up(MilliCpu::STEP).0.saturating_mul(1000));
-        let memory = memory.finite().map_or(u64::MAX, |bytes| bytes.0);
-        let properties = vec![("MemoryMax", Value::from(memory)), ("CPUQuotaPerSecUSec", Value::from(quota))];
+        let quota = |cpu: MilliCpu| cpu.rounded_up(MilliCpu::STEP).0.saturating_mul(1000);
+        let cpu = cpu.map(|cpu| ("CPUQuotaPerSecUSec", Value::from(cpu.finite().map_or(u64::MAX, quota))));
+        let memory = memory.map(|memory| ("MemoryMax", Value::from(memory.finite().map_or(u64::MAX, |bytes| bytes.0))));
+        let properties: Vec<_> = memory.into_iter().chain(cpu).collect();
         match self.manager("SetUnitProperties", &(unit, true, properties)) {
             Err(error) if !is_no_such_unit(&error) => {
                 Err(Error::Systemd(format!("cannot tell systemd about {unit}: {error}")))
@@ -107,6 +113,14 @@ impl Systemd {
             Err(error) => Err(Error::Systemd(format!("cannot ask systemd about {unit}: {error}"))),
         }
     }
+}
+
+/// On a thread of its own, because the handshake with a bus that hangs has no timeout.
+fn connect() -> zbus::Result<Connection> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::Builder::new()
+        .spawn(move || sender.send(Builder::address(BUS).and_then(|bus| bus.method_timeout(TIMEOUT).build())))?;
+    receiver.recv_timeout(TIMEOUT).map_err(|_| std::io::Error::from(std::io::ErrorKind::TimedOut))?
 }
 
 fn is_no_such_unit(error: &zbus::Error) -> bool {

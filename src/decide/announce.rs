@@ -54,7 +54,7 @@ impl Resizes {
                 }
             }
             if verdict.reason != Reason::Cancelled {
-                self.initiative.failed(story.source, cx);
+                self.initiative.failed(story.source, &target, cx);
             }
             if story.source == Source::Preemption && self.yielder.order.is_some() {
                 self.yielder.refuse(format!("its shrink ended as {}", verdict.reason), cx.now);
@@ -86,6 +86,7 @@ impl Resizes {
             target,
             baseline: self.baseline.clone(),
             request: self.ticket.clone().filter(|_| !self.ticket_spent),
+            owed: self.accountant.owed.clone(),
             memory: cx.pod.containers.iter().filter_map(footprint).collect(),
             nudge: None,
         };

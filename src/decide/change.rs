@@ -43,13 +43,29 @@ pub struct Change {
     /// The timeout runs from here.
     clock: Time,
     wrote: bool,
+    /// The agent submitted it and no room came, so it is taking it back.
+    pub withdrawal: Option<Verdict>,
+    began: Time,
+    /// After completion: a limit is not the spec's.
+    drifting: bool,
     /// How many nudges are spent, and when the next is due.
     nudges: Option<(u32, Time)>,
 }
 
 impl Change {
     pub fn new(story: Story, stage: Stage, now: Time) -> Self {
-        Self { story, stage, before: None, earlier_refusal: None, clock: now, wrote: false, nudges: None }
+        Self {
+            story,
+            stage,
+            before: None,
+            earlier_refusal: None,
+            clock: now,
+            wrote: false,
+            withdrawal: None,
+            began: now,
+            drifting: false,
+            nudges: None,
+        }
     }
 
     /// The change from `old` to `new`, both of which the watch has shown.
@@ -71,7 +87,7 @@ impl Change {
         let uncharged = self.story.source == Source::Spec
             && cx.pod.kueue.is_some()
             && !cx.pod.room_desired().fits_in(cx.pod.room_for(&self.story.previous));
-        let obstacle = support::obstacle(cx.pod, cx.seen)
+        let obstacle = support::obstacle(cx)
             .or_else(|| uncharged.then(|| charges::bypass().and("This change of the spec is left to the kubelet.")));
         if self.stage == Stage::Abandoned || obstacle.is_some() {
             mover.tidy(cx.seen, cx.now, turn);
@@ -83,14 +99,17 @@ impl Change {
         }
         if let Some(verdict) = self.wait_for_room(cx, ledger, mover, turn) {
             self.clock = cx.now;
+            self.withdraw_in_time(&verdict, cx, turn);
             return Some(verdict);
         }
         let goal = self.goal(cx, ledger);
+        // Once the kubelet has applied it too, a rising heap is no reason to go back.
+        let is_done = cx.pod.kubelet_agrees() && goal.is_met(cx.seen) && !mover.is_tentative();
         if self.stage == Stage::Expired && !goal.to_shrink(cx.seen).is_empty() {
             mover.tidy(cx.seen, cx.now, turn);
             return None;
         }
-        let verdict = match advance(&goal, cx, mover, turn) {
+        let verdict = match if is_done { Progress::Reached } else { advance(&goal, cx, mover, turn) } {
             Progress::Writing => {
                 self.wrote = true;
                 return None;
@@ -101,7 +120,7 @@ impl Change {
                 self.clock = cx.now;
                 support::not_started()
             }
-            Progress::Reached if cx.pod.kubelet_agrees() => return self.finish(cx, mover, turn),
+            Progress::Reached if is_done => return self.finish(cx, mover, turn),
             Progress::Reached => self.wait_for_kubelet(cx, mover, turn),
             Progress::InUse(shortage) => {
                 let verdict = waiting_for_memory(&shortage, cx.now >= self.clock + cx.shrink_timeout(), cx);
@@ -110,7 +129,23 @@ impl Change {
             Progress::Observing => observing(&self.describe(cx), cx),
             Progress::Withheld | Progress::Shrinking => shrinking(&self.describe(cx)),
         };
-        self.within_timeout(verdict, cx, turn)
+        self.within_timeout(verdict, goal.is_met(cx.seen), cx, turn)
+    }
+
+    /// A growth that the agent submitted must not keep its room from everyone else for ever.
+    fn withdraw_in_time(&mut self, verdict: &Verdict, cx: &Context, turn: &mut Turn) {
+        let (timeout, spec) = (cx.config.queue.timeout, cx.pod.spec());
+        let reversible = spec.with(&self.story.previous) == self.story.previous;
+        if self.story.source != Source::Spec
+            && !verdict.reason.is_outcome()
+            && cx.now >= self.began + timeout
+            && reversible
+        {
+            let waited = humantime::format_duration(timeout);
+            let message = format!("No room came in {waited}, so the agent took this back: {}.", self.describe(cx));
+            self.withdrawal = Some(Reason::TimedOut.because(message));
+            cx.call(turn, Call::Resize(self.story.previous.changes_from(&spec)));
+        }
     }
 
     fn describe(&self, cx: &Context) -> String {
@@ -229,13 +264,10 @@ impl Change {
     }
 
     fn finish(&mut self, cx: &Context, mover: &mut Mover, turn: &mut Turn) -> Option<Verdict> {
-        if turn.writes() {
-            return None;
-        }
         if !mover.tidy(cx.seen, cx.now, turn) {
-            return self.within_timeout(untold(mover.systemd_trouble()?), cx, turn);
+            return self.within_timeout(untold(mover.systemd_trouble()?), true, cx, turn);
         }
-        (self.stage, self.clock) = (Stage::Done, cx.now);
+        (self.stage, self.wrote) = (Stage::Done, false);
         let change = self.describe(cx);
         Some(match &self.story.asked {
             _ if self.story.source == Source::Rescue => Reason::Rescued.because(format!(
@@ -250,8 +282,10 @@ impl Change {
         })
     }
 
-    fn within_timeout(&mut self, verdict: Verdict, cx: &Context, turn: &mut Turn) -> Option<Verdict> {
-        let deadline = self.clock + cx.shrink_timeout();
+    fn within_timeout(&mut self, verdict: Verdict, on_kubelet: bool, cx: &Context, turn: &mut Turn) -> Option<Verdict> {
+        // A Pod's own timeout is about its memory. It does not hurry the kubelet.
+        let timeout = if on_kubelet { cx.shrink_timeout().max(cx.config.shrink.timeout) } else { cx.shrink_timeout() };
+        let deadline = self.clock + timeout;
         if self.stage == Stage::Expired {
             return None;
         }
@@ -261,8 +295,7 @@ impl Change {
         }
         self.stage = Stage::Expired;
         turn.wake_by(cx.now);
-        let verdict =
-            if verdict.reason.is_outcome() { verdict } else { timed_out(cx.shrink_timeout(), &verdict.message) };
+        let verdict = if verdict.reason.is_outcome() { verdict } else { timed_out(timeout, &verdict.message) };
         Some(verdict.and(&armed(cx.pod)))
     }
 
@@ -276,10 +309,15 @@ impl Change {
     fn repair(&mut self, cx: &Context, mover: &mut Mover, turn: &mut Turn) -> Option<Verdict> {
         let goal = Goal::at(cx.pod, |container| container.spec.limits);
         mover.count_repairs();
-        if goal.is_met(cx.seen) || !cx.pod.kubelet_agrees() {
+        // What a request that has ended left behind is the agent's own doing.
+        let leftovers = !self.drifting && cx.seen.values().any(|reading| reading.traces.temporary);
+        if leftovers || goal.is_met(cx.seen) || !cx.pod.kubelet_agrees() {
             mover.tidy(cx.seen, cx.now, turn);
-            (self.clock, self.wrote) = (cx.now, false);
+            (self.drifting, self.wrote) = (false, false);
             return None;
+        }
+        if !std::mem::replace(&mut self.drifting, true) {
+            self.clock = cx.now;
         }
         if !cx.fresh && !mover.has_descended() {
             cx.call(turn, Call::Validate(Sizes::default()));

@@ -103,7 +103,9 @@ impl Accountant {
             ChargeState::Pending | ChargeState::WrongFlavor if is_wanted => None,
             ChargeState::Pending if is_replacement => None,
             ChargeState::Revoked
-                if !cx.pod.room_desired().fits_in(span.from) && self.owed.is_none() && cx.pod.phase.is_live() =>
+                if !cx.pod.room_desired().fits_in(span.from)
+                    && self.owed.as_ref().is_none_or(|owed| !cx.pod.room_for(owed).fits_in(span.from))
+                    && cx.pod.phase.is_live() =>
             {
                 self.owed = Some(span.before.clone());
                 let message = format!(

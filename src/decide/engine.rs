@@ -204,7 +204,7 @@ impl Engine {
             Reply::Written(result) => track.written(result, now),
             Reply::Called(result) => track.called(&result, now),
             Reply::Published(result) => track.published(result, now),
-            Reply::Rehearsed => track.rehearsed(),
+            Reply::Rehearsed => track.rehearsed(now),
         }
         self.wake(uid, SOON);
     }

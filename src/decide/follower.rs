@@ -1,23 +1,33 @@
 //! The sizes that a VPA in mode `Off` recommends, within its policies and the namespace's LimitRanges.
 
-use crate::model::{Bytes, Container, ContainerBounds, MilliCpu, Pod, Quantities, Resources, Role, Sizes, Unit, Vpa};
+use super::give_back::least_memory;
+use super::turn::Context;
+use crate::model::{Bytes, Container, ContainerBounds, MilliCpu, Quantities, Resources, Role, Sizes, Unit, Vpa};
 
-/// `None` while every request is within the recommendation's bounds.
-pub fn target(pod: &Pod, vpa: &Vpa, bounds: &[ContainerBounds]) -> Option<Sizes> {
-    let (spec, mut growth) = (pod.spec(), pod.spec());
+/// `None` while every request is within the recommendation's bounds. It goes by the baseline, so that a rescued limit
+/// is not multiplied.
+pub fn target(cx: &Context, baseline: &Sizes, vpa: &Vpa, bounds: &[ContainerBounds]) -> Option<Sizes> {
+    let (spec, mut growth) = (cx.pod.spec(), cx.pod.spec());
     let mut all = spec.clone();
-    for container in pod.containers.iter().filter(|container| container.role != Role::Init) {
-        let (grown, resized) = (growth.get_mut(&container.name)?, all.get_mut(&container.name)?);
+    for container in cx.pod.containers.iter().filter(|container| container.role != Role::Init) {
+        let (name, base) = (&container.name, baseline.of(&container.name));
+        let (grown, resized) = (growth.get_mut(name)?, all.get_mut(name)?);
+        // With a ceiling, a limit close to the heap would only be rescued again.
         let own_heap = container.self_size.as_ref().map(|size| size.bytes);
-        take(follow::<MilliCpu>(container, vpa, bounds, None), grown, resized);
-        take(follow::<Bytes>(container, vpa, bounds, own_heap), grown, resized);
+        let least = cx.pod.annotations.max.as_ref().and_then(|_| least_memory(cx, container)).or(own_heap);
+        take(follow::<MilliCpu>(container, base, vpa, bounds, None), base, grown, resized);
+        take(follow::<Bytes>(container, base, vpa, bounds, least), base, grown, resized);
     }
     // A request is all or nothing, and a shrink may wait for long: growth goes first, by itself.
     [growth, all].into_iter().find(|sizes| *sizes != spec)
 }
 
-fn take<U: Unit>(pair: Option<(U, Option<U>)>, grown: &mut Resources, resized: &mut Resources) {
+fn take<U: Unit>(pair: Option<(U, Option<U>)>, base: Resources, grown: &mut Resources, resized: &mut Resources) {
     let Some((request, limit)) = pair else { return };
+    // Taking back a rescue is for give-back to do, after its quiet time.
+    if U::of(resized.limits) > U::of(base.limits).max(limit) {
+        return;
+    }
     if Some(request) > U::of(grown.requests) {
         grown.set(Some(request), limit);
     }
@@ -27,6 +37,7 @@ fn take<U: Unit>(pair: Option<(U, Option<U>)>, grown: &mut Resources, resized: &
 /// The new request and limit of one resource. No limit goes under `least_limit`.
 fn follow<U: Unit>(
     container: &Container,
+    base: Resources,
     vpa: &Vpa,
     bounds: &[ContainerBounds],
     least_limit: Option<U>,
@@ -38,7 +49,7 @@ fn follow<U: Unit>(
     let allowed = |advised: Quantities| {
         U::of(advised).map(|value| within(value, U::of(policy.min_allowed), U::of(policy.max_allowed)))
     };
-    let (old, limit) = container.spec.pair::<U>();
+    let (old, limit) = base.pair::<U>();
     let target = allowed(advice.target)?;
     if old.is_some_and(|old| {
         (allowed(advice.lower).unwrap_or(target)..=allowed(advice.upper).unwrap_or(target)).contains(&old)

@@ -80,7 +80,7 @@ impl Goal {
                 memory_up.push((scope.clone(), Write::RaiseMemory(Limit::At(least))));
             }
             let excess = |most: &MilliCpu| match reading.cpu_max {
-                Limit::At(max) => max > *most && !max.stands_for(*most),
+                Limit::At(max) => max > reading.management.least_cpu.max(*most) && !max.stands_for(*most),
                 Limit::Unlimited => self.adds_quota,
             };
             if let Some(least) = cpu.least.filter(|least| reading.cpu_max < Limit::At(*least)) {

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use strum::IntoEnumIterator;
+
 use super::ledger::Ledger;
-use super::rescue::Rescuer;
+use super::rescue::{Rescuer, raises_memory};
 use super::turn::{Context, Turn};
 use super::{follower, give_back, validate, warnings, yielding};
 use crate::model::{Bytes, Event, Pod, PreemptionMode, Scope, Sizes, Source, Time, annotations};
@@ -33,6 +35,7 @@ pub struct Initiative {
     /// When the Pod last needed a rescue; at first, when the agent began to watch it.
     last_pressure: Option<Time>,
     not_before: BTreeMap<Source, Time>,
+    cpu_not_before: Time,
     /// Stays while the Pod keeps its size, so that it is said once.
     at_ceiling: Vec<Event>,
 }
@@ -52,9 +55,17 @@ impl Initiative {
         self.not_before.get(&source).is_none_or(|time| now >= *time)
     }
 
-    pub fn failed(&mut self, source: Source, cx: &Context) {
+    pub fn failed(&mut self, source: Source, target: &Sizes, cx: &Context) {
+        if source == Source::Rescue && !raises_memory(cx.pod, target) {
+            self.cpu_not_before = cx.now + SETBACK;
+            return;
+        }
         let pause = if source == Source::Follower { SETBACK.max(cx.config.vpa.cooldown) } else { SETBACK };
         self.not_before.insert(source, cx.now + pause);
+    }
+
+    pub fn rest(&mut self, now: Time) {
+        self.not_before.extend(Source::iter().map(|source| (source, now + SETBACK)));
     }
 
     /// The spec has changed, by whoever's doing.
@@ -102,7 +113,12 @@ impl Initiative {
                     found.at_ceiling.into_iter().filter(|event| !self.at_ceiling.contains(event)).collect::<Vec<_>>(),
                 );
                 wishes.tripwires = found.tripwires;
-                wanted.extend(found.target.map(|target| (Source::Rescue, annotations::MAX, target)));
+                wanted.extend(
+                    found
+                        .memory
+                        .or(found.cpu.filter(|_| cx.now >= self.cpu_not_before))
+                        .map(|target| (Source::Rescue, annotations::MAX, target)),
+                );
             }
             _ => {}
         }
@@ -110,7 +126,8 @@ impl Initiative {
         match cx.mandate.followed(cx.pod) {
             Some(Ok((vpa, bounds))) => {
                 wanted.extend(
-                    follower::target(cx.pod, vpa, &bounds).map(|target| (Source::Follower, annotations::VPA, target)),
+                    follower::target(cx, baseline, vpa, &bounds)
+                        .map(|target| (Source::Follower, annotations::VPA, target)),
                 );
             }
             Some(Err(cause)) => wishes.warnings.push(warnings::invalid(annotations::VPA, &cause)),

@@ -4,6 +4,7 @@ use super::change::{Change, Stage};
 use super::initiative::Wishes;
 use super::reporter::Story;
 use super::request::Request;
+use super::rescue::raises_memory;
 use super::resizes::Resizes;
 use super::turn::Context;
 use super::validate;
@@ -16,6 +17,15 @@ const MAX_ID: usize = 256;
 impl Resizes {
     pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, now: Time) {
         let spec = pod.spec();
+        if let Some(change) = self.change.take_if(|change| change.withdrawal.is_some() && change.story.previous == spec)
+        {
+            if change.story.source.is_user() {
+                self.baseline = spec.clone();
+            }
+            self.change = Some(Change::new(Story::new(Source::Spec, None, now, spec), Stage::Abandoned, now));
+            self.endings.extend(change.withdrawal.map(|verdict| (change.story, old.spec(), verdict)));
+            return;
+        }
         let previous = if old.is_resizing() && old.applied() != spec { old.applied() } else { old.spec() };
         let mut story = Story::new(Source::Spec, None, now, previous.clone());
         match self.request.take() {
@@ -39,8 +49,10 @@ impl Resizes {
             }
         }
         self.unvetted = story.source == Source::Spec;
-        if story.source.sets_baseline() {
+        if story.source.is_user() {
             self.baseline = spec;
+        } else if story.source == Source::Follower {
+            self.baseline = self.baseline.with(&spec.changes_from(&old.spec()));
         }
         if story.source != Source::Preemption {
             self.yielder.order = None;
@@ -129,7 +141,10 @@ impl Resizes {
             let lapsed = match wishes.wanted.get(&source) {
                 _ if source == Source::Request => false,
                 // A rescue that must wait does not keep a user waiting too.
-                Some(_) if source == Source::Rescue => waits && asked.is_some(),
+                Some(target) if source == Source::Rescue => {
+                    (waits && asked.is_some())
+                        || (raises_memory(cx.pod, target) && !raises_memory(cx.pod, &request.target))
+                }
                 Some(_) if source == Source::Restore => waits,
                 Some(target) => source == Source::Follower && *target != request.target,
                 None => true,
@@ -144,7 +159,7 @@ impl Resizes {
                 return;
             }
             if source == Source::Rescue && asked.is_some() {
-                self.initiative.failed(source, cx);
+                self.initiative.failed(source, &request.target, cx);
             }
             self.withdraw_request();
         }

@@ -9,7 +9,7 @@ pub struct Listed<T> {
     items: BTreeMap<String, T>,
     /// During a list: what it has not shown yet.
     unlisted: BTreeSet<String>,
-    /// The first list has ended, or has failed.
+    /// The first list has ended, or the cluster lacks the kind.
     pub known: bool,
 }
 
@@ -34,7 +34,7 @@ impl<T> Listed<T> {
                 self.known = true;
             }
             Seen::Unserved => (self.items, self.known) = (BTreeMap::new(), true),
-            Seen::Trouble(_) => self.known = true,
+            Seen::Trouble(_) => {}
         }
     }
 

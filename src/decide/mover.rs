@@ -17,6 +17,8 @@ const FENCE_SAMPLE: Duration = Duration::from_millis(50);
 const REST: Duration = Duration::from_secs(5);
 /// Failed batches in a row before the mover gives up.
 const ATTEMPTS: u32 = 3;
+/// Failed calls to systemd before users hear of it. They span about 4 s, which a restart of the bus fits in.
+const SYSTEMD_ATTEMPTS: u32 = 5;
 /// Writes of one value before the mover takes it that someone else wants another.
 const REPAIRS: usize = 3;
 /// The same, while the kubelet may still replay old sizes.
@@ -54,6 +56,8 @@ pub struct Mover {
     kernel: Retry,
     systemd: Retry,
     tripwires: Retry,
+    /// Where a tripwire was last wanted.
+    tripwired: Vec<Scope>,
 }
 
 impl Mover {
@@ -69,13 +73,24 @@ impl Mover {
         }
     }
 
+    /// Forgets a batch that a dry run only logged.
+    pub fn rehearsed(&mut self, now: Time) {
+        *self = Self::default();
+        self.tripwires.pause(REPAIR_MEMORY, now);
+    }
+
+    /// Whether it holds limits down for a request, which `tidy` would raise again.
+    pub fn is_tentative(&self) -> bool {
+        self.descent.as_ref().is_some_and(|descent| descent.term == Term::Temporary)
+    }
+
     pub fn has_descended(&self) -> bool {
         self.descent.is_some()
     }
 
     /// Why systemd could not be told.
     pub fn systemd_trouble(&self) -> Option<&str> {
-        self.systemd.cause.as_deref()
+        self.systemd.cause.as_deref().filter(|_| self.systemd.failures >= SYSTEMD_ATTEMPTS)
     }
 
     pub fn finished(&mut self, result: Result<(), WriteError>, now: Time) {
@@ -109,14 +124,12 @@ impl Mover {
         if turn.writes() || self.descent.is_some() || !self.kernel.is_due(now, turn) {
             return;
         }
+        self.tripwired = wanted.keys().cloned().collect();
         let mut batch = Vec::new();
         for (scope, reading) in seen {
             match (reading.traces.tripwire, wanted.get(scope)) {
                 (Some(_), None) => batch.push((scope.clone(), Write::Undo)),
-                // MemoryQoS may have a lower one of its own.
-                (standing, Some(&level))
-                    if standing.is_none_or(|standing| standing > level) && self.tripwires.is_due(now, turn) =>
-                {
+                (standing, Some(&level)) if standing != Some(level) && self.tripwires.is_due(now, turn) => {
                     batch.push((scope.clone(), Write::Tripwire(level)));
                 }
                 _ => {}
@@ -125,9 +138,12 @@ impl Mover {
         self.write(batch, turn);
     }
 
-    /// The cgroups cannot be read, so a fence cannot be watched.
+    /// The cgroups cannot be read, so neither a fence nor a tripwire can be watched.
     pub fn lose_sight(&mut self, turn: &mut Turn) {
-        self.retreat(turn);
+        if !self.retreat(turn) {
+            let batch = std::mem::take(&mut self.tripwired).into_iter().map(|scope| (scope, Write::Undo)).collect();
+            self.write(batch, turn);
+        }
     }
 
     pub fn advance(&mut self, goal: &Goal, evidence: Evidence, may_shrink: bool, turn: &mut Turn) -> Progress {
@@ -189,7 +205,8 @@ impl Mover {
             Progress::Shrinking
         } else if over.is_empty() {
             let mend = descent.mend(seen);
-            if mend.is_empty() {
+            // A call that hangs would leave the fence unwatched, so after one failure systemd waits until it is lifted.
+            if mend.is_empty() && self.systemd.failures == 0 {
                 self.tell_systemd(seen, now, turn);
             }
             self.attempt(mend, Progress::Reached, now, turn)
@@ -237,7 +254,9 @@ impl Mover {
         let untold = seen.iter().filter(|(_, reading)| reading.traces.untold);
         let batch: Vec<_> = untold.map(|(scope, _)| (scope.clone(), Write::TellSystemd)).collect();
         let any = !batch.is_empty();
-        if any && self.systemd.is_due(now, turn) {
+        if !any {
+            self.systemd = Retry::default();
+        } else if self.systemd.is_due(now, turn) {
             self.write(batch, turn);
         }
         any

@@ -173,7 +173,13 @@ impl Campaign {
         };
         let candidates: Vec<_> =
             lower().filter(|track| track.state.yielder.refusal(now).is_none()).map(candidate).collect();
-        if let Some(plan) = victims::choose(lacking, &candidates, config.preemption.mode) {
+        // An eviction cannot be undone, so none is planned while a shrink may yet turn out to be enough.
+        let mode = if lower().any(|track| track.is_unmeasured(config, now)) {
+            PreemptionMode::Shrink
+        } else {
+            config.preemption.mode
+        };
+        if let Some(plan) = victims::choose(lacking, &candidates, mode) {
             for (uid, take) in plan {
                 let Some(Track { pod, state, .. }) = tracks.get_mut(&uid) else { continue };
                 let measure = match (take, &state.yielder.least) {
@@ -181,7 +187,7 @@ impl Campaign {
                     _ => Measure::Evict,
                 };
                 state.yielder.order =
-                    Some(Order { for_pod: winner.pod.id.clone(), measure, stage: OrderStage::Proposed });
+                    Some(Order { for_pod: winner.pod.id.clone(), measure, stage: OrderStage::Proposed, since: now });
                 self.victims.push(uid);
             }
         } else {

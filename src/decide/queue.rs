@@ -29,6 +29,8 @@ pub struct Standing {
     /// What it could have now.
     pub available: Amounts,
     pub lacking: Amounts,
+    /// Under StrictFIFO, another claim is ahead.
+    pub blocked: bool,
 }
 
 impl fmt::Display for Standing {
@@ -67,7 +69,7 @@ pub fn standing<'a, K: Ord>(
         let served = !blocked && claim.extra.fits_in(free);
         if key == who {
             let available = if blocked { Amounts::default() } else { free };
-            return (!served).then_some(Standing { place: ahead + 1, available, lacking: claim.extra - free });
+            return (!served).then_some(Standing { place: ahead + 1, available, blocked, lacking: claim.extra - free });
         }
         if served || claim.kind == ClaimKind::Deferred {
             free = free - claim.extra;

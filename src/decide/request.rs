@@ -1,6 +1,7 @@
 //! A resize that is not in the spec yet: validate, wait for room, shrink, see that it holds, and only then submit.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::charges::Accountant;
@@ -32,7 +33,7 @@ enum Stage {
 }
 
 /// What the request is waiting for. Each kind has its own clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Wait {
     Gates,
     Room,
@@ -45,6 +46,8 @@ pub struct Request {
     pub target: Sizes,
     stage: Stage,
     wait: (Wait, Time),
+    /// Each clock goes on where it stopped, so that a request that flips between waits still ends.
+    spent: BTreeMap<Wait, Duration>,
     /// The API server's words, and when to ask again.
     over_quota: Option<(String, Time)>,
     not_before: Time,
@@ -61,6 +64,7 @@ impl Request {
             story,
             target,
             wait: (Wait::Work, now),
+            spent: BTreeMap::new(),
             over_quota: None,
             not_before: now,
             holding_since: None,
@@ -73,17 +77,18 @@ impl Request {
         self.target == *spec || self.stage == Stage::Submitted
     }
 
-    pub fn replied(&mut self, result: Result<(), &CallError>, pod: &Pod, now: Time) {
+    /// Whether the answer was to a call of this request's.
+    pub fn replied(&mut self, result: Result<(), &CallError>, pod: &Pod, now: Time) -> bool {
         let (passed, again) = match self.stage {
             Stage::Checking => (Stage::Valid, Stage::Unchecked),
             Stage::Submitting => (Stage::Submitted, Stage::Granted),
-            _ => return,
+            _ => return false,
         };
         if let (Source::Rescue, Err(CallError::OverQuota(_) | CallError::Rejected(_))) = (self.story.source, result)
             && let Some(smaller) = partial::halved(pod, &self.target)
         {
             (self.target, self.stage) = (smaller, Stage::Valid);
-            return;
+            return true;
         }
         self.stage = match result {
             Ok(()) => {
@@ -103,6 +108,7 @@ impl Request {
                 Stage::Refused(Reason::Rejected.because(format!("The API server refuses it: {message}.")))
             }
         };
+        true
     }
 
     /// A verdict that is an outcome ends the request. `mover` is absent while an earlier resize still needs it.
@@ -148,7 +154,7 @@ impl Request {
         if let Stage::Refused(verdict) = &self.stage {
             return Some(verdict.clone());
         }
-        if let Some(verdict) = support::obstacle(pod, cx.seen) {
+        if let Some(verdict) = support::obstacle(cx) {
             return Some(verdict);
         }
         let swaps = |c: &&Container| {
@@ -294,11 +300,11 @@ impl Request {
             return None;
         }
         // With a plan for preemption it is submitted as it is: a Deferred growth keeps the scheduler off the room.
-        if let Some(standing) = standing.filter(|_| *cx.relief != Relief::Ready)
+        if let Some(standing) = standing.filter(|standing| standing.blocked || *cx.relief != Relief::Ready)
             && !self.cut(cx, partial::within_room(pod, &self.target, standing.available))
         {
             turn.shortfall = Some(Shortfall { lacking: standing.lacking, in_spec: false })
-                .filter(|_| self.story.source != Source::Restore);
+                .filter(|_| self.story.source != Source::Restore && !standing.blocked);
             return Some(wording::no_room(&standing.to_string(), &self.describe(pod), cx.relief));
         }
         self.stage = Stage::Granted;
@@ -330,7 +336,7 @@ impl Request {
                 }
                 Shrunk::Unready(wording::waiting_for_memory(
                     &shortage,
-                    cx.now >= self.wait.1 + cx.shrink_timeout() && self.wait.0 == Wait::Work,
+                    cx.now >= self.wait.1 + cx.shrink_timeout() && self.wait.0 == Wait::Work && !self.is_on_its_way(),
                     cx,
                 ))
             }
@@ -348,15 +354,17 @@ impl Request {
             None => self.wait.0,
         };
         if wait != self.wait.0 {
-            self.wait = (wait, cx.now);
+            self.spent.insert(self.wait.0, cx.now.since(self.wait.1));
+            self.wait = (wait, cx.now - self.spent.get(&wait).copied().unwrap_or_default());
         }
         let timeout = match wait {
             Wait::Gates => return verdict,
             Wait::Room => cx.config.queue.timeout,
             Wait::Work => cx.shrink_timeout(),
         };
-        // A call that is under way may yet change the spec, so its answer comes first.
-        if cx.now < self.wait.1 + timeout || self.stage == Stage::Submitting {
+        // A call that is under way may yet change the spec, so its answer and the watch come first.
+        let grace = if self.is_on_its_way() { Duration::from_mins(5) } else { Duration::ZERO };
+        if cx.now < self.wait.1 + timeout + grace {
             turn.wake_by((self.wait.1 + timeout).max(cx.now + Duration::from_millis(100)));
             return verdict;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::turn::{Context, Turn};
-use crate::model::{Bytes, Container, Event, MilliCpu, Qos, Reading, Scope, Sizes, Time, Unit};
+use crate::model::{Bytes, Container, Event, MilliCpu, Pod, Qos, Reading, Scope, Sizes, Time, Unit};
 
 /// Percent of the limit: a heap at this level is rescued.
 const LEVEL: u64 = 90;
@@ -34,8 +34,9 @@ pub struct Rescuer {
 
 #[derive(Debug, Default)]
 pub struct Assessment {
-    /// The next step, if any container needs one.
-    pub target: Option<Sizes>,
+    /// The next steps. They are apart, so that a CPU step that must wait never holds up a memory step.
+    pub memory: Option<Sizes>,
+    pub cpu: Option<Sizes>,
     pub under_pressure: bool,
     pub tripwires: BTreeMap<Scope, Bytes>,
     pub at_ceiling: Vec<Event>,
@@ -44,19 +45,20 @@ pub struct Assessment {
 impl Rescuer {
     pub fn assess(&mut self, cx: &Context, ceilings: &Sizes, most_memory: Bytes, turn: &mut Turn) -> Assessment {
         let (mut found, spec) = (Assessment::default(), cx.pod.spec());
-        let mut target = spec.clone();
+        let (mut cpu, mut memory) = (spec.clone(), spec.clone());
         let eligible = |c: &&Container| ceilings.contains_key(&c.name) && cx.mandate.may_rescue(&c.name);
         for container in cx.pod.containers.iter().filter(eligible) {
             let (Some(reading), Some(history)) = (cx.reading(container), cx.histories.get(&container.name)) else {
                 continue;
             };
             turn.wake_by(cx.now.next_tick(SAMPLE.1));
-            let mut step = Step { cx, container, ceilings, target: &mut target, found: &mut found };
+            let mut step = Step { cx, container, ceilings, target: &mut cpu, found: &mut found };
             if let Some((limit, ceiling)) = step.bounds::<MilliCpu>()
                 && history.cpu.throttled_for(cx.now) >= SUSTAINED_THROTTLING
             {
                 step.raise(limit, limit + limit, ceiling);
             }
+            step.target = &mut memory;
             let Some((limit, ceiling)) = step.bounds::<Bytes>() else { continue };
             let (ceiling, heap) = (ceiling.min(most_memory), reading.usage.heap);
             // The limit in force: the kernel may be ahead of the kubelet, or a shrink may be stuck in the spec.
@@ -64,7 +66,9 @@ impl Rescuer {
             let braked = reading.traces.tripwire.is_some();
             let at_level = heap >= live.scaled(LEVEL, 100);
             if at_level || (!braked && heap + heap >= live && heap + history.climb(LEAD) >= live) {
-                step.raise(limit.max(live), (live + live).max(heap + history.climb(STEP_SPAN)).approx(), ceiling);
+                let factor =
+                    (heap + history.climb(STEP_SPAN)).0.div_ceil(live.0.max(1)).clamp(2, 1 << 20).next_power_of_two();
+                step.raise(limit.max(live), live.share(factor, 1), ceiling);
             }
             if !at_level {
                 self.pressed.remove(&container.name);
@@ -89,9 +93,13 @@ impl Rescuer {
                 }
             }
         }
-        found.target = (target != spec).then_some(target);
+        [found.cpu, found.memory] = [cpu, memory].map(|target| (target != spec).then_some(target));
         found
     }
+}
+
+pub fn raises_memory(pod: &Pod, target: &Sizes) -> bool {
+    pod.containers.iter().any(|container| target.of(&container.name).limits.memory > container.spec.limits.memory)
 }
 
 /// Whether a tripwire would leave the page cache alone. It takes less to keep one than to set one.

@@ -44,6 +44,7 @@ impl Resizes {
         let resumed = resume(pod, now);
         let baseline = resumed.baseline.unwrap_or_else(|| pod.spec());
         let mut resizes = Self { change: resumed.change, ticket: resumed.ticket, baseline, ..Self::default() };
+        resizes.accountant.owed = pod.status().and_then(|status| status.owed);
         resizes.reporter.shown = pod.condition.as_ref().map(|shown| shown.reason.condition());
         if let Some((story, target)) = resumed.unfinished {
             if resizes.ticket.is_some() && story.source == Source::Request {
@@ -63,7 +64,7 @@ impl Resizes {
         let mut wishes = Wishes::default();
         if obstacle.is_none()
             && (cx.pod.annotations.delegates() || self.baseline != cx.pod.spec())
-            && support::obstacle(cx.pod, cx.seen).is_none()
+            && support::obstacle(cx).is_none()
         {
             let current = self.request.as_ref().map(|request| request.story.source);
             wishes = self.initiative.wishes(cx, &self.baseline, ledger, self.mover.has_descended(), current, turn);

@@ -23,7 +23,7 @@ type Batch = Vec<(Scope, Write)>;
 /// A shrink that has begun to write.
 #[derive(Debug)]
 pub struct Descent {
-    term: Term,
+    pub term: Term,
     ladders: BTreeMap<Scope, Ladder>,
 }
 

@@ -1,6 +1,7 @@
 //! The Pods that the agent cannot resize, now or ever.
 
-use crate::model::{Kueue, Observation, Phase, Pod, Qos, Reason, Scope, Verdict};
+use super::turn::Context;
+use crate::model::{Kueue, Phase, Pod, Qos, Reason, Scope, Verdict};
 
 /// Why the Pod is left to the kubelet, as far as its spec tells.
 pub fn unsupported(pod: &Pod) -> Option<Verdict> {
@@ -27,9 +28,10 @@ pub(super) fn left_to_kubelet(why: &str) -> Verdict {
     Reason::Unsupported.because(format!("{why}, so its resizes are left to the kubelet. See its PodResize conditions."))
 }
 
-pub(super) fn obstacle(pod: &Pod, seen: &Observation) -> Option<Verdict> {
+pub(super) fn obstacle(&Context { pod, seen, histories, .. }: &Context) -> Option<Verdict> {
     let running = || pod.containers.iter().filter(|container| container.running.is_some());
-    let hidden = running().next().is_some() && !seen.keys().any(|scope| *scope != Scope::Pod);
+    // A container that has just exited has no cgroup either, but it has a history.
+    let hidden = histories.is_empty() && running().next().is_some() && !seen.keys().any(|scope| *scope != Scope::Pod);
     if let Some(verdict) = unsupported(pod) {
         Some(verdict)
     } else if pod.phase == Phase::Unknown {

@@ -6,7 +6,6 @@ use super::guard;
 use super::history::{Histories, History};
 use super::ledger::{Ledger, Via};
 use super::mandate::{Lineage, Mandate, Namespace};
-use super::mover::Mover;
 use super::preemption::Campaign;
 use super::resizes::Resizes;
 use super::retry::Retry;
@@ -24,6 +23,7 @@ pub struct Track {
     pub pod: Pod,
     /// When the API server last vouched for `pod`.
     vouched: Time,
+    began: Time,
     pub histories: Histories,
     pub state: Resizes,
     lineage: Lineage,
@@ -43,6 +43,7 @@ impl Track {
             state: Resizes::resume(&pod, now),
             pod,
             vouched: now,
+            began: now,
             histories: Histories::new(),
             lineage: Lineage::Unknown,
             campaign: Campaign::default(),
@@ -74,6 +75,11 @@ impl Track {
         self.is_served(config) && self.pod.phase.is_live() && !self.own && !busy && !yielding::is_untouchable(&self.pod)
     }
 
+    /// Whether it consents to a shrink, but has not been watched for long enough to say how much it can spare.
+    pub fn is_unmeasured(&self, config: &Config, now: Time) -> bool {
+        self.pod.annotations.min.is_some() && now.since(self.began) < config.shrink.observe + SWEEP * 2
+    }
+
     fn is_served(&self, config: &Config) -> bool {
         config.namespaces.covers(&self.pod.id.namespace) && !self.pod.annotations.ignore
     }
@@ -82,6 +88,10 @@ impl Track {
         let old = std::mem::replace(&mut self.pod, new);
         let (pod, state) = (&self.pod, &mut self.state);
         (self.vouched, self.looked) = (now, false);
+        // A call that failed on an outdated Pod need not wait any longer.
+        if self.call_retry.cause == Some(CallError::Stale.to_string()) {
+            self.call_retry = Retry::default();
+        }
         if old.containers.iter().map(|c| &c.running).ne(pod.containers.iter().map(|c| &c.running)) {
             state.mover.reset();
         }
@@ -134,32 +144,31 @@ impl Track {
         };
         let on_this_version = matches!(call, Call::Validate(_) | Call::Resize(_) | Call::RemoveRequest);
         let for_order = state.yielder.replied(&call, outcome, now);
+        let mut for_request = false;
         match (call, result, &mut state.request) {
             (Call::FindOwner, Ok(owner), _) => self.lineage = Lineage::Known(owner.clone()),
             (Call::Charge(call), ..) => state.accountant.replied(call, outcome),
             (Call::Validate(_) | Call::Resize(_), _, Some(request)) if !for_order => {
-                request.replied(outcome, &self.pod, now);
+                for_request = request.replied(outcome, &self.pod, now);
             }
             _ => {}
         }
         match result {
             Ok(_) if on_this_version => (self.vouched, self.call_retry) = (now, Retry::default()),
             Ok(_) => self.call_retry = Retry::default(),
-            // The watch is about to show the newer Pod.
-            Err(CallError::Stale) if self.call_retry.failures == 0 && now.since(self.vouched) < FRESH => {
-                self.call_retry.pause(Duration::from_millis(20), now);
-            }
             // A request decides for itself when to ask again.
-            Err(CallError::OverQuota(_) | CallError::Rejected(_)) if on_this_version && state.request.is_some() => {}
+            Err(CallError::OverQuota(_) | CallError::Rejected(_)) if for_request => {}
             Err(error) => self.call_retry.failed(error.to_string(), now),
         }
     }
 
     /// In a dry run nothing was written, so there is nothing to wait for.
-    pub fn rehearsed(&mut self) {
+    pub fn rehearsed(&mut self, now: Time) {
         (self.writing, self.call) = (false, None);
         let state = &mut self.state;
-        (state.change, state.request, state.mover, state.ticket_spent) = (None, None, Mover::default(), false);
+        (state.change, state.request, state.ticket_spent) = (None, None, false);
+        state.mover.rehearsed(now);
+        state.initiative.rest(now);
         state.ticket.iter_mut().for_each(|ticket| ticket.failed = true);
     }
 

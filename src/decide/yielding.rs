@@ -10,6 +10,8 @@ use crate::model::{
 
 /// A victim that could not be shrunk or evicted is not asked again for this long.
 const EXEMPTION: Duration = Duration::from_secs(30);
+/// A dry run that takes longer counts as refused. The API server answers 500 for a Pod under two budgets.
+const VETTING: Duration = Duration::from_secs(15);
 /// The priority of `system-cluster-critical`.
 const CRITICAL: i32 = 2_000_000_000;
 
@@ -35,6 +37,7 @@ pub struct Order {
     pub for_pod: PodId,
     pub measure: Measure,
     pub stage: OrderStage,
+    pub since: Time,
 }
 
 #[derive(Debug, Default)]
@@ -116,6 +119,12 @@ impl Yielder {
 
     pub fn step(&mut self, cx: &Context, turn: &mut Turn) {
         let Some(order) = &mut self.order else { return };
+        let allowed = if order.stage < OrderStage::Vetted { VETTING } else { cx.config.shrink.timeout };
+        if order.stage == OrderStage::Vetted {
+            order.since = cx.now;
+        } else if order.stage != OrderStage::Done && cx.now.since(order.since) > allowed {
+            return self.refuse(format!("it had not made room after {}", humantime::format_duration(allowed)), cx.now);
+        }
         let (spec, winner) = (cx.pod.spec(), &order.for_pod);
         let announce = |what: String, turn: &mut Turn| {
             let message = format!("To make room for the growth of {winner}, which has a higher priority: {what}.");

@@ -67,6 +67,8 @@ pub struct Management {
     pub pinned: bool,
     /// It has a swap allowance, which follows from its memory request.
     pub swaps: bool,
+    /// The lowest limit that its CFS period allows.
+    pub least_cpu: MilliCpu,
 }
 
 /// What the journal holds on a cgroup.
@@ -74,7 +76,7 @@ pub struct Management {
 pub struct Traces {
     /// The agent's `memory.high`, if the file still holds it.
     pub fence: Option<Bytes>,
-    /// The same, where it is there to slow a climbing heap.
+    /// The level that was asked for, where it is there to slow a climbing heap.
     pub tripwire: Option<Bytes>,
     /// A shrink has left a temporary setting to undo.
     pub temporary: bool,

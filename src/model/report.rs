@@ -110,11 +110,6 @@ impl Source {
     pub fn is_user(self) -> bool {
         matches!(self, Self::Spec | Self::Request)
     }
-
-    /// Whether its sizes are meant to stay, and so become the baseline.
-    pub fn sets_baseline(self) -> bool {
-        self.is_user() || self == Self::Follower
-    }
 }
 
 /// The `resize-agent/status` annotation. `docs/reference.md` gives the format.
@@ -133,6 +128,9 @@ pub struct Status {
     pub baseline: Sizes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Ticket>,
+    /// The sizes to go back to, because Kueue took its quota back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owed: Option<Sizes>,
     /// By container, as of this report.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub memory: BTreeMap<String, Footprint>,

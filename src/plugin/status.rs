@@ -85,7 +85,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &StatusArgs) -> anyho
             }
             Seen::Gone(pod) => drop(shown.remove(&(pod.id.namespace, pod.id.name))),
             Seen::Trouble(cause) => {
-                eprintln!("warning: the watch broke, and will be resumed: {}", text::plain(&cause, 500))
+                eprintln!("warning: the watch broke, and will be resumed: {}", text::plain(&cause, 500));
             }
             _ => {}
         }

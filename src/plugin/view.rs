@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{Actuation, Condition, Pod, Reason, Resources, Role, Sizes, Source, Status, Time};
+use crate::model::{Actuation, Condition, Pod, Reason, Resources, Role, Sizes, Source, Status, Time, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
@@ -106,7 +106,7 @@ impl From<&Pod> for View {
             node: pod.node.clone(),
             priority: pod.priority,
             state,
-            message,
+            message: text::plain(&message, 2000),
             source: status.as_ref().map(|status| status.source),
             since: status.map(|status| status.since).or(pod.kubelet.since),
             desired: containers().map(|c| (c.name.clone(), desired.of(&c.name))).collect(),

@@ -37,7 +37,11 @@ fn insisting<T>(call: impl Fn() -> Result<T>) -> Result<T> {
 
 fn resize(pod: &Pod, swings: bool, size: &mut u64, rng: &mut Rng) -> Result<Resize> {
     let by_request = swings || rng.u8(..4) == 0;
-    *size = if *size > 600 || rng.u8(..8) == 0 { rng.u64(if swings { 96 } else { 80 }..200) } else { *size + rng.u64(1..40) };
+    *size = if *size > 600 || rng.u8(..8) == 0 {
+        rng.u64(if swings { 96 } else { 80 }..200)
+    } else {
+        *size + rng.u64(1..40)
+    };
     // A spike is rarer than the agent's window only if the agent has just started, so no limit goes near it.
     let memory = if swings && *size < 160 { 48 } else { *size };
     let sizes = format!("cpu=/{}m memory=/{memory}Mi", rng.u64(200..2000));
@@ -46,9 +50,13 @@ fn resize(pod: &Pod, swings: bool, size: &mut u64, rng: &mut Rng) -> Result<Resi
 
 /// Spec, kubelet, kernel and systemd agree, nothing temporary stands, and nothing was killed.
 fn at_rest(pod: &Pod) -> Result<()> {
-    let now = pod.wait("the kubelet to agree", |pod| status_of(pod, "app")["resources"] == spec_of(pod, "app")["resources"])?;
+    let now =
+        pod.wait("the kubelet to agree", |pod| status_of(pod, "app")["resources"] == spec_of(pod, "app")["resources"])?;
     let limit = text(&spec_of(&now, "app")["resources"]["limits"]["memory"]);
-    let bytes = limit.strip_suffix("Gi").map_or_else(|| limit.trim_end_matches("Mi").parse(), |gib| gib.parse().map(|gib: u64| gib << 10)).map(mib)?;
+    let bytes = limit
+        .strip_suffix("Gi")
+        .map_or_else(|| limit.trim_end_matches("Mi").parse(), |gib| gib.parse().map(|gib: u64| gib << 10))
+        .map(mib)?;
     for cgroup in [pod.app(), pod.cgroup()] {
         cgroup.becomes("memory.max", bytes)?;
         cgroup.property_becomes("MemoryMax", bytes)?;
@@ -93,11 +101,17 @@ fn disturber(seed: u64, end: Instant) -> Result<Vec<String>> {
             Some(unit) => lab::ssh(&format!("systemctl restart {unit}"))?,
             None => {
                 let usage = lab::ssh(&format!("grep VmRSS /proc/{0}/status; ls /proc/{0}/fd | wc -l", agent::PID))?;
-                eprintln!("  => the agent's memory and open files: {}", usage.split_whitespace().skip(1).collect::<Vec<_>>().join(" "));
+                eprintln!(
+                    "  => the agent's memory and open files: {}",
+                    usage.split_whitespace().skip(1).collect::<Vec<_>>().join(" ")
+                );
                 String::new()
             }
         };
-        outcomes.extend(["Rescued".into(), insisting(|| pod.request("memory=/256Mi"))?.ends().with_context(|| pod.describe())?]);
+        outcomes.extend([
+            "Rescued".into(),
+            insisting(|| pod.request("memory=/256Mi"))?.ends().with_context(|| pod.describe())?,
+        ]);
     }
     pod.annotate("resize-agent/max-")?;
     at_rest(&pod).map(|()| outcomes)

@@ -1,6 +1,6 @@
 //! Crashes, outages and other writers.
 
-use resize_agent::model::{CallError, Phase};
+use resize_agent::model::{CallError, Phase, Scope};
 
 use crate::shrinks::cached;
 use crate::world::prelude::*;
@@ -138,4 +138,67 @@ fn a_status_copied_from_another_pod_is_not_believed() {
     w.pod("copy").touch();
     w.run(30.0);
     assert_eq!(w.pod("copy").api_writes, 0);
+}
+
+#[test]
+fn undoing_a_request_is_not_blamed_on_a_third_writer() {
+    let mut w = cached();
+    w.patch("p", "cpu=/2");
+    w.run(5.0);
+    w.p().request("memory=/256Mi");
+    w.run_until(5.0, |w| w.p().app().max == mib(256));
+    w.p().remove("request");
+    w.run(30.0);
+    assert_eq!((w.p().reason(), w.p().events("ContainerLimitRepaired").len()), (Some(Cancelled), 0));
+}
+
+#[test]
+fn a_short_outage_of_the_bus_is_no_failure() {
+    let mut w = cached();
+    w.faults.systemd_down = true;
+    w.patch("p", "memory=/2Gi");
+    w.run(2.0);
+    w.faults.systemd_down = false;
+    w.run(10.0);
+    assert_eq!(w.p().reasons(), [Growing, Completed]);
+}
+
+#[test]
+fn a_request_is_not_called_failed_while_the_watch_has_yet_to_show_its_success() {
+    let mut w = cached();
+    w.p().request("memory=/256Mi").annotate("timeout", "9s");
+    w.run_until(9.0, |w| w.p().api.generation == 2);
+    w.faults.watch_down = true;
+    w.run(6.0);
+    w.faults.watch_down = false;
+    w.run(5.0);
+    assert_eq!(w.p().reasons(), [Shrinking, Completed]);
+    assert!(w.p().app().maxima.iter().rev().is_sorted(), "the limit never went back up");
+}
+
+#[test]
+fn a_request_on_a_container_that_keeps_restarting_still_ends() {
+    let mut w = World::with("memory=/512Mi", Heap::Steady(300), 0);
+    w.p().request("memory=/128Mi").annotate("timeout", "30s");
+    for _ in 0..5 {
+        w.run(10.0);
+        w.p().cgroups.retain(|scope, _| *scope == Scope::Pod);
+        w.run(10.0);
+        let now = w.now;
+        w.p().restart("app", now);
+    }
+    w.p().says(MemoryInUse, &[]);
+}
+
+#[test]
+fn the_least_quota_of_a_short_period_is_no_conflict() {
+    let mut w = cached();
+    w.patch("p", "cpu=50m/50m");
+    w.run(5.0);
+    for cgroup in w.p().cgroups.values_mut() {
+        (cgroup.cpu, cgroup.management.least_cpu) = (Limit::At(MilliCpu(100)), MilliCpu(100));
+    }
+    let writes = w.p().cgroup_writes;
+    w.run(60.0);
+    assert_eq!(w.p().cgroup_writes, writes);
 }

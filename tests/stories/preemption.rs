@@ -7,7 +7,7 @@ use crate::world::prelude::*;
 
 /// A full node: `p` at priority 100, and these neighbours at priority 0, each consenting to go down to `min`.
 fn crowded(mode: &str, neighbours: &[(&str, &str, &str)]) -> World {
-    let mut w = World::new(&format!("preemption: {{mode: {mode}}}"));
+    let mut w = World::new(&format!("{{preemption: {{mode: {mode}}}}}"));
     w.add("p", "cpu=1/ memory=1Gi/8Gi").api.priority = 100;
     for (name, size, min) in neighbours {
         let pod = w.add(name, size);
@@ -146,4 +146,36 @@ fn a_victims_shrink_is_undone_if_the_growth_is_taken_back() {
     w.run(20.0);
     w.pod("idle").rests_at(IDLE.1);
     assert_eq!(w.pod("idle").api.generation, 1);
+}
+
+#[test]
+fn after_a_restart_nobody_is_evicted_whom_a_shrink_would_spare() {
+    let mut w = crowded("Evict", &[IDLE]);
+    w.kill_agent();
+    w.patch("p", "memory=2Gi/");
+    w.start_agent();
+    w.run(90.0);
+    assert_eq!((w.p().reason(), w.pod("idle").api.phase), (Some(Completed), Phase::Running));
+}
+
+#[test]
+fn preemption_is_no_way_past_the_head_of_a_strict_queue() {
+    let mut w = crowded("Shrink}, queue: {strategy: StrictFIFO", &[IDLE, ("head", "cpu=1/", "")]);
+    let head = w.pod("head").request("cpu=2/").touch();
+    (head.priority, head.never_preempts) = (200, true);
+    w.p().request("cpu=2/");
+    w.run(30.0);
+    assert!(untouched(&w) && w.p().api.generation == 1);
+}
+
+#[test]
+fn a_growth_that_was_submitted_in_vain_is_taken_back_at_the_timeout() {
+    let mut w = crowded("Evict}, queue: {timeout: 2m", &[("batch", "cpu=1/", "")]);
+    w.p().request("cpu=2/");
+    w.run_until(5.0, |w| w.p().api.generation == 2);
+    w.pod("batch").disruptable = false;
+    w.run(140.0);
+    w.p().says(TimedOut, &["took this back"]);
+    w.p().rests_at("cpu=1/");
+    assert!(untouched(&w));
 }

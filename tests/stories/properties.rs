@@ -181,7 +181,7 @@ proptest! {
             }
         }
         w.node.allocatable = w.allocated();
-        w.run(21.0);
+        w.run(31.0);
         w.p().request(&format!("cpu={}m/", 100 + tenths * 100));
         w.run(20.0);
         let mut freed = 0;

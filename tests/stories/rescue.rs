@@ -197,3 +197,25 @@ fn a_rescue_goes_before_a_gated_request_which_keeps_its_age() {
     w.run(5.0);
     w.p().rests_at("cpu=/2 memory=/1Gi");
 }
+
+#[test]
+fn a_cpu_rescue_that_must_wait_does_not_hold_up_a_memory_rescue() {
+    let mut w = under_ceiling("", "cpu=1/1 memory=256Mi/256Mi", "cpu=/2 memory=/1Gi");
+    w.add("neighbour", "cpu=3/");
+    w.p().cgroup("app").cpu_demand = MilliCpu(2000);
+    w.run_until(30.0, |w| w.p().reason() == Some(Deferred));
+    w.p().heap(CLIMB);
+    w.run(30.0);
+    w.p().rests_at("memory=1Gi/1Gi");
+}
+
+#[test]
+fn a_tripwire_follows_a_limit_that_the_kubelet_raised_and_goes_when_the_agent_is_blind() {
+    let mut w = under_ceiling("", "memory=64Mi/256Mi", "memory=/1Gi");
+    w.p().cgroup("app").max = mib(500);
+    w.run(1.1);
+    assert_eq!(w.p().app().high, Some(Bytes::mib(460)));
+    w.faults.reads = Some("cannot read memory.stat".into());
+    w.run(1.1);
+    assert_eq!(w.p().app().high, None);
+}

@@ -266,3 +266,13 @@ fn a_container_that_restarts_in_the_middle_ends_at_the_new_size() {
     w.p().rests_at(LARGE);
     assert_eq!((w.p().reason(), &w.pods["p"].api.kubelet.actuation), (Some(Completed), &Actuation::Idle));
 }
+
+#[test]
+fn a_pods_short_timeout_does_not_fail_a_growth_that_the_kubelet_is_slow_to_report() {
+    let mut w = small();
+    w.p().annotate("timeout", "3s");
+    w.faults.kubelet_down = true;
+    w.patch("p", LARGE);
+    w.run(20.0);
+    assert_eq!(w.p().reasons(), [Growing]);
+}

@@ -153,3 +153,14 @@ fn a_vpa_that_is_missing_or_about_another_workload_is_not_followed() {
         assert_eq!(w.p().api.generation, 1);
     }
 }
+
+#[test]
+fn the_follower_and_rescue_do_not_undo_each_other() {
+    for size in ["cpu=1/1 memory=256Mi/256Mi", "memory=128Mi/256Mi"] {
+        let advice = format!("memory={}/", resources(size).requests.memory.unwrap());
+        let mut w = following(size, &advice, VpaPolicy::default());
+        w.p().annotate_sizes("max", "memory=/1Gi").heap(Heap::Steady(235));
+        w.run(900.0);
+        assert_eq!((w.p().api.generation, w.p().app().max), (2, mib(512)));
+    }
+}

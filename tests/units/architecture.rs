@@ -8,8 +8,10 @@ const IO: [&str; 9] =
 const KUBE: [&str; 2] = ["kube::", "k8s_openapi"];
 const LINUX: [&str; 6] = ["nix::", "procfs", "zbus", "cgroups_rs", "sd_notify", "os::unix"];
 
+type Words = &'static [&'static str];
+
 /// Each folder, the folders that it may import, and the words that it must not hold.
-const RULES: [(&str, &[&str], &[&[&str]]); 6] = [
+const RULES: [(&str, Words, &[Words]); 6] = [
     ("model", &[], &[&IO, &KUBE, &LINUX]),
     ("decide", &["model"], &[&IO, &KUBE, &LINUX]),
     ("cgroup", &["model"], &[&KUBE, &["tokio"]]),

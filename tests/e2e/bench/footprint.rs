@@ -29,17 +29,22 @@ fn nodes(names: &[String]) -> Result<()> {
 
 /// With the labels, variables, probes and volumes of an ordinary service.
 fn realistic(index: usize) -> Value {
-    let variables: Vec<_> = (0..20).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("service-{n}.shop.svc.cluster.local:8080")})).collect();
+    let variables: Vec<_> = (0..20)
+        .map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("service-{n}.shop.svc.cluster.local:8080")}))
+        .collect();
     let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}});
-    let mut manifest = Manifest::new(&format!("paper-{index}"), "--port=8080 --log=json", "cpu=100m/1 memory=128Mi/512Mi")
-        .set("nodeName", "paper")
-        .set("automountServiceAccountToken", true)
-        .set("tolerations", json!([{"operator": "Exists"}]))
-        .set_on("app", "env", variables)
-        .set_on("app", "livenessProbe", probe.clone())
-        .set_on("app", "readinessProbe", probe);
+    let mut manifest =
+        Manifest::new(&format!("paper-{index}"), "--port=8080 --log=json", "cpu=100m/1 memory=128Mi/512Mi")
+            .set("nodeName", "paper")
+            .set("automountServiceAccountToken", true)
+            .set("tolerations", json!([{"operator": "Exists"}]))
+            .set_on("app", "env", variables)
+            .set_on("app", "livenessProbe", probe.clone())
+            .set_on("app", "readinessProbe", probe);
     for n in 0..6 {
-        manifest = manifest.label(&format!("example.com/label-{n}"), "a-typical-value").annotate(&format!("example.com/note-{n}"), &"x".repeat(80));
+        manifest = manifest
+            .label(&format!("example.com/label-{n}"), "a-typical-value")
+            .annotate(&format!("example.com/note-{n}"), &"x".repeat(80));
     }
     manifest.0
 }
@@ -51,7 +56,10 @@ fn resident_mib() -> Result<f64> {
 }
 
 fn cpu_time() -> Result<Duration> {
-    Ok(Duration::from_nanos(lab::ssh(&format!("cat /proc/{PID}/task/*/schedstat | awk '{{s += $1}} END {{printf \"%.0f\", s}}'"))?.parse()?))
+    Ok(Duration::from_nanos(
+        lab::ssh(&format!("cat /proc/{PID}/task/*/schedstat | awk '{{s += $1}} END {{printf \"%.0f\", s}}'"))?
+            .parse()?,
+    ))
 }
 
 /// The agent's CPU time for one change of one Pod.
@@ -72,17 +80,27 @@ fn calibration() -> Result<f64> {
 fn memory_and_cpu() -> Result<()> {
     Pod::drain()?;
     nodes(&["paper".into()])?;
-    afterwards(|| lab::kubectl(&["delete", "--raw", &format!("/api/v1/namespaces/{NAMESPACE}/pods?gracePeriodSeconds=0")]));
+    afterwards(|| {
+        lab::kubectl(&["delete", "--raw", &format!("/api/v1/namespaces/{NAMESPACE}/pods?gracePeriodSeconds=0")])
+    });
     let created = create_all((0..110).map(realistic))?;
     let (mut script, admin) = (String::new(), User::of("admin.conf")?);
     for object in items(&created) {
-        let pod = Pod { namespace: NAMESPACE.into(), name: text(&object["metadata"]["name"]).into(), uid: text(&object["metadata"]["uid"]).into() };
+        let pod = Pod {
+            namespace: NAMESPACE.into(),
+            name: text(&object["metadata"]["name"]).into(),
+            uid: text(&object["metadata"]["uid"]).into(),
+        };
         let resources = &object["spec"]["containers"][0]["resources"];
         let running = json!({"name": "app", "containerID": "containerd://1", "resources": resources, "allocatedResources": resources["requests"], "state": {"running": {"startedAt": "2026-01-01T00:00:00Z"}}});
         admin.patch(&pod, "/status", &json!({"status": {"phase": "Running", "containerStatuses": [running]}}))?;
         script.extend([" pod", &pod.uid]);
     }
-    afterwards(|| lab::ssh("systemctl stop paper; cd /sys/fs/cgroup; echo 1 >paper/cgroup.kill; load await paper/cgroup.events has 'populated 0' 60; find paper -depth -type d -delete"));
+    afterwards(|| {
+        lab::ssh(
+            "systemctl stop paper; cd /sys/fs/cgroup; echo 1 >paper/cgroup.kill; load await paper/cgroup.events has 'populated 0' 60; find paper -depth -type d -delete",
+        )
+    });
     lab::ssh(&format!(
         "cd /sys/fs/cgroup; mkdir -p paper/kubepods; on() {{ echo +cpu +memory >$1/cgroup.subtree_control; }}; on paper; cd paper; on kubepods; cd kubepods
          for pod in {script}; do mkdir -p $pod/1; on $pod; sleep 1h <&- >&- 2>&- & echo $! >$pod/1/cgroup.procs; done
@@ -96,14 +114,21 @@ fn memory_and_cpu() -> Result<()> {
     let open = lab::ssh(&format!("ls /proc/{PID}/fd | wc -l"))?;
     ensure!(open.parse::<u32>()? > 220, "the agent holds {open} files, so it has not found the cgroups");
     let slower = calibration()?;
-    figure(&format!("idle CPU with 110 cgroups: {share:.2}% of a guest core, which is {slower:.1} times slower: {:.3}% of a native one", share / slower));
+    figure(&format!(
+        "idle CPU with 110 cgroups: {share:.2}% of a guest core, which is {slower:.1} times slower: {:.3}% of a native one",
+        share / slower
+    ));
 
     let first = text(&created[0]["metadata"]["name"]);
     figure(&format!("110 Pods: {:.1} MiB resident; an event costs {:.1?}", resident_mib()?, cost_of_an_event(first)?));
     create_all((110..1100).map(realistic))?;
     lab::ssh("systemctl restart paper")?;
     agent::let_sweeps_pass(1);
-    figure(&format!("1,100 Pods: {:.1} MiB resident; an event costs {:.1?}", resident_mib()?, cost_of_an_event(first)?));
+    figure(&format!(
+        "1,100 Pods: {:.1} MiB resident; an event costs {:.1?}",
+        resident_mib()?,
+        cost_of_an_event(first)?
+    ));
     figure(&format!("the image's one file: {} MB", std::fs::metadata(agent::binary()?)?.len().div_ceil(1_000_000)));
     Ok(())
 }
@@ -124,10 +149,18 @@ fn fleet() -> Result<()> {
             *verbs.entry(&call.verb).or_default() += 1;
             *seconds.entry(&call.second).or_default() += 1;
         }
-        figure(&format!("200 agents, {what}: {verbs:?}, in {} different seconds, at most {:?} in one", seconds.len(), seconds.values().max()));
+        figure(&format!(
+            "200 agents, {what}: {verbs:?}, in {} different seconds, at most {:?} in one",
+            seconds.len(),
+            seconds.values().max()
+        ));
         anyhow::Ok(())
     };
-    let watching = |mark: &audit::Mark| poll("400 watches", || Ok(mark.calls()?.iter().filter(|call| call.verb == "watch" && call.code == 200).count() >= 400));
+    let watching = |mark: &audit::Mark| {
+        poll("400 watches", || {
+            Ok(mark.calls()?.iter().filter(|call| call.verb == "watch" && call.code == 200).count() >= 400)
+        })
+    };
     watching(&mark)?;
     tally("at start", &mark)?;
     let mark = audit::mark()?;

@@ -13,7 +13,9 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn limit_patch(size: u64) -> Vec<u8> {
-    json!({"spec": {"containers": [{"name": "app", "resources": {"limits": {"memory": format!("{size}Mi")}}}]}}).to_string().into()
+    json!({"spec": {"containers": [{"name": "app", "resources": {"limits": {"memory": format!("{size}Mi")}}}]}})
+        .to_string()
+        .into()
 }
 
 fn send(call: &mut Child, size: u64) -> Result<()> {
@@ -41,13 +43,17 @@ fn ignored(manifest: Manifest) -> Manifest {
 fn summary(who: &str, times: &[Duration], kubelet: &[Duration]) {
     let (median, p99) = (percentile(times, 50), percentile(times, 99));
     let ratio = percentile(kubelet, 50).div_duration_f64(median);
-    figure(&format!("growth, {who}: median {median:.0?}, p99 {p99:.0?} of {}; {ratio:.1} times sooner than the kubelet", times.len()));
+    figure(&format!(
+        "growth, {who}: median {median:.0?}, p99 {p99:.0?} of {}; {ratio:.1} times sooner than the kubelet",
+        times.len()
+    ));
 }
 
 fn growth() -> Result<()> {
     Pod::drain()?;
     let manifest = |name| Manifest::new(name, "anon=20", "cpu=10m/ memory=32Mi/128Mi");
-    let (served, alone, bare) = (manifest("served").start()?, ignored(manifest("alone")).start()?, ignored(manifest("bare")).start()?);
+    let (served, alone, bare) =
+        (manifest("served").start()?, ignored(manifest("alone")).start()?, ignored(manifest("bare")).start()?);
     let (mut agent, mut kubelet, mut floor, mut busy) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mark = audit::mark()?;
     for size in 130..180 {
@@ -58,7 +64,10 @@ fn growth() -> Result<()> {
 
     lab::put(&bare_watch()?, "/usr/bin/bare_watch")?;
     let files = [bare.cgroup(), bare.app()].map(|cgroup| cgroup.file("memory.max")).join(" ");
-    lab::ssh(&format!("systemctl stop resize-agent; systemd-run -q -u bare -E KUBECONFIG=/lab/agent.conf bare_watch write node1 {} {files}", bare.name))?;
+    lab::ssh(&format!(
+        "systemctl stop resize-agent; systemd-run -q -u bare -E KUBECONFIG=/lab/agent.conf bare_watch write node1 {} {files}",
+        bare.name
+    ))?;
     grow(&bare, 129)?;
     for size in 130..180 {
         floor.push(grow(&bare, size)?);
@@ -74,7 +83,9 @@ fn growth() -> Result<()> {
         }
         shrink.completes()?;
     }
-    for (who, times) in [("kubelet", &kubelet), ("agent", &agent), ("bare watch", &floor), ("agent, beside a shrink", &busy)] {
+    for (who, times) in
+        [("kubelet", &kubelet), ("agent", &agent), ("bare watch", &floor), ("agent, beside a shrink", &busy)]
+    {
         summary(who, times, &kubelet);
     }
     Ok(())
@@ -99,7 +110,9 @@ fn latencies(pod: &Pod, action: impl FnOnce() -> Result<()>) -> Result<Vec<Durat
 
 fn stall(cgroup: &Cgroup) -> Result<Duration> {
     let pressure = cgroup.read("memory.pressure")?;
-    Ok(Duration::from_micros(pressure.lines().next().and_then(|line| line.rsplit('=').next()).context("no PSI")?.parse()?))
+    Ok(Duration::from_micros(
+        pressure.lines().next().and_then(|line| line.rsplit('=').next()).context("no PSI")?.parse()?,
+    ))
 }
 
 fn shrink() -> Result<()> {
@@ -118,20 +131,24 @@ fn shrink() -> Result<()> {
     };
     // This also gives the agent its history, so that observation is not timed.
     harm("at rest", &served, &|| {
-agent::let_sweeps_pass(2);
-Ok(())
-})?;
-    harm("1Gi to 256Mi by the agent, until the kubelet agrees", &served, &|| served.patch("memory=/256Mi")?.completes())?;
+        agent::let_sweeps_pass(2);
+        Ok(())
+    })?;
+    harm("1Gi to 256Mi by the agent, until the kubelet agrees", &served, &|| {
+        served.patch("memory=/256Mi")?.completes()
+    })?;
     harm("one direct write of memory.max", &direct, &|| direct.app().write("memory.max", mib(256)))?;
     served.unharmed()
 }
 
 fn thirty_at_once() -> Result<()> {
     Pod::drain()?;
-    let pods: Vec<_> = (0..30).map(|_| Manifest::new("many", "", "cpu=10m/ memory=16Mi/64Mi").start()).collect::<Result<_>>()?;
+    let pods: Vec<_> =
+        (0..30).map(|_| Manifest::new("many", "", "cpu=10m/ memory=16Mi/64Mi").start()).collect::<Result<_>>()?;
     let files: Vec<_> = pods.iter().map(|pod| pod.app().file("memory.max")).collect();
     let all_grow = |size| {
-        let mut calls: Vec<_> = pods.iter().map(|pod| User::of("admin.conf")?.begin_patch(pod, "/resize")).collect::<Result<_>>()?;
+        let mut calls: Vec<_> =
+            pods.iter().map(|pod| User::of("admin.conf")?.begin_patch(pod, "/resize")).collect::<Result<_>>()?;
         let mut recording = Recording::of(&files)?;
         let started = Instant::now();
         calls.iter_mut().try_for_each(|call| send(call, size))?;
@@ -149,6 +166,9 @@ fn thirty_at_once() -> Result<()> {
     afterwards(|| lab::ssh("systemctl start resize-agent"));
     lab::ssh("systemctl stop resize-agent")?;
     let kubelet = all_grow(200)?;
-    figure(&format!("30 growths, until the last is written: agent {agent:.2?}, kubelet {kubelet:.2?}; {:.1} times sooner", kubelet.div_duration_f64(agent)));
+    figure(&format!(
+        "30 growths, until the last is written: agent {agent:.2?}, kubelet {kubelet:.2?}; {:.1} times sooner",
+        kubelet.div_duration_f64(agent)
+    ));
     Pod::drain()
 }

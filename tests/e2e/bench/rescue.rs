@@ -15,8 +15,15 @@ const UNLIMITED: u32 = 1_000_000;
 /// A guest command that returns when `app` has climbed or died, and prints how many milliseconds that took.
 fn climb(app: &Cgroup) -> Result<u64> {
     let (current, signal) = (app.file("memory.current"), app.signalling("USR2"));
-    let wait = format!("while read -r used <{current} && ((used < {})) && [ -n \"$(<{})\" ]; do sleep 0.02; done", mib(600), app.file("cgroup.procs"));
-    Ok(lab::ssh(&format!("a=${{EPOCHREALTIME/./}}; {signal}; {wait} 2>&-; echo $(((${{EPOCHREALTIME/./}} - a) / 1000))"))?.parse()?)
+    let wait = format!(
+        "while read -r used <{current} && ((used < {})) && [ -n \"$(<{})\" ]; do sleep 0.02; done",
+        mib(600),
+        app.file("cgroup.procs")
+    );
+    Ok(lab::ssh(&format!(
+        "a=${{EPOCHREALTIME/./}}; {signal}; {wait} 2>&-; echo $(((${{EPOCHREALTIME/./}} - a) / 1000))"
+    ))?
+    .parse()?)
 }
 
 fn survived(rate: u32, tripwire: bool) -> Result<usize> {
@@ -47,7 +54,8 @@ fn climbs() -> Result<()> {
         lab::until(&format!("(( $(<{}) < {} ))", free.app().file("memory.current"), mib(50)))?;
     }
     figure(&format!("allocation with no limit: {rates:?} MiB/s"));
-    let config = std::fs::read_to_string(lab::source("tests/e2e/overlay/config.yaml"))?.replace("observe: 5s", "observe: 2s\n  hold: 0s");
+    let config = std::fs::read_to_string(lab::source("tests/e2e/overlay/config.yaml"))?
+        .replace("observe: 5s", "observe: 2s\n  hold: 0s");
     for tripwire in [true, false] {
         agent::replace_config(&format!("{config}rescue: {{tripwire: {tripwire}}}"))?;
         for rate in [UNLIMITED, 800, 400, 200, 100] {

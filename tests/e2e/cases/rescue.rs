@@ -24,12 +24,13 @@ pub fn armed(cgroup: &Cgroup) -> Result<()> {
     lab::ssh(&cgroup.awaiting("memory.high", "not", "max")).map(drop)
 }
 
+/// By the kernel's count: containerd can miss the event, and then reports only the exit code.
 fn was_oom_killed(pod: &Pod, container: &str) -> Result<()> {
-    let killed = |state: &serde_json::Value| state["terminated"]["reason"] == "OOMKilled";
-    pod.wait("an OOM kill", |pod| {
-        killed(&status_of(pod, container)["state"]) || killed(&status_of(pod, container)["lastState"])
-    })
-    .map(drop)
+    pod.wait(&format!("{container} to restart"), |pod| status_of(pod, container)["restartCount"] == 1)?;
+    same("the exit code", &status_of(&pod.now(), container)["lastState"]["terminated"]["exitCode"], &137)?;
+    let events = pod.cgroup().read("memory.events")?;
+    ensure!(!events.lines().any(|line| line == "oom_kill 0"), "it was not the kernel's doing:\n{events}");
+    Ok(())
 }
 
 fn a_climbing_heap_is_rescued_and_given_back() -> Result<()> {
@@ -44,8 +45,10 @@ fn a_climbing_heap_is_rescued_and_given_back() -> Result<()> {
         same("the baseline", &status(&pod.now())["baseline"]["app"]["limits"]["memory"], "256Mi")?;
         pod.unharmed()?;
         pod.app().signal("USR1")?;
-        pod.reports("app", "limits/memory", "512Mi")?;
+        let rescued = pod.now()["metadata"]["generation"].as_u64();
+        pod.wait("a step back", |pod| status(pod)["source"] == "GiveBack")?;
         pod.reports("app", "limits/memory", "256Mi")?;
+        ensure!(pod.now()["metadata"]["generation"].as_u64() > rescued.map(|generation| generation + 1), "in one step");
     }
     pod.annotate("resize-agent/max-")?;
     settled(&pod, 256)

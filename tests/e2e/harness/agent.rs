@@ -90,7 +90,8 @@ pub fn configure(more: &str) -> Result<()> {
 }
 
 pub fn replace_config(config: &str) -> Result<()> {
-    let script = "cat >/etc/resize-agent/config.yaml; systemctl reset-failed resize-agent; systemctl restart resize-agent";
+    let script =
+        "cat >/etc/resize-agent/config.yaml; systemctl reset-failed resize-agent; systemctl restart resize-agent";
     afterwards(move || lab::feed(&["ssh", script], &lab_config()?));
     lab::feed(&["ssh", script], config).map(drop)
 }
