@@ -35,6 +35,7 @@ fn an_oom_crash_loop_ends_when_the_limit_grows() -> Result<()> {
     lab::until(&format!("grep -qs ready /var/log/pods/*_{}/app/*.log", pod.uid))?;
     resize.completes()?;
     pod.reports("app", "limits/memory", "512Mi")?;
+    poll("the status to name the container that lives", || Ok(pod.app().read("memory.max").is_ok()))?;
     pod.app().holds("memory.max", mib(512))?;
     pod.app().fills_to(mib(200))
 }
