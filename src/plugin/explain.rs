@@ -108,8 +108,8 @@ pub fn run(pod: &Pod, output: Option<Format>) -> anyhow::Result<()> {
     if for_machines(output, &serde_json::json!({"resize": view, "meaning": words, "next": next}))? {
         return Ok(());
     }
-    let since = view.since.map(|_| format!(", since {} ago", age(view.since))).unwrap_or_default();
-    let source = view.source.map(|source| format!(" (source: {source}{since})")).unwrap_or_default();
+    let since = view.since.map(|_| format!(", {} ago", age(view.since))).unwrap_or_default();
+    let source = view.source.map(|source| format!(" ({source}{since})")).unwrap_or_default();
     say(&format!(
         "{}: {}{source}",
         paint(&pod.id.to_string(), None),

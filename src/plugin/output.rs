@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-use console::{Style, Term, measure_text_width};
+use console::{Alignment, Style, Term, measure_text_width, pad_str, strip_ansi_codes};
 use serde::Serialize;
 
 use crate::model::{Condition, Time, text};
@@ -84,29 +84,45 @@ impl<T: std::fmt::Display> From<T> for Cell {
 
 /// Its columns keep their widths from one `print` to the next, as in `kubectl get --watch`.
 pub struct Table {
-    header: Option<Vec<Cell>>,
+    header: Vec<String>,
     widths: Vec<usize>,
+    begun: bool,
 }
 
 impl Table {
     pub fn new<'a>(header: impl IntoIterator<Item = &'a str>) -> Self {
-        let header: Vec<Cell> = header.into_iter().map(Cell::from).collect();
-        Self { widths: vec![0; header.len()], header: Some(header) }
+        let header: Vec<String> = header.into_iter().map(String::from).collect();
+        Self { widths: header.iter().map(String::len).collect(), header, begun: false }
     }
 
     pub fn print(&mut self, rows: impl IntoIterator<Item = Vec<Cell>>) -> anyhow::Result<()> {
-        let rows: Vec<_> = self.header.take().into_iter().chain(rows).collect();
+        let rows: Vec<Vec<String>> =
+            rows.into_iter().map(|row| row.into_iter().map(|Cell(text)| text).collect()).collect();
         for row in &rows {
-            for (width, Cell(text)) in self.widths.iter_mut().zip(row) {
+            for (width, text) in self.widths.iter_mut().zip(row) {
                 *width = measure_text_width(text).max(*width);
             }
         }
-        rows.iter().try_for_each(|row| {
-            let cells = row
-                .iter()
-                .zip(&self.widths)
-                .map(|(Cell(text), width)| console::pad_str(text, *width, console::Alignment::Left, None));
+        // The last column may run on, but a terminal that breaks the others makes a table unreadable.
+        let needed: usize = self.widths.iter().map(|width| width + 2).sum::<usize>()
+            - self.widths.last().map_or(0, |last| last.saturating_sub(8));
+        if Term::stdout().size_checked().is_some_and(|(_, columns)| usize::from(columns) + 2 < needed) {
+            return rows.iter().try_for_each(|row| say(&self.labelled(row)));
+        }
+        let header = (!std::mem::replace(&mut self.begun, true)).then_some(&self.header);
+        header.into_iter().chain(&rows).try_for_each(|row| {
+            let cells = row.iter().zip(&self.widths).map(|(text, width)| pad_str(text, *width, Alignment::Left, None));
             say(cells.collect::<Vec<_>>().join("  ").trim_end())
         })
+    }
+
+    /// A row as `name=value` words, with all lines but the first indented.
+    fn labelled(&self, row: &[String]) -> String {
+        let words = self
+            .header
+            .iter()
+            .zip(row)
+            .map(|(name, text)| format!("{}={}", name.to_lowercase(), strip_ansi_codes(text)));
+        paragraph(&words.collect::<Vec<_>>().join(" ")).trim_start().to_owned()
     }
 }
