@@ -283,8 +283,7 @@ impl Change {
     }
 
     fn within_timeout(&mut self, verdict: Verdict, on_kubelet: bool, cx: &Context, turn: &mut Turn) -> Option<Verdict> {
-        // A Pod's own timeout is about its memory. It does not hurry the kubelet.
-        let timeout = if on_kubelet { cx.shrink_timeout().max(cx.config.shrink.timeout) } else { cx.shrink_timeout() };
+        let timeout = if on_kubelet { cx.patience() } else { cx.shrink_timeout() };
         let deadline = self.clock + timeout;
         if self.stage == Stage::Expired {
             return None;

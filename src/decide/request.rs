@@ -360,7 +360,8 @@ impl Request {
         let timeout = match wait {
             Wait::Gates => return verdict,
             Wait::Room => cx.config.queue.timeout,
-            Wait::Work => cx.shrink_timeout(),
+            Wait::Work if self.drives_mover => cx.shrink_timeout(),
+            Wait::Work => cx.patience(),
         };
         // A call that is under way may yet change the spec, so its answer and the watch come first.
         let grace = if self.is_on_its_way() { Duration::from_mins(5) } else { Duration::ZERO };

@@ -35,6 +35,11 @@ impl<'a> Context<'a> {
         own.unwrap_or(self.config.shrink.timeout)
     }
 
+    /// How long to wait for the API server or the kubelet. A Pod's own timeout is about its memory, and hurries neither.
+    pub fn patience(&self) -> Duration {
+        self.shrink_timeout().max(self.config.shrink.timeout)
+    }
+
     /// What a shrink answers to: the peak of the last `window`.
     pub fn evidence(&self, window: Duration) -> Evidence<'a> {
         Evidence {

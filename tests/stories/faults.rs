@@ -202,3 +202,14 @@ fn the_least_quota_of_a_short_period_is_no_conflict() {
     w.run(60.0);
     assert_eq!(w.p().cgroup_writes, writes);
 }
+
+#[test]
+fn a_pods_short_timeout_does_not_fail_a_growth_while_the_api_server_is_away() {
+    let mut w = cached();
+    w.p().request("memory=/2Gi").annotate("timeout", "3s");
+    w.faults.api = Some(CallError::Unavailable("connection refused".into()));
+    w.run(20.0);
+    w.faults.api = None;
+    w.run(15.0);
+    w.p().says(Completed, &[]);
+}

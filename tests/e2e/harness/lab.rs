@@ -128,6 +128,12 @@ pub fn file(name: &str) -> Result<PathBuf> {
     Ok(Path::new(&run(&["dir"])?).join(name))
 }
 
+/// With several CPUs, QEMU can run a stale breakpoint of kernel code that is being patched, and the node dies of it.
+pub fn emulator_failed() -> bool {
+    let console = file("qemu.log").and_then(|log| Ok(std::fs::read(log)?));
+    console.is_ok_and(|console| String::from_utf8_lossy(&console).contains("Oops: int3"))
+}
+
 /// A script that lies in wait on the node, so that it acts at a moment too brief for the host to catch.
 pub struct Trigger(Child);
 

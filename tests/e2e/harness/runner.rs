@@ -27,8 +27,18 @@ pub fn run(mut cases: Vec<Case>) -> ExitCode {
     let trials = cases.into_iter().enumerate().map(|(ticket, case)| {
         let turns = Arc::clone(&turns);
         Trial::test(case.name.clone(), move || {
-            let result = turns.enter(ticket, &case).and_then(|()| attempt(&case));
-            turns.leave();
+            let mut ticket = Some(ticket);
+            let result = loop {
+                let first = ticket.is_some();
+                let result = turns.enter(ticket.take(), &case).and_then(|()| attempt(&case));
+                // Only that one fault, which is the emulator's, earns a second attempt.
+                let lost = result.is_err() && lab::emulator_failed();
+                turns.leave(lost);
+                if !(lost && first) {
+                    break result;
+                }
+                eprintln!("{}: the emulator crashed the node; once more, on a new one", case.name);
+            };
             result.map_err(|error| format!("{error:#}").into())
         })
     });
@@ -86,10 +96,12 @@ struct State {
 }
 
 impl Turns {
-    fn enter(&self, ticket: usize, case: &Case) -> Result<()> {
+    /// A second attempt has no ticket.
+    fn enter(&self, ticket: Option<usize>, case: &Case) -> Result<()> {
         let wanted = Some((case.node, case.install));
         let must_wait = |state: &mut State| {
-            state.next != ticket || (state.running > 0 && (case.alone || state.alone || state.stage != wanted))
+            ticket.is_some_and(|ticket| state.next != ticket)
+                || (state.running > 0 && (case.alone || state.alone || state.stage != wanted))
         };
         let mut state = self.changed.wait_while(self.state.lock().unwrap(), must_wait).unwrap();
         if state.stage != wanted {
@@ -97,15 +109,17 @@ impl Turns {
             state.broken = set_stage(case, booted).err().map(|error| format!("{error:#}"));
             state.stage = wanted;
         }
-        state.next += 1;
+        state.next += usize::from(ticket.is_some());
         state.running += 1;
         state.alone = case.alone;
         self.changed.notify_all();
         state.broken.clone().map_or(Ok(()), |why| Err(anyhow!(why)))
     }
 
-    fn leave(&self) {
-        self.state.lock().unwrap().running -= 1;
+    fn leave(&self, node_is_lost: bool) {
+        let mut state = self.state.lock().unwrap();
+        state.running -= 1;
+        state.stage.take_if(|_| node_is_lost);
         self.changed.notify_all();
     }
 }
