@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::case;
-use crate::harness::objects::temporary;
+use crate::harness::objects::idle_node;
 use crate::harness::pod::NAMESPACE;
 use crate::harness::prelude::*;
 
@@ -47,12 +47,8 @@ fn the_agent_changes_only_its_own_parts_of_its_own_nodes_pods() -> Result<()> {
     let create_token = ["create", "token", "-n", "resize-agent", "resize-agent"];
     let bound =
         lab::kubectl(&[&create_token[..], &["--bound-object-kind=Pod", "--bound-object-name", &holder.name]].concat())?;
-    // A Pod on a node that does not exist is collected as garbage.
-    temporary(
-        &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node2"}, "spec": {"unschedulable": true}}),
-    )?;
     let near = idle("near").annotate("resize-agent/max", "{}").annotate("resize-agent/request", "{}");
-    let (near, far) = (near.stuck_on("node1").create()?, idle("far").stuck_on("node2").create()?);
+    let (near, far) = (near.stuck_on("node1").create()?, idle("far").stuck_on(idle_node("node2")?).create()?);
     near.wait("the kubelet's first status", |pod| pod["status"]["containerStatuses"].is_array())?;
 
     let mut report = annotation("resize-agent/status", "{}");

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::requests::{as_before, largest_size_below};
 use crate::case;
+use crate::harness::objects::idle_node;
 use crate::harness::pod::text;
 use crate::harness::prelude::*;
 
@@ -69,7 +70,7 @@ fn the_policy_refuses_only_a_lowered_limit_under_the_floor() -> Result<()> {
         .container("unknown", "", "memory=32Mi/768Mi")
         .sidecar("sidecar", "", "memory=32Mi/768Mi")
         .annotate("resize-agent/guard", "true")
-        .stuck_on("node2")
+        .stuck_on(idle_node("node3")?)
         .create()?;
     let mut floors = json!({});
     for container in ["app", "low", "open", "restarts", "sidecar"] {

@@ -1,7 +1,7 @@
 //! Objects other than bare Pods.
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::case::afterwards;
 use super::pod::{NAMESPACE, Pod, items, text};
@@ -13,6 +13,12 @@ pub fn temporary(object: &Value) -> Result<()> {
     let object = object.to_string();
     afterwards(move || lab::feed(&["kubectl", "delete", "--wait=false", "--ignore-not-found", "-f", "-"], &object));
     Ok(())
+}
+
+/// A Node with no kubelet. A Pod that is bound to a name with no Node is soon collected as garbage.
+pub fn idle_node(name: &str) -> Result<&str> {
+    temporary(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"unschedulable": true}}))
+        .map(|()| name)
 }
 
 /// Installs one of `tests/e2e/crds`.
