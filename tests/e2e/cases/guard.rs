@@ -76,7 +76,7 @@ fn the_policy_refuses_only_a_lowered_limit_under_the_floor() -> Result<()> {
     for container in ["app", "low", "open", "restarts", "sidecar"] {
         floors["metadata"]["annotations"][format!("floor.resize-agent/{container}")] = "260Mi".into();
     }
-    let agent = User::named("resize-agent:node2", "resize-agent")?;
+    let agent = User::named("resize-agent:node3", "resize-agent")?;
     agent.patch(&pod, "/status", &floors)?;
     let attempt = |container, sizes| pod.patch_with(&[(container, sizes)], &["--dry-run=server"]);
 
