@@ -127,7 +127,7 @@ impl Dir {
     }
 
     pub fn set_memory_high(&self, limit: Limit<Bytes>) -> Result<(), Error> {
-        self.write("memory.high", &limit.finite().map_or_else(|| "max".into(), |bytes| bytes.0.to_string()))
+        self.write("memory.high", &files::memory_limit_text(limit))
     }
 
     /// Keeps the period, and converts as the kubelet does.

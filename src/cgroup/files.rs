@@ -15,6 +15,11 @@ pub fn memory_limit(text: &str) -> Option<Limit<Bytes>> {
     if text.trim() == "max" { Some(Limit::Unlimited) } else { Some(Limit::At(Bytes(number(text)?))) }
 }
 
+/// The same, to write.
+pub fn memory_limit_text(limit: Limit<Bytes>) -> String {
+    limit.finite().map_or_else(|| "max".into(), |bytes| bytes.0.to_string())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CpuMax {
     pub limit: Limit<MilliCpu>,

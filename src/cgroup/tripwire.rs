@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Error, Host};
+use super::{Error, Host, files};
 use crate::model::{Bytes, Limit};
 
 /// Each line gives a tripwire's level and the value to go back to. `$$` is systemd's way to write `$`.
@@ -40,7 +40,7 @@ impl Minder {
     }
 
     pub fn mind(&mut self, level: Bytes, original: Limit<Bytes>) -> Result<(), Error> {
-        let original = original.finite().map_or_else(|| "max".into(), |bytes| bytes.0.to_string());
+        let original = files::memory_limit_text(original);
         self.0.write_all(format!("{} {original}\n", level.0).as_bytes()).map_err(|cause| failed(&cause))
     }
 }

@@ -1,7 +1,7 @@
 //! Which of a Pod's resizes is on show, and how each of them ends.
 
-use super::reporter::{News, Story};
 use super::resizes::Resizes;
+use super::story::Story;
 use super::turn::{Context, Turn};
 use crate::model::{Container, Footprint, Phase, Reason, Sizes, Source, Status, Ticket, Verdict, annotations, text};
 
@@ -14,7 +14,7 @@ impl Resizes {
         } else if pod_is_over && request.story.reason().is_some_and(|reason| reason != Reason::NotRunning) {
             self.endings.push((request.story, request.target, Reason::Cancelled.because(verdict.message)));
         } else {
-            if request.story.tell(&verdict, cx.now, turn) == News::Changed {
+            if request.story.tell(&verdict, cx.now, turn) {
                 self.show(&request.story, request.target.clone(), &verdict, cx);
             }
             self.request = Some(request);
@@ -26,7 +26,7 @@ impl Resizes {
         let Some(mut change) = self.change.take() else { return };
         let on_show = self.request.as_ref().is_none_or(|request| request.story.reason().is_none());
         if let Some(verdict) = verdict
-            && change.story.tell(&verdict, cx.now, turn) == News::Changed
+            && change.story.tell(&verdict, cx.now, turn)
         {
             if on_show {
                 self.show(&change.story, cx.pod.spec(), &verdict, cx);

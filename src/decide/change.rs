@@ -2,24 +2,22 @@
 
 use std::time::Duration;
 
-use super::goal::{Band, Goal};
+use super::goal::Goal;
 use super::ledger::{Ledger, Via};
 use super::mover::{Mover, Progress};
+use super::nudges::Nudges;
 use super::preemption::{Relief, Shortfall};
-use super::reporter::Story;
+use super::repair::Repair;
+use super::story::Story;
 use super::turn::{Context, Turn};
 use super::wording::{
     armed, broken, contested, no_room, observing, shrinking, timed_out, untold, waiting_for_memory, way_back,
 };
-use super::{SWEEP, charges, support};
-use crate::model::{
-    Action, Actuation, Bytes, Call, Container, Event, Limit, MilliCpu, Phase, Pod, Reason, Refusal, Scope, Sizes,
-    Source, Term, Time, Unit, Verdict,
-};
+use super::{bands, charges, support};
+use crate::model::{Actuation, Call, Container, Phase, Pod, Reason, Refusal, Sizes, Source, Time, Verdict};
 
 /// The kubelet gets this long to confirm a write before the wait is worth a condition of its own.
 const CONFIRMATION: Duration = Duration::from_secs(30);
-const NUDGES: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -46,10 +44,8 @@ pub struct Change {
     /// The agent submitted it and no room came, so it is taking it back.
     pub withdrawal: Option<Verdict>,
     began: Time,
-    /// After completion: a limit is not the spec's.
-    drifting: bool,
-    /// How many nudges are spent, and when the next is due.
-    nudges: Option<(u32, Time)>,
+    repair: Repair,
+    nudges: Option<Nudges>,
 }
 
 impl Change {
@@ -63,7 +59,7 @@ impl Change {
             wrote: false,
             withdrawal: None,
             began: now,
-            drifting: false,
+            repair: Repair::default(),
             nudges: None,
         }
     }
@@ -91,11 +87,11 @@ impl Change {
             .or_else(|| uncharged.then(|| charges::bypass().and("This change of the spec is left to the kubelet.")));
         if self.stage == Stage::Abandoned || obstacle.is_some() {
             mover.tidy(cx.seen, cx.now, turn);
-            self.clock = cx.now;
+            (self.clock, self.repair) = (cx.now, Repair::default());
             return obstacle.filter(|_| self.stage == Stage::Moving);
         }
         if self.stage == Stage::Done {
-            return self.repair(cx, mover, turn);
+            return self.repair.step(cx, mover, turn).map(|verdict| self.abandon(verdict, cx, turn));
         }
         if let Some(verdict) = self.wait_for_room(cx, ledger, mover, turn) {
             self.clock = cx.now;
@@ -109,7 +105,7 @@ impl Change {
             mover.tidy(cx.seen, cx.now, turn);
             return None;
         }
-        let verdict = match if is_done { Progress::Reached } else { advance(&goal, cx, mover, turn) } {
+        let verdict = match if is_done { Progress::Reached } else { mover.follow_spec(&goal, cx, turn) } {
             Progress::Writing => {
                 self.wrote = true;
                 return None;
@@ -152,24 +148,19 @@ impl Change {
         cx.pod.spec().describe_from(&self.story.previous)
     }
 
-    fn is_admitted(pod: &Pod) -> bool {
-        let allocated = |c: &Container| c.allocated.is_none_or(|allocated| allocated == c.spec.requests);
-        pod.kubelet_has_seen(pod.generation) && pod.refusal().is_none() && pod.containers.iter().all(allocated)
-    }
-
     fn wait_for_room(&mut self, cx: &Context, ledger: &Ledger, mover: &mut Mover, turn: &mut Turn) -> Option<Verdict> {
         let pod = cx.pod;
         self.earlier_refusal.take_if(|earlier| Some(&*earlier) != pod.kubelet.refusal.as_ref());
         let about_this_spec = self.earlier_refusal.as_ref().is_none_or(|earlier| earlier.generation.is_some());
         let refusal = pod.refusal().filter(|_| about_this_spec);
         let lacking = ledger.lacking(pod);
-        if refusal.is_none() && (lacking.is_zero() || Self::is_admitted(pod)) {
+        if refusal.is_none() && (lacking.is_zero() || pod.is_admitted()) {
             return None;
         }
         if refusal.is_some() && pod.kubelet.actuation == Actuation::Idle {
             // Whatever was written ahead goes back.
             let goal = Goal::at(pod, |container| container.applied().limits);
-            if advance(&goal, cx, mover, turn) == Progress::Reached && mover.has_descended() && !turn.writes() {
+            if mover.follow_spec(&goal, cx, turn) == Progress::Reached && mover.has_descended() && !turn.writes() {
                 mover.tidy(cx.seen, cx.now, turn);
             }
         } else {
@@ -196,30 +187,16 @@ impl Change {
     }
 
     fn goal(&self, cx: &Context, ledger: &Ledger) -> Goal {
-        let pod = cx.pod;
-        let in_step = self
-            .before
-            .as_ref()
-            .is_some_and(|(spec, generation)| pod.applied() == *spec && pod.kubelet_has_seen(*generation));
-        let room = Self::is_admitted(pod) || (ledger.everything_fits() && !ledger.node().under_pressure);
-        let shrinks = |c: &Container| cx.reading(c).is_some_and(|r| r.memory_max > Limit::from(c.spec.limits.memory));
-        let swap_changes = |c: &Container| {
-            c.spec.requests.memory != c.applied().requests.memory && cx.reading(c).is_some_and(|r| r.management.swaps)
-        };
-        // The kubelet finds a new memory request Infeasible for a container that swaps.
-        if pod.containers.iter().any(swap_changes) && !Self::is_admitted(pod) {
-            return Goal::for_pod(pod, Term::Lasting, Band::hands_off, Band::hands_off);
-        }
-        // The kubelet replays the sizes it has seen: with two growths in flight it would write the lower one last.
-        let memory_ahead = in_step && room && !pod.containers.iter().any(shrinks);
-        Goal::for_pod(pod, Term::Lasting, |c| band::<MilliCpu>(cx, c, true), |c| band::<Bytes>(cx, c, memory_ahead))
+        let applied =
+            |(spec, generation): &(Sizes, i64)| cx.pod.applied() == *spec && cx.pod.kubelet_has_seen(*generation);
+        bands::for_spec(cx, ledger, self.before.as_ref().is_some_and(applied))
     }
 
     fn wait_for_kubelet(&mut self, cx: &Context, mover: &Mover, turn: &mut Turn) -> Verdict {
         let change = self.describe(cx);
         let error = if let Actuation::Error(error) = &cx.pod.kubelet.actuation { Some(error) } else { None };
         if mover.has_descended() || error.is_some() {
-            self.nudges.get_or_insert((0, cx.now + Duration::from_secs(1)));
+            self.nudges.get_or_insert_with(|| Nudges::new(cx.now));
         }
         if let Some(trouble) = mover.systemd_trouble() {
             return untold(trouble);
@@ -234,11 +211,8 @@ impl Change {
             return reason
                 .because(format!("{change}. The kernel has the new limits; the kubelet has yet to report them."));
         }
-        let restarts = |c: &Container| {
-            (c.restarts_for::<MilliCpu>() && c.spec.pair::<MilliCpu>() != c.applied().pair())
-                || (c.restarts_for::<Bytes>() && c.spec.pair::<Bytes>() != c.applied().pair())
-        };
-        let next = match (cx.pod.containers.iter().find(|c| restarts(c)), error) {
+
+        let next = match (cx.pod.containers.iter().find(|c| c.restarts_between(c.applied())), error) {
             (Some(c), _) => {
                 format!("The resizePolicy of {} leaves it to the kubelet, which restarts the container", c.name)
             }
@@ -248,26 +222,16 @@ impl Change {
         Reason::WaitingForKubelet.because(format!("{change}. {next}."))
     }
 
-    /// Whether to make the kubelet look again now. By itself it retries only every 10 to 15 s.
     pub fn wants_nudge(&mut self, now: Time, turn: &mut Turn) -> bool {
-        let waiting = self.story.reason() == Some(Reason::WaitingForKubelet);
-        let Some((spent, due)) = self.nudges.as_mut().filter(|(spent, _)| waiting && *spent < NUDGES) else {
-            return false;
-        };
-        let is_due = now >= *due;
-        if is_due {
-            *spent += 1;
-            *due = now + Duration::from_secs(1 << *spent);
-        }
-        turn.wake_by(*due);
-        is_due
+        self.story.reason() == Some(Reason::WaitingForKubelet)
+            && self.nudges.as_mut().is_some_and(|nudges| nudges.take(now, turn))
     }
 
     fn finish(&mut self, cx: &Context, mover: &mut Mover, turn: &mut Turn) -> Option<Verdict> {
         if !mover.tidy(cx.seen, cx.now, turn) {
             return self.within_timeout(untold(mover.systemd_trouble()?), true, cx, turn);
         }
-        (self.stage, self.wrote) = (Stage::Done, false);
+        self.stage = Stage::Done;
         let change = self.describe(cx);
         Some(match &self.story.asked {
             _ if self.story.source == Source::Rescue => Reason::Rescued.because(format!(
@@ -303,60 +267,4 @@ impl Change {
         turn.wake_by(cx.now);
         if cx.pod.is_resizing() { verdict.and(&armed(cx.pod)) } else { verdict }
     }
-
-    /// After completion: puts back a limit that someone else has changed.
-    fn repair(&mut self, cx: &Context, mover: &mut Mover, turn: &mut Turn) -> Option<Verdict> {
-        let goal = Goal::at(cx.pod, |container| container.spec.limits);
-        mover.count_repairs();
-        // What a request that has ended left behind is the agent's own doing.
-        let leftovers = !self.drifting && cx.seen.values().any(|reading| reading.traces.temporary);
-        if leftovers || goal.is_met(cx.seen) || !cx.pod.kubelet_agrees() {
-            mover.tidy(cx.seen, cx.now, turn);
-            (self.drifting, self.wrote) = (false, false);
-            return None;
-        }
-        if !std::mem::replace(&mut self.drifting, true) {
-            self.clock = cx.now;
-        }
-        if !cx.fresh && !mover.has_descended() {
-            cx.call(turn, Call::Validate(Sizes::default()));
-            return None;
-        }
-        let progress = advance(&goal, cx, mover, turn);
-        if turn.writes() && !std::mem::replace(&mut self.wrote, true) {
-            let message = "Someone else changed a limit in the Pod's cgroups. The agent puts back the spec's.";
-            turn.actions.push(Action::Event(Event::warning("ContainerLimitRepaired", message)));
-        }
-        match progress {
-            Progress::Contested(scope) => Some(self.abandon(contested(&scope), cx, turn)),
-            Progress::Broken(cause) => Some(self.abandon(broken(&cause), cx, turn)),
-            _ if cx.now.since(self.clock) > cx.shrink_timeout() + SWEEP => {
-                Some(self.abandon(contested(&Scope::Pod), cx, turn))
-            }
-            _ => None,
-        }
-    }
-}
-
-fn band<U: Unit>(cx: &Context, container: &Container, ahead: bool) -> Band<U> {
-    let (hands_off, exact) = (Band::hands_off(container), Band::exactly(container.spec.limits));
-    if container.spec.pair::<U>() == container.applied().pair() {
-        exact
-    } else if container.restarts_for::<U>() {
-        hands_off
-    } else {
-        // With no cgroup to look at, nothing says that the container would fit a smaller Pod.
-        let most = exact.most.filter(|_| cx.reading(container).is_some());
-        let adds_limit = hands_off.least.is_none();
-        Band { least: if ahead && !adds_limit { exact.least } else { hands_off.least }, most }
-    }
-}
-
-/// A shrink begins only on a fresh view of the spec.
-fn advance(goal: &Goal, cx: &Context, mover: &mut Mover, turn: &mut Turn) -> Progress {
-    let progress = mover.advance(goal, cx.evidence(cx.config.shrink.observe), cx.fresh || mover.has_descended(), turn);
-    if progress == Progress::Withheld {
-        cx.call(turn, Call::Validate(Sizes::default()));
-    }
-    progress
 }

@@ -6,11 +6,11 @@ use super::Turn;
 use super::agenda::Agenda;
 use super::ledger::Ledger;
 use super::listed::Listed;
-use super::mandate::Namespace;
+use super::namespaces::Namespaces;
 use super::track::{SWEEP, Track};
 use crate::model::{
-    Action, CallError, Charge, Config, News, Node, Observation, Owner, Pod, PodId, PreemptionMode, Seen, Time, Uid,
-    Usage, WriteError,
+    Action, CallError, Charge, Config, News, Node, Observation, Owner, Pod, PreemptionMode, Seen, Time, Uid, Usage,
+    WriteError,
 };
 
 /// How much of a Pod's cgroups to read.
@@ -52,7 +52,7 @@ pub struct Engine {
     own_pod: Option<Uid>,
     ledger: Ledger,
     tracks: HashMap<Uid, Track>,
-    namespaces: HashMap<String, Namespace>,
+    namespaces: Namespaces,
     charges: Listed<Charge>,
     agenda: Agenda,
     /// For the caller to take.
@@ -70,7 +70,7 @@ impl Engine {
             own_pod,
             ledger: Ledger::default(),
             tracks: HashMap::new(),
-            namespaces: HashMap::new(),
+            namespaces: Namespaces::default(),
             chores: Vec::new(),
             charges: Listed::default(),
             agenda: Agenda::default(),
@@ -104,10 +104,13 @@ impl Engine {
                 self.unlisted.take().iter().flatten().for_each(|uid| self.pod_gone(uid));
             }
             News::Vpa(name, seen) => {
-                self.in_namespace(&name, |namespace| namespace.vpas.hear(seen, |vpa| vpa.name.clone()));
+                let concerned = self.namespaces.change(&name, |known| known.vpas.hear(seen, |vpa| vpa.name.clone()));
+                self.wake_soon(concerned);
             }
             News::LimitRange(name, seen) => {
-                self.in_namespace(&name, |namespace| namespace.limit_ranges.hear(seen, |range| range.name.clone()));
+                let concerned =
+                    self.namespaces.change(&name, |known| known.limit_ranges.hear(seen, |range| range.name.clone()));
+                self.wake_soon(concerned);
             }
             News::Charge(seen) => {
                 let concerned = match &seen {
@@ -120,35 +123,9 @@ impl Engine {
                         .collect(),
                 };
                 self.charges.hear(seen, |charge| format!("{}/{}", charge.namespace, charge.name));
-                for uid in &concerned {
-                    self.wake(uid, SOON);
-                }
+                self.wake_soon(concerned);
             }
             News::Node(_) | News::Pod(_) => {}
-        }
-    }
-
-    fn in_namespace(&mut self, name: &str, change: impl FnOnce(&mut Namespace)) {
-        let Some(namespace) = self.namespaces.get_mut(name) else { return };
-        change(namespace);
-        for uid in namespace.pods.clone() {
-            self.wake(&uid, SOON);
-        }
-    }
-
-    fn subscribe(&mut self, pod: &PodId, wanted: bool) {
-        if wanted {
-            let namespace = self.namespaces.entry(pod.namespace.clone()).or_default();
-            if namespace.pods.insert(pod.uid.clone()) && namespace.pods.len() == 1 {
-                self.chores.push(Chore::Watch(pod.namespace.clone()));
-            }
-        } else if self
-            .namespaces
-            .get_mut(&pod.namespace)
-            .is_some_and(|namespace| namespace.pods.remove(&pod.uid) && namespace.pods.is_empty())
-        {
-            self.namespaces.remove(&pod.namespace);
-            self.chores.push(Chore::Unwatch(pod.namespace.clone()));
         }
     }
 
@@ -173,10 +150,9 @@ impl Engine {
             unlisted.remove(&uid);
         }
         self.ledger.record(&pod, now);
-        self.subscribe(
-            &pod.id,
-            pod.annotations.delegates() && pod.phase.is_live() && self.config.namespaces.covers(&pod.id.namespace),
-        );
+        let acts =
+            pod.annotations.delegates() && pod.phase.is_live() && self.config.namespaces.covers(&pod.id.namespace);
+        self.chores.extend(if acts { self.namespaces.join(&pod.id) } else { self.namespaces.leave(&pod.id) });
         if let Some(track) = self.tracks.get_mut(&uid) {
             track.update(pod, now);
         } else {
@@ -188,10 +164,9 @@ impl Engine {
 
     fn pod_gone(&mut self, uid: &Uid) {
         let Some(mut track) = self.tracks.remove(uid) else { return };
-        for victim in track.campaign.call_off(&track.pod.id, &mut self.tracks) {
-            self.wake(&victim, SOON);
-        }
-        self.subscribe(&track.pod.id, false);
+        let victims = track.campaign.call_off(&track.pod.id, &mut self.tracks);
+        self.wake_soon(victims);
+        self.chores.extend(self.namespaces.leave(&track.pod.id));
         self.chores.push(Chore::Forget(uid.clone()));
         self.agenda.set(uid, None);
         self.ledger.forget(uid);
@@ -231,11 +206,9 @@ impl Engine {
         let charges = (self.charges.known && track.pod.kueue.is_some())
             .then(|| self.charges.iter().filter(is_its).cloned().collect::<Vec<_>>());
         let mut turn = track.step(seen, &self.config, namespace, charges.as_deref(), &mut self.ledger, now);
-        let mut stirred = self.preempt(&mut track, &mut turn, now);
-        stirred.extend(self.ledger.take_stirred());
-        for other in &stirred {
-            self.wake(other, SOON);
-        }
+        let victims = self.preempt(&mut track, &mut turn, now);
+        self.wake_soon(victims);
+        self.stir();
         turn.wake_by(now.next_tick(SWEEP));
         self.agenda.set(uid, turn.wake.filter(|_| !track.writing));
         self.tracks.insert(uid.clone(), track);
@@ -273,7 +246,12 @@ impl Engine {
     }
 
     fn stir(&mut self) {
-        for uid in self.ledger.take_stirred() {
+        let claimants = self.ledger.take_stirred();
+        self.wake_soon(claimants);
+    }
+
+    fn wake_soon(&mut self, pods: Vec<Uid>) {
+        for uid in pods {
             self.wake(&uid, SOON);
         }
     }

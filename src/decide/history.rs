@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::cpu_history::CpuHistory;
 use super::peaks::Peaks;
-use crate::model::{Bytes, Limit, Time, Usage};
+use crate::model::{Bytes, Limit, Time, Usage, millis};
 
 /// Samples this close together leave little room for a swing to hide.
 const DENSE_GAP: Duration = Duration::from_millis(1500);
@@ -108,7 +108,7 @@ impl History {
         let (now, usage) = self.last;
         let Some(&(then, mark)) = self.marks.front() else { return Bytes::ZERO };
         let rise = usage.heap - mark;
-        let millis = |duration: Duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+
         if rise > NOISE { rise.scaled(millis(span), millis(now.since(then))) } else { Bytes::ZERO }
     }
 

@@ -2,10 +2,10 @@
 
 use super::change::{Change, Stage};
 use super::initiative::Wishes;
-use super::reporter::Story;
 use super::request::Request;
 use super::rescue::raises_memory;
 use super::resizes::Resizes;
+use super::story::Story;
 use super::turn::Context;
 use super::validate;
 use crate::model::{

@@ -1,17 +1,7 @@
 //! One owner for a Pod's size: what the agent may do by itself, given the VPAs in the Pod's namespace.
 
-use std::collections::BTreeSet;
-
-use super::listed::Listed;
-use crate::model::{ContainerBounds, Event, LimitRange, Owner, Pod, Uid, Vpa, VpaMode, annotations, text};
-
-/// A namespace is watched only while this node has a Pod in it whose annotations let the agent act by itself.
-#[derive(Debug, Default)]
-pub struct Namespace {
-    pub pods: BTreeSet<Uid>,
-    pub vpas: Listed<Box<Vpa>>,
-    pub limit_ranges: Listed<LimitRange>,
-}
+use super::namespaces::Namespace;
+use crate::model::{ContainerBounds, Event, Owner, Pod, Vpa, VpaMode, annotations, text};
 
 /// The controller of the Pod's controller, such as its Deployment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Goal;
 use super::readiness::{Evidence, Shortage};
 use super::retry::Retry;
 use super::shrink::Descent;
-use super::{Goal, Turn};
+use super::turn::{Context, Turn};
 use crate::model::{Action, Bytes, Limit, Observation, Scope, Term, Time, Write, WriteError};
 
 /// Between samples while a shrink waits.
@@ -144,6 +145,16 @@ impl Mover {
             let batch = std::mem::take(&mut self.tripwired).into_iter().map(|scope| (scope, Write::Undo)).collect();
             self.write(batch, turn);
         }
+    }
+
+    /// For limits that are in a spec. A shrink begins only on a fresh view of it.
+    pub fn follow_spec(&mut self, goal: &Goal, cx: &Context, turn: &mut Turn) -> Progress {
+        let progress =
+            self.advance(goal, cx.evidence(cx.config.shrink.observe), cx.fresh || self.has_descended(), turn);
+        if progress == Progress::Withheld {
+            cx.refresh(turn);
+        }
+        progress
     }
 
     pub fn advance(&mut self, goal: &Goal, evidence: Evidence, may_shrink: bool, turn: &mut Turn) -> Progress {

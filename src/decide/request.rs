@@ -1,19 +1,19 @@
 //! A resize that is not in the spec yet: validate, wait for room, shrink, see that it holds, and only then submit.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+
 use std::time::Duration;
 
 use super::charges::Accountant;
-use super::goal::{Band, Goal};
 use super::ledger::{Ledger, Via};
 use super::mover::{Mover, Progress};
 use super::preemption::{Relief, Shortfall};
 use super::queue::{Claim, ClaimKind};
-use super::reporter::Story;
+use super::story::Story;
 use super::turn::{Context, Turn};
-use super::{partial, support, wording};
-use crate::model::{Bytes, Call, CallError, Container, Limit, Pod, Reason, Sizes, Source, Term, Time, Verdict, text};
+use super::waits::{Wait, Waits};
+use super::{bands, partial, support, wording};
+use crate::model::{Bytes, Call, CallError, Container, Pod, Reason, Sizes, Source, Time, Verdict, text};
 
 /// Between dry runs of a request that is over a quota.
 const QUOTA_POLL: Duration = Duration::from_secs(5);
@@ -32,22 +32,12 @@ enum Stage {
     Refused(Verdict),
 }
 
-/// What the request is waiting for. Each kind has its own clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Wait {
-    Gates,
-    Room,
-    Work,
-}
-
 #[derive(Debug)]
 pub struct Request {
     pub story: Story,
     pub target: Sizes,
     stage: Stage,
-    wait: (Wait, Time),
-    /// Each clock goes on where it stopped, so that a request that flips between waits still ends.
-    spent: BTreeMap<Wait, Duration>,
+    waits: Waits,
     /// The API server's words, and when to ask again.
     over_quota: Option<(String, Time)>,
     not_before: Time,
@@ -63,8 +53,7 @@ impl Request {
             stage: if story.source == Source::Rescue { Stage::Valid } else { Stage::Unchecked },
             story,
             target,
-            wait: (Wait::Work, now),
-            spent: BTreeMap::new(),
+            waits: Waits::new(Wait::Work, now),
             over_quota: None,
             not_before: now,
             holding_since: None,
@@ -191,8 +180,8 @@ impl Request {
                 pod.id.namespace
             )));
         }
-        if self.wait.0 == Wait::Gates {
-            (self.not_before, self.wait) = (cx.now + GATHER, (Wait::Room, cx.now));
+        if self.waits.kind == Wait::Gates {
+            (self.not_before, self.waits) = (cx.now + GATHER, Waits::new(Wait::Room, cx.now));
         }
         if let Some((message, _)) = &self.over_quota {
             let change = self.describe(pod);
@@ -201,7 +190,8 @@ impl Request {
         if let Some(objection) = accountant.objection(cx, &self.target).filter(|_| !self.is_on_its_way()) {
             return Some(objection);
         }
-        let absent = pod.containers.iter().find(|c| self.lowers(c).is_some() && cx.reading(c).is_none())?;
+        let absent =
+            pod.containers.iter().find(|c| bands::lowered(c, &self.target).is_some() && cx.reading(c).is_none())?;
         Some(Reason::NotRunning.because(format!(
             "{} is not running, so its memory cannot be watched. The shrink waits for it.",
             absent.name
@@ -218,26 +208,6 @@ impl Request {
         true
     }
 
-    /// The new memory limit, if the agent must take the container down to it.
-    fn lowers(&self, container: &Container) -> Option<Bytes> {
-        let old = Limit::from(container.spec.limits.memory).max(container.applied().limits.memory.into());
-        let new = self.target.of(&container.name).limits.memory;
-        new.filter(|new| Limit::At(*new) < old && !container.restarts_for::<Bytes>())
-    }
-
-    fn goal(&self, pod: &Pod) -> Goal {
-        Goal::for_pod(pod, Term::Temporary, Band::hands_off, |container| {
-            let (hands_off, new) = (Band::<Bytes>::hands_off(container), self.target.of(&container.name).limits.memory);
-            match self.lowers(container) {
-                Some(new) => Band { least: None, most: Some(new) },
-                None => Band {
-                    most: new.max(container.spec.limits.memory).max(container.applied().limits.memory),
-                    ..hands_off
-                },
-            }
-        })
-    }
-
     fn proceed(
         &mut self,
         cx: &Context,
@@ -251,7 +221,7 @@ impl Request {
         }
         let granted = self.is_granted();
         let claim = Some(if granted { ClaimKind::Taken } else { ClaimKind::Waiting });
-        if cx.pod.containers.iter().any(|container| self.lowers(container).is_some()) {
+        if cx.pod.containers.iter().any(|container| bands::lowered(container, &self.target).is_some()) {
             if matches!(self.stage, Stage::Unchecked | Stage::Checking) {
                 return (no_room, claim);
             }
@@ -276,7 +246,7 @@ impl Request {
 
     /// Whether nothing but room and Kueue could still hold it back.
     pub fn is_chargeable(&self) -> bool {
-        !matches!(self.stage, Stage::Unchecked | Stage::Checking | Stage::Refused(_)) && self.wait.0 != Wait::Gates
+        !matches!(self.stage, Stage::Unchecked | Stage::Checking | Stage::Refused(_)) && self.waits.kind != Wait::Gates
     }
 
     pub fn is_granted(&self) -> bool {
@@ -315,7 +285,7 @@ impl Request {
         self.drives_mover = true;
         let change = self.describe(cx.pod);
         let window = if self.story.source.is_user() { cx.config.shrink.observe } else { cx.config.shrink.history };
-        let progress = mover.advance(&self.goal(cx.pod), cx.evidence(window), granted, turn);
+        let progress = mover.advance(&bands::for_request(cx.pod, &self.target), cx.evidence(window), granted, turn);
         let holding_since = self.holding_since.take().unwrap_or(cx.now);
         match progress {
             Progress::Writing | Progress::Withheld => Shrunk::Busy(None),
@@ -336,7 +306,9 @@ impl Request {
                 }
                 Shrunk::Unready(wording::waiting_for_memory(
                     &shortage,
-                    cx.now >= self.wait.1 + cx.shrink_timeout() && self.wait.0 == Wait::Work && !self.is_on_its_way(),
+                    cx.now >= self.waits.since + cx.shrink_timeout()
+                        && self.waits.kind == Wait::Work
+                        && !self.is_on_its_way(),
                     cx,
                 ))
             }
@@ -346,18 +318,12 @@ impl Request {
     }
 
     fn within_timeout(&mut self, verdict: Option<Verdict>, cx: &Context, turn: &mut Turn) -> Option<Verdict> {
-        let wait = match verdict.as_ref().map(|verdict| verdict.reason) {
+        match verdict.as_ref().map(|verdict| verdict.reason) {
             Some(reason) if reason.is_outcome() => return verdict,
-            Some(Reason::Gated) => Wait::Gates,
-            Some(Reason::Deferred | Reason::QuotaExceeded | Reason::Preempting | Reason::NotRunning) => Wait::Room,
-            Some(_) => Wait::Work,
-            None => self.wait.0,
-        };
-        if wait != self.wait.0 {
-            self.spent.insert(self.wait.0, cx.now.since(self.wait.1));
-            self.wait = (wait, cx.now - self.spent.get(&wait).copied().unwrap_or_default());
+            Some(reason) => self.waits.turn_to(reason.into(), cx.now),
+            None => {}
         }
-        let timeout = match wait {
+        let timeout = match self.waits.kind {
             Wait::Gates => return verdict,
             Wait::Room => cx.config.queue.timeout,
             Wait::Work if self.drives_mover => cx.shrink_timeout(),
@@ -365,8 +331,8 @@ impl Request {
         };
         // A call that is under way may yet change the spec, so its answer and the watch come first.
         let grace = if self.is_on_its_way() { Duration::from_mins(5) } else { Duration::ZERO };
-        if cx.now < self.wait.1 + timeout + grace {
-            turn.wake_by((self.wait.1 + timeout).max(cx.now + Duration::from_millis(100)));
+        if cx.now < self.waits.since + timeout + grace {
+            turn.wake_by((self.waits.since + timeout).max(cx.now + Duration::from_millis(100)));
             return verdict;
         }
         Some(wording::timed_out(

@@ -1,7 +1,7 @@
 //! Picks up a Pod that is seen for the first time, from what the API holds on it.
 
 use super::change::{Change, Stage};
-use super::reporter::Story;
+use super::story::Story;
 use crate::model::{Condition, Pod, Reason, Sizes, Source, Ticket, Time};
 
 #[derive(Debug, Default)]

@@ -6,7 +6,9 @@ use super::history::Histories;
 use super::mandate::Mandate;
 use super::preemption::{Relief, Shortfall};
 use super::readiness::Evidence;
-use crate::model::{Action, Call, Charge, Config, Container, Observation, Pod, Reading, Scope, Time, parse_duration};
+use crate::model::{
+    Action, Call, Charge, Config, Container, Observation, Pod, Reading, Scope, Sizes, Time, parse_duration,
+};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -49,6 +51,11 @@ impl<'a> Context<'a> {
             window,
             now: self.now,
         }
+    }
+
+    /// An empty dry run, which passes only if the Pod is still as the agent knows it.
+    pub fn refresh(&self, turn: &mut Turn) {
+        self.call(turn, Call::Validate(Sizes::default()));
     }
 
     /// Whether the call was made.

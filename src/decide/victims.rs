@@ -21,19 +21,15 @@ pub enum Take {
     Evict,
 }
 
-fn sum(amounts: impl Iterator<Item = Amounts>) -> Amounts {
-    amounts.fold(Amounts::default(), |sum, each| sum + each)
-}
-
 /// A plan that frees all that is lacking, if there is one.
 pub fn choose(lacking: Amounts, candidates: &[Candidate], mode: PreemptionMode) -> Option<Vec<(Uid, Take)>> {
-    let spare = sum(candidates.iter().map(|candidate| candidate.spare));
+    let spare = candidates.iter().map(|candidate| candidate.spare).sum();
     let beyond_spare = |candidate: &Candidate| {
         if mode == PreemptionMode::Evict { candidate.whole - candidate.spare } else { Amounts::default() }
     };
     let evicted = smallest_set(lacking - spare, candidates.iter(), beyond_spare)?;
 
-    let mut rest = lacking - sum(evicted.iter().map(|candidate| candidate.whole));
+    let mut rest = lacking - evicted.iter().map(|candidate| candidate.whole).sum();
     let others = candidates.iter().filter(|candidate| evicted.iter().all(|gone| gone.uid != candidate.uid));
     let mut plan = Vec::new();
     for candidate in smallest_set(rest, others, |candidate| candidate.spare)? {
@@ -55,7 +51,7 @@ fn smallest_set<'a>(
         let gain = gain.min(needed);
         gain.cpu.scaled(1000, needed.cpu.0).0 + gain.memory.scaled(1000, needed.memory.0).0
     };
-    let covers = |set: &[&Candidate]| needed.fits_in(sum(set.iter().map(|candidate| gain(candidate))));
+    let covers = |set: &[&Candidate]| needed.fits_in(set.iter().map(|candidate| gain(candidate)).sum());
     let mut useful: Vec<_> = candidates.filter(|candidate| coverage(gain(candidate), needed) > 0).collect();
     useful.sort_by_key(|candidate| {
         (std::cmp::Reverse(coverage(gain(candidate), needed)), candidate.priority, &candidate.uid)
@@ -68,7 +64,7 @@ fn smallest_set<'a>(
         |members: u32| (0..).zip(best).filter(|(bit, _)| members >> bit & 1 == 1).map(|(_, c)| *c).collect::<Vec<_>>();
     let score = |set: &Vec<&Candidate>| {
         let priorities = || set.iter().map(|candidate| i64::from(candidate.priority));
-        let total = sum(set.iter().map(|candidate| gain(candidate)));
+        let total: Amounts = set.iter().map(|candidate| gain(candidate)).sum();
         (set.len(), priorities().max(), priorities().sum::<i64>(), total.memory, total.cpu)
     };
     let mut set = (0..1 << best.len()).map(subset).filter(|set| covers(set)).min_by_key(score).unwrap_or_else(|| {

@@ -124,6 +124,12 @@ impl Container {
         self.restarts_for.contains(&U::NAME)
     }
 
+    /// Whether its `resizePolicy` has the kubelet restart it, to get from its spec to `other` or back.
+    pub fn restarts_between(&self, other: Resources) -> bool {
+        (self.restarts_for::<MilliCpu>() && self.spec.pair::<MilliCpu>() != other.pair())
+            || (self.restarts_for::<Bytes>() && self.spec.pair::<Bytes>() != other.pair())
+    }
+
     /// A container that has not started will start with its spec.
     pub fn applied(&self) -> Resources {
         self.reported.unwrap_or(self.spec)
@@ -243,6 +249,12 @@ impl Pod {
     /// Whether the kubelet has seen the spec of `generation`, as far as it tells.
     pub fn kubelet_has_seen(&self, generation: i64) -> bool {
         self.kubelet.observed_generation.is_none_or(|seen| seen >= generation)
+    }
+
+    /// Whether the kubelet has found room for the present spec.
+    pub fn is_admitted(&self) -> bool {
+        let allocated = |c: &Container| c.allocated.is_none_or(|allocated| allocated == c.spec.requests);
+        self.kubelet_has_seen(self.generation) && self.refusal().is_none() && self.containers.iter().all(allocated)
     }
 
     /// Whether the kubelet's account differs from the spec.

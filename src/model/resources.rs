@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::iter::Sum;
 use std::ops::{Add, Deref, DerefMut, Sub};
 
 use serde::{Deserialize, Serialize};
@@ -139,6 +140,12 @@ impl Add for Amounts {
     type Output = Self;
     fn add(self, other: Self) -> Self {
         Self { cpu: self.cpu + other.cpu, memory: self.memory + other.memory }
+    }
+}
+
+impl Sum for Amounts {
+    fn sum<I: Iterator<Item = Self>>(each: I) -> Self {
+        each.fold(Self::default(), Add::add)
     }
 }
 

@@ -12,7 +12,7 @@ pub struct Time(pub u64);
 
 type Written = humantime_serde::Serde<SystemTime>;
 
-fn millis(duration: Duration) -> u64 {
+pub fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 

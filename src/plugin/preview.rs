@@ -7,16 +7,14 @@ use super::output::{Format, for_machines, paragraph, say};
 use super::set::Plan;
 use crate::cluster::{Cluster, Selection};
 use crate::decide::support;
-use crate::model::{Amounts, Bytes, Call, CallError, Kueue, Limit, MilliCpu, text};
+use crate::model::{Call, CallError, Kueue, Limit, Pod, text};
 
 /// What the Pod's own fields tell.
 fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
     let mut notes = Vec::new();
     for container in &pod.containers {
         let (name, old, new) = (&container.name, container.spec, target.of(&container.name));
-        let restarts = (container.restarts_for::<MilliCpu>() && old.pair::<MilliCpu>() != new.pair())
-            || (container.restarts_for::<Bytes>() && old.pair::<Bytes>() != new.pair());
-        if restarts {
+        if container.restarts_between(new) {
             notes.push(format!("The kubelet would restart {name}, as its resizePolicy says."));
         } else if let Some(limit) = new.limits.memory.filter(|limit| Limit::At(*limit) < old.limits.memory.into()) {
             notes.push(format!(
@@ -61,10 +59,7 @@ async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> any
         }
         Some(found) if cluster.may("list", "", "pods").await? => {
             let others = cluster.pods(&Selection::on_node(&node)).await?;
-            let held = others
-                .iter()
-                .filter(|other| other.id != pod.id)
-                .fold(Amounts::default(), |sum, other| sum + other.room_held());
+            let held = others.iter().filter(|other| other.id != pod.id).map(Pod::room_held).sum();
             let lacking = needs - (found.allocatable - held);
             notes.push(if lacking.is_zero() {
                 format!("{node} has room for it now.")
