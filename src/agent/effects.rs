@@ -44,7 +44,7 @@ async fn absorb<T>(result: &Result<T, CallError>, operation: &'static str, pod: 
             metrics.api_error(operation);
         }
     }
-    if let Err(CallError::Unavailable(_)) = result {
+    if result.as_ref().is_err_and(CallError::may_pass) {
         tokio::time::sleep(Duration::from_millis(fastrand::u64(..1000))).await;
     }
 }
@@ -169,7 +169,9 @@ impl Effects {
             for attempt in 0..EVENT_ATTEMPTS {
                 let result = cluster.record(&pod, &node, &event, at).await;
                 absorb(&result, "event", &pod, &metrics).await;
-                let Err(CallError::Unavailable(_)) = result else { break };
+                if !result.is_err_and(|error| error.may_pass()) {
+                    break;
+                }
                 tokio::time::sleep(Duration::from_secs(2 << attempt)).await;
             }
             None

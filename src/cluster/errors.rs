@@ -37,6 +37,7 @@ pub fn classify(error: &kube::Error) -> CallError {
         403 if message.contains("status unknown for quota") || message.contains("not yet ready to handle") => {
             CallError::Unavailable(message)
         }
+        403 if message.contains(" in API group ") => CallError::Unauthorized(message),
         429 if causes.any(|cause| cause.reason == "DisruptionBudget") => CallError::Rejected(message),
         400 | 403 | 413 | 422 => CallError::Rejected(message),
         _ => CallError::Unavailable(message),
@@ -59,6 +60,9 @@ mod tests {
         assert_eq!(refusal(capacity), CallError::OverCapacity("too big".into()));
         assert!(matches!(refusal(json!({"code": 403, "message": "exceeded quota: q"})), CallError::OverQuota(_)));
         assert!(matches!(refusal(json!({"code": 403, "message": "maximum cpu usage"})), CallError::Rejected(_)));
+        let roles =
+            r#"User "resize-agent:node1" cannot patch resource "pods/resize" in API group "" in the namespace "a""#;
+        assert!(matches!(refusal(json!({"code": 403, "message": roles})), CallError::Unauthorized(_)));
     }
 
     #[test]

@@ -177,7 +177,7 @@ impl Engine {
         let Some(track) = self.tracks.get_mut(uid) else { return };
         match reply {
             Reply::Written(result) => track.written(result, now),
-            Reply::Called(result) => track.called(&result, now),
+            Reply::Called(result) => track.called(result, now),
             Reply::Published(result) => track.published(result, now),
             Reply::Rehearsed => track.rehearsed(now),
         }

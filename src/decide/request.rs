@@ -84,7 +84,7 @@ impl Request {
                 self.over_quota = None;
                 passed
             }
-            Err(CallError::Stale | CallError::Unavailable(_)) => again,
+            Err(CallError::Stale | CallError::Unavailable(_) | CallError::Unauthorized(_)) => again,
             Err(CallError::OverQuota(message)) => {
                 self.over_quota = Some((message.clone(), now + QUOTA_POLL));
                 Stage::Unchecked

@@ -18,6 +18,8 @@ use crate::model::{Call, CallError, Charge, Config, Observation, Owner, Pod, Sco
 pub const SWEEP: Duration = Duration::from_secs(10);
 /// How long the API server's word on a Pod counts as fresh.
 const FRESH: Duration = Duration::from_secs(10);
+/// An API server that has just started denies every right. A denial that lasts this long is meant.
+const DENIAL: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Track {
@@ -36,6 +38,8 @@ pub struct Track {
     pub writing: bool,
     call: Option<Call>,
     call_retry: Retry,
+    /// Since when every call has been denied.
+    denied: Option<Time>,
 }
 
 impl Track {
@@ -53,6 +57,7 @@ impl Track {
             writing: false,
             call: None,
             call_retry: Retry::default(),
+            denied: None,
         }
     }
 
@@ -139,7 +144,16 @@ impl Track {
         self.state.reporter.finished(result, now);
     }
 
-    pub fn called(&mut self, result: &Result<Option<Owner>, CallError>, now: Time) {
+    pub fn called(&mut self, result: Result<Option<Owner>, CallError>, now: Time) {
+        let denied = self.denied.take().unwrap_or(now);
+        let result = &match result {
+            Err(CallError::Unauthorized(cause)) if now.since(denied) >= DENIAL => Err(CallError::Rejected(cause)),
+            Err(error @ CallError::Unauthorized(_)) => {
+                self.denied = Some(denied);
+                Err(error)
+            }
+            other => other,
+        };
         let (Some(call), state, outcome) = (self.call.take(), &mut self.state, result.as_ref().map(drop)) else {
             return;
         };

@@ -165,7 +165,7 @@ impl Yielder {
         };
         match result {
             Ok(()) => order.stage = passed,
-            Err(CallError::Stale | CallError::Unavailable(_)) => order.stage = again,
+            Err(CallError::Stale | CallError::Unavailable(_) | CallError::Unauthorized(_)) => order.stage = again,
             Err(error) => self.refuse(error.to_string(), now),
         }
         true

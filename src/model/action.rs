@@ -109,12 +109,22 @@ pub enum CallError {
     /// Worth another try.
     #[error("{0}")]
     Unavailable(String),
+    /// The caller lacks the right, or the API server has just started and has yet to load the roles.
+    #[error("{0}")]
+    Unauthorized(String),
     #[error("{0}")]
     OverQuota(String),
     #[error("{0}")]
     OverCapacity(String),
     #[error("{0}")]
     Rejected(String),
+}
+
+impl CallError {
+    /// Whether the same call may succeed a moment later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Unauthorized(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

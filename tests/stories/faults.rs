@@ -39,6 +39,32 @@ fn without_the_api_server_a_request_does_not_hold_a_low_limit_for_long() {
 }
 
 #[test]
+fn an_api_server_that_has_yet_to_load_its_roles_does_not_fail_a_request() {
+    let mut w = cached();
+    w.faults.api = Some(CallError::Unavailable("connection refused".into()));
+    w.p().request("memory=/2Gi");
+    w.run(30.0);
+    w.faults.api = Some(CallError::Unauthorized("cannot patch pods/resize".into()));
+    w.run(9.0);
+    w.faults.api = None;
+    w.run(30.0);
+    w.p().says(Completed, &[]);
+    w.p().rests_at("memory=/2Gi");
+}
+
+#[test]
+fn a_right_that_the_agent_lacks_fails_a_request_with_the_cause() {
+    let mut w = cached();
+    w.faults.api = Some(CallError::Unauthorized("cannot patch pods/resize".into()));
+    w.p().request("memory=/2Gi");
+    w.run(20.0);
+    w.faults.api = None;
+    w.run(20.0);
+    w.p().says(Rejected, &["cannot patch pods/resize"]);
+    w.p().rests_at("memory=/1Gi");
+}
+
+#[test]
 fn a_broken_watch_does_not_make_the_agent_undo_the_kubelets_growth() {
     let mut w = cached();
     w.patch("p", "memory=/2Gi");
