@@ -1,12 +1,15 @@
 //! Random resizes of mixed workloads, while Pods come and go and everything around the agent restarts.
 
+use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use crate::bench::figure;
 use crate::case;
-use crate::cases::rescue::climber;
-use crate::harness::pod::{condition, spec_of, status_of, text};
+use crate::cases::rescue::{armed, climber};
+use crate::harness::pod::{condition, spec_of, status_of, take_created, text};
 use crate::harness::prelude::*;
 use crate::harness::resize::{Resize, status};
 
@@ -21,115 +24,195 @@ fn setting(name: &str) -> Result<u64> {
 /// The last swings, so only a request is safe for it.
 const LOADS: [&str; 5] = ["anon=20", "anon=40", "anon=30 cache=120", "anon=20 echo=7000", "anon=10 spike=100,2"];
 
-fn start(load: &str) -> Result<Pod> {
-    Manifest::new("soak", load, "cpu=10m/500m memory=32Mi/256Mi").annotate("resize-agent/timeout", "15s").start()
+/// Resizes from one restart to the next.
+const STRETCH: usize = 50;
+
+/// How often each thing happened.
+type Tally = BTreeMap<String, u32>;
+
+fn count(tally: &mut Tally, what: impl Into<String>) {
+    *tally.entry(what.into()).or_default() += 1;
 }
 
 /// A call fails while the API server is down, and is made again.
 fn insisting<T>(call: impl Fn() -> Result<T>) -> Result<T> {
-    let mut answer = None;
-    poll("the API server", || {
-        answer = call().ok();
-        Ok(answer.is_some())
-    })?;
-    answer.context("no answer")
+    let mut answer = call();
+    let retried = poll("the API server", || {
+        if answer.is_err() {
+            answer = call();
+        }
+        Ok(answer.is_ok())
+    });
+    answer.and_then(|answer| retried.map(|()| answer))
 }
 
-fn resize(pod: &Pod, swings: bool, size: &mut u64, rng: &mut Rng) -> Result<Resize> {
-    let by_request = swings || rng.u8(..4) == 0;
-    *size = if *size > 600 || rng.u8(..8) == 0 {
-        rng.u64(if swings { 96 } else { 80 }..200)
-    } else {
-        *size + rng.u64(1..40)
-    };
+/// Returns the way in, and the resize.
+fn resize(pod: &Pod, swings: bool, size: &mut u64, rng: &mut Rng) -> Result<(&'static str, Resize)> {
+    let (by_request, shrinks) = (swings || rng.u8(..4) == 0, *size > 600 || rng.u8(..8) == 0);
+    *size = if shrinks { rng.u64(80..200).min(*size) } else { *size + rng.u64(1..40) };
     // A spike is rarer than the agent's window only if the agent has just started, so no limit goes near it.
     let memory = if swings && *size < 160 { 48 } else { *size };
-    let sizes = format!("cpu=/{}m memory=/{memory}Mi", rng.u64(200..2000));
-    insisting(|| if by_request { pod.request(&sizes) } else { pod.patch(&sizes) })
+    let sizes = format!("cpu=/{}m memory=/{memory}Mi", rng.u64(20..200) * 10);
+    let way = match (shrinks || memory < *size, by_request) {
+        (true, true) => "shrink by request",
+        (true, false) => "shrink by patch",
+        (false, true) => "growth by request",
+        (false, false) => "growth by patch",
+    };
+    Ok((way, insisting(|| if by_request { pod.request(&sizes) } else { pod.patch(&sizes) })?))
+}
+
+/// The API server writes 1024Mi as 1Gi, and 1000m as 1.
+fn number(quantity: &str, units: [(&str, u64); 2]) -> Result<u64> {
+    let found = units.into_iter().find_map(|(suffix, unit)| Some((quantity.strip_suffix(suffix)?, unit)));
+    let (digits, unit) = found.with_context(|| format!("the unit of {quantity}"))?;
+    Ok(digits.parse::<u64>()? * unit)
 }
 
 /// Spec, kubelet, kernel and systemd agree, nothing temporary stands, and nothing was killed.
 fn at_rest(pod: &Pod) -> Result<()> {
-    let now =
-        pod.wait("the kubelet to agree", |pod| status_of(pod, "app")["resources"] == spec_of(pod, "app")["resources"])?;
-    let limit = text(&spec_of(&now, "app")["resources"]["limits"]["memory"]);
-    let bytes = limit
-        .strip_suffix("Gi")
-        .map_or_else(|| limit.trim_end_matches("Mi").parse(), |gib| gib.parse().map(|gib: u64| gib << 10))
-        .map(mib)?;
+    let now = pod.wait("the kubelet to agree, and an outcome", |pod| {
+        let waits = ["ResizePending", "ResizeInProgress"].iter().any(|kind| condition(pod, kind)["status"] == "True");
+        !waits && status_of(pod, "app")["resources"] == spec_of(pod, "app")["resources"]
+    })?;
+    let limits = &spec_of(&now, "app")["resources"]["limits"];
+    let bytes = number(text(&limits["memory"]), [("Mi", mib(1)), ("Gi", mib(1024))])?;
     for cgroup in [pod.app(), pod.cgroup()] {
         cgroup.becomes("memory.max", bytes)?;
         cgroup.property_becomes("MemoryMax", bytes)?;
+        if let Some(cpu) = limits["cpu"].as_str() {
+            let millis = number(cpu, [("m", 1), ("", 1000)])?;
+            cgroup.becomes("cpu.max", format!("{} 100000", millis * 100))?;
+            let quota = match millis {
+                ..1000 => format!("{millis}ms"),
+                1000 => "1s".into(),
+                _ => format!("1.{:03}000s", millis - 1000),
+            };
+            cgroup.property_becomes("CPUQuotaPerSecUSec", quota)?;
+        }
     }
-    ensure!(condition(&pod.now(), "ResizeInProgress")["status"] != "True", "{} has no outcome", pod.name);
     pod.unfenced()?;
     pod.unharmed()
 }
 
-fn resizer(load: &str, seed: u64, end: Instant) -> Result<Vec<String>> {
-    let (mut rng, mut outcomes, swings) = (Rng::with_seed(seed), Vec::new(), load.contains("spike"));
+fn resizer(load: &str, seed: u64, end: Instant, ended: &Sender<()>) -> Result<Tally> {
+    let (mut rng, mut tally, swings) = (Rng::with_seed(seed), Tally::new(), load.contains("spike"));
+    let manifest =
+        || Manifest::new("soak", load, "cpu=10m/500m memory=32Mi/256Mi").annotate("resize-agent/timeout", "15s");
     while Instant::now() < end {
-        let (pod, mut size) = (insisting(|| start(load))?, 256);
+        let (pod, mut size) = (insisting(|| manifest().create())?, 256);
+        pod.started()?;
         for _ in (0..rng.u32(30..90)).take_while(|_| Instant::now() < end) {
-            let outcome = resize(&pod, swings, &mut size, &mut rng)?.ends().with_context(|| pod.describe())?;
-            outcomes.push(outcome);
+            let (way, resize) = resize(&pod, swings, &mut size, &mut rng)?;
+            count(&mut tally, format!("{way}: {}", resize.ends()?));
+            ended.send(()).context("the restarts have stopped")?;
         }
-        at_rest(&pod).with_context(|| pod.describe())?;
+        at_rest(&pod)?;
         insisting(|| pod.kubectl("delete", &["--now", "--ignore-not-found"]))?;
     }
-    Ok(outcomes)
+    Ok(tally)
 }
 
-/// A rescue needs a running agent and API server, so it takes turns with the restarts.
-fn disturber(seed: u64, end: Instant) -> Result<Vec<String>> {
-    let (mut rng, mut outcomes) = (Rng::with_seed(seed), Vec::new());
+#[derive(Clone, Copy, Debug)]
+struct Footprint {
+    kib: u64,
+    files: u64,
+}
+
+fn footprint() -> Result<Footprint> {
+    let script = format!("cd /proc/{}; awk '/VmRSS/ {{print $2}}' status; ls fd | wc -l", agent::PID);
+    let answer = lab::ssh(&script)?;
+    let (kib, files) = answer.split_once('\n').context("two numbers")?;
+    Ok(Footprint { kib: kib.parse()?, files: files.parse()? })
+}
+
+/// A rescue needs a running agent and API server, so it takes turns with the restarts. In the second half the agent
+/// itself is spared, so that a leak would show.
+fn disturber(seed: u64, end: Instant, ended: Receiver<()>, footprints: &mut Vec<Footprint>) -> Result<Tally> {
+    let (mut rng, mut tally, mut restarts) = (Rng::with_seed(seed), Tally::new(), Tally::new());
     let pod = climber("climb=400,100", "1Gi").start()?;
-    let mut restarts = ["resize-agent", "kubelet", "containerd", "apiserver", "kill"];
-    rng.shuffle(&mut restarts);
-    let mut restarts = restarts.into_iter().cycle();
-    // The agent's last stretch is undisturbed, so that a leak would show.
-    let calm = end.checked_sub(end.saturating_duration_since(Instant::now()) / 3).context("no time")?;
-    while Instant::now() < end {
-        crate::cases::rescue::armed(&pod.app())?;
+    let mut victims = ["resize-agent", "kubelet", "containerd", "apiserver", "resize-agent by kill -9"];
+    rng.shuffle(&mut victims);
+    let mut victims = victims.into_iter().cycle();
+    let half = Instant::now() + end.saturating_duration_since(Instant::now()) / 2;
+    let mut ended = ended.into_iter();
+    while ended.nth(STRETCH - 1).is_some() {
+        armed(&pod.app())?;
         pod.app().signal("USR2")?;
-        pod.wait("a rescue", |pod| status(pod)["outcome"] == "Rescued").with_context(|| pod.describe())?;
+        pod.wait("a rescue", |pod| status(pod)["outcome"] == "Rescued")?;
         pod.app().fills_to(mib(400))?;
         pod.app().signal("USR1")?;
-        match restarts.next().filter(|_| Instant::now() < calm) {
-            Some("apiserver") => lab::run(&["apiserver", "restart"])?,
-            Some("kill") => lab::ssh(&format!("kill -9 {}", agent::PID))?,
-            Some(unit) => lab::ssh(&format!("systemctl restart {unit}"))?,
-            None => {
-                let usage = lab::ssh(&format!("grep VmRSS /proc/{0}/status; ls /proc/{0}/fd | wc -l", agent::PID))?;
-                eprintln!(
-                    "  => the agent's memory and open files: {}",
-                    usage.split_whitespace().skip(1).collect::<Vec<_>>().join(" ")
-                );
-                String::new()
-            }
+        count(&mut tally, "rescue: Rescued");
+        let spared = Instant::now() >= half;
+        let victim = victims.find(|victim| !(spared && victim.starts_with("resize-agent"))).context("no victim")?;
+        match victim {
+            "apiserver" => lab::run(&["apiserver", "restart"])?,
+            "resize-agent by kill -9" => lab::ssh(&format!("kill -9 {}", agent::PID))?,
+            unit => lab::ssh(&format!("systemctl restart {unit}"))?,
         };
-        outcomes.extend([
-            "Rescued".into(),
-            insisting(|| pod.request("memory=/256Mi"))?.ends().with_context(|| pod.describe())?,
-        ]);
+        count(&mut restarts, victim);
+        count(&mut tally, format!("shrink by request: {}", insisting(|| pod.request("memory=/256Mi"))?.ends()?));
+        pod.unharmed().with_context(|| format!("after a restart of {victim}"))?;
+        eprintln!("restarted {victim}; {:.0?} left", end.saturating_duration_since(Instant::now()));
+        if spared {
+            footprints.push(footprint()?);
+        }
     }
+    figure(&format!("restarts: {restarts:?}"));
     pod.annotate("resize-agent/max-")?;
-    at_rest(&pod).map(|()| outcomes)
+    at_rest(&pod).map(|()| tally)
+}
+
+/// Says at once what went wrong: the other threads may go on to the end, and the Pod may be gone by then.
+fn described(work: impl FnOnce() -> Result<Tally>) -> Result<Tally> {
+    work().inspect_err(|error| {
+        eprintln!("{error:#}\n{}", take_created().last().map(Pod::describe).unwrap_or_default());
+    })
+}
+
+/// Nothing of the agent's is left on the node, and it holds no more than it did.
+fn left_nothing(idle: Footprint, busy: &[Footprint]) -> Result<()> {
+    lab::until(&format!(
+        "[ -z \"$(ls {}; systemctl list-units -q 'resize-agent-tripwire-*')\" ] &&
+         ! grep -rqvx max /sys/fs/cgroup/kubepods.slice --include memory.high",
+        agent::JOURNAL
+    ))?;
+    let megabytes: Vec<_> =
+        busy.iter().map(|each| format!("{}.{}", each.kib / 1024, each.kib % 1024 * 10 / 1024)).collect();
+    figure(&format!("MiB resident in the second half: {}", megabytes.join(" ")));
+    figure(&format!("open files in the second half: {:?}", busy.iter().map(|each| each.files).collect::<Vec<_>>()));
+    // Those that it opens on first use, such as the connection to systemd, stay.
+    let settled = poll("the agent to close its files", || Ok(footprint()?.files <= idle.files + 4));
+    let last = footprint()?;
+    figure(&format!("with no Pod: {idle:?} at the start, {last:?} at the end"));
+    let most = |stretch: &[Footprint]| stretch.iter().map(|each| each.kib).max().context("too short to show a leak");
+    let (earlier, later) = busy.split_at(busy.len() / 2);
+    ensure!(most(later)? <= most(earlier)? + 1024, "the agent's memory keeps growing");
+    settled
 }
 
 fn soak() -> Result<()> {
     let (seed, end) = (setting("SOAK_SEED")?, Instant::now() + Duration::from_mins(setting("SOAK_MINUTES")?));
+    let (idle, mut busy) = (footprint()?, Vec::new());
     let results: Vec<_> = std::thread::scope(|scope| {
-        let resizers = (0..).zip(LOADS).map(|(index, load)| scope.spawn(move || resizer(load, seed * 10 + index, end)));
-        let threads: Vec<_> = resizers.chain([scope.spawn(move || disturber(seed, end))]).collect();
+        let (sender, ended) = channel();
+        let resizer = move |(index, load)| {
+            let sender = sender.clone();
+            scope.spawn(move || described(|| resizer(load, seed * 10 + index, end, &sender)))
+        };
+        let disturber = scope.spawn(|| described(|| disturber(seed, end, ended, &mut busy)));
+        let threads: Vec<_> = (0..).zip(LOADS).map(resizer).chain([disturber]).collect();
         threads.into_iter().map(|thread| thread.join().expect("no panic")).collect()
     });
-    let mut counts = std::collections::BTreeMap::<_, u32>::new();
-    for outcome in results.into_iter().collect::<Result<Vec<_>>>()?.concat() {
-        *counts.entry(outcome).or_default() += 1;
+    let mut tally = Tally::new();
+    for (what, times) in results.iter().flatten().flatten() {
+        *tally.entry(what.clone()).or_default() += times;
     }
-    eprintln!("  => {} resizes: {counts:?}", counts.values().sum::<u32>());
-    let expected = ["Completed", "Rescued", "MemoryInUse", "TimedOut"];
-    ensure!(counts.keys().all(|outcome| expected.contains(&outcome.as_str())), "unexpected outcomes: {counts:?}");
-    Pod::drain()
+    figure(&format!("{} resizes: {tally:#?}", tally.values().sum::<u32>()));
+    results.into_iter().rev().try_for_each(|result| result.map(drop))?;
+    let expected =
+        |what: &String| ["Completed", "Rescued", "MemoryInUse", "TimedOut"].iter().any(|end| what.ends_with(end));
+    ensure!(tally.keys().all(expected), "an outcome that nothing here calls for");
+    Pod::drain()?;
+    left_nothing(idle, &busy)
 }

@@ -15,7 +15,8 @@
  *
  * load await FILE is|not|has TEXT SECONDS   exits with 0 once the file's content is, is not or has TEXT
  * load record FILE...                       prints "MICROSECONDS INDEX CONTENT" for each file at the start
- *                                           and at each change, until standard input closes */
+ *                                           and at each change, until standard input closes; answers
+ *                                           input with "MICROSECONDS" */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -211,7 +212,8 @@ static bool doze(int watcher, int input) {
     char events[PAGE];
     poll(fds, 2, 100);
     if (fds[0].revents && read(watcher, events, sizeof events) < 0) die("inotify");
-    return !fds[1].revents || read(input, events, sizeof events) > 0;
+    if (!fds[1].revents) return true;
+    return read(input, events, sizeof events) > 0 && printf("%lld\n", microseconds()) > 0;
 }
 
 static int await(const char *path, const char *test, const char *wanted, long seconds) {

@@ -22,31 +22,86 @@ fn send(call: &mut Child, size: u64) -> Result<()> {
     Ok(call.stdin.take().context("no pipe")?.write_all(&limit_patch(size))?)
 }
 
-/// From sending the patch until word of the write is back on the host.
-fn grow(pod: &Pod, size: u64) -> Result<Duration> {
+/// From sending a patch.
+#[derive(Clone, Copy)]
+struct Timing {
+    /// Until a watcher on the node sees the write.
+    written: Duration,
+    /// Until its word is back on the host, which must wait for whatever else the patch has set going on the node.
+    heard: Duration,
+}
+
+fn time_write(pod: &Pod, size: u64) -> Result<Timing> {
     // The call connects while the recorder starts, so that neither start is timed.
     let mut call = User::of("admin.conf")?.begin_patch(pod, "/resize")?;
     let mut recording = Recording::of(&[pod.app().file("memory.max")])?;
-    let started = Instant::now();
+    let (epoch, started) = (recording.epoch()?, Instant::now());
     send(&mut call, size)?;
-    same("memory.max", &recording.next_change()?.value, &mib(size).to_string())?;
-    let elapsed = started.elapsed();
+    let change = recording.next_change()?;
+    let timing =
+        Timing { written: epoch + Duration::from_micros(change.microseconds) - started, heard: started.elapsed() };
+    same("memory.max", &change.value, &mib(size).to_string())?;
     lab::checked(&call.wait_with_output()?)?;
-    pod.reports("app", "limits/memory", &format!("{size}Mi"))?;
-    Ok(elapsed)
+    Ok(timing)
+}
+
+fn settles(pod: &Pod, size: u64) -> Result<()> {
+    pod.reports("app", "limits/memory", &format!("{size}Mi"))
+}
+
+fn grow(pod: &Pod, size: u64) -> Result<Timing> {
+    let timing = time_write(pod, size)?;
+    settles(pod, size).map(|()| timing)
 }
 
 fn ignored(manifest: Manifest) -> Manifest {
     manifest.annotate("resize-agent/ignore", "true")
 }
 
-fn summary(who: &str, times: &[Duration], kubelet: &[Duration]) {
-    let (median, p99) = (percentile(times, 50), percentile(times, 99));
-    let ratio = percentile(kubelet, 50).div_duration_f64(median);
-    figure(&format!(
-        "growth, {who}: median {median:.0?}, p99 {p99:.0?} of {}; {ratio:.1} times sooner than the kubelet",
-        times.len()
-    ));
+fn summary(who: &str, times: &[Timing], kubelet: &[Timing]) {
+    let line = |pick: fn(&Timing) -> Duration| {
+        let [times, kubelet] = [times, kubelet].map(|timings| timings.iter().map(pick).collect::<Vec<_>>());
+        let (median, p99) = (percentile(&times, 50), percentile(&times, 99));
+        let ratio = percentile(&kubelet, 50).div_duration_f64(median);
+        format!("median {median:.0?}, p99 {p99:.0?}, {ratio:.1} times sooner than the kubelet")
+    };
+    let (written, heard) = (line(|timing| timing.written), line(|timing| timing.heard));
+    figure(&format!("{} growths, {who}: written: {written}; heard of: {heard}", times.len()));
+}
+
+/// With the service's share of the CPU.
+fn by_bare_watch(pod: &Pod) -> Result<Vec<Timing>> {
+    lab::put(&bare_watch()?, "/usr/bin/bare_watch")?;
+    let files = [pod.cgroup(), pod.app()].map(|cgroup| cgroup.file("memory.max")).join(" ");
+    lab::ssh(&format!(
+        "systemctl stop resize-agent; systemd-run -q -u bare -p \"$(systemctl cat resize-agent | grep ^CPUWeight=)\" \
+         -E KUBECONFIG=/lab/agent.conf bare_watch write node1 {} {files}",
+        pod.name
+    ))?;
+    grow(pod, 129)?;
+    let times = (130..180).map(|size| grow(pod, size)).collect();
+    lab::ssh("systemctl stop bare; systemctl start resize-agent")?;
+    times
+}
+
+/// Only a growth that was written while the shrink went on counts.
+fn beside_shrinks(pod: &Pod) -> Result<Vec<Timing>> {
+    let cached = |_| Manifest::new("cached", "anon=20 cache=600", "cpu=10m/ memory=32Mi/1Gi").start();
+    let (mut times, mut size) = (Vec::new(), 200);
+    for other in (0..7).map(cached).collect::<Result<Vec<_>>>()? {
+        let shrink = other.request("memory=/128Mi")?;
+        shrink.reaches("Shrinking")?;
+        let goes_on = || shrink.outcomes().last().is_some_and(|outcome| outcome == "Shrinking");
+        while goes_on() {
+            size += 1;
+            let timing = time_write(pod, size)?;
+            times.extend(goes_on().then_some(timing));
+            settles(pod, size)?;
+        }
+        shrink.completes()?;
+    }
+    ensure!(!times.is_empty(), "every shrink ended before a growth did");
+    Ok(times)
 }
 
 fn growth() -> Result<()> {
@@ -54,40 +109,17 @@ fn growth() -> Result<()> {
     let manifest = |name| Manifest::new(name, "anon=20", "cpu=10m/ memory=32Mi/128Mi");
     let (served, alone, bare) =
         (manifest("served").start()?, ignored(manifest("alone")).start()?, ignored(manifest("bare")).start()?);
-    let (mut agent, mut kubelet, mut floor, mut busy) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut agent, mut kubelet) = (Vec::new(), Vec::new());
     let mark = audit::mark()?;
     for size in 130..180 {
         agent.push(grow(&served, size)?);
         kubelet.push(grow(&alone, size)?);
     }
     figure(&format!("API writes for {} growths, events included: {}", agent.len(), mark.writes()?.len()));
-
-    lab::put(&bare_watch()?, "/usr/bin/bare_watch")?;
-    let files = [bare.cgroup(), bare.app()].map(|cgroup| cgroup.file("memory.max")).join(" ");
-    lab::ssh(&format!(
-        "systemctl stop resize-agent; systemd-run -q -u bare -E KUBECONFIG=/lab/agent.conf bare_watch write node1 {} {files}",
-        bare.name
-    ))?;
-    grow(&bare, 129)?;
-    for size in 130..180 {
-        floor.push(grow(&bare, size)?);
-    }
-    lab::ssh("systemctl stop bare; systemctl start resize-agent")?;
-
-    let cached = |_| Manifest::new("cached", "anon=20 cache=600", "cpu=10m/ memory=32Mi/1Gi").start();
-    for (index, other) in (0..).zip((0..3).map(cached).collect::<Result<Vec<_>>>()?) {
-        let shrink = other.request("memory=/128Mi")?;
-        shrink.reaches("Shrinking")?;
-        for size in 0..3 {
-            busy.push(grow(&served, 200 + index * 3 + size)?);
-        }
-        shrink.completes()?;
-    }
-    for (who, times) in
-        [("kubelet", &kubelet), ("agent", &agent), ("bare watch", &floor), ("agent, beside a shrink", &busy)]
-    {
-        summary(who, times, &kubelet);
-    }
+    summary("kubelet", &kubelet, &kubelet);
+    summary("agent", &agent, &kubelet);
+    summary("bare watch", &by_bare_watch(&bare)?, &kubelet);
+    summary("agent, beside a shrink", &beside_shrinks(&served)?, &kubelet);
     Ok(())
 }
 
@@ -159,7 +191,7 @@ fn thirty_at_once() -> Result<()> {
         }
         let elapsed = started.elapsed();
         calls.into_iter().try_for_each(|call| lab::checked(&call.wait_with_output()?).map(drop))?;
-        pods.iter().try_for_each(|pod| pod.reports("app", "limits/memory", &format!("{size}Mi")))?;
+        pods.iter().try_for_each(|pod| settles(pod, size))?;
         anyhow::Ok(elapsed)
     };
     let agent = all_grow(100)?;

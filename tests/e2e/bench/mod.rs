@@ -13,7 +13,7 @@ pub fn all() -> Vec<Case> {
     cases.map(|case| case.with(Install::Service).alone()).collect()
 }
 
-fn figure(text: &str) {
+pub fn figure(text: &str) {
     eprintln!("  => {text}");
 }
 

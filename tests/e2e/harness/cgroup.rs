@@ -1,8 +1,9 @@
 //! The kernel's own account: cgroup files on the node, now and over time.
 
 use std::fmt::Display;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -136,6 +137,20 @@ impl Recording {
         let file = self.files[index.parse::<usize>()?].clone();
         self.changes.push(Change { microseconds: time.parse()?, file, value: value.to_owned() });
         Ok(true)
+    }
+
+    /// When the node's clock read zero. It errs late, by the time that the quickest of a few answers took to get here.
+    pub fn epoch(&mut self) -> Result<Instant> {
+        let mut ask = || {
+            let mut line = String::new();
+            self.recorder.stdin.as_ref().context("no pipe")?.write_all(b"\n")?;
+            self.output.read_line(&mut line)?;
+            Instant::now()
+                .checked_sub(Duration::from_micros(line.trim().parse()?))
+                .context("the node is older than the host")
+        };
+        let first = ask()?;
+        (0..4).try_fold(first, |earliest, _| Ok(ask()?.min(earliest)))
     }
 
     /// Waits for the next change of any file.
