@@ -112,7 +112,10 @@ impl Change {
             }
             Progress::Contested(scope) => return Some(self.abandon(contested(&scope), cx, turn)),
             Progress::Broken(cause) => return Some(self.abandon(broken(&cause), cx, turn)),
-            Progress::Reached if cx.pod.phase == Phase::Pending && cx.seen.len() == 1 => {
+            // A Pod's cgroup is made with no limit, which is no reason to speak of a shrink.
+            Progress::Reached | Progress::Withheld | Progress::Shrinking
+                if cx.pod.phase == Phase::Pending && cx.seen.len() == 1 =>
+            {
                 self.clock = cx.now;
                 support::not_started()
             }

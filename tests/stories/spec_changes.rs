@@ -240,6 +240,20 @@ fn pods_that_do_not_run_are_not_written_to() {
 }
 
 #[test]
+fn a_growth_of_a_pod_whose_cgroup_is_still_being_made_is_not_called_a_shrink() {
+    let mut w = small();
+    w.faults.kubelet_down = true;
+    let pod = w.p();
+    pod.cgroups.retain(|scope, _| *scope == Scope::Pod);
+    pod.cgroups.get_mut(&Scope::Pod).unwrap().max = Limit::Unlimited;
+    let api = pod.touch();
+    (api.phase, api.containers[0].running, api.containers[0].reported) = (Phase::Pending, None, None);
+    w.patch("p", LARGE);
+    w.run(20.0);
+    assert_eq!(w.p().reasons(), [NotRunning]);
+}
+
+#[test]
 fn ignored_pods_and_excluded_namespaces_get_nothing_but_still_take_room() {
     let mut w = small();
     w.add("ignored", "cpu=1/1").annotate("ignore", " True");
