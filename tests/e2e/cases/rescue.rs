@@ -24,12 +24,16 @@ pub fn armed(cgroup: &Cgroup) -> Result<()> {
     lab::ssh(&cgroup.awaiting("memory.high", "not", "max")).map(drop)
 }
 
-/// By the kernel's count: containerd can miss the event, and then reports only the exit code.
-fn was_oom_killed(pod: &Pod, container: &str) -> Result<()> {
+/// By the kernel's count: containerd can miss the event, and the kubelet can drop the dead container's state.
+fn climbs_to_its_death(pod: &Pod, container: &str) -> Result<()> {
+    let kills = || -> Result<u32> {
+        let events = pod.cgroup().read("memory.events")?;
+        Ok(events.lines().find_map(|line| line.strip_prefix("oom_kill ")).context("no count of kills")?.parse()?)
+    };
+    let before = kills()?;
+    pod.container(container).signal("USR2")?;
     pod.wait(&format!("{container} to restart"), |pod| status_of(pod, container)["restartCount"] == 1)?;
-    same("the exit code", &status_of(&pod.now(), container)["lastState"]["terminated"]["exitCode"], &137)?;
-    let events = pod.cgroup().read("memory.events")?;
-    ensure!(!events.lines().any(|line| line == "oom_kill 0"), "it was not the kernel's doing:\n{events}");
+    ensure!(kills()? > before, "the restart of {container} was not the kernel's doing");
     Ok(())
 }
 
@@ -56,11 +60,9 @@ fn a_climbing_heap_is_rescued_and_given_back() -> Result<()> {
 
 fn at_the_ceiling_and_without_one_it_is_killed_as_usual() -> Result<()> {
     let pod = climber("climb=600,100", "384Mi").container("bare", "climb=600,100", "memory=32Mi/256Mi").start()?;
-    pod.container("bare").signal("USR2")?;
-    was_oom_killed(&pod, "bare")?;
+    climbs_to_its_death(&pod, "bare")?;
     armed(&pod.app())?;
-    pod.app().signal("USR2")?;
-    was_oom_killed(&pod, "app")?;
+    climbs_to_its_death(&pod, "app")?;
     pod.specifies("app", "limits/memory", "384Mi")?;
     pod.specifies("bare", "limits/memory", "256Mi")?;
     mentions(&pod.event("ContainerRescueCeiling")?["message"].to_string(), &["384Mi"])?;

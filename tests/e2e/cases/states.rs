@@ -92,17 +92,21 @@ fn a_pod_that_has_not_started_or_has_ended_is_not_running() -> Result<()> {
     let ending = |name, command| {
         Manifest::new(name, "", SMALL).set("restartPolicy", "Never").set_on("app", "command", json!([command]))
     };
-    let pods = [
-        ("Pending", Manifest::new("pending", "", SMALL).stuck_on("node1").create()?),
+    let pending = Manifest::new("pending", "", SMALL).stuck_on("node1").create()?;
+    let ended = [
         ("Succeeded", ending("succeeded", "/bin/true").create()?),
         ("Failed", ending("failed", "/bin/false").create()?),
     ];
-    for (phase, pod) in pods {
-        pod.wait(phase, |pod| pod["status"]["phase"] == phase && pod["status"]["containerStatuses"].is_array())?;
+    for (phase, pod) in ended {
+        pod.wait(phase, |pod| pod["status"]["phase"] == phase)?;
         pod.request("memory=/256Mi")?.reaches("NotRunning").context(phase)?;
         pod.specifies("app", "limits/memory", "128Mi")?;
     }
-    Ok(())
+
+    // Once a Pod has its cgroup, a growth goes into the spec, so that the container starts at the new size.
+    pending.wait("its sandbox", |pod| status_of(pod, "app")["state"]["waiting"]["reason"] == "ErrImageNeverPull")?;
+    pending.request("memory=/256Mi")?.reaches("NotRunning").context("Pending")?;
+    pending.specifies("app", "limits/memory", "256Mi")
 }
 
 fn a_container_grows_beside_one_that_has_ended() -> Result<()> {
