@@ -24,7 +24,8 @@ pub fn resources(text: &str) -> Value {
 pub struct Manifest(pub Value);
 
 impl Manifest {
-    /// A Pod with one container, `app`. Its name gets a random ending.
+    /// A Pod with one container, `app`. Its name gets a random ending. It gets a network of its own only if `app`
+    /// listens, since making one is a third of the time that a Pod takes to start.
     pub fn new(name: &str, load: &str, sizes: &str) -> Self {
         Self(json!({
             "apiVersion": "v1",
@@ -32,6 +33,7 @@ impl Manifest {
             "metadata": {"name": format!("{name}-{:04x}", fastrand::u16(..)), "namespace": NAMESPACE},
             "spec": {"terminationGracePeriodSeconds": 1, "automountServiceAccountToken": false},
         }))
+        .set("hostNetwork", !load.contains("echo="))
         .container("app", load, sizes)
     }
 
