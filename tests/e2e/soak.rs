@@ -99,16 +99,23 @@ fn resizer(load: &str, seed: u64, end: Instant, ended: &Sender<()>) -> Result<Ta
     let (mut rng, mut tally, swings) = (Rng::with_seed(seed), Tally::new(), load.contains("spike"));
     let manifest =
         || Manifest::new("soak", load, "cpu=10m/500m memory=32Mi/256Mi").annotate("resize-agent/timeout", "15s");
+    let delete = |pod: &Pod| insisting(|| pod.kubectl("delete", &["--now", "--ignore-not-found"]));
     while Instant::now() < end {
         let (pod, mut size) = (insisting(|| manifest().create())?, 256);
         pod.started()?;
+        // A restart of the kubelet or containerd cancels a start under way, which then counts as a restart.
+        if status_of(&pod.now(), "app")["restartCount"] != 0 {
+            eprintln!("replacing {}, whose first start failed", pod.name);
+            delete(&pod)?;
+            continue;
+        }
         for _ in (0..rng.u32(30..90)).take_while(|_| Instant::now() < end) {
             let (way, resize) = resize(&pod, swings, &mut size, &mut rng)?;
             count(&mut tally, format!("{way}: {}", resize.ends()?));
             ended.send(()).context("the restarts have stopped")?;
         }
         at_rest(&pod)?;
-        insisting(|| pod.kubectl("delete", &["--now", "--ignore-not-found"]))?;
+        delete(&pod)?;
     }
     Ok(tally)
 }
