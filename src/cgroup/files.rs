@@ -71,6 +71,10 @@ pub fn cgroup_events(text: &str) -> Option<bool> {
 
 /// The time for which some task has stalled.
 pub fn memory_pressure(text: &str) -> Option<Duration> {
+    // procfs cuts each line after "some " or "full ", and panics where that cannot be done.
+    if !text.lines().all(|line| line.is_char_boundary("some ".len())) {
+        return None;
+    }
     Some(Duration::from_micros(MemoryPressure::from_read(text.as_bytes()).ok()?.some.total))
 }
 
