@@ -38,7 +38,7 @@ fn deploy(verb: &str, timeout: &str) -> Result<String> {
 }
 
 fn rolled_out() -> Result<String> {
-    lab::kubectl(&["rollout", "status", NAMESPACE, &format!("daemonset/{RELEASE}"), "--timeout=3m"])
+    lab::kubectl(&["rollout", "status", NAMESPACE, &format!("daemonset/{RELEASE}"), TIMEOUT])
 }
 
 /// Starts a shrink, and holds the agent at its fence until `change` has made the kubelet signal it to stop.

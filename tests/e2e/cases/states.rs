@@ -13,7 +13,8 @@ pub fn cases() -> Vec<Case> {
         case!(a_sidecar_grows_while_init_containers_run),
         case!(a_restart_policy_is_left_to_the_kubelet),
         case!(a_gated_pod_starts_at_its_new_size_and_a_terminating_one_is_left_alone),
-        case!(a_pod_that_has_not_started_or_has_ended_is_not_running),
+        // Three Pods start and two stop at once. Beside other cases, containerd times out on the exits and retries them.
+        case!(a_pod_that_has_not_started_or_has_ended_is_not_running).alone(),
         case!(a_container_grows_beside_one_that_has_ended),
         case!(static_pods_and_the_agents_own_are_unsupported),
         case!(ignored_pods_and_excluded_namespaces_get_nothing),
@@ -124,7 +125,7 @@ fn static_pods_and_the_agents_own_are_unsupported() -> Result<()> {
     let mirror = format!("pod/{}-node1", crate::harness::pod::text(&manifest["metadata"]["name"]));
     afterwards(|| lab::ssh("rm /etc/kubernetes/manifests/e2e.json"));
     lab::feed(&["ssh", "cat >/run/e2e.json && mv /run/e2e.json /etc/kubernetes/manifests/"], &manifest.to_string())?;
-    lab::kubectl(&["wait", "-n", NAMESPACE, "--for=create", &mirror, "--timeout=3m"])?;
+    lab::kubectl(&["wait", "-n", NAMESPACE, "--for=create", &mirror, TIMEOUT])?;
     let pod = Pod::adopt(&lab::kubectl_json(&["get", "-n", NAMESPACE, &mirror])?)?;
     pod.wait("the static Pod to run", |pod| condition(pod, "Ready")["status"] == "True")?;
     mentions(&pod.request("memory=/256Mi")?.reaches("Unsupported")?.to_lowercase(), &["static"])?;

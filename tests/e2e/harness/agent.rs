@@ -9,7 +9,7 @@ use super::case::afterwards;
 use super::lab::{self, source};
 use super::manifest::Manifest;
 use super::pod::{Pod, items};
-use super::{poll, refused, same};
+use super::{PATIENCE, TIMEOUT, poll, refused, same};
 
 pub const JOURNAL: &str = "/run/resize-agent/journal";
 /// A guest expression for the running agent's process ID, however it was installed.
@@ -45,7 +45,7 @@ impl Install {
         lab::kubectl(&["apply", "-k", &overlay, "-l", &format!("{LABEL}!=resize-agent")])?;
         lab::kubectl(&["apply", "-f", &source("systemd/rbac.yaml")])?;
         lab::kubectl(&["delete", namespace, "daemonsets", "--all"])?;
-        lab::kubectl(&["delete", namespace, "pods", "--all", "--timeout=3m"])?;
+        lab::kubectl(&["delete", namespace, "pods", "--all", TIMEOUT])?;
         lab::ssh("if [ -e /etc/systemd/system/resize-agent.service ]; then systemctl stop resize-agent; fi")?;
         await_policies()?;
         match self {
@@ -53,7 +53,7 @@ impl Install {
             Self::Service => install_service(),
             Self::DaemonSet => {
                 lab::kubectl(&["apply", "-k", &overlay])?;
-                lab::kubectl(&["rollout", "status", namespace, "daemonset/resize-agent", "--timeout=3m"]).map(drop)
+                lab::kubectl(&["rollout", "status", namespace, "daemonset/resize-agent", TIMEOUT]).map(drop)
             }
         }
         .map_err(|error| anyhow!("{error:#}\n{}", log().unwrap_or_default()))
@@ -124,7 +124,7 @@ pub fn metric(name: &str) -> Result<f64> {
 
 /// Runs the agent on the node, expects it to give up with one line, and returns that line.
 pub fn fatal(args: &str) -> Result<String> {
-    let output = lab::output(&["ssh", &format!("timeout 120 resize-agent {args}")], "")?;
+    let output = lab::output(&["ssh", &format!("timeout {} resize-agent {args}", PATIENCE.as_secs())], "")?;
     let stderr = String::from_utf8_lossy(&output.stderr);
     same(&format!("the exit status of `{args}` ({stderr})"), &output.status.code(), &Some(1))?;
     let plain: Vec<_> = stderr.lines().filter(|line| !line.starts_with('{')).collect();

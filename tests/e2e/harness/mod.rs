@@ -26,7 +26,7 @@ pub mod prelude {
     pub use super::manifest::Manifest;
     pub use super::pod::Pod;
     pub use super::user::User;
-    pub use super::{audit, mentions, poll, refused, same};
+    pub use super::{TIMEOUT, audit, mentions, poll, refused, same};
 }
 
 use std::fmt::Debug;
@@ -35,7 +35,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 
 /// How long any wait may take. It detects a hang, and says nothing about speed.
-pub const PATIENCE: Duration = Duration::from_mins(2);
+pub const PATIENCE: Duration = Duration::from_mins(5);
+/// The same, for kubectl.
+pub const TIMEOUT: &str = "--timeout=5m";
 
 /// Waits for what offers no way to watch it.
 pub fn poll(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {

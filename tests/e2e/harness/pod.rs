@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::case::afterwards;
 use super::cgroup::Cgroup;
-use super::{PATIENCE, agent, lab, same, watch};
+use super::{PATIENCE, TIMEOUT, agent, lab, same, watch};
 
 pub const NAMESPACE: &str = "e2e";
 
@@ -24,7 +24,7 @@ pub fn reset_namespace() -> Result<()> {
     lab::apply(&json!({"apiVersion": "v1", "kind": "List", "items": [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
     ]}))?;
-    lab::kubectl(&["wait", "-n", NAMESPACE, "--for=create", "serviceaccount/default", "--timeout=3m"])?;
+    lab::kubectl(&["wait", "-n", NAMESPACE, "--for=create", "serviceaccount/default", TIMEOUT])?;
     Pod::drain()
 }
 
@@ -85,7 +85,7 @@ impl Pod {
 
     /// Deletes every test Pod, and waits until the node is rid of them.
     pub fn drain() -> Result<()> {
-        lab::kubectl(&["delete", "pods", "--all", "-n", NAMESPACE, "--now", "--timeout=3m"]).map(drop)
+        lab::kubectl(&["delete", "pods", "--all", "-n", NAMESPACE, "--now", TIMEOUT]).map(drop)
     }
 
     /// `kubectl VERB pod NAME ARGS`.
