@@ -215,7 +215,21 @@ impl Pod {
             let mine: Vec<_> = log.lines().filter(|line| line.contains(&key) || line.contains("error:")).collect();
             mine[mine.len().saturating_sub(40)..].join("\n")
         });
-        lines.extend([self.cgroup().describe(), log].map(|part| part.unwrap_or_else(|error| format!("{error:#}"))));
+        let parts = [self.cgroup().describe(), log, Self::stops(&pod)];
+        lines.extend(parts.map(|part| part.unwrap_or_else(|error| format!("{error:#}"))));
         lines.join("\n")
+    }
+
+    /// What the node logged around each container's last end, which shows who stopped it.
+    fn stops(pod: &Value) -> Result<String> {
+        let ends =
+            items(&pod["status"]["containerStatuses"]).map(|each| &each["lastState"]["terminated"]["finishedAt"]);
+        let around = |end| {
+            lab::ssh(&format!(
+                "at=$(date -d {end} +%s); journalctl -q -o short-precise -S @$((at - 15)) -U @$((at + 2)) |
+                 grep -v 'sshd\\|containerd.sock\\|left-over\\|unclean' | cut -c -400 | tail -n 150"
+            ))
+        };
+        Ok(ends.filter_map(Value::as_str).map(around).collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }
