@@ -1,6 +1,7 @@
 //! Random resizes of mixed workloads, while Pods come and go and everything around the agent restarts.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,24 @@ const LOADS: [&str; 5] = ["anon=20", "anon=40", "anon=30 cache=120", "anon=20 ec
 
 /// Resizes from one restart to the next.
 const STRETCH: usize = 50;
+
+/// The soak lasts until both the time and the resizes are reached, so a slow host takes longer and does no less.
+struct Goal {
+    start: Instant,
+    time: Duration,
+    resizes: u64,
+    made: AtomicU64,
+}
+
+impl Goal {
+    fn reached(&self, percent: u32) -> bool {
+        self.start.elapsed() >= self.time * percent / 100 && self.made() >= self.resizes * u64::from(percent) / 100
+    }
+
+    fn made(&self) -> u64 {
+        self.made.load(Ordering::Relaxed)
+    }
+}
 
 /// How often each thing happened.
 type Tally = BTreeMap<String, u32>;
@@ -95,12 +114,12 @@ fn at_rest(pod: &Pod) -> Result<()> {
     pod.unharmed()
 }
 
-fn resizer(load: &str, seed: u64, end: Instant, ended: &Sender<()>) -> Result<Tally> {
+fn resizer(load: &str, seed: u64, goal: &Goal, ended: &Sender<()>) -> Result<Tally> {
     let (mut rng, mut tally, swings) = (Rng::with_seed(seed), Tally::new(), load.contains("spike"));
     let manifest =
         || Manifest::new("soak", load, "cpu=10m/500m memory=32Mi/256Mi").annotate("resize-agent/timeout", "15s");
     let delete = |pod: &Pod| insisting(|| pod.kubectl("delete", &["--now", "--ignore-not-found"]));
-    while Instant::now() < end {
+    while !goal.reached(100) {
         let (pod, mut size) = (insisting(|| manifest().create())?, 256);
         pod.started()?;
         // A restart of the kubelet or containerd cancels a start under way, which then counts as a restart.
@@ -109,9 +128,10 @@ fn resizer(load: &str, seed: u64, end: Instant, ended: &Sender<()>) -> Result<Ta
             delete(&pod)?;
             continue;
         }
-        for _ in (0..rng.u32(30..90)).take_while(|_| Instant::now() < end) {
+        for _ in (0..rng.u32(30..90)).take_while(|_| !goal.reached(100)) {
             let (way, resize) = resize(&pod, swings, &mut size, &mut rng)?;
             count(&mut tally, format!("{way}: {}", resize.ends()?));
+            goal.made.fetch_add(1, Ordering::Relaxed);
             ended.send(()).context("the restarts have stopped")?;
         }
         at_rest(&pod)?;
@@ -135,13 +155,12 @@ fn footprint() -> Result<Footprint> {
 
 /// A rescue needs a running agent and API server, so it takes turns with the restarts. In the second half the agent
 /// itself is spared, so that a leak would show.
-fn disturber(seed: u64, end: Instant, ended: Receiver<()>, footprints: &mut Vec<Footprint>) -> Result<Tally> {
+fn disturber(seed: u64, goal: &Goal, ended: Receiver<()>, footprints: &mut Vec<Footprint>) -> Result<Tally> {
     let (mut rng, mut tally, mut restarts) = (Rng::with_seed(seed), Tally::new(), Tally::new());
     let pod = climber("climb=400,100", "1Gi").start()?;
     let mut victims = ["resize-agent", "kubelet", "containerd", "apiserver", "resize-agent by kill -9"];
     rng.shuffle(&mut victims);
     let mut victims = victims.into_iter().cycle();
-    let half = Instant::now() + end.saturating_duration_since(Instant::now()) / 2;
     let mut ended = ended.into_iter();
     while ended.nth(STRETCH - 1).is_some() {
         armed(&pod.app())?;
@@ -150,7 +169,7 @@ fn disturber(seed: u64, end: Instant, ended: Receiver<()>, footprints: &mut Vec<
         pod.app().fills_to(mib(400))?;
         pod.app().signal("USR1")?;
         count(&mut tally, "rescue: Rescued");
-        let spared = Instant::now() >= half;
+        let spared = goal.reached(50);
         let victim = victims.find(|victim| !(spared && victim.starts_with("resize-agent"))).context("no victim")?;
         match victim {
             "apiserver" => lab::run(&["apiserver", "restart"])?,
@@ -160,7 +179,7 @@ fn disturber(seed: u64, end: Instant, ended: Receiver<()>, footprints: &mut Vec<
         count(&mut restarts, victim);
         count(&mut tally, format!("shrink by request: {}", insisting(|| pod.request("memory=/256Mi"))?.ends()?));
         pod.unharmed().with_context(|| format!("after a restart of {victim}"))?;
-        eprintln!("restarted {victim}; {:.0?} left", end.saturating_duration_since(Instant::now()));
+        eprintln!("restarted {victim} after {:.0?} and {} resizes", goal.start.elapsed(), goal.made());
         if spared {
             footprints.push(footprint()?);
         }
@@ -199,15 +218,16 @@ fn left_nothing(idle: Footprint, busy: &[Footprint]) -> Result<()> {
 }
 
 fn soak() -> Result<()> {
-    let (seed, end) = (setting("SOAK_SEED")?, Instant::now() + Duration::from_mins(setting("SOAK_MINUTES")?));
+    let (seed, time) = (setting("SOAK_SEED")?, Duration::from_mins(setting("SOAK_MINUTES")?));
+    let goal = &Goal { start: Instant::now(), time, resizes: setting("SOAK_RESIZES")?, made: AtomicU64::new(0) };
     let (idle, mut busy) = (footprint()?, Vec::new());
     let results: Vec<_> = std::thread::scope(|scope| {
         let (sender, ended) = channel();
         let resizer = move |(index, load)| {
             let sender = sender.clone();
-            scope.spawn(move || described(|| resizer(load, seed * 10 + index, end, &sender)))
+            scope.spawn(move || described(|| resizer(load, seed * 10 + index, goal, &sender)))
         };
-        let disturber = scope.spawn(|| described(|| disturber(seed, end, ended, &mut busy)));
+        let disturber = scope.spawn(|| described(|| disturber(seed, goal, ended, &mut busy)));
         let threads: Vec<_> = (0..).zip(LOADS).map(resizer).chain([disturber]).collect();
         threads.into_iter().map(|thread| thread.join().expect("no panic")).collect()
     });
@@ -215,7 +235,7 @@ fn soak() -> Result<()> {
     for (what, times) in results.iter().flatten().flatten() {
         *tally.entry(what.clone()).or_default() += times;
     }
-    figure(&format!("{} resizes: {tally:#?}", tally.values().sum::<u32>()));
+    figure(&format!("{} resizes in {:.0?}: {tally:#?}", tally.values().sum::<u32>(), goal.start.elapsed()));
     results.into_iter().rev().try_for_each(|result| result.map(drop))?;
     let expected =
         |what: &String| ["Completed", "Rescued", "MemoryInUse", "TimedOut"].iter().any(|end| what.ends_with(end));
