@@ -84,24 +84,28 @@ fn by_bare_watch(pod: &Pod) -> Result<Vec<Timing>> {
     times
 }
 
-/// Only a growth that was written while the shrink went on counts.
-fn beside_shrinks(pod: &Pod) -> Result<Vec<Timing>> {
+/// Growths just before each shrink and growths written during it, in turns, because a shared host's speed drifts.
+fn around_shrinks(pod: &Pod) -> Result<(Vec<Timing>, Vec<Timing>)> {
     let cached = |_| Manifest::new("cached", "anon=20 cache=600", "cpu=10m/ memory=32Mi/1Gi").start();
-    let (mut times, mut size) = (Vec::new(), 200);
+    let (mut before, mut during, mut size) = (Vec::new(), Vec::new(), 200);
     for other in (0..7).map(cached).collect::<Result<Vec<_>>>()? {
+        for _ in 0..3 {
+            size += 1;
+            before.push(grow(pod, size)?);
+        }
         let shrink = other.request("memory=/128Mi")?;
         shrink.reaches("Shrinking")?;
         let goes_on = || shrink.outcomes().last().is_some_and(|outcome| outcome == "Shrinking");
         while goes_on() {
             size += 1;
             let timing = time_write(pod, size)?;
-            times.extend(goes_on().then_some(timing));
+            during.extend(goes_on().then_some(timing));
             settles(pod, size)?;
         }
         shrink.completes()?;
     }
-    ensure!(!times.is_empty(), "every shrink ended before a growth did");
-    Ok(times)
+    ensure!(!during.is_empty(), "every shrink ended before a growth did");
+    Ok((before, during))
 }
 
 fn growth() -> Result<()> {
@@ -119,7 +123,9 @@ fn growth() -> Result<()> {
     summary("kubelet", &kubelet, &kubelet);
     summary("agent", &agent, &kubelet);
     summary("bare watch", &by_bare_watch(&bare)?, &kubelet);
-    summary("agent, beside a shrink", &beside_shrinks(&served)?, &kubelet);
+    let (before, during) = around_shrinks(&served)?;
+    summary("agent, just before a shrink", &before, &kubelet);
+    summary("agent, beside a shrink", &during, &kubelet);
     Ok(())
 }
 
