@@ -7,7 +7,7 @@ use super::margin::need;
 use super::turn::Context;
 use crate::model::{Bytes, Time};
 
-/// Between samples of a guarded Pod.
+/// The mean time between samples of a guarded Pod.
 pub const SAMPLE: Duration = Duration::from_millis(250);
 
 /// The floors to rewrite. Each is a tenth above the need, so that a creeping peak is not an API write a second.

@@ -10,7 +10,7 @@ use super::shrink::Descent;
 use super::turn::{Context, Turn};
 use crate::model::{Action, Bytes, Limit, Observation, Scope, Term, Time, Write, WriteError};
 
-/// Between samples while a shrink waits.
+/// The mean time between samples while a shrink waits.
 pub const FAST_SAMPLE: Duration = Duration::from_millis(200);
 /// Between samples while a fence stands.
 const FENCE_SAMPLE: Duration = Duration::from_millis(50);
@@ -197,7 +197,7 @@ impl Mover {
                 self.tell_systemd(seen, now, turn);
             }
             if progress != Progress::Reached {
-                turn.wake_by(now + FAST_SAMPLE);
+                turn.wake_by(now.next_sample(FAST_SAMPLE));
             }
             return progress;
         }

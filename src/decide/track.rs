@@ -244,7 +244,7 @@ impl Track {
             Some(false)
         };
         if guarded == Some(true) {
-            turn.wake_by(now + guard::SAMPLE);
+            turn.wake_by(now.next_sample(guard::SAMPLE));
         }
         state.reporter.flush(guard::revisions(&cx, guarded, state.reporter.floors_written), now, &mut turn);
 

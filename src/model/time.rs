@@ -1,5 +1,6 @@
 //! Points in time, as values that a test can make up.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
 
@@ -26,6 +27,13 @@ impl Time {
     pub fn next_tick(self, period: Duration) -> Self {
         let period = millis(period).max(1);
         Self((self.0 / period + 1).saturating_mul(period))
+    }
+
+    /// Half to one and a half `mean` later. Even samples can fall in step with a heap that swings, and miss every peak.
+    #[must_use]
+    pub fn next_sample(self, mean: Duration) -> Self {
+        let scatter = BuildHasherDefault::<DefaultHasher>::default().hash_one(self.0) % millis(mean).max(1);
+        self + mean / 2 + Duration::from_millis(scatter)
     }
 }
 

@@ -22,6 +22,19 @@ fn a_floor_rises_at_once_and_is_rewritten_rarely() {
 }
 
 #[test]
+fn a_floor_covers_a_heap_that_swings_in_step_with_the_samples() {
+    for (period, offset) in [200, 250, 300].into_iter().flat_map(|period| (0..5).map(move |offset| (period, offset))) {
+        let mut w = World::with("memory=/768Mi", Heap::Pulse { low: 30, high: 230, period }, 0);
+        w.p().cgroup("app").peak = None;
+        w.start_agent();
+        w.run(1.0 + f64::from(offset) * 0.05);
+        w.p().annotate("guard", "true");
+        w.run(15.0);
+        assert!(matches!(floor(&mut w), Some(231..300)), "period {period}, offset {offset}");
+    }
+}
+
+#[test]
 fn a_floor_outlives_a_restart_and_falls_only_after_a_whole_quiet_history() {
     let mut w = World::new("shrink: {history: 10m}");
     w.add("p", "memory=/768Mi").heap(Heap::Steady(230)).annotate("guard", "true");

@@ -45,6 +45,22 @@ fn a_swinging_heap_is_never_touched_whenever_it_is_asked() {
 }
 
 #[test]
+fn a_heap_that_swings_in_step_with_the_samples_is_never_touched() {
+    for period in [200, 250, 300, 400, 500] {
+        for offset in 0..5 {
+            let mut w = World::with("memory=128Mi/512Mi", Heap::Pulse { low: 30, high: 230, period }, 0);
+            w.p().cgroup("app").peak = None;
+            w.start_agent();
+            w.run(5.0 + f64::from(offset) * 0.05);
+            w.p().request("memory=/192Mi").annotate("timeout", "40s");
+            w.run(45.0);
+            assert_eq!(w.p().cgroup_writes, 0, "period {period}, offset {offset}");
+            w.p().says(MemoryInUse, &["peaked at 230Mi"]);
+        }
+    }
+}
+
+#[test]
 fn a_heap_that_starts_to_climb_gets_its_old_limit_back() {
     let mut w = cached();
     w.p().request("memory=/256Mi");

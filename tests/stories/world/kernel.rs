@@ -16,6 +16,12 @@ pub enum Heap {
     Swing(u64, u64),
     /// At the high level for the first half second of each minute.
     Spike(u64, u64),
+    /// At the high level for the last tick of each period, which is in milliseconds.
+    Pulse {
+        low: u64,
+        high: u64,
+        period: u64,
+    },
     Climb {
         to: u64,
         per_second: u64,
@@ -28,6 +34,7 @@ impl Heap {
             Self::Steady(level) => Bytes::mib(level),
             Self::Swing(low, high) => Bytes::mib(low + (high - low) * (now.0 % 1300) / 1250),
             Self::Spike(low, high) => Bytes::mib(if now.0 % 60_000 < 500 { high } else { low }),
+            Self::Pulse { low, high, period } => Bytes::mib(if now.0 % period == period - TICK { high } else { low }),
             Self::Climb { to, per_second } => (present + Bytes::mib(per_second).scaled(TICK, 1000)).min(Bytes::mib(to)),
         }
     }
