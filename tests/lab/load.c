@@ -6,7 +6,7 @@
  *   shmem=MiB          write a file under /dev/shm: not reclaimable without swap
  * These go on in the background:
  *   climb=MiB,RATE     on each SIGUSR2: touch that much more, at RATE MiB/s, then print "climbed"
- *   churn=MiB          allocate, touch, free, pause
+ *   churn=MiB          allocate, touch, hold, free, pause
  *   spike=MiB,SECONDS  hold that much for three seconds, print "spiked", rest for SECONDS
  *   reread             read the cache file again and again
  *   spin               burn CPU
@@ -99,7 +99,11 @@ static void *climb(void *unused) {
 }
 
 static void *churn(void *unused) {
-    for (;; usleep(50000)) unmap(touch(reserve(churn_mib * MIB)));
+    for (;; usleep(50000)) {
+        struct region held = touch(reserve(churn_mib * MIB));
+        usleep(200000); /* the lab observes for only 25 samples, which can all miss a briefer peak */
+        unmap(held);
+    }
     return unused;
 }
 
