@@ -1,0 +1,30 @@
+//! What the agent reads on a Pod beyond [`Pod`](super::Pod), whose shape is public and fixed.
+
+use std::collections::BTreeMap;
+
+use super::{Bytes, News, Quantities};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PodExtras {
+    /// It has DRA claims, which the kubelet may add to its cgroup limits.
+    pub has_resource_claims: bool,
+    /// A VPA has boosted its CPU for the start, and will put the sizes back.
+    pub is_boosted_by_vpa: bool,
+    /// `status.allocatedResources`: the Pod-level requests that the kubelet has admitted.
+    pub allocated: Option<Quantities>,
+    /// The limit of the Pod's cgroup on huge pages, by page size.
+    pub hugepages: BTreeMap<Bytes, Bytes>,
+}
+
+/// An event of a watch. The extras are empty unless it shows a Pod.
+#[derive(Debug)]
+pub(crate) struct Heard {
+    pub news: News,
+    pub extras: PodExtras,
+}
+
+impl From<News> for Heard {
+    fn from(news: News) -> Self {
+        Self { news, extras: PodExtras::default() }
+    }
+}
