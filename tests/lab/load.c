@@ -1,19 +1,23 @@
-/* A workload whose memory is of a known kind, and two helpers that watch files from inside the node.
+/* A workload whose memory is of a known kind, and helpers that run inside the node.
  *
  * load STEP...   runs the steps in order, prints "ready", and idles.
  *   anon=MiB           touch anonymous memory and keep it
  *   cache=MiB          write and sync a file under /data: clean page cache
  *   shmem=MiB          write a file under /dev/shm: not reclaimable without swap
+ *   misses=COUNT       look up that many missing names: reclaimable slab
+ *   names=COUNT        make that many empty files under /dev/shm: slab that looks reclaimable, and is not
  * These go on in the background:
  *   climb=MiB,RATE     on each SIGUSR2: touch that much more, at RATE MiB/s, then print "climbed"
  *   churn=MiB          allocate, touch, hold, free, pause
  *   spike=MiB,SECONDS  hold that much for three seconds, print "spiked", rest for SECONDS
+ *   blip=MiB,SECONDS   touch that much and free it at once, then rest for SECONDS
  *   reread             read the cache file again and again
  *   spin               burn CPU
  *   echo=PORT          a TCP echo server that touches its heap for each request; "GET " gets HTTP 200
  * SIGUSR1 frees the anon and the climbed memory. SIGHUP reads the cache file once more.
  *
  * load await FILE is|not|has TEXT SECONDS   exits with 0 once the file's content is, is not or has TEXT
+ * load mute SOCKET                          accepts every connection, and never answers
  * load record FILE...                       prints "MICROSECONDS INDEX CONTENT" for each file at the start
  *                                           and at each change, until standard input closes; answers
  *                                           input with "MICROSECONDS" */
@@ -31,6 +35,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -42,7 +47,7 @@ static struct region kept, climbed;
 static atomic_bool freed;
 static sem_t climb_now;
 static char block[MIB];
-static long climb_rate, churn_mib, spike_mib, spike_rest;
+static long climb_rate, churn_mib, spike_mib, spike_rest, blip_mib, blip_rest;
 
 static _Noreturn void die(const char *what) { perror(what); exit(1); }
 
@@ -70,6 +75,19 @@ static void fill(const char *path, long mib) {
     if (fd < 0) die(path);
     while (mib--) if (write(fd, block, MIB) != MIB) die("write");
     if (fsync(fd) || close(fd)) die("fsync");
+}
+
+static void name_files(const char *directory, long count, int flags) {
+    int parent = open(directory, O_RDONLY);
+    if (parent < 0) die(directory);
+    while (count--) {
+        char name[32];
+        snprintf(name, sizeof name, "name-%ld", count);
+        int fd = openat(parent, name, flags, 0600);
+        if (fd >= 0) close(fd);
+        else if (flags & O_CREAT) die(name);
+    }
+    close(parent);
 }
 
 static void read_cache(void) {
@@ -117,6 +135,14 @@ static void *spike(void *unused) {
     return unused;
 }
 
+static void *blip(void *unused) {
+    for (;; sleep(blip_rest)) {
+        unmap(touch(reserve(blip_mib * MIB)));
+        puts("blipped");
+    }
+    return unused;
+}
+
 static void *reread(void *unused) {
     for (;; usleep(200000)) read_cache();
     return unused;
@@ -160,12 +186,15 @@ static bool step(const char *word) {
     if (sscanf(word, "anon=%ld", &n) == 1) kept = touch(reserve(n * MIB));
     else if (sscanf(word, "cache=%ld", &n) == 1) fill(CACHE, n);
     else if (sscanf(word, "shmem=%ld", &n) == 1) fill("/dev/shm/load", n);
+    else if (sscanf(word, "misses=%ld", &n) == 1) name_files("/data", n, O_RDONLY);
+    else if (sscanf(word, "names=%ld", &n) == 1) name_files("/dev/shm", n, O_CREAT | O_WRONLY);
     else if (sscanf(word, "climb=%ld,%ld", &n, &climb_rate) == 2 && climb_rate > 0) {
         climbed = reserve(n * MIB);
         background(climb, 0);
     }
     else if (sscanf(word, "churn=%ld", &churn_mib) == 1) background(churn, 0);
     else if (sscanf(word, "spike=%ld,%ld", &spike_mib, &spike_rest) == 2) background(spike, 0);
+    else if (sscanf(word, "blip=%ld,%ld", &blip_mib, &blip_rest) == 2) background(blip, 0);
     else if (sscanf(word, "echo=%ld", &n) == 1) background(serve, listen_on(n));
     else if (!strcmp(word, "reread")) background(reread, 0);
     else if (!strcmp(word, "spin")) background(spin, 0);
@@ -249,9 +278,19 @@ static int record(char **paths, int count) {
     }
 }
 
+static int mute(const char *path) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) || listen(fd, 64)) die(path);
+    while (accept(fd, NULL, NULL) >= 0) puts("accepted");
+    die("accept");
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (argc == 6 && !strcmp(argv[1], "await")) return await(argv[2], argv[3], argv[4], atol(argv[5]));
+    if (argc == 3 && !strcmp(argv[1], "mute")) return mute(argv[2]);
     if (argc > 2 && argc - 2 <= MAX_FILES && !strcmp(argv[1], "record")) return record(argv + 2, argc - 2);
     return workload(argv + 1);
 }
