@@ -12,7 +12,7 @@ pub fn cases() -> Vec<Case> {
     vec![
         case!(a_swinging_heap_survives_patches_and_requests),
         case!(a_rare_spike_sets_the_floor_and_a_warning),
-        case!(the_policy_refuses_only_a_lowered_limit_under_the_floor).with(Install::Stopped),
+        case!(the_policy_refuses_only_a_lowered_limit_under_the_floor).on(Node::ApiOnly),
     ]
 }
 

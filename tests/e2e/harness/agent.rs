@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::case::afterwards;
 use super::lab::{self, source};
 use super::manifest::Manifest;
-use super::pod::{Pod, items};
+use super::pod::{NAMESPACE, Pod, items, text};
 use super::{PATIENCE, TIMEOUT, poll, refused, same};
 
 pub const JOURNAL: &str = "/run/resize-agent/journal";
@@ -42,12 +42,10 @@ impl Install {
     /// Removes whatever ran before, so that a kept lab never tests an older binary.
     pub fn set_up(self) -> Result<()> {
         let (overlay, namespace) = (source("tests/e2e/overlay"), "--namespace=resize-agent");
-        lab::kubectl(&["apply", "-k", &overlay, "-l", &format!("{LABEL}!=resize-agent")])?;
-        lab::kubectl(&["apply", "-f", &source("systemd/rbac.yaml")])?;
+        apply_rights_and_policies()?;
         lab::kubectl(&["delete", namespace, "daemonsets", "--all"])?;
         lab::kubectl(&["delete", namespace, "pods", "--all", TIMEOUT])?;
         lab::ssh("if [ -e /etc/systemd/system/resize-agent.service ]; then systemctl stop resize-agent; fi")?;
-        await_policies()?;
         match self {
             Self::Stopped => Ok(()),
             Self::Service => install_service(),
@@ -60,13 +58,25 @@ impl Install {
     }
 }
 
+/// All of the manifests but the `DaemonSet`, and the service's rights.
+pub fn apply_rights_and_policies() -> Result<()> {
+    lab::kubectl(&["apply", "-k", &source("tests/e2e/overlay"), "-l", &format!("{LABEL}!=resize-agent")])?;
+    lab::kubectl(&["apply", "-f", &source("systemd/rbac.yaml")])?;
+    await_policies()
+}
+
 /// The API server enforces a policy a moment after it has stored it.
 fn await_policies() -> Result<()> {
-    let forged = Manifest::new("forged", "", "").annotate("resize-agent/status", "{}").0.to_string();
+    let probe = Manifest::new("probe", "", "").set("schedulerName", "none").0;
+    lab::apply(&probe)?;
+    let on_probe = |verb: &str, args: &[&str]| {
+        lab::kubectl(&[&[verb, "pod", text(&probe["metadata"]["name"]), "-n", NAMESPACE], args].concat())
+    };
     poll("the admission policies", || {
-        let answer = lab::feed(&["kubectl", "create", "--dry-run=server", "--validate=false", "-f", "-"], &forged);
-        Ok(refused(answer, &["only resize-agent writes"]).is_ok())
-    })
+        let forged = on_probe("annotate", &["--dry-run=server", "resize-agent/status={}"]);
+        Ok(refused(forged, &["only resize-agent writes"]).is_ok())
+    })?;
+    on_probe("delete", &[]).map(drop)
 }
 
 fn install_service() -> Result<()> {

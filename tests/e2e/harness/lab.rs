@@ -14,8 +14,12 @@ use super::case::afterwards;
 /// A way to boot the lab. The order is the order of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Node {
+    /// No node at all: the control plane alone, for cases that start no container.
+    ApiOnly,
     /// Kubernetes 1.34 with the systemd driver.
     Main,
+    /// The same with no system bus, as kind's nodes are.
+    NoBus,
     /// Kubernetes 1.33 with the cgroupfs driver and the static CPU policy, on a kernel without PSI.
     Legacy,
     /// Kubernetes 1.32, which has no `/resize`.
@@ -27,7 +31,9 @@ static CGROUPFS: AtomicBool = AtomicBool::new(false);
 impl Node {
     fn settings(self) -> &'static [(&'static str, &'static str)] {
         match self {
+            Self::ApiOnly => &[("LAB_NODE", "0")],
             Self::Main => &[],
+            Self::NoBus => &[("LAB_BUS", "0")],
             Self::Legacy => &[
                 ("LAB_K8S", "1.33.4"),
                 ("LAB_CGROUP_DRIVER", "cgroupfs"),
@@ -44,7 +50,7 @@ impl Node {
         let mut lab = command(&["ensure"]);
         lab.envs(self.settings().iter().copied());
         checked(&lab.stdin(Stdio::null()).output()?).with_context(|| format!("booting the {self:?} node"))?;
-        let cgroupfs = ssh("[ -d /sys/fs/cgroup/kubepods ] && echo yes || echo no")? == "yes";
+        let cgroupfs = self != Self::ApiOnly && ssh("[ -d /sys/fs/cgroup/kubepods ] && echo yes || echo no")? == "yes";
         CGROUPFS.store(cgroupfs, Ordering::Relaxed);
         Ok(())
     }

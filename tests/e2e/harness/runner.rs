@@ -126,14 +126,20 @@ impl Turns {
 
 fn set_stage(case: &Case, booted: bool) -> Result<()> {
     let started = Instant::now();
+    // The build comes before the boot, so that the two do not compete for the CPUs.
+    let binary = (case.node != Node::ApiOnly).then(agent::binary).transpose()?;
     if !booted {
-        let binary = agent::binary()?;
         case.node.boot()?;
         watch::start();
-        lab::run(&["agent", &binary])?;
+        if let Some(binary) = &binary {
+            lab::run(&["agent", binary])?;
+        }
         pod::reset_namespace()?;
     }
-    case.install.set_up()?;
+    match binary {
+        Some(_) => case.install.set_up()?,
+        None => agent::apply_rights_and_policies()?,
+    }
     eprintln!("set up {:?} on the {:?} node: {} s", case.install, case.node, started.elapsed().as_secs());
     Ok(())
 }
