@@ -1,4 +1,4 @@
-//! Hears from the kernel when a container crosses its tripwire.
+//! Hears from the kernel when a container crosses its tripwire, or a limit on huge pages is written.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ const GAP: Duration = Duration::from_millis(50);
 pub struct Alarms {
     inotify: Arc<Inotify>,
     events: Receiver<Vec<InotifyEvent>>,
-    /// For each Pod, its `memory.events` files. One that cannot be watched is still sampled every second.
+    /// For each Pod, its files. One that cannot be watched is still read at each look.
     watched: HashMap<Uid, Vec<(PathBuf, Option<WatchDescriptor>)>>,
 }
 

@@ -14,7 +14,7 @@ use super::release;
 use super::signals::Stop;
 use crate::cgroup::{Cgroup, Host, PodCgroups};
 use crate::decide::{Solo, SoloState};
-use crate::model::{Action, Reading, Scope, text};
+use crate::model::{Action, Limit, Reading, Scope, text};
 
 /// The subject's name, and its directory.
 fn locate(host: &Host, subject: &Subject) -> anyhow::Result<(String, PathBuf)> {
@@ -75,7 +75,16 @@ pub async fn apply(args: ApplyArgs) -> anyhow::Result<()> {
     release::logged(&host);
 
     let scope = Scope::Container(name.clone());
-    let mut cgroups = PodCgroups::single(scope.clone(), Cgroup::open(&host, &path)?);
+    let cgroup = Cgroup::open(&host, &path)?;
+    if cgroup.unit().is_some() {
+        host.systemd.version().with_context(|| format!("systemd would undo a change of {name}, so none is made"))?;
+    }
+    host.require_minders();
+    let shrinks = Limit::from(args.limits.memory) < cgroup.read()?.memory_max;
+    if shrinks && let Err(error) = host.probe_minder() {
+        eprintln!("warning: the shrink has no fence: {}", text::plain(&error.to_string(), 1000));
+    }
+    let mut cgroups = PodCgroups::single(scope.clone(), cgroup);
     let result = drive(&args, &host, &mut cgroups, &scope).await;
     cgroups.release(&host);
     // Only an empty journal can be removed.
@@ -91,9 +100,9 @@ async fn drive(args: &ApplyArgs, host: &Host, cgroups: &mut PodCgroups, scope: &
     let (clock, mut stop, mut display) = (Clock::start(), Stop::listen()?, Display::new());
     let mut solo = Solo::new(scope.clone(), args.limits, args.observe, args.timeout, clock.now());
     loop {
-        let seen = cgroups.observe(host)?;
+        let (seen, sight) = cgroups.look(host)?;
         let reading = *seen.get(scope).with_context(|| format!("{scope} has ended, or lacks the memory controller"))?;
-        let (state, mut turn) = solo.step(&seen, clock.now());
+        let (state, mut turn) = solo.step_in_full(&seen, &sight, clock.now());
         match state {
             SoloState::Working(reason) => display.show(reason.into(), &reading),
             SoloState::Done => return Ok(reading),

@@ -8,7 +8,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::cli::DoctorArgs;
 use super::start::read_config;
-use crate::cgroup::{Host, Layout, PodCgroups};
+use crate::cgroup::{Host, Layout, PodCgroups, monitor};
 use crate::cluster::{Access, Cluster, Selection};
 use crate::decide::drift;
 use crate::model::{Config, PreemptionMode, text};
@@ -52,7 +52,7 @@ fn machine(report: &mut Report, args: &DoctorArgs, host: &Host, layout: &Layout)
     let driver = if layout.has_slices() { "systemd" } else { "cgroupfs" };
     Report::line("ok", "layout", &format!("the {driver} driver, with Pods in {}", pods.display()));
     for (file, since, without) in [
-        ("memory.reclaim", "Linux 5.19", "the fence alone reclaims"),
+        ("memory.reclaim", "Linux 5.19", "the fence alone reclaims, and without one no shrink gets through page cache"),
         ("memory.peak", "Linux 5.19", "every shrink is observed first, and a spike between samples goes unseen"),
         ("memory.pressure", "psi=1 at boot", "refaults alone slow a shrink"),
     ] {
@@ -66,14 +66,21 @@ fn machine(report: &mut Report, args: &DoctorArgs, host: &Host, layout: &Layout)
         .check("cgroup access", writable(&pods.join("memory.max"), "run as root, with the cgroups mounted read-write"));
     let state = args.paths.state_dir.ancestors().find(|dir| dir.exists()).unwrap_or(Path::new("."));
     report.check("state directory", writable(state, "run as root, or choose another --state-dir"));
-    match host.systemd.version() {
-        Err(error) if !layout.has_slices() => {
-            Report::line("warn", "D-Bus", &format!("{error}, so rescue has no tripwire; mount /run/dbus for one"));
+    systemd(host);
+}
+
+/// The agent runs without systemd, so whatever is missing here is a warning.
+fn systemd(host: &Host) {
+    match host.systemd.connect().and_then(|route| Ok((host.systemd.version()?, route))) {
+        Ok((version, route)) => Report::line("ok", "D-Bus", &format!("systemd {version} answers on {route}")),
+        Err(error) => {
+            let remedy = "where the node has systemd, run as root, and in a Pod mount /run/dbus and /run/systemd";
+            return Report::line("warn", "D-Bus", &format!("{error}; so {}; {remedy}", monitor::OFF_WITHOUT_SYSTEMD));
         }
-        version => {
-            let version = version.map_err(|error| anyhow!("{error}; start dbus, and in a Pod mount /run/dbus"));
-            report.check("D-Bus", version.map(|version| format!("systemd {version} answers")));
-        }
+    }
+    match host.probe_minder() {
+        Ok(()) => Report::line("ok", "fences", &"they lapse by themselves if the agent stops or hangs"),
+        Err(error) => Report::line("warn", "fences", &format!("{error}; so {}", monitor::OFF_WITHOUT_MINDER)),
     }
 }
 

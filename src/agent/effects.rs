@@ -1,5 +1,6 @@
 //! Carries out actions beside the loop: cgroup writes on threads, API calls as tasks. In a dry run it only logs them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +8,11 @@ use tokio::task::JoinSet;
 
 use super::clock::Clock;
 use super::metrics::Metrics;
-use crate::cgroup::{Host, PodCgroups};
+use crate::cgroup::{self, Host, PodCgroups};
 use crate::cluster::Cluster;
 use crate::decide::Reply;
 use crate::model::{
-    Call, CallError, Condition, Event, Pod, PodId, Publication, Scope, Transition, Uid, Write, WriteError, text,
+    Bytes, Call, CallError, Condition, Event, Owner, Pod, PodId, Publication, Scope, Transition, Uid, Write, WriteError, text,
 };
 
 /// With this many API tasks under way, events are dropped. Conditions never are.
@@ -20,8 +21,14 @@ const EVENT_ATTEMPTS: u32 = 4;
 
 pub struct Done {
     pub uid: Uid,
-    pub reply: Reply,
+    pub answer: Answer,
     pub cgroups: Option<PodCgroups>,
+}
+
+pub enum Answer {
+    Reply(Reply),
+    /// To `Call::FindOwner`.
+    Owners(Result<Vec<Owner>, CallError>),
 }
 
 pub struct Effects {
@@ -76,7 +83,7 @@ impl Effects {
     }
 
     fn answer(&mut self, pod: &PodId, reply: Reply, cgroups: Option<PodCgroups>) {
-        self.tasks.spawn(std::future::ready(Some(Done { uid: pod.uid.clone(), reply, cgroups })));
+        self.tasks.spawn(std::future::ready(Some(Done { uid: pod.uid.clone(), answer: Answer::Reply(reply), cgroups })));
     }
 
     pub fn write(&mut self, pod: &PodId, mut cgroups: PodCgroups, batch: Vec<(Scope, Write)>) {
@@ -99,8 +106,22 @@ impl Effects {
             }
             metrics.wrote(batch.len(), cgroups.take_reclaimed());
             metrics.move_fences(fences, cgroups.fences());
-            Some(Done { uid: pod.uid, reply: Reply::Written(result), cgroups: Some(cgroups) })
+            Some(Done { uid: pod.uid, answer: Answer::Reply(Reply::Written(result)), cgroups: Some(cgroups) })
         });
+    }
+
+    /// Puts back the limits on huge pages that the kubelet has zeroed. Such a write never waits.
+    pub fn restore_hugepages(
+        &self,
+        pod: &PodId,
+        cgroups: &PodCgroups,
+        limits: &BTreeMap<Bytes, Bytes>,
+    ) -> Result<(), cgroup::Error> {
+        if !self.dry_run && cgroups.restore_hugepages(limits)? {
+            tracing::info!(%pod, "put back the limit on huge pages, which the kubelet had zeroed");
+            self.metrics.wrote(1, Bytes::ZERO);
+        }
+        Ok(())
     }
 
     /// For a Pod that is gone, though its containers may still run.
@@ -116,7 +137,10 @@ impl Effects {
     }
 
     pub fn call(&mut self, pod: &Pod, call: Call) {
-        if self.dry_run && call != Call::FindOwner {
+        if call == Call::FindOwner {
+            return self.find_owners(pod);
+        }
+        if self.dry_run {
             if let Call::Validate(_) | Call::Evict { dry_run: true } = call {
                 return self.answer(&pod.id, Reply::Called(Ok(None)), None);
             }
@@ -128,7 +152,16 @@ impl Effects {
             let result = cluster.call(&pod, &call).await;
             tracing::debug!(pod = %pod.id, %call, ?result, "called");
             absorb(&result, (&call).into(), &pod.id, &metrics).await;
-            Some(Done { uid: pod.id.uid, reply: Reply::Called(result), cgroups: None })
+            Some(Done { uid: pod.id.uid, answer: Answer::Reply(Reply::Called(result)), cgroups: None })
+        });
+    }
+
+    fn find_owners(&mut self, pod: &Pod) {
+        let (pod, cluster, metrics) = (pod.clone(), self.cluster.clone(), self.metrics.clone());
+        self.tasks.spawn(async move {
+            let result = cluster.ancestors(&pod).await;
+            absorb(&result, (&Call::FindOwner).into(), &pod.id, &metrics).await;
+            Some(Done { uid: pod.id.uid, answer: Answer::Owners(result), cgroups: None })
         });
     }
 
@@ -154,7 +187,7 @@ impl Effects {
         self.tasks.spawn(async move {
             let result = cluster.publish(&pod, &publication).await;
             absorb(&result, "publish", &pod, &metrics).await;
-            Some(Done { uid: pod.uid, reply: Reply::Published(result), cgroups: None })
+            Some(Done { uid: pod.uid, answer: Answer::Reply(Reply::Published(result)), cgroups: None })
         });
     }
 

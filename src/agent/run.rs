@@ -8,13 +8,13 @@ use sd_notify::NotifyState;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
 use super::alarms::Alarms;
-use super::effects::{Done, Effects};
+use super::effects::{Answer, Done, Effects};
 use super::http::Health;
 use super::signals::Stop;
 use super::watches::Watches;
 use crate::cgroup::{Layout, PodCgroups};
 use crate::decide::{Chore, Depth, Engine, SWEEP};
-use crate::model::{Action, News, Time, Uid};
+use crate::model::{Action, Heard, Time, Uid};
 
 pub struct Agent {
     engine: Engine,
@@ -69,7 +69,7 @@ impl Agent {
                     self.effects.delete_charges(self.engine.orphaned_charges());
                 }
                 Some(pods) = self.alarms.ringing() => pods.iter().for_each(|uid| self.engine.alarm(uid)),
-                Some(news) = self.watches.next() => self.hear(news),
+                Some(heard) = self.watches.next() => self.hear(heard),
                 Some(done) = self.effects.next() => self.conclude(done),
                 () = turn => {}
             }
@@ -80,12 +80,12 @@ impl Agent {
         self.effects.finish().await;
     }
 
-    fn hear(&mut self, news: News) {
-        if let Some(error) = news.trouble() {
+    fn hear(&mut self, heard: Heard) {
+        if let Some(error) = heard.news.trouble() {
             tracing::warn!(error, "a watch broke, and will be resumed");
             self.effects.metrics.api_error("watch");
         }
-        self.engine.hear(news, self.effects.clock.now());
+        self.engine.hear_in_full(heard, self.effects.clock.now());
         for chore in std::mem::take(&mut self.engine.chores) {
             match chore {
                 Chore::Forget(uid) => self.forget(&uid),
@@ -106,12 +106,16 @@ impl Agent {
         }
     }
 
-    fn conclude(&mut self, Done { uid, reply, cgroups }: Done) {
+    fn conclude(&mut self, Done { uid, answer, cgroups }: Done) {
         self.cgroups.extend(cgroups.map(|cgroups| (uid.clone(), cgroups)));
         if self.engine.pod(&uid).is_none() {
             self.forget(&uid);
         }
-        self.engine.replied(&uid, reply, self.effects.clock.now());
+        let now = self.effects.clock.now();
+        match answer {
+            Answer::Reply(reply) => self.engine.replied(&uid, reply, now),
+            Answer::Owners(owners) => self.engine.found_owners(&uid, owners, now),
+        }
     }
 
     /// Gives one Pod its turn, if one is due.
@@ -121,14 +125,21 @@ impl Agent {
         let uid = pod.id.uid.clone();
         let cgroups = self.cgroups.entry(uid.clone()).or_default();
         let fences = cgroups.fences();
-        let found = cgroups.find(host, &mut self.layout, pod);
+        let mut found = cgroups.find(host, &mut self.layout, pod);
         if depth == Depth::Usage {
-            return self.engine.sampled(&uid, cgroups.sample(), now);
+            return self.engine.swept(&uid, cgroups.sweep(), now);
         }
-        let seen = found.and_then(|()| cgroups.observe(host)).map_err(|error| error.to_string());
+        let mut alarms = Vec::new();
+        // Before the decisions, so that no resize is called complete while its Pod cannot map a huge page.
+        if let Some(limits) = self.engine.hugepages(&uid) {
+            found = found.and_then(|()| self.effects.restore_hugepages(&pod.id, cgroups, limits));
+            alarms = cgroups.hugepage_files(limits);
+        }
+        let seen = found.and_then(|()| cgroups.look(host)).map_err(|error| error.to_string());
         self.effects.metrics.move_fences(fences, cgroups.fences());
-        self.alarms.set(&uid, cgroups.alarms());
-        let actions = self.engine.step(&uid, seen, now);
+        alarms.extend(cgroups.alarms());
+        self.alarms.set(&uid, alarms);
+        let actions = self.engine.step_in_full(&uid, seen, now);
         let Some(pod) = self.engine.pod(&uid) else { return };
         for action in actions {
             match action {

@@ -15,7 +15,7 @@ use super::run::Agent;
 use super::signals::Stop;
 use super::watches::Watches;
 use super::{http, release};
-use crate::cgroup::{Host, Layout};
+use crate::cgroup::{Host, Layout, monitor};
 use crate::cluster::{Access, Cluster};
 use crate::decide::Engine;
 use crate::model::Config;
@@ -38,6 +38,9 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     let host = Arc::new(Host::new(root, journal));
     // Before the API server is asked anything: it may be down, and a fence cannot wait.
     release::logged(&host);
+    if !args.dry_run {
+        monitor::start(host.clone()).context("cannot start a thread")?;
+    }
 
     let mut cluster = Cluster::connect(&Access { kubeconfig: args.files.kubeconfig, context: None }).await?;
     let kubernetes = cluster.check_resize().await?;
@@ -49,11 +52,6 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     let layout = Layout::new(root);
-    if layout.has_slices()
-        && let Err(error) = host.systemd.version()
-    {
-        tracing::warn!(%error, "until systemd can be told, a reload may undo a resize");
-    }
     tracing::info!(
         node = args.node_name,
         version = env!("CARGO_PKG_VERSION"),
@@ -65,7 +63,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     let (metrics, clock) = (Arc::new(Metrics::new()), Clock::start());
     let health = http::serve(listener, metrics.clone());
     let mut watches = Watches::new(cluster.clone());
-    watches.add(cluster.watch_node(&args.node_name));
+    watches.add(cluster.hear_node(&args.node_name));
     if config.kueue.charge {
         watches.add(cluster.watch_charges());
     }

@@ -6,11 +6,11 @@ use futures::stream::{AbortHandle, BoxStream, SelectAll, abortable};
 use futures::{Stream, StreamExt};
 
 use crate::cluster::Cluster;
-use crate::model::News;
+use crate::model::Heard;
 
 pub struct Watches {
     cluster: Cluster,
-    streams: SelectAll<BoxStream<'static, News>>,
+    streams: SelectAll<BoxStream<'static, Heard>>,
     namespaces: BTreeMap<String, AbortHandle>,
 }
 
@@ -19,8 +19,8 @@ impl Watches {
         Self { cluster, streams: SelectAll::new(), namespaces: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, stream: impl Stream<Item = News> + Send + 'static) {
-        self.streams.push(stream.boxed());
+    pub fn add(&mut self, stream: impl Stream<Item: Into<Heard>> + Send + 'static) {
+        self.streams.push(stream.map(Into::into).boxed());
     }
 
     /// Starts a namespace's watches afresh, or stops them.
@@ -35,7 +35,7 @@ impl Watches {
         }
     }
 
-    pub async fn next(&mut self) -> Option<News> {
+    pub async fn next(&mut self) -> Option<Heard> {
         self.streams.next().await
     }
 }

@@ -17,6 +17,24 @@ use crate::model::{Bytes, Limit, Management, MilliCpu, Usage};
 /// The kernel's least quota, in microseconds.
 const MIN_QUOTA: u64 = 1000;
 
+/// How closely a file is to hold a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    Exact,
+    /// One page, or one microsecond, less.
+    JustShort,
+}
+
+/// One read of a cgroup's memory files.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// With all slab counted as heap.
+    pub usage: Usage,
+    pub reclaimable_slab: Bytes,
+    pub faulted: Bytes,
+    pub evicted: Bytes,
+}
+
 #[derive(Debug)]
 pub struct Dir {
     handle: File,
@@ -35,6 +53,14 @@ impl Dir {
 
     fn file(&self, name: &str, access: OFlag) -> io::Result<File> {
         Ok(openat(&self.handle, name, access | OFlag::O_CLOEXEC, Mode::empty())?.into())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.file(name, OFlag::O_PATH).is_ok()
+    }
+
+    pub fn open_read_write(&self, name: &str) -> io::Result<File> {
+        self.file(name, OFlag::O_RDWR)
     }
 
     fn error(&self, verb: &'static str, name: &str, cause: io::Error) -> Error {
@@ -71,6 +97,11 @@ impl Dir {
         self.read("memory.high", files::memory_limit)
     }
 
+    /// Whether an OOM kill takes all of the cgroup's processes.
+    pub fn oom_group(&self) -> Result<bool, Error> {
+        Ok(optional(self.read("memory.oom.group", files::number))? == Some(1))
+    }
+
     /// A cgroup without the cpu controller has no limit.
     pub fn cpu_max(&self) -> Result<Limit<MilliCpu>, Error> {
         Ok(optional(self.read("cpu.max", files::cpu_max))?.map_or(Limit::Unlimited, |max| max.limit))
@@ -89,19 +120,29 @@ impl Dir {
         })
     }
 
-    pub fn usage(&self) -> Result<Usage, Error> {
+    pub fn sample(&self) -> Result<Sample, Error> {
         // Cache that comes or goes between the reads must not look like heap.
         let before = self.memory_current()?;
-        let stat = self.read("memory.stat", files::memory_stat)?;
+        let (stat, counters) =
+            self.read("memory.stat", |text| Some((files::memory_stat(text)?, files::memory_counters(text))))?;
         let current = self.memory_current()?;
         let heap = before.min(current) - stat.cache;
         let swapped = optional(self.read("memory.swap.current", files::number))?.map_or(Bytes::ZERO, Bytes);
-        Ok(Usage {
+        let usage = Usage {
             current,
             floor: heap + stat.dirty.min(stat.cache) + swapped,
             heap,
             peak: optional(self.read("memory.peak", files::number))?.map(Bytes),
             refaults: stat.refaults,
+        };
+        let page = Bytes(procfs::page_size());
+        // A transparent huge page spans one page table: a page of eight-byte entries.
+        let huge_page = page.scaled(page.0, 8);
+        Ok(Sample {
+            usage,
+            reclaimable_slab: counters.reclaimable_slab,
+            faulted: page.scaled(counters.faults, 1) + huge_page.scaled(counters.huge_faults, 1),
+            evicted: page.scaled(counters.evicted_pages, 1),
         })
     }
 
@@ -120,8 +161,10 @@ impl Dir {
         )
     }
 
-    pub fn set_memory_max(&self, limit: Limit<Bytes>) -> Result<(), Error> {
-        let bytes = limit.finite().and_then(|bytes| i64::try_from(bytes.0).ok()).unwrap_or(-1);
+    pub fn set_memory_max(&self, limit: Limit<Bytes>, precision: Precision) -> Result<(), Error> {
+        // The kernel rounds down to a whole page.
+        let less = Bytes(u64::from(precision == Precision::JustShort));
+        let bytes = limit.finite().and_then(|bytes| i64::try_from((bytes - less).0).ok()).unwrap_or(-1);
         let controller = MemController::new(self.held_path(), self.held_path(), true);
         controller.set_limit(bytes).map_err(|error| self.refused("memory.max", &error))
     }
@@ -131,9 +174,12 @@ impl Dir {
     }
 
     /// Keeps the period, and converts as the kubelet does.
-    pub fn set_cpu_max(&self, limit: MilliCpu) -> Result<(), Error> {
+    pub fn set_cpu_max(&self, limit: MilliCpu, precision: Precision) -> Result<(), Error> {
         let period = self.read("cpu.max", files::cpu_max)?.period;
-        let quota = u64::try_from(u128::from(limit.0) * period.as_micros() / 1000).unwrap_or(u64::MAX).max(MIN_QUOTA);
+        let exact = u64::try_from(u128::from(limit.0) * period.as_micros() / 1000).unwrap_or(u64::MAX);
+        // With a period of a millisecond, one microsecond is a whole millicore.
+        let is_short = precision == Precision::JustShort && period.as_micros() > 1000;
+        let quota = exact.saturating_sub(u64::from(is_short)).max(MIN_QUOTA);
         // The kernel refuses a quota below the burst.
         if optional(self.read("cpu.max.burst", files::number))?.is_some_and(|burst| burst > quota) {
             tracing::info!(cgroup = %self.path.display(), quota, "lowering cpu.max.burst to the new quota");

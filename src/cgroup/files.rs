@@ -53,6 +53,22 @@ pub fn memory_stat(text: &str) -> Option<MemoryStat> {
     })
 }
 
+/// More of `memory.stat`. A figure that an older kernel lacks is zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct MemoryCounters {
+    pub reclaimable_slab: Bytes,
+    pub faults: u64,
+    /// The faults that mapped a transparent huge page.
+    pub huge_faults: u64,
+    pub evicted_pages: u64,
+}
+
+pub(super) fn memory_counters(text: &str) -> MemoryCounters {
+    let [slab, faults, huge_faults, evicted_pages] =
+        keyed(text, ["slab_reclaimable", "pgfault", "thp_fault_alloc", "pgsteal"]).map(Option::unwrap_or_default);
+    MemoryCounters { reclaimable_slab: Bytes(slab), faults, huge_faults, evicted_pages }
+}
+
 /// The counts of periods are there only with the cpu controller.
 pub fn cpu_stat(text: &str) -> Option<CpuTime> {
     let [used, periods, throttled] = keyed(text, ["usage_usec", "nr_periods", "nr_throttled"]);

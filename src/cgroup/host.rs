@@ -1,11 +1,13 @@
 //! What every cgroup on the machine shares: the root, the journal and systemd.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
 use super::dir::Dir;
 use super::journal::{Entry, Journal};
+use super::minder::Minder;
 use super::systemd::Systemd;
 use super::{Cgroup, Error, optional};
 
@@ -15,6 +17,10 @@ pub struct Host {
     /// Without one, nothing temporary can be written.
     journal: Option<Journal>,
     pub systemd: Systemd,
+    /// A fence needs a minder, as a tripwire always does. Otherwise only the journal undoes it.
+    minders_required: AtomicBool,
+    /// A probe has shown that minders work, and none has failed to start since.
+    minders_work: AtomicBool,
 }
 
 /// The result of [`Host::release`].
@@ -26,7 +32,34 @@ pub struct Released {
 
 impl Host {
     pub fn new(root: &Path, journal: Option<Journal>) -> Self {
-        Self { root: root.to_owned(), journal, systemd: Systemd::default() }
+        Self {
+            root: root.to_owned(),
+            journal,
+            systemd: Systemd::default(),
+            minders_required: AtomicBool::new(false),
+            minders_work: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn require_minders(&self) {
+        self.minders_required.store(true, Relaxed);
+    }
+
+    pub(super) fn requires_minders(&self) -> bool {
+        self.minders_required.load(Relaxed)
+    }
+
+    /// Blocks while a trial service starts and ends.
+    pub(crate) fn probe_minder(&self) -> Result<(), Error> {
+        Minder::probe(&self.systemd).inspect(|()| self.minders_work.store(true, Relaxed))
+    }
+
+    pub(super) fn doubt_minders(&self) {
+        self.minders_work.store(false, Relaxed);
+    }
+
+    pub(super) fn has_minders(&self) -> bool {
+        self.minders_work.load(Relaxed) && self.systemd.is_connected()
     }
 
     /// Fails unless `root` is cgroup v2 with the memory and cpu controllers.

@@ -41,7 +41,7 @@ pub struct Override {
     original: Option<Bytes>,
     pub(super) value: Bytes,
     /// The value before, which the file still holds if the agent died between the journal and the write.
-    earlier: Option<Bytes>,
+    pub(super) earlier: Option<Bytes>,
 }
 
 impl Override {

@@ -5,11 +5,14 @@ mod deadline;
 mod dir;
 pub mod files;
 mod host;
+mod hugepages;
 pub mod journal;
 mod layout;
+mod minder;
+pub(crate) mod monitor;
+mod peak;
 mod pod;
 mod systemd;
-mod tripwire;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -17,6 +17,10 @@ pub fn for_spec(cx: &Context, ledger: &Ledger, in_step: bool) -> Goal {
     if pod.containers.iter().any(swap_changes) && !pod.is_admitted() {
         return Goal::for_pod(pod, Term::Lasting, Band::hands_off, Band::hands_off);
     }
+    // systemd would write its own, older limits over the agent's. Only a memory shrink is safe from that.
+    if !cx.abilities.writes_ahead {
+        return Goal::for_pod(pod, Term::Lasting, Band::hands_off, |c| band::<Bytes>(cx, c, false));
+    }
     // The kubelet replays the sizes it has seen: with two growths in flight it would write the lower one last.
     let memory_ahead = in_step && room && !pod.containers.iter().any(shrinks);
     Goal::for_pod(pod, Term::Lasting, |c| band::<MilliCpu>(cx, c, true), |c| band::<Bytes>(cx, c, memory_ahead))

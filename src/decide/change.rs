@@ -18,6 +18,8 @@ use crate::model::{Actuation, Call, Container, Phase, Pod, Reason, Refusal, Size
 
 /// The kubelet gets this long to confirm a write before the wait is worth a condition of its own.
 const CONFIRMATION: Duration = Duration::from_secs(30);
+/// How often a resize that is left to the kubelet looks whether systemd is back.
+const RECONNECTION: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -201,10 +203,13 @@ impl Change {
         if mover.has_descended() || error.is_some() {
             self.nudges.get_or_insert_with(|| Nudges::new(cx.now));
         }
+        if !cx.abilities.writes_ahead {
+            turn.wake_by(cx.now + RECONNECTION);
+        }
         if let Some(trouble) = mover.systemd_trouble() {
             return untold(trouble);
         }
-        if self.wrote && self.nudges.is_none() && cx.now < self.clock + CONFIRMATION {
+        if self.wrote && cx.abilities.writes_ahead && self.nudges.is_none() && cx.now < self.clock + CONFIRMATION {
             turn.wake_by(self.clock + CONFIRMATION);
             let grows = |c: &Container| {
                 let old = self.story.previous.of(&c.name).limits;
@@ -220,6 +225,9 @@ impl Change {
                 format!("The resizePolicy of {} leaves it to the kubelet, which restarts the container", c.name)
             }
             (_, Some(error)) => format!("The kubelet has yet to try again after: {error}"),
+            _ if !cx.abilities.writes_ahead => {
+                "The agent cannot reach systemd, so it leaves growth and CPU to the kubelet, which has yet to report".into()
+            }
             _ => "The kubelet has yet to apply and report it".into(),
         };
         Reason::WaitingForKubelet.because(format!("{change}. {next}."))

@@ -1,16 +1,17 @@
 //! The owner of the ledger and of every track. It says which Pod to look at next, and what to do about it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Turn;
 use super::agenda::Agenda;
+use super::interval::Sample;
 use super::ledger::Ledger;
 use super::listed::Listed;
 use super::namespaces::Namespaces;
 use super::track::{SWEEP, Track};
 use crate::model::{
-    Action, CallError, Charge, Config, News, Node, Observation, Owner, Pod, PreemptionMode, Seen, Time, Uid, Usage,
-    WriteError,
+    Action, Bytes, CallError, Charge, Config, Heard, MemoryRecord, News, Node, Observation, Owner, Pod, PodExtras,
+    PreemptionMode, Seen, Sight, Time, Uid, Usage, WriteError,
 };
 
 /// How much of a Pod's cgroups to read.
@@ -89,14 +90,24 @@ impl Engine {
         self.tracks.get(uid).map(|track| &track.pod)
     }
 
+    /// The limits on huge pages that the Pod's cgroup is to keep through a resize, by page size.
+    pub(crate) fn hugepages(&self, uid: &Uid) -> Option<&BTreeMap<Bytes, Bytes>> {
+        let track = self.tracks.get(uid).filter(|track| !track.extras.hugepages.is_empty())?;
+        track.is_writable(&self.config).then_some(&track.extras.hugepages)
+    }
+
     pub fn pod_count(&self) -> usize {
         self.tracks.len()
     }
 
     pub fn hear(&mut self, news: News, now: Time) {
+        self.hear_in_full(news.into(), now);
+    }
+
+    pub(crate) fn hear_in_full(&mut self, Heard { news, extras }: Heard, now: Time) {
         match news {
             News::Node(Seen::Present(node)) => self.node_changed(node, now),
-            News::Pod(Seen::Present(pod)) => self.pod_changed(*pod, now),
+            News::Pod(Seen::Present(pod)) => self.pod_changed(*pod, extras, now),
             News::Pod(Seen::Gone(pod)) => self.pod_gone(&pod.id.uid),
             News::Pod(Seen::ListBegan) => self.unlisted = Some(self.tracks.keys().cloned().collect()),
             News::Pod(Seen::ListEnded) => {
@@ -138,25 +149,27 @@ impl Engine {
         if !std::mem::replace(&mut self.knows_node, true) || node != self.ledger.node() {
             self.ledger.set_node(node);
             for track in self.tracks.values() {
-                self.ledger.record(&track.pod, now);
+                self.ledger.record(&track.pod, &track.extras, now);
             }
             self.stir();
         }
     }
 
-    fn pod_changed(&mut self, pod: Pod, now: Time) {
+    fn pod_changed(&mut self, pod: Pod, extras: PodExtras, now: Time) {
         let uid = pod.id.uid.clone();
         if let Some(unlisted) = &mut self.unlisted {
             unlisted.remove(&uid);
         }
-        self.ledger.record(&pod, now);
         let acts =
             pod.annotations.delegates() && pod.phase.is_live() && self.config.namespaces.covers(&pod.id.namespace);
         self.chores.extend(if acts { self.namespaces.join(&pod.id) } else { self.namespaces.leave(&pod.id) });
         if let Some(track) = self.tracks.get_mut(&uid) {
-            track.update(pod, now);
+            track.update(pod, extras, now);
         } else {
-            self.tracks.insert(uid.clone(), Track::new(pod, self.own_pod.as_ref() == Some(&uid), now));
+            self.tracks.insert(uid.clone(), Track::new(pod, extras, self.own_pod.as_ref() == Some(&uid), now));
+        }
+        if let Some(track) = self.tracks.get(&uid) {
+            self.ledger.record(&track.pod, &track.extras, now);
         }
         self.wake(&uid, AT_ONCE);
         self.stir();
@@ -177,9 +190,17 @@ impl Engine {
         let Some(track) = self.tracks.get_mut(uid) else { return };
         match reply {
             Reply::Written(result) => track.written(result, now),
-            Reply::Called(result) => track.called(result, now),
+            Reply::Called(result) => track.called(result.map(Vec::from_iter), now),
             Reply::Published(result) => track.published(result, now),
             Reply::Rehearsed => track.rehearsed(now),
+        }
+        self.wake(uid, SOON);
+    }
+
+    /// The answer to `Call::FindOwner` in full: every controller above the Pod's own, nearest first.
+    pub(crate) fn found_owners(&mut self, uid: &Uid, result: Result<Vec<Owner>, CallError>, now: Time) {
+        if let Some(track) = self.tracks.get_mut(uid) {
+            track.called(result, now);
         }
         self.wake(uid, SOON);
     }
@@ -192,20 +213,40 @@ impl Engine {
     }
 
     pub fn sampled(&mut self, uid: &Uid, samples: Vec<(String, Usage)>, now: Time) {
+        self.record(uid, samples.into_iter().map(|(name, usage)| (name, Sample { usage, record: None })), now);
+    }
+
+    pub(crate) fn swept(&mut self, uid: &Uid, samples: Vec<(String, Usage, MemoryRecord)>, now: Time) {
+        let sample = |(name, usage, record)| (name, Sample { usage, record: Some(record) });
+        self.record(uid, samples.into_iter().map(sample), now);
+    }
+
+    fn record(&mut self, uid: &Uid, samples: impl Iterator<Item = (String, Sample)>, now: Time) {
         let Some(track) = self.tracks.get_mut(uid) else { return };
-        for (container, usage) in samples {
-            track.sampled(&container, usage, &self.config, now);
+        for (container, sample) in samples {
+            track.sampled(&container, sample, &self.config, now);
         }
         self.agenda.set(uid, Some(now.next_tick(SWEEP)));
     }
 
     pub fn step(&mut self, uid: &Uid, seen: Result<Observation, String>, now: Time) -> Vec<Action> {
+        self.step_in_full(uid, seen.map(|seen| (seen, Sight::default())), now)
+    }
+
+    pub(crate) fn step_in_full(
+        &mut self,
+        uid: &Uid,
+        seen: Result<(Observation, Sight), String>,
+        now: Time,
+    ) -> Vec<Action> {
         let Some(mut track) = self.tracks.remove(uid) else { return Vec::new() };
         let namespace = self.namespaces.get(&track.pod.id.namespace);
         let is_its = |charge: &&Charge| charge.pod == *uid && charge.namespace == track.pod.id.namespace;
         let charges = (self.charges.known && track.pod.kueue.is_some())
             .then(|| self.charges.iter().filter(is_its).cloned().collect::<Vec<_>>());
         let mut turn = track.step(seen, &self.config, namespace, charges.as_deref(), &mut self.ledger, now);
+        // The turn may have found that the kubelet holds less than it reports.
+        self.ledger.record(&track.pod, &track.extras, now);
         let victims = self.preempt(&mut track, &mut turn, now);
         self.wake_soon(victims);
         self.stir();

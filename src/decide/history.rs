@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::cpu_history::CpuHistory;
+use super::interval::{Interval, Sample};
 use super::peaks::Peaks;
 use crate::model::{Bytes, Limit, Time, Usage, millis};
 
-/// Samples this close together leave little room for a swing to hide.
-const DENSE_GAP: Duration = Duration::from_millis(1500);
+/// Between samples this close together, the bounds on a peak are tight enough to be taken for it.
+const DENSE_GAP: Duration = Duration::from_millis(500);
 /// A climb is measured over about this long.
 const CLIMB_SPAN: Duration = Duration::from_secs(2);
 /// `memory.stat` is approximate, so less than this is not a movement.
@@ -20,13 +21,11 @@ pub type Histories = BTreeMap<String, History>;
 #[derive(Debug)]
 pub struct History {
     began: Time,
-    last: (Time, Usage),
+    last: (Time, Sample),
     floor: Peaks<Bytes>,
     heap: Peaks<Bytes>,
-    /// The floor when it last moved, and when that was.
-    anchor: Bytes,
-    moved: Option<Time>,
-    dense_since: Time,
+    /// What the floor may have reached between samples that were far apart.
+    unproven: Peaks<Bytes>,
     /// The heap's high-water mark at the last few samples.
     marks: VecDeque<(Time, Bytes)>,
     /// When the present run of the container started, if that is known.
@@ -34,16 +33,21 @@ pub struct History {
     pub cpu: CpuHistory,
 }
 
+/// Whether the agent's own reclaim is moving the page cache, which then says nothing about the heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cache {
+    Undisturbed,
+    BeingReclaimed,
+}
+
 impl History {
-    pub fn new(usage: Usage, now: Time) -> Self {
+    pub fn new(sample: Sample, now: Time) -> Self {
         Self {
             began: now,
-            last: (now, usage),
+            last: (now, sample),
             floor: Peaks::default(),
             heap: Peaks::default(),
-            anchor: usage.floor,
-            moved: None,
-            dense_since: now,
+            unproven: Peaks::default(),
             marks: VecDeque::new(),
             started: None,
             cpu: CpuHistory::default(),
@@ -51,21 +55,20 @@ impl History {
     }
 
     /// `observe` is how far back a heap must have been lower for its rise to be a climb, and not a swing.
-    pub fn record(&mut self, usage: Usage, observe: Duration, now: Time) {
-        let (then, before) = std::mem::replace(&mut self.last, (now, usage));
+    pub fn record(&mut self, sample: Sample, cache: Cache, observe: Duration, now: Time) {
+        let (then, before) = std::mem::replace(&mut self.last, (now, sample));
+        let interval = Interval::between(before, sample);
+        // A peak counts from the end of its interval, so that it stays in the window for long enough.
+        self.floor.record(now, sample.usage.floor);
+        self.heap.record(now, sample.usage.heap);
         if now.since(then) > DENSE_GAP {
-            self.dense_since = now;
-        }
-        // `memory.peak` shows a spike between two samples, as far as page cache cannot account for it.
-        let cache = (usage.current - usage.heap).max(before.current - before.heap);
-        let spike = usage.peak.filter(|_| usage.peak > before.peak).map_or(Bytes::ZERO, |peak| peak - cache);
-        self.floor.record(then, spike);
-        self.floor.record(now, usage.floor);
-        self.heap.record(now, usage.heap);
-
-        let tolerance = (NOISE + NOISE).max(self.anchor.scaled(1, 20));
-        if usage.floor.max(spike) > self.anchor + tolerance || usage.floor + tolerance < self.anchor {
-            (self.anchor, self.moved) = (usage.floor, Some(now));
+            self.floor.record(now, interval.likely_peak());
+            self.unproven.record(now, interval.possible_peak().unwrap_or(Bytes(u64::MAX)));
+        } else {
+            self.floor.record(now, interval.recorded_peak());
+            if cache == Cache::Undisturbed && sample.record.is_some() {
+                self.floor.record(now, interval.possible_peak().unwrap_or_default());
+            }
         }
 
         let mark = self.heap.since(now - observe.max(CLIMB_SPAN));
@@ -85,14 +88,19 @@ impl History {
     /// Takes from `memory.peak` what happened before the first sample. Page cache may have caused a peak that is
     /// near the limit, so that one tells nothing.
     pub fn look_back(&mut self, limit: Limit<Bytes>, started: Time) {
-        let usage = self.last.1;
+        let usage = self.usage();
         if let Some(peak) = usage.peak.filter(|peak| Limit::At(peak.scaled(20, 19)) < limit) {
             self.reached(peak - (usage.current - usage.heap), started);
         }
     }
 
     pub fn usage(&self) -> Usage {
-        self.last.1
+        self.last.1.usage
+    }
+
+    /// The slab that is taken to be reclaimable.
+    pub fn slab(&self) -> Bytes {
+        self.last.1.record.map_or(Bytes::ZERO, |record| record.slab)
     }
 
     pub fn covers(&self, window: Duration, now: Time) -> bool {
@@ -100,22 +108,20 @@ impl History {
     }
 
     pub fn peak(&self, window: Duration, now: Time) -> Bytes {
-        self.floor.since(now - window).max(self.last.1.floor.approx())
+        self.floor.since(now - window).max(self.usage().floor.approx())
     }
 
     /// How much more the heap takes in `span`, if it keeps setting new highs at its present rate.
     pub fn climb(&self, span: Duration) -> Bytes {
-        let (now, usage) = self.last;
+        let (now, usage) = (self.last.0, self.usage());
         let Some(&(then, mark)) = self.marks.front() else { return Bytes::ZERO };
         let rise = usage.heap - mark;
 
         if rise > NOISE { rise.scaled(millis(span), millis(now.since(then))) } else { Bytes::ZERO }
     }
 
-    /// Whether the peak of the last `observe` can be trusted. Sparse samples count only for a floor that stood still.
-    pub fn is_observed(&self, observe: Duration, now: Time) -> bool {
-        let still = self.moved.is_none_or(|moved| now.since(moved) >= observe);
-        let dense_for = now.since(self.dense_since);
-        dense_for >= observe || (still && self.covers(observe, now) && dense_for >= Duration::from_secs(1))
+    /// The most that the floor can have reached unseen in the last `window`. `None` if it was not watched for so long.
+    pub fn unseen_peak(&self, window: Duration, now: Time) -> Option<Bytes> {
+        self.covers(window, now).then(|| self.unproven.since(now - window))
     }
 }

@@ -45,6 +45,8 @@ pub struct Wishes {
     /// What each source wants now, the most urgent first.
     pub wanted: BTreeMap<Source, Sizes>,
     pub tripwires: BTreeMap<Scope, Bytes>,
+    /// What to reclaim, to learn whether slab can be freed.
+    pub slab_trials: BTreeMap<Scope, Bytes>,
     pub warnings: Vec<Event>,
     /// What the Pod could be shrunk to for another.
     pub least: Option<Sizes>,
@@ -113,6 +115,7 @@ impl Initiative {
                     found.at_ceiling.into_iter().filter(|event| !self.at_ceiling.contains(event)).collect::<Vec<_>>(),
                 );
                 wishes.tripwires = found.tripwires;
+                wishes.slab_trials = found.trials;
                 wanted.extend(
                     found
                         .memory
@@ -135,6 +138,11 @@ impl Initiative {
         }
         if cx.now.since(*self.last_pressure.get_or_insert(cx.now)) >= cx.config.shrink.history {
             wanted.extend(give_back::target(cx, baseline).map(|target| (Source::GiveBack, "The baseline", target)));
+        }
+        // The VPA will put back the sizes that it boosted, so only a rescue is worth making meanwhile.
+        if cx.extras.is_boosted_by_vpa {
+            wanted.retain(|(source, ..)| *source == Source::Rescue);
+            wishes.least = None;
         }
         for (source, origin, target) in wanted {
             match validate::target(cx.pod, &target) {

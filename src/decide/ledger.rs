@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::queue::{self, Claim, ClaimKind, Standing};
-use crate::model::{Amounts, Node, Pod, Reason, Strategy, Time, Uid, Verdict};
+use crate::model::{Amounts, Node, Pod, PodExtras, Reason, Strategy, Time, Uid, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Via {
@@ -33,8 +33,8 @@ impl Ledger {
     }
 
     /// Counts a Pod as the kubelet does, and the growth in its spec as the scheduler does.
-    pub fn record(&mut self, pod: &Pod, now: Time) {
-        let held = pod.room_held();
+    pub fn record(&mut self, pod: &Pod, extras: &PodExtras, now: Time) {
+        let held = pod.room_held_with(extras.allocated);
         self.hold(&pod.id.uid, Some(held));
         let kind = match pod.refusal().map(|refusal| refusal.reason) {
             _ if !pod.phase.is_live() || self.never_fits(pod.room_desired()).is_some() => None,

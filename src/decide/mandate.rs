@@ -3,12 +3,12 @@
 use super::namespaces::Namespace;
 use crate::model::{ContainerBounds, Event, Owner, Pod, Vpa, VpaMode, annotations, text};
 
-/// The controller of the Pod's controller, such as its Deployment.
+/// The controllers above the Pod's own, such as its Deployment and the operator's object that owns that.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Lineage {
     #[default]
     Unknown,
-    Known(Option<Owner>),
+    Known(Vec<Owner>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +23,7 @@ pub enum Mandate<'a> {
 }
 
 fn targets(vpa: &Vpa, pod: &Pod, lineage: &Lineage) -> bool {
-    pod.owner.as_ref() == Some(&vpa.target) || matches!(lineage, Lineage::Known(Some(owner)) if *owner == vpa.target)
+    pod.owner.as_ref() == Some(&vpa.target) || matches!(lineage, Lineage::Known(owners) if owners.contains(&vpa.target))
 }
 
 impl<'a> Mandate<'a> {

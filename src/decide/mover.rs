@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::Goal;
 use super::readiness::{Evidence, Shortage};
 use super::retry::Retry;
-use super::shrink::Descent;
+use super::history::Cache;
+use super::shrink::{Descent, Method};
 use super::turn::{Context, Turn};
-use crate::model::{Action, Bytes, Limit, Observation, Scope, Term, Time, Write, WriteError};
+use crate::model::{Abilities, Action, Bytes, Limit, Observation, Scope, Term, Time, Write, WriteError};
 
 /// The mean time between samples while a shrink waits.
 pub const FAST_SAMPLE: Duration = Duration::from_millis(200);
@@ -47,6 +48,7 @@ pub enum Progress {
 
 #[derive(Debug, Default)]
 pub struct Mover {
+    pub abilities: Abilities,
     descent: Option<Descent>,
     rest_until: Time,
     batch: Vec<(Scope, Write)>,
@@ -89,6 +91,10 @@ impl Mover {
         self.descent.is_some()
     }
 
+    pub fn effect_on_cache(&self) -> Cache {
+        if self.has_descended() { Cache::BeingReclaimed } else { Cache::Undisturbed }
+    }
+
     /// Why systemd could not be told.
     pub fn systemd_trouble(&self) -> Option<&str> {
         self.systemd.cause.as_deref().filter(|_| self.systemd.failures >= SYSTEMD_ATTEMPTS)
@@ -97,8 +103,14 @@ impl Mover {
     pub fn finished(&mut self, result: Result<(), WriteError>, now: Time) {
         let batch = std::mem::take(&mut self.batch);
         let is_tripwire = batch.iter().any(|(_, write)| matches!(write, Write::Tripwire(_)));
+        let is_step = batch.iter().any(|(_, write)| matches!(write, Write::Fence(_)));
         match result {
             Ok(()) if is_tripwire => {}
+            // Its fence would not have lapsed by itself. The next turn undoes the rest, and begins afresh.
+            Err(WriteError::Systemd(cause)) if is_step => {
+                self.descent = None;
+                self.kernel.failed(cause, now);
+            }
             Err(_) if is_tripwire => self.tripwires.pause(TRIPWIRE_PAUSE, now),
             Ok(()) if batch.iter().any(|(_, write)| *write == Write::TellSystemd) => self.systemd = Retry::default(),
             Ok(()) => {
@@ -130,13 +142,22 @@ impl Mover {
         for (scope, reading) in seen {
             match (reading.traces.tripwire, wanted.get(scope)) {
                 (Some(_), None) => batch.push((scope.clone(), Write::Undo)),
-                (standing, Some(&level)) if standing != Some(level) && self.tripwires.is_due(now, turn) => {
+                (standing, Some(&level))
+                    if standing != Some(level) && self.abilities.sets_temporary && self.tripwires.is_due(now, turn) =>
+                {
                     batch.push((scope.clone(), Write::Tripwire(level)));
                 }
                 _ => {}
             }
         }
         self.write(batch, turn);
+    }
+
+    /// Reclaims these amounts, in a turn that has nothing more urgent to write.
+    pub fn reclaim(&mut self, amounts: BTreeMap<Scope, Bytes>, now: Time, turn: &mut Turn) {
+        if !turn.writes() && self.descent.is_none() && self.kernel.is_due(now, turn) {
+            self.write(amounts.into_iter().map(|(scope, amount)| (scope, Write::Reclaim(amount))).collect(), turn);
+        }
     }
 
     /// The cgroups cannot be read, so neither a fence nor a tripwire can be watched.
@@ -159,7 +180,10 @@ impl Mover {
 
     pub fn advance(&mut self, goal: &Goal, evidence: Evidence, may_shrink: bool, turn: &mut Turn) -> Progress {
         let Evidence { seen, now, .. } = evidence;
-        self.descent.take_if(|descent| !descent.serves(goal, seen));
+        self.descent.take_if(|descent| !descent.serves(goal, seen) || descent.has_lapsed(now));
+        if let Some(descent) = &mut self.descent {
+            descent.watch(goal.term, seen, now);
+        }
         if let Some(cause) = self.kernel.cause.clone().filter(|_| self.kernel.failures >= ATTEMPTS) {
             self.tidy(seen, now, turn);
             return Progress::Broken(cause);
@@ -167,8 +191,7 @@ impl Mover {
         if self.descent.is_none() && self.undo(seen, now, turn) {
             return Progress::Writing;
         }
-        let mut quick = goal.quick_writes(seen);
-        quick.extend(self.descent.as_mut().map(|descent| descent.keep(goal.term, seen)).unwrap_or_default());
+        let quick = goal.quick_writes(seen);
         if !quick.is_empty() {
             return self.attempt(quick, Progress::Writing, now, turn);
         }
@@ -177,7 +200,8 @@ impl Mover {
 
     fn shrink(&mut self, goal: &Goal, evidence: Evidence, may_shrink: bool, turn: &mut Turn) -> Progress {
         let Evidence { seen, now, .. } = evidence;
-        let over = goal.to_shrink(seen);
+        let mut over = goal.to_shrink(seen);
+        over.retain(|scope, _| !self.descent.as_ref().is_some_and(|descent| descent.is_waiting_for_spec(scope)));
         let begun = self.descent.iter().flat_map(Descent::targets);
         // The Pod comes last: a container's name says more.
         let watched = over.iter().rev().map(|(scope, target)| (scope, *target)).chain(begun);
@@ -205,8 +229,9 @@ impl Mover {
         if self.descent.is_none() && self.tell_systemd(seen, now, turn) && turn.writes() {
             return Progress::Shrinking;
         }
-        let descent = self.descent.get_or_insert_with(|| Descent::new(goal.term));
-        let (throttles, overdue) = (descent.throttles(seen, now), descent.has_stood_too_long(now));
+        let method = if self.abilities.sets_temporary { Method::Fenced } else { Method::ReclaimOnly };
+        let descent = self.descent.get_or_insert_with(|| Descent::new(goal.term, method, now));
+        let (throttles, overdue) = (descent.throttles(now), descent.has_stood_too_long(now));
         if overdue && !throttles && over.is_empty() && goal.term == Term::Lasting {
             self.tidy(seen, now, turn);
             Progress::Reached
@@ -260,9 +285,9 @@ impl Mover {
         any
     }
 
-    /// Whether systemd has anything left to hear.
+    /// Whether systemd has anything left to hear. While it is out of reach the kubelet tells it, and nothing waits.
     fn tell_systemd(&mut self, seen: &Observation, now: Time, turn: &mut Turn) -> bool {
-        let untold = seen.iter().filter(|(_, reading)| reading.traces.untold);
+        let untold = seen.iter().filter(|(_, reading)| reading.traces.untold && self.abilities.writes_ahead);
         let batch: Vec<_> = untold.map(|(scope, _)| (scope.clone(), Write::TellSystemd)).collect();
         let any = !batch.is_empty();
         if !any {

@@ -55,12 +55,15 @@ impl Evidence<'_> {
         (need > target).then(|| Shortage { scope: scope.clone(), peak, climbing: climb > Bytes::ZERO, need, target })
     }
 
+    /// Whether no peak that is too high for `target` can have gone unseen in the last `observe`. If one can, fast
+    /// samples over a whole window settle it.
     pub fn is_observed(&self, scope: &Scope, target: Bytes) -> bool {
         let Scope::Container(name) = scope else { return true };
         self.histories.get(name).is_some_and(|history| {
             let old_enough = history.started.is_some_and(|started| self.now.since(started) >= self.observe);
             let always_under = history.usage().peak.is_some_and(|peak| need(peak) <= target);
-            (old_enough && always_under) || history.is_observed(self.observe, self.now)
+            let unseen = history.unseen_peak(self.observe, self.now);
+            (old_enough && always_under) || unseen.is_some_and(|peak| need(peak) <= target)
         })
     }
 }

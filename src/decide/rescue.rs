@@ -20,6 +20,9 @@ const BRAKE_LIMIT: Duration = Duration::from_secs(10);
 const FASTEST_CLIMB: Bytes = Bytes::MIB;
 const SAMPLE: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
 const SUSTAINED_THROTTLING: Duration = Duration::from_secs(9);
+/// Percent of the limit: a trial reclaim of slab aims at this level.
+const AFTER_TRIAL: u64 = 80;
+const TRIAL_PAUSE: Duration = Duration::from_secs(1);
 
 /// The memory limit under which a heap that has reached `peak` is not about to be rescued.
 pub fn calm_limit(peak: Bytes) -> Bytes {
@@ -30,6 +33,7 @@ pub fn calm_limit(peak: Bytes) -> Bytes {
 pub struct Rescuer {
     /// Since when each container's heap has been at the level.
     pressed: BTreeMap<String, Time>,
+    next_trial: Time,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +43,8 @@ pub struct Assessment {
     pub cpu: Option<Sizes>,
     pub under_pressure: bool,
     pub tripwires: BTreeMap<Scope, Bytes>,
+    /// What to reclaim, to learn whether the slab that fills a container can be freed.
+    pub trials: BTreeMap<Scope, Bytes>,
     pub at_ceiling: Vec<Event>,
 }
 
@@ -54,6 +60,7 @@ impl Rescuer {
             turn.wake_by(cx.now.next_tick(SAMPLE.1));
             let mut step = Step { cx, container, ceilings, target: &mut cpu, found: &mut found };
             if let Some((limit, ceiling)) = step.bounds::<MilliCpu>()
+                && !cx.extras.is_boosted_by_vpa
                 && history.cpu.throttled_for(cx.now) >= SUSTAINED_THROTTLING
             {
                 step.raise(limit, limit + limit, ceiling);
@@ -75,6 +82,13 @@ impl Rescuer {
             }
             let pressed_for =
                 at_level.then(|| cx.now.since(*self.pressed.entry(container.name.clone()).or_insert(cx.now)));
+            // Slab that the trial cannot free counts as heap from then on.
+            let slab = history.slab();
+            let slab_decides = !at_level && heap + slab >= live.scaled(LEVEL, 100) && slab >= live.scaled(1, 100);
+            if slab_decides && live < ceiling && cx.now >= self.next_trial && history.climb(LEAD) == Bytes::ZERO {
+                let amount = reading.usage.current - live.scaled(AFTER_TRIAL, 100);
+                found.trials.insert(Scope::Container(container.name.clone()), amount);
+            }
             if live < ceiling {
                 let worthwhile = pressed_for.map_or_else(
                     || spares_cache(reading, live) || history.climb(LEAD) > Bytes::ZERO,
@@ -88,10 +102,13 @@ impl Rescuer {
                 // The kubelet's update erases a tripwire, so it is not relied on during a resize.
                 if !braked || cx.pod.is_resizing() {
                     turn.wake_by(
-                        cx.now + Duration::from_millis((live - heap).0 / FASTEST_CLIMB.0).clamp(SAMPLE.0, SAMPLE.1),
+                        cx.now + Duration::from_millis((live - heap - slab).0 / FASTEST_CLIMB.0).clamp(SAMPLE.0, SAMPLE.1),
                     );
                 }
             }
+        }
+        if !found.trials.is_empty() {
+            self.next_trial = cx.now + TRIAL_PAUSE;
         }
         [found.cpu, found.memory] = [cpu, memory].map(|target| (target != spec).then_some(target));
         found

@@ -78,6 +78,7 @@ impl Resizes {
             wishes.wanted.retain(|source, _| *source <= Source::Preemption);
         }
         let (tripwires, standing) = (std::mem::take(&mut wishes.tripwires), std::mem::take(&mut wishes.warnings));
+        let slab_trials = std::mem::take(&mut wishes.slab_trials);
         self.choose_request(cx, wishes);
         self.warn(cx, standing, turn);
         if self.ticket_spent {
@@ -101,6 +102,10 @@ impl Resizes {
                 }
             }
             self.mover.set_tripwires(&tripwires, cx.seen, cx.now, turn);
+            // A trial keeps the Pod busy for up to a second, which a growth that is on its way cannot spare.
+            if !self.request.as_ref().is_some_and(Request::is_granted) {
+                self.mover.reclaim(slab_trials, cx.now, turn);
+            }
         }
         if let Mandate::AskOwner = cx.mandate {
             cx.call(turn, Call::FindOwner);

@@ -1,11 +1,14 @@
 //! The steps of a memory shrink: reclaim, fence, and only then lower the limit.
+//!
+//! `memory.max` kills, so it moves only once the spec has the new limit. Until then the fence alone holds the usage
+//! down. Where no fence would lapse by itself, there is one step and nothing temporary: reclaim, and the final limit.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Goal;
 use super::margin::margin;
-use crate::model::{Bytes, Limit, Observation, Reading, Scope, Term, Time, Write};
+use crate::model::{Bytes, LEASE, Limit, Observation, Reading, Scope, Term, Time, Write};
 
 /// A fence can stall the program, so none stands at one level for longer.
 pub const FENCE_LIMIT: Duration = Duration::from_secs(15);
@@ -24,7 +27,16 @@ type Batch = Vec<(Scope, Write)>;
 #[derive(Debug)]
 pub struct Descent {
     pub term: Term,
+    method: Method,
+    /// When its cgroups were last looked at.
+    watched: Time,
     ladders: BTreeMap<Scope, Ladder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Fenced,
+    ReclaimOnly,
 }
 
 /// One cgroup's way down.
@@ -32,11 +44,22 @@ pub struct Descent {
 struct Ladder {
     from: Limit<Bytes>,
     target: Bytes,
+    /// The level that usage is to stay under. Without a fence, reclaim alone takes it there.
     fence: Option<Bytes>,
+    rung: Rung,
     /// When the fence got to its level, and the reading then.
     stepped: (Time, Reading),
     /// When usage was last seen under the fence.
     held: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Rung {
+    Above,
+    /// The last step is written.
+    Last,
+    /// Usage has been seen to fit under the target.
+    Arrived,
 }
 
 impl Ladder {
@@ -70,7 +93,7 @@ impl Ladder {
         Some((top - step).rounded_down(Bytes::MIB).max(self.last_fence(scope)))
     }
 
-    fn step(&mut self, scope: &Scope, reading: &Reading, fence: Bytes, term: Term, now: Time) -> Vec<Write> {
+    fn step(&mut self, scope: &Scope, reading: &Reading, fence: Bytes, method: Method, now: Time) -> Vec<Write> {
         let mut writes = Vec::new();
         let excess = reading.usage.current - fence;
         if excess > Bytes::ZERO {
@@ -81,21 +104,27 @@ impl Ladder {
             if self.fence != Some(fence) {
                 (self.fence, self.stepped) = (Some(fence), (now, *reading));
             }
-            writes.push(Write::Fence(fence));
+            if method == Method::Fenced {
+                writes.push(Write::Fence(fence));
+            }
         }
-        let last = fence == self.last_fence(scope);
-        let to = if last { self.target } else { (fence + margin(scope, fence)).approx().max(self.target) };
-        if Limit::At(to) < reading.memory_max {
-            let term = if to == self.target { term } else { Term::Temporary };
-            writes.push(Write::LowerMemory { to, headroom: margin(scope, fence).scaled(1, 2), term });
-        }
+        self.rung = if fence == self.last_fence(scope) { Rung::Last } else { Rung::Above };
         writes
+    }
+
+    /// The limit that goes with the step just taken.
+    fn lower_limit(&self, scope: &Scope, reading: &Reading, fence: Bytes) -> Option<Write> {
+        let above_fence = (fence + margin(scope, fence)).approx().max(self.target);
+        let to = if self.rung == Rung::Above { above_fence } else { self.target };
+        let term = if to == self.target { Term::Lasting } else { Term::Temporary };
+        let headroom = margin(scope, fence).scaled(1, 2);
+        (Limit::At(to) < reading.memory_max).then_some(Write::LowerMemory { to, headroom, term })
     }
 }
 
 impl Descent {
-    pub fn new(term: Term) -> Self {
-        Self { term, ladders: BTreeMap::new() }
+    pub fn new(term: Term, method: Method, now: Time) -> Self {
+        Self { term, method, watched: now, ladders: BTreeMap::new() }
     }
 
     pub fn targets(&self) -> impl Iterator<Item = (&Scope, Bytes)> {
@@ -107,25 +136,38 @@ impl Descent {
         self.targets().all(|(scope, target)| goal.memory_target(scope) == Some(target) && seen.contains_key(scope))
     }
 
-    /// The writes that make the lowered limits lasting, once the spec holds them.
-    pub fn keep(&mut self, term: Term, seen: &Observation) -> Batch {
-        if (std::mem::replace(&mut self.term, term), term) != (Term::Temporary, Term::Lasting) {
-            return Vec::new();
-        }
-        let arrived = |scope, target| seen.get(scope).is_some_and(|reading| reading.memory_max <= Limit::At(target));
-        self.targets()
-            .filter(|(scope, target)| arrived(scope, *target))
-            .map(|(scope, _)| (scope.clone(), Write::Keep))
-            .collect()
+    /// Whether the agent has been away for so long that the fences have lapsed, and peaks have gone unseen.
+    pub fn has_lapsed(&self, now: Time) -> bool {
+        now.since(self.watched) >= LEASE
     }
 
-    /// Whether a fence has throttled its cgroup for too long.
-    pub fn throttles(&mut self, seen: &Observation, now: Time) -> bool {
+    /// Takes in a new look at the cgroups.
+    pub fn watch(&mut self, term: Term, seen: &Observation, now: Time) {
+        (self.term, self.watched) = (term, now);
         for (scope, ladder) in &mut self.ladders {
-            if seen.get(scope).is_none_or(|reading| ladder.holds(scope, reading)) {
+            let holds = seen.get(scope).is_none_or(|reading| ladder.holds(scope, reading));
+            if holds && ladder.rung == Rung::Last {
+                ladder.rung = Rung::Arrived;
+            }
+            // With no fence, page cache is free to come back.
+            if holds || (self.method == Method::ReclaimOnly && ladder.rung == Rung::Arrived) {
                 ladder.held = now;
             }
+            if self.method == Method::ReclaimOnly
+                && seen.get(scope).is_some_and(|reading| reading.memory_max <= Limit::At(ladder.target))
+            {
+                (ladder.rung, ladder.held) = (Rung::Arrived, now);
+            }
         }
+    }
+
+    /// Whether a cgroup has gone as far as it may before the spec has its limit.
+    pub fn is_waiting_for_spec(&self, scope: &Scope) -> bool {
+        self.term == Term::Temporary && self.ladders.get(scope).is_some_and(|ladder| ladder.rung == Rung::Arrived)
+    }
+
+    /// Whether usage has stayed above a step's level for too long.
+    pub fn throttles(&self, now: Time) -> bool {
         self.ladders.values().any(|ladder| now.since(ladder.held.max(ladder.stepped.0)) > THROTTLE_LIMIT)
     }
 
@@ -140,10 +182,19 @@ impl Descent {
         let mut steps = Vec::new();
         for (scope, &target) in over.iter().filter(|(scope, _)| **scope != Scope::Pod || over.len() == 1) {
             let Some(reading) = seen.get(scope) else { continue };
-            let start =
-                || Ladder { from: reading.memory_max, target, fence: None, stepped: (now, *reading), held: now };
+            let start = || Ladder {
+                from: reading.memory_max,
+                target,
+                fence: None,
+                rung: Rung::Above,
+                stepped: (now, *reading),
+                held: now,
+            };
             let ladder = self.ladders.entry(scope.clone()).or_insert_with(start);
-            let fence = ladder.next_fence(scope, reading, now);
+            let fence = match self.method {
+                Method::Fenced => ladder.next_fence(scope, reading, now),
+                Method::ReclaimOnly => Some(ladder.last_fence(scope)),
+            };
             steps.push((scope, reading, fence, fence == Some(ladder.last_fence(scope))));
         }
         // The last fence is the tightest, so the containers take that step together.
@@ -151,8 +202,11 @@ impl Descent {
         let mut batch = Vec::new();
         for (scope, reading, fence, _) in steps.into_iter().filter(|(.., last)| all_last || !last) {
             if let Some((ladder, fence)) = self.ladders.get_mut(scope).zip(fence) {
-                batch
-                    .extend(ladder.step(scope, reading, fence, self.term, now).into_iter().map(|w| (scope.clone(), w)));
+                let mut writes = ladder.step(scope, reading, fence, self.method, now);
+                if self.term == Term::Lasting {
+                    writes.extend(ladder.lower_limit(scope, reading, fence));
+                }
+                batch.extend(writes.into_iter().map(|write| (scope.clone(), write)));
             }
         }
         batch
@@ -161,7 +215,7 @@ impl Descent {
     /// Puts back the fences that systemd or the runtime has erased.
     pub fn mend(&self, seen: &Observation) -> Batch {
         let erased = |scope| seen.get(scope).is_some_and(|reading| reading.traces.fence.is_none());
-        let fences = self.ladders.iter().filter(|(scope, _)| erased(scope));
+        let fences = self.ladders.iter().filter(|(scope, _)| self.method == Method::Fenced && erased(scope));
         fences.filter_map(|(scope, ladder)| Some((scope.clone(), Write::Fence(ladder.fence?)))).collect()
     }
 

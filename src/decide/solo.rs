@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use super::history::{Histories, History};
+use super::interval::Sample;
 use super::mover::{Mover, Progress};
 use super::readiness::Evidence;
 use super::{Goal, Turn, wording};
-use crate::model::{Limit, Observation, Quantities, Reason, Scope, ShrinkConfig, Term, Time, Verdict, WriteError};
+use crate::model::{
+    Limit, Observation, Quantities, Reason, Scope, ShrinkConfig, Sight, Term, Time, Verdict, WriteError,
+};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum SoloState {
@@ -39,16 +42,23 @@ impl Solo {
     }
 
     pub fn step(&mut self, seen: &Observation, now: Time) -> (SoloState, Turn) {
+        self.step_in_full(seen, &Sight::default(), now)
+    }
+
+    pub(crate) fn step_in_full(&mut self, seen: &Observation, sight: &Sight, now: Time) -> (SoloState, Turn) {
         let ShrinkConfig { observe, timeout, hold, .. } = self.rules;
         let reading = seen.get(&self.scope).copied().unwrap_or_default();
-        let history = self.histories.entry(self.scope.to_string()).or_insert_with(|| History::new(reading.usage, now));
-        history.record(reading.usage, observe, now);
+        let sample = Sample { usage: reading.usage, record: sight.records.get(&self.scope.to_string()).copied() };
+        let history = self.histories.entry(self.scope.to_string()).or_insert_with(|| History::new(sample, now));
+        history.record(sample, self.mover.effect_on_cache(), observe, now);
+        self.mover.abilities = sight.abilities;
 
-        let shrinks = self.mover.has_descended() || Limit::from(self.limits.memory) < reading.memory_max;
+        let is_over = Limit::from(self.limits.memory) < reading.memory_max;
+        let shrinks = self.mover.has_descended() || is_over;
         if !shrinks || self.holding_since.is_some_and(|since| now >= since + hold) {
             self.term = Term::Lasting;
         }
-        let limits = if self.term == Term::Lasting { self.limits } else { Quantities { cpu: None, ..self.limits } };
+        let limits = if is_over { Quantities { cpu: None, ..self.limits } } else { self.limits };
         let goal = Goal::for_cgroup(self.scope.clone(), limits, self.term);
         let evidence = Evidence { seen, histories: &self.histories, observe, window: observe, now };
         let (mut turn, overdue) = (Turn::default(), now >= self.began + timeout);
@@ -77,7 +87,7 @@ impl Solo {
             Some(trouble) => {
                 SoloState::Failed(Reason::CgroupError.because(format!("a reload may undo the new limits: {trouble}")))
             }
-            None if overdue && self.term == Term::Temporary => {
+            None if overdue && is_over => {
                 SoloState::Failed(wording::timed_out(timeout, reason.into()))
             }
             None => SoloState::Working(reason),

@@ -1,7 +1,7 @@
 //! The Pods that the agent cannot resize, now or ever.
 
 use super::turn::Context;
-use crate::model::{Kueue, Phase, Pod, Qos, Reason, Scope, Verdict};
+use crate::model::{Kueue, Phase, Pod, PodExtras, Qos, Reason, Scope, Verdict};
 
 /// Why the Pod is left to the kubelet, as far as its spec tells.
 pub fn unsupported(pod: &Pod) -> Option<Verdict> {
@@ -24,15 +24,21 @@ pub fn unsupported(pod: &Pod) -> Option<Verdict> {
     Some(left_to_kubelet(&why))
 }
 
+/// The same, with what the agent alone reads on a Pod.
+pub(super) fn unsupported_with(pod: &Pod, extras: &PodExtras) -> Option<Verdict> {
+    let claims = "It has DRA resource claims, which the kubelet may add to its limits";
+    unsupported(pod).or_else(|| extras.has_resource_claims.then(|| left_to_kubelet(claims)))
+}
+
 pub(super) fn left_to_kubelet(why: &str) -> Verdict {
     Reason::Unsupported.because(format!("{why}, so its resizes are left to the kubelet. See its PodResize conditions."))
 }
 
-pub(super) fn obstacle(&Context { pod, seen, histories, .. }: &Context) -> Option<Verdict> {
+pub(super) fn obstacle(&Context { pod, extras, seen, histories, .. }: &Context) -> Option<Verdict> {
     let running = || pod.containers.iter().filter(|container| container.running.is_some());
     // A container that has just exited has no cgroup either, but it has a history.
     let hidden = histories.is_empty() && running().next().is_some() && !seen.keys().any(|scope| *scope != Scope::Pod);
-    if let Some(verdict) = unsupported(pod) {
+    if let Some(verdict) = unsupported_with(pod, extras) {
         Some(verdict)
     } else if pod.phase == Phase::Unknown {
         Some(

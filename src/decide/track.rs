@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use super::guard;
 use super::history::{Histories, History};
+use super::interval::Sample;
 use super::ledger::{Ledger, Via};
 use super::mandate::{Lineage, Mandate};
+use super::misreports::Misreports;
 use super::namespaces::Namespace;
 use super::preemption::Campaign;
 use super::resizes::Resizes;
 use super::retry::Retry;
 use super::turn::{Context, Turn};
 use super::{support, wording, yielding};
-use crate::model::{Call, CallError, Charge, Config, Observation, Owner, Pod, Scope, Time, Usage, WriteError};
+use crate::model::{
+    Call, CallError, Charge, Config, Observation, Owner, Pod, PodExtras, Scope, Sight, Time, WriteError,
+};
 
 /// Between samples of an idle Pod.
 pub const SWEEP: Duration = Duration::from_secs(10);
@@ -23,7 +27,10 @@ const DENIAL: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Track {
+    /// With the kubelet's reports corrected by `misreports`.
     pub pod: Pod,
+    pub extras: PodExtras,
+    misreports: Misreports,
     /// When the API server last vouched for `pod`.
     vouched: Time,
     began: Time,
@@ -43,10 +50,14 @@ pub struct Track {
 }
 
 impl Track {
-    pub fn new(pod: Pod, own: bool, now: Time) -> Self {
+    pub fn new(mut pod: Pod, extras: PodExtras, own: bool, now: Time) -> Self {
+        let mut misreports = Misreports::default();
+        misreports.correct(&mut pod, now);
         Self {
             state: Resizes::resume(&pod, now),
             pod,
+            extras,
+            misreports,
             vouched: now,
             began: now,
             histories: Histories::new(),
@@ -86,11 +97,18 @@ impl Track {
         self.pod.annotations.min.is_some() && now.since(self.began) < config.shrink.observe + SWEEP * 2
     }
 
+    /// Whether the agent may write to the Pod's cgroups at all.
+    pub fn is_writable(&self, config: &Config) -> bool {
+        self.is_served(config) && !self.own && support::unsupported_with(&self.pod, &self.extras).is_none()
+    }
+
     fn is_served(&self, config: &Config) -> bool {
         config.namespaces.covers(&self.pod.id.namespace) && !self.pod.annotations.ignore
     }
 
-    pub fn update(&mut self, new: Pod, now: Time) {
+    pub fn update(&mut self, mut new: Pod, extras: PodExtras, now: Time) {
+        self.misreports.correct(&mut new, now);
+        self.extras = extras;
         let old = std::mem::replace(&mut self.pod, new);
         let (pod, state) = (&self.pod, &mut self.state);
         (self.vouched, self.looked) = (now, false);
@@ -118,11 +136,11 @@ impl Track {
         }
     }
 
-    pub fn sampled(&mut self, container: &str, usage: Usage, config: &Config, now: Time) {
+    pub fn sampled(&mut self, container: &str, sample: Sample, config: &Config, now: Time) {
         let Some(spec) = self.pod.container(container) else { return };
         let started = spec.running.as_ref().map(|instance| instance.started.min(now));
         if !self.histories.contains_key(container) {
-            let mut history = History::new(usage, now);
+            let mut history = History::new(sample, now);
             history.look_back(spec.applied().limits.memory.into(), started.unwrap_or(now));
             if let Some((at, limit)) = spec.last_oom_kill.zip(spec.applied().limits.memory) {
                 history.reached(limit, at.min(now));
@@ -131,7 +149,7 @@ impl Track {
         }
         if let Some(history) = self.histories.get_mut(container) {
             history.started = started;
-            history.record(usage, config.shrink.observe, now);
+            history.record(sample, self.state.mover.effect_on_cache(), config.shrink.observe, now);
         }
     }
 
@@ -144,7 +162,7 @@ impl Track {
         self.state.reporter.finished(result, now);
     }
 
-    pub fn called(&mut self, result: Result<Option<Owner>, CallError>, now: Time) {
+    pub fn called(&mut self, result: Result<Vec<Owner>, CallError>, now: Time) {
         let denied = self.denied.take().unwrap_or(now);
         let result = &match result {
             Err(CallError::Unauthorized(cause)) if now.since(denied) >= DENIAL => Err(CallError::Rejected(cause)),
@@ -161,7 +179,7 @@ impl Track {
         let for_order = state.yielder.replied(&call, outcome, now);
         let mut for_request = false;
         match (call, result, &mut state.request) {
-            (Call::FindOwner, Ok(owner), _) => self.lineage = Lineage::Known(owner.clone()),
+            (Call::FindOwner, Ok(owners), _) => self.lineage = Lineage::Known(owners.clone()),
             (Call::Charge(call), ..) => state.accountant.replied(call, outcome),
             (Call::Validate(_) | Call::Resize(_), _, Some(request)) if !for_order => {
                 for_request = request.replied(outcome, &self.pod, now);
@@ -189,7 +207,7 @@ impl Track {
 
     pub fn step(
         &mut self,
-        seen: Result<Observation, String>,
+        seen: Result<(Observation, Sight), String>,
         config: &Config,
         namespace: Option<&Namespace>,
         charges: Option<&[Charge]>,
@@ -197,10 +215,13 @@ impl Track {
         now: Time,
     ) -> Turn {
         let mut turn = Turn::default();
-        let (seen, unreadable) = seen.map_or_else(|cause| (Observation::new(), Some(cause)), |seen| (seen, None));
+        let unreadable = seen.as_ref().err().cloned();
+        let (seen, Sight { records, abilities }) = seen.unwrap_or_default();
+        self.state.mover.abilities = abilities;
+        self.misreports.learn(&mut self.pod, now, &mut turn);
         for (scope, reading) in &seen {
             if let Scope::Container(name) = scope {
-                self.sampled(name, reading.usage, config, now);
+                self.sampled(name, Sample { usage: reading.usage, record: records.get(name).copied() }, config, now);
                 self.histories.get_mut(name).into_iter().for_each(|history| history.cpu.record(reading.cpu_time, now));
             }
         }
@@ -213,7 +234,9 @@ impl Track {
             charges,
             relief: &self.campaign.relief,
             pod: &self.pod,
+            extras: &self.extras,
             seen: &seen,
+            abilities,
             histories: &self.histories,
             config,
             now,

@@ -7,13 +7,15 @@ use super::mandate::Mandate;
 use super::preemption::{Relief, Shortfall};
 use super::readiness::Evidence;
 use crate::model::{
-    Action, Call, Charge, Config, Container, Observation, Pod, Reading, Scope, Sizes, Time, parse_duration,
+    Abilities, Action, Call, Charge, Config, Container, Observation, Pod, PodExtras, Reading, Scope, Sizes, Time, parse_duration,
 };
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub pod: &'a Pod,
+    pub extras: &'a PodExtras,
     pub seen: &'a Observation,
+    pub abilities: Abilities,
     pub histories: &'a Histories,
     pub config: &'a Config,
     pub mandate: Mandate<'a>,

@@ -29,9 +29,9 @@ pub type Observation = BTreeMap<Scope, Reading>;
 pub struct Usage {
     /// `memory.current`.
     pub current: Bytes,
-    /// What cannot be reclaimed now: all but clean page cache, and what is in swap.
+    /// What cannot be reclaimed now: all but clean page cache and reclaimable slab, and what is in swap.
     pub floor: Bytes,
-    /// What can never be reclaimed: all but page cache, clean or dirty.
+    /// What can never be reclaimed: all but page cache, clean or dirty, and reclaimable slab.
     pub heap: Bytes,
     /// `memory.peak`, cache included, where the kernel has it.
     pub peak: Option<Bytes>,

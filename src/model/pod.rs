@@ -239,6 +239,19 @@ impl Pod {
         })
     }
 
+    /// The same, where the kubelet reports what it has `allocated` to the whole Pod. A Pod-level request in the spec
+    /// may be one that it has refused.
+    pub(crate) fn room_held_with(&self, allocated: Option<Quantities>) -> Amounts {
+        let held = self.room_held();
+        let (Some(own), Some(allocated), false) = (self.pod_resources, allocated, self.phase.has_ended()) else {
+            return held;
+        };
+        Amounts {
+            cpu: own.requests.cpu.and(allocated.cpu).unwrap_or(held.cpu),
+            memory: own.requests.memory.and(allocated.memory).unwrap_or(held.memory),
+        }
+    }
+
     /// The kubelet's refusal, unless it is about an earlier spec.
     pub fn refusal(&self) -> Option<&Verdict> {
         let refusal = self.kubelet.refusal.as_ref()?;
@@ -259,7 +272,8 @@ impl Pod {
 
     /// Whether the kubelet's account differs from the spec.
     pub fn is_resizing(&self) -> bool {
-        self.containers.iter().any(|container| container.role != Role::Init && container.applied() != container.spec)
+        let is_resizable = |container: &&Container| container.role != Role::Init || container.running.is_some();
+        self.containers.iter().filter(is_resizable).any(|container| container.applied() != container.spec)
     }
 
     /// Whether the kubelet has applied the present spec, and has nothing left to do.

@@ -1,13 +1,17 @@
 //! One cgroup, with what the journal holds on it, and how to read it.
 
+mod reclaim;
+mod temporary;
 mod writes;
+
 use std::path::{Path, PathBuf};
 
-use super::dir::Dir;
+use super::dir::{Dir, Sample};
 use super::journal::Entry;
-use super::tripwire::Minder;
+use super::minder::Minder;
+use super::peak::RecentPeak;
 use super::{Error, Host, files, layout, optional};
-use crate::model::{Bytes, Limit, Management, Reading, Traces, Usage};
+use crate::model::{Bytes, Limit, Management, MemoryRecord, Reading, Traces, Usage};
 
 #[derive(Debug)]
 pub struct Cgroup {
@@ -16,10 +20,20 @@ pub struct Cgroup {
     child: Option<Dir>,
     management: Management,
     entry: Entry,
-    /// Kept from the first tripwire on, so that the next is quick to set.
     minder: Option<Minder>,
     /// The `memory.high` in the entry is a tripwire, not a fence.
     tripwire: bool,
+    /// It is a Pod's own cgroup, which the kubelet writes.
+    is_pod: bool,
+    /// The last memory limit that was written just short.
+    short_of: Option<Bytes>,
+    /// `memory.oom.group` has been seen set.
+    oom_group: bool,
+    recent_peak: Option<RecentPeak>,
+    /// The kernel has `memory.reclaim`, without which nothing shows whether slab can be freed.
+    can_reclaim: bool,
+    /// The slab that the kernel calls reclaimable and could not reclaim, such as that of open or tmpfs files.
+    pinned_slab: Bytes,
     /// Since it was last taken.
     pub reclaimed: Bytes,
 }
@@ -34,13 +48,27 @@ impl Cgroup {
         let child = layout::runtime_child(path).map(|child| Dir::open(&child)).transpose()?;
         Ok(Self {
             management: dir.management()?,
+            recent_peak: RecentPeak::open(&dir),
+            can_reclaim: dir.has("memory.reclaim"),
             dir,
             child,
             entry,
             minder: None,
             tripwire: false,
+            is_pod: false,
+            short_of: None,
+            oom_group: false,
+            pinned_slab: Bytes::ZERO,
             reclaimed: Bytes::ZERO,
         })
+    }
+
+    pub(super) fn open_pod(host: &Host, path: &Path) -> Result<Self, Error> {
+        Ok(Self { is_pod: true, recent_peak: None, ..Self::open(host, path)? })
+    }
+
+    pub(super) fn dir(&self) -> &Dir {
+        &self.dir
     }
 
     pub fn id(&self) -> u64 {
@@ -85,14 +113,47 @@ impl Cgroup {
     }
 
     pub fn usage(&self) -> Result<Usage, Error> {
-        self.dir.usage()
+        Ok(self.usage_in(&self.dir.sample()?))
+    }
+
+    /// The usage, and what the kernel has recorded since the last call.
+    pub(super) fn sample(&mut self) -> Result<(Usage, MemoryRecord), Error> {
+        let sample = self.dir.sample()?;
+        self.pinned_slab = self.pinned_slab.min(sample.reclaimable_slab);
+        let record = MemoryRecord {
+            recent_peak: self.recent_peak.as_ref().and_then(RecentPeak::take),
+            faulted: sample.faulted,
+            evicted: sample.evicted,
+            slab: self.freeable_slab(&sample),
+        };
+        Ok((self.usage_in(&sample), record))
+    }
+
+    fn freeable_slab(&self, sample: &Sample) -> Bytes {
+        if self.can_reclaim { sample.reclaimable_slab - self.pinned_slab } else { Bytes::ZERO }
+    }
+
+    fn usage_in(&self, sample: &Sample) -> Usage {
+        let (usage, slab) = (sample.usage, self.freeable_slab(sample));
+        Usage { floor: usage.floor - slab, heap: usage.heap - slab, ..usage }
+    }
+
+    /// The limit in force. One that was written just short counts in full.
+    fn memory_limit(&self) -> Result<Limit<Bytes>, Error> {
+        let in_file = self.tightest(Dir::memory_max)?;
+        let is_meant = |meant: &Bytes| in_file.finite().is_some_and(|held| held.stands_for(*meant - Bytes(1)));
+        Ok(self.short_of.filter(is_meant).map_or(in_file, Limit::At))
     }
 
     pub fn read(&self) -> Result<Reading, Error> {
+        self.reading_with(self.usage()?)
+    }
+
+    pub(super) fn reading_with(&self, usage: Usage) -> Result<Reading, Error> {
         let high = self.own_high()?;
         Ok(Reading {
             cpu_max: self.tightest(Dir::cpu_max)?,
-            memory_max: self.tightest(Dir::memory_max)?,
+            memory_max: self.memory_limit()?,
             // With PSI switched off, some kernels have the file and refuse to read it.
             stall: self.dir.read("memory.pressure", files::memory_pressure).ok(),
             management: self.management,
@@ -104,7 +165,7 @@ impl Cgroup {
                 temporary: self.entry.is_temporary() && !(self.tripwire && high.is_some()),
                 untold: !self.entry.untold.is_empty(),
             },
-            usage: self.usage()?,
+            usage,
         })
     }
 

@@ -1,46 +1,115 @@
 //! Tells systemd the limits, because it writes its own idea of them at every reload.
 
+mod connect;
+
 use std::os::fd::BorrowedFd;
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use zbus::blocking::Connection;
-use zbus::blocking::connection::Builder;
 use zbus::zvariant::{DynamicType, Fd, OwnedObjectPath, OwnedValue, Value};
 
+use self::connect::Route;
 use super::Error;
 use crate::model::{Bytes, Limit, MilliCpu};
 
 const SERVICE: &str = "org.freedesktop.systemd1";
-/// The default address goes through `/var/run`, which the agent's image does not have.
-const BUS: &str = "unix:path=/run/dbus/system_bus_socket";
-const TIMEOUT: Duration = Duration::from_secs(5);
+const MANAGER: &str = "org.freedesktop.systemd1.Manager";
+const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
+/// After a failure, calls fail at once for this long, so that a series of them does not wait one after another.
+const PAUSE: Duration = Duration::from_secs(5);
 
-/// Connects at the first call, and again after the bus has gone away.
+/// Connects at the first call, and again after the connection is lost, unless a monitor does that.
 #[derive(Debug, Default)]
-pub struct Systemd(Mutex<Option<Connection>>);
+pub struct Systemd {
+    link: Mutex<Link>,
+    monitored: AtomicBool,
+}
+
+#[derive(Debug, Default)]
+enum Link {
+    #[default]
+    Untried,
+    Up(Connection),
+    Down {
+        cause: String,
+        since: Instant,
+    },
+}
 
 impl Systemd {
+    fn link(&self) -> MutexGuard<'_, Link> {
+        self.link.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn stop_connecting_on_demand(&self) {
+        self.monitored.store(true, Relaxed);
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        matches!(&*self.link(), Link::Up(connection) if !connection.is_closed())
+    }
+
+    /// Whether a call would fail at once, because the monitor has no connection.
+    pub(super) fn is_off(&self) -> bool {
+        self.monitored.load(Relaxed) && !self.is_connected()
+    }
+
+    /// Blocks for up to a few seconds on each route.
+    pub(crate) fn connect(&self) -> Result<Route, Error> {
+        match connect::connect(Path::new("/run")) {
+            Ok((connection, route)) => {
+                *self.link() = Link::Up(connection);
+                Ok(route)
+            }
+            Err(cause) => {
+                let error = Error::Systemd(format!("cannot reach systemd over D-Bus: {cause}"));
+                *self.link() = Link::Down { cause, since: Instant::now() };
+                Err(error)
+            }
+        }
+    }
+
+    /// Drops the connection if systemd does not answer on it.
+    pub(super) fn ping(&self) {
+        if let Err(error) = self.call(MANAGER_PATH, "org.freedesktop.DBus.Peer", "Ping", &()) {
+            self.lose_link(&error);
+        }
+    }
+
+    fn lose_link(&self, error: &zbus::Error) {
+        *self.link() = Link::Down { cause: error.to_string(), since: Instant::now() };
+    }
+
+    fn connection(&self) -> Result<Connection, String> {
+        let is_pausing = matches!(&*self.link(), Link::Down { since, .. } if since.elapsed() < PAUSE);
+        if !self.monitored.load(Relaxed) && !self.is_connected() && !is_pausing {
+            // The link holds the cause of a failure.
+            drop(self.connect());
+        }
+        match &*self.link() {
+            Link::Up(connection) => Ok(connection.clone()),
+            Link::Down { cause, .. } => Err(cause.clone()),
+            Link::Untried => Err("there is no connection yet".into()),
+        }
+    }
+
     fn call<B>(&self, path: &str, interface: &str, method: &str, body: &B) -> zbus::Result<zbus::Message>
     where
         B: serde::Serialize + DynamicType,
     {
-        let slot = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let send = |connection: &Connection| connection.call_method(Some(SERVICE), path, Some(interface), method, body);
-        let known = slot().clone();
-        match known.as_ref().map(send) {
-            Some(Err(zbus::Error::InputOutput(cause))) if cause.kind() != std::io::ErrorKind::TimedOut => {}
-            Some(reply) => return reply,
-            None => {}
+        let connection = self.connection().map_err(zbus::Error::Failure)?;
+        let reply = connection.call_method(Some(SERVICE), path, Some(interface), method, body);
+        if let Err(error @ zbus::Error::InputOutput(_)) = &reply {
+            self.lose_link(error);
         }
-        *slot() = None;
-        let connection = connect()?;
-        *slot() = Some(connection.clone());
-        send(&connection)
+        reply
     }
 
     fn manager<B: serde::Serialize + DynamicType>(&self, method: &str, body: &B) -> zbus::Result<zbus::Message> {
-        self.call("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", method, body)
+        self.call(MANAGER_PATH, MANAGER, method, body)
     }
 
     fn property(&self, path: &str, interface: &str, name: &str) -> zbus::Result<String> {
@@ -49,7 +118,7 @@ impl Systemd {
     }
 
     pub fn version(&self) -> Result<String, Error> {
-        self.property("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "Version")
+        self.property(MANAGER_PATH, MANAGER, "Version")
             .map_err(|error| Error::Systemd(format!("cannot reach systemd over D-Bus: {error}")))
     }
 
@@ -78,12 +147,15 @@ impl Systemd {
         &self,
         unit: &str,
         description: &str,
-        command: &[&str; 4],
+        command: &[String],
         socket: BorrowedFd,
     ) -> Result<(), Error> {
+        // `$$` is systemd's way to write `$`.
+        let arguments: Vec<_> = command.iter().map(|argument| argument.replace('$', "$$")).collect();
+        let program = command.first().cloned().unwrap_or_default();
         let properties = vec![
             ("Description", Value::from(description)),
-            ("ExecStart", Value::from(vec![(command[0], command.to_vec(), false)])),
+            ("ExecStart", Value::from(vec![(program, arguments, false)])),
             ("StandardInputFileDescriptor", Value::from(Fd::from(socket))),
             ("StandardOutputFileDescriptor", Value::from(Fd::from(socket))),
             ("StandardError", Value::from("null")),
@@ -113,14 +185,6 @@ impl Systemd {
             Err(error) => Err(Error::Systemd(format!("cannot ask systemd about {unit}: {error}"))),
         }
     }
-}
-
-/// On a thread of its own, because the handshake with a bus that hangs has no timeout.
-fn connect() -> zbus::Result<Connection> {
-    let (sender, receiver) = std::sync::mpsc::channel();
-    std::thread::Builder::new()
-        .spawn(move || sender.send(Builder::address(BUS).and_then(|bus| bus.method_timeout(TIMEOUT).build())))?;
-    receiver.recv_timeout(TIMEOUT).map_err(|_| std::io::Error::from(std::io::ErrorKind::TimedOut))?
 }
 
 fn is_no_such_unit(error: &zbus::Error) -> bool {

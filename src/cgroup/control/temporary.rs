@@ -1,0 +1,99 @@
+//! Temporary settings. Each is in the journal, and known to a minder, before it is in the kernel.
+
+use super::Cgroup;
+use super::reclaim::RECLAIM_LIMIT;
+use crate::cgroup::journal::{Controller, Entry, Override};
+use crate::cgroup::minder::{Minder, Setting};
+use crate::cgroup::{Error, Host, deadline};
+use crate::model::{Bytes, Limit};
+
+impl Cgroup {
+    pub(super) fn set_fence(&mut self, host: &Host, level: Bytes) -> Result<(), Error> {
+        if host.requires_minders() {
+            self.start_minder(host)?;
+        }
+        self.tripwire = false;
+        self.set_high(host, level)
+    }
+
+    pub(super) fn set_tripwire(&mut self, host: &Host, level: Bytes) -> Result<(), Error> {
+        self.start_minder(host)?;
+        self.tripwire = true;
+        self.set_high(host, level)
+    }
+
+    pub(super) fn set_high(&mut self, host: &Host, level: Bytes) -> Result<(), Error> {
+        let record = Override::before_writing(self.entry.high, self.dir.memory_high()?, level);
+        self.journal_first(host, Entry { high: Some(record), ..self.entry.clone() })?;
+        self.mind(host, Setting::High, record)?;
+        // MemoryQoS may have set a lower one.
+        deadline::within(RECLAIM_LIMIT, || self.dir.set_memory_high(Limit::At(level).min(record.original())))
+    }
+
+    /// Prepares for a temporary `memory.max`.
+    pub(super) fn record_temporary_max(&mut self, host: &Host, limit: Bytes) -> Result<(), Error> {
+        if host.requires_minders() {
+            self.start_minder(host)?;
+        }
+        let record = Override::before_writing(self.entry.max, self.memory_limit()?, limit);
+        self.journal_first(host, Entry { max: Some(record), ..self.entry.clone() })?;
+        self.mind(host, Setting::Max, record)
+    }
+
+    fn start_minder(&mut self, host: &Host) -> Result<(), Error> {
+        self.renew_lease(host)?;
+        if self.minder.is_none() {
+            let child = self.child.as_ref().and_then(|child| child.path.file_name());
+            let mut layers = vec![self.entry.cgroup.clone()];
+            layers.extend(child.map(|name| self.entry.cgroup.join(name)));
+            self.minder = Some(Minder::start(&host.systemd, &layers).inspect_err(|_| host.doubt_minders())?);
+        }
+        Ok(())
+    }
+
+    fn mind(&mut self, host: &Host, setting: Setting, record: Override) -> Result<(), Error> {
+        let Some(Err(error)) = self.minder.as_mut().map(|minder| minder.mind(setting, record)) else { return Ok(()) };
+        self.lose_minder(host, &error)?;
+        Err(error)
+    }
+
+    /// Keeps the temporary settings from lapsing. It never waits.
+    pub(in crate::cgroup) fn renew_lease(&mut self, host: &Host) -> Result<(), Error> {
+        match self.minder.as_mut().map(Minder::renew) {
+            Some(Err(error)) => self.lose_minder(host, &error),
+            _ => Ok(()),
+        }
+    }
+
+    /// No temporary setting stands without its minder.
+    fn lose_minder(&mut self, host: &Host, error: &Error) -> Result<(), Error> {
+        self.minder = None;
+        if !self.entry.is_temporary() {
+            return Ok(());
+        }
+        tracing::warn!(cgroup = %self.path().display(), %error, "temporary settings have lapsed");
+        self.undo(host)
+    }
+
+    /// The limit before the fence, so that the program is never free to run into a limit that is about to go.
+    pub(in crate::cgroup) fn undo(&mut self, host: &Host) -> Result<(), Error> {
+        if let Some(record) = self.entry.max
+            && self.layers().any(|dir| dir.memory_max().is_ok_and(|max| record.stands(max)))
+        {
+            self.owe_systemd(host, Controller::Memory);
+            self.raise_memory(record.original())?;
+        }
+        if let Some(record) = self.entry.high
+            && record.stands(self.dir.memory_high()?)
+        {
+            self.dir.set_memory_high(record.original())?;
+        }
+        // A tripwire's minder stays, so that the next tripwire is quick to set.
+        if !self.tripwire {
+            self.minder = None;
+        }
+        (self.entry.max, self.entry.high, self.tripwire) = (None, None, false);
+        self.store_if_possible(host);
+        Ok(())
+    }
+}

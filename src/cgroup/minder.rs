@@ -1,0 +1,147 @@
+//! Makes a cgroup's temporary settings lapse when the agent dies or hangs.
+//!
+//! A *minder* is a transient systemd service that reads from a socket whose other end only the agent holds. The agent
+//! tells it each setting before writing it, and renews the lease whenever it looks at the cgroup. When the socket
+//! closes, or stays silent for a whole lease, the minder puts the original values back and exits.
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::journal::Override;
+use super::systemd::Systemd;
+use super::{Error, files};
+use crate::model::LEASE;
+
+/// The arguments are the cgroup and its runtime's child. A line names a setting, the two values that may be the
+/// agent's, and the original. The limit goes back before the fence, as in `Cgroup::undo`.
+const SCRIPT: &str = r#"undo() {
+    read -r value <"$1" && { [ "$value" = "$2" ] || [ "$value" = "$3" ]; } && echo "$4" >"$1"
+}
+echo
+while read -r setting values; do
+    case $setting in max) max=$values ;; high) high=$values ;; esac
+done
+for cgroup; do [ -z "$max" ] || undo "$cgroup/memory.max" $max; done
+[ -z "$high" ] || undo "$1/memory.high" $high
+echo"#;
+
+/// Where systemd has the cgroups, whatever the agent's own mount.
+const HOST_ROOT: &str = "/sys/fs/cgroup";
+/// Renewals come no more often than this.
+const RENEWAL: Duration = Duration::from_secs(2);
+/// How long the service may take to start.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Setting {
+    High,
+    Max,
+}
+
+#[derive(Debug)]
+pub struct Minder {
+    socket: UnixStream,
+    renewed: Instant,
+}
+
+fn failed(cause: &io::Error) -> Error {
+    Error::Systemd(format!("a service that runs /bin/sh to lift fences and tripwires does not answer: {cause}"))
+}
+
+impl Minder {
+    /// Returns once the service runs. `layers` are the cgroup and its runtime's child, below the root.
+    pub fn start(systemd: &Systemd, layers: &[PathBuf]) -> Result<Self, Error> {
+        let socket = start_service(systemd, layers, LEASE)?;
+        // The loop renews the lease, and must never wait.
+        socket.set_nonblocking(true).map_err(|cause| failed(&cause))?;
+        Ok(Self { socket, renewed: Instant::now() })
+    }
+
+    /// Checks that a minder starts on this node, and that it ends when its lease does.
+    pub fn probe(systemd: &Systemd) -> Result<(), Error> {
+        let mut socket = start_service(systemd, &[], Duration::from_millis(50))?;
+        socket.read_exact(&mut [0]).map_err(|cause| failed(&cause))
+    }
+
+    pub fn mind(&mut self, setting: Setting, record: Override) -> Result<(), Error> {
+        let earlier = record.earlier.unwrap_or(record.value);
+        let original = files::memory_limit_text(record.original());
+        self.send(&format!("{setting} {} {} {original}\n", record.value.0, earlier.0))
+    }
+
+    /// Fails if the lease has run out, or the service has gone.
+    pub fn renew(&mut self) -> Result<(), Error> {
+        if self.renewed.elapsed() < RENEWAL { Ok(()) } else { self.send("\n") }
+    }
+
+    fn send(&mut self, line: &str) -> Result<(), Error> {
+        // systemd keeps the other end open for a moment after the service has ended, so a write would not show it.
+        if self.renewed.elapsed() >= LEASE {
+            return Err(Error::Systemd("the lease on the temporary settings has run out".into()));
+        }
+        self.renewed = Instant::now();
+        self.socket.write_all(line.as_bytes()).map_err(|cause| failed(&cause))
+    }
+}
+
+fn start_service(systemd: &Systemd, layers: &[PathBuf], lease: Duration) -> Result<UnixStream, Error> {
+    let (mut ours, theirs) = UnixStream::pair().map_err(|cause| failed(&cause))?;
+    // The shell's `read` has no portable timeout, so the socket has one.
+    theirs.set_read_timeout(Some(lease)).map_err(|cause| failed(&cause))?;
+    ours.set_read_timeout(Some(PATIENCE)).map_err(|cause| failed(&cause))?;
+
+    let mut command = ["/bin/sh", "-c", SCRIPT, "minder"].map(String::from).to_vec();
+    command.extend(layers.iter().map(|layer| Path::new(HOST_ROOT).join(layer).to_string_lossy().into_owned()));
+    let unit = format!("resize-agent-minder-{:016x}.service", fastrand::u64(..));
+    systemd.start_service(&unit, "Lifts temporary limits if resize-agent stops or hangs", &command, theirs.as_fd())?;
+    drop(theirs);
+    ours.read_exact(&mut [0]).map_err(|cause| failed(&cause))?;
+    Ok(ours)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::fd::OwnedFd;
+    use std::process::Command;
+
+    use super::*;
+    use crate::model::{Bytes, Limit};
+
+    /// Runs the script on a directory of plain files, with a socket that stays open and silent after the settings.
+    fn after_a_silent_lease(high: &str, max: &str) -> [String; 2] {
+        let cgroup = tempfile::tempdir().unwrap();
+        let files = ["memory.high", "memory.max"].map(|name| cgroup.path().join(name));
+        fs::write(&files[0], format!("{high}\n")).unwrap();
+        fs::write(&files[1], format!("{max}\n")).unwrap();
+
+        let (socket, theirs) = UnixStream::pair().unwrap();
+        theirs.set_read_timeout(Some(Duration::from_millis(50))).unwrap();
+        let mut minder = Minder { socket, renewed: Instant::now() };
+        let first = Override::before_writing(None, Limit::Unlimited, Bytes(400));
+        let second = Override::before_writing(Some(first), Limit::At(Bytes(400)), Bytes(300));
+        minder.mind(Setting::High, first).unwrap();
+        minder.mind(Setting::Max, Override::before_writing(None, Limit::At(Bytes(900)), Bytes(500))).unwrap();
+        minder.mind(Setting::High, second).unwrap();
+        minder.send("\n").unwrap();
+
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", SCRIPT, "minder"]).arg(cgroup.path()).stdin(OwnedFd::from(theirs)).output().unwrap();
+        files.map(|file| fs::read_to_string(file).unwrap().trim().to_owned())
+    }
+
+    #[test]
+    fn silence_undoes_the_last_setting_or_the_one_before_it() {
+        assert_eq!(after_a_silent_lease("300", "500"), ["max", "900"]);
+        assert_eq!(after_a_silent_lease("400", "500"), ["max", "900"]);
+    }
+
+    #[test]
+    fn a_value_that_someone_else_wrote_stays() {
+        assert_eq!(after_a_silent_lease("350", "256"), ["350", "256"]);
+    }
+}

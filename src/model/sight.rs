@@ -1,0 +1,44 @@
+//! What the agent sees on its node beyond an [`Observation`](super::Observation), whose shape is public and fixed.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Bytes;
+
+/// A temporary setting lapses by itself when the agent has not looked at its cgroup for this long.
+pub(crate) const LEASE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Sight {
+    /// By container name.
+    pub records: BTreeMap<String, MemoryRecord>,
+    pub abilities: Abilities,
+}
+
+/// What the kernel has recorded of a container's memory, which shows what happened between two samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct MemoryRecord {
+    /// The highest `memory.current` since the last sample, on Linux 6.12 and later.
+    pub recent_peak: Option<Bytes>,
+    /// All that page faults have mapped so far. The heap cannot grow by more than this does.
+    pub faulted: Bytes,
+    /// All that reclaim has taken so far.
+    pub evicted: Bytes,
+    /// The slab that is taken to be reclaimable, and so is not counted as heap.
+    pub slab: Bytes,
+}
+
+/// What the agent can do safely in a Pod's cgroups. Both depend on systemd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Abilities {
+    /// It can write a limit ahead of the kubelet, because systemd can be told, or has no say in these cgroups.
+    pub writes_ahead: bool,
+    /// It can set a fence or a tripwire that lapses by itself.
+    pub sets_temporary: bool,
+}
+
+impl Default for Abilities {
+    fn default() -> Self {
+        Self { writes_ahead: true, sets_temporary: true }
+    }
+}
