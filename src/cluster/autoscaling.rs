@@ -1,17 +1,15 @@
-//! `VerticalPodAutoscaler`s, LimitRanges, and the controllers that a VPA may name as its target.
+//! `VerticalPodAutoscaler`s and LimitRanges.
 
 use futures::{Stream, StreamExt, stream};
-use kube::api::GetParams;
 use kube::runtime::watcher;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::convert::controller;
-use super::object::{Kind, Metadata, Object};
-use super::{Cluster, Workload};
+use super::Cluster;
+use super::object::{Kind, Object};
 use crate::model::{
-    Bytes, CallError, ContainerBounds, LimitRange, MilliCpu, News, Owner, Pod, Quantities, Recommendation, Vpa,
-    VpaMode, VpaPolicy, quantity,
+    Bytes, ContainerBounds, LimitRange, MilliCpu, News, Owner, Quantities, Recommendation, Vpa, VpaMode, VpaPolicy,
+    quantity,
 };
 
 /// In a custom resource a quantity may be a bare number, and one that cannot be read must not stop the list.
@@ -176,21 +174,5 @@ impl Cluster {
             vpas.map(move |seen| News::Vpa(for_vpas.clone(), seen)),
             ranges.map(move |seen| News::LimitRange(for_ranges.clone(), seen)),
         )
-    }
-
-    /// The controller of the Pod's controller.
-    pub async fn grandparent(&self, pod: &Pod) -> Result<Option<Owner>, CallError> {
-        let Some((owner, kind)) = pod.owner.as_ref().and_then(|owner| Some((owner, owner.kind.parse().ok()?))) else {
-            return Ok(None);
-        };
-        if !matches!(kind, Workload::ReplicaSet | Workload::StatefulSet | Workload::Job) {
-            return Ok(None);
-        }
-        let owners = kind.in_namespace(&pod.id.namespace);
-        match self.fetch::<Metadata>(owners.get_metadata(&owner.name, &GetParams::default())).await {
-            Ok(parent) => Ok(controller(&parent.metadata)),
-            Err(CallError::Stale) => Ok(None),
-            Err(error) => Err(error),
-        }
     }
 }

@@ -19,7 +19,7 @@ type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-fn pods(pod: &PodId) -> Request {
+pub(super) fn pods(pod: &PodId) -> Request {
     Request::new(Object::<PodSpec>::url_path(&(), Some(&pod.namespace)))
 }
 

@@ -1,6 +1,6 @@
 //! From the API's objects to the model's.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 use super::object::Object;
 use super::wire::{self, NodeSpec, PodSpec, holding};
@@ -25,8 +25,12 @@ impl From<Object<NodeSpec>> for Node {
     }
 }
 
+pub fn controller_reference(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
 pub fn controller(metadata: &ObjectMeta) -> Option<Owner> {
-    let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+    let owner = controller_reference(metadata)?;
     Some(Owner { kind: owner.kind.clone(), name: owner.name.clone() })
 }
 
@@ -41,7 +45,7 @@ impl From<Object<PodSpec>> for Pod {
             _ => Phase::Unknown,
         };
         let init = spec.init_containers.into_iter().map(|spec| {
-            let role = if spec.restart_policy.as_deref() == Some("Always") { Role::Sidecar } else { Role::Init };
+            let role = if spec.is_sidecar() { Role::Sidecar } else { Role::Init };
             container(spec, role, &status.init_container_statuses)
         });
         let main = spec.containers.into_iter().map(|spec| container(spec, Role::Main, &status.container_statuses));
@@ -61,8 +65,8 @@ impl From<Object<PodSpec>> for Pod {
             never_preempts: spec.preemption_policy.as_deref() == Some("Never"),
             runtime_class: spec.runtime_class_name,
             containers: init.chain(main).collect(),
-            overhead: spec.overhead.amounts(),
-            pod_resources: spec.resources.filter(|resources| *resources != Resources::default()),
+            overhead: spec.overhead.quantities.amounts(),
+            pod_resources: spec.resources.map(|sides| sides.sizes()).filter(|sizes| *sizes != Resources::default()),
             kubelet: kubelet(&status),
             annotations: Annotations::pick(metadata.annotations.unwrap_or_default()),
             condition: ours.find_map(|shown| Some(shown.reason.parse::<Reason>().ok()?.because(&shown.message))),
@@ -102,13 +106,15 @@ fn container(spec: wire::Container, role: Role, statuses: &[wire::ContainerStatu
         started: run.started_at.unwrap_or_default(),
     });
     let variables: Vec<_> = spec.env.iter().map(|variable| format!("{}={}", variable.name, variable.value)).collect();
-    let wire::Sides { requests, limits } = spec.resources;
+    let sides = [("requests", spec.resources.requests.is_some()), ("limits", spec.resources.limits.is_some())];
+    // An init container that has ended keeps its last values in the status, though nothing holds them.
+    let is_reported = role != Role::Init || running.is_some();
     let mut ends = status.state.terminated.iter().chain(&status.last_state.terminated);
     Container {
         role,
-        spec: Resources { requests: requests.unwrap_or_default(), limits: limits.unwrap_or_default() }.without_zeros(),
-        sides: requests.map(|_| "requests").into_iter().chain(limits.map(|_| "limits")).collect(),
-        reported: status.resources.filter(|_| role != Role::Init).map(Resources::without_zeros),
+        spec: spec.resources.sizes().without_zeros(),
+        sides: sides.into_iter().filter_map(|(side, is_there)| is_there.then_some(side)).collect(),
+        reported: status.resources.filter(|_| is_reported).map(Resources::without_zeros),
         allocated: status.allocated_resources.map(Quantities::without_zeros),
         restarts_for: [MilliCpu::NAME, Bytes::NAME].into_iter().filter(restarts).collect(),
         running,

@@ -28,7 +28,7 @@ impl Selection {
         Self { namespace: None, labels: None, field: Some(("spec.nodeName", node.into())) }
     }
 
-    fn config(&self) -> watcher::Config {
+    pub(super) fn config(&self) -> watcher::Config {
         let field_selector = self.field.as_ref().map(|(field, value)| format!("{field}={value}"));
         watcher::Config { label_selector: self.labels.clone(), field_selector, ..watcher::Config::default() }
     }
@@ -51,7 +51,7 @@ pub enum Workload {
 }
 
 impl Workload {
-    pub(super) fn in_namespace(self, namespace: &str) -> Request {
+    fn in_namespace(self, namespace: &str) -> Request {
         let group = if self == Self::Job { "batch" } else { "apps" };
         Request::new(format!("/apis/{group}/v1/namespaces/{namespace}/{self}s"))
     }

@@ -5,10 +5,13 @@ mod calls;
 mod connect;
 mod convert;
 mod errors;
+mod extras;
 mod kueue;
 mod lookup;
 mod object;
+mod owners;
 mod publish;
+mod requests;
 mod watch;
 mod wire;
 

@@ -1,23 +1,42 @@
 //! Watches, which mend themselves with a jittered back-off.
 
+use std::convert::identity;
+
 use futures::{Stream, StreamExt, stream};
 use kube::runtime::{WatchStreamExt, watcher};
 
 use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
-use super::wire::NodeSpec;
-use super::{Cluster, Selection};
-use crate::model::{News, Node, Seen};
+use super::wire::{NodeSpec, PodSpec};
+use super::{Cluster, Selection, extras};
+use crate::model::{Heard, News, Node, PodExtras, Seen};
 
 /// Bounds the memory that a list takes.
 const PAGE: u32 = 50;
 
+fn hear_pod(seen: Seen<Object<PodSpec>>) -> Heard {
+    let (extras, seen) = match seen {
+        Seen::Present(pod) => (extras::of(&pod), Seen::Present(Box::new(pod.into()))),
+        Seen::Gone(pod) => (extras::of(&pod), Seen::Gone(Box::new(pod.into()))),
+        Seen::ListBegan => (PodExtras::default(), Seen::ListBegan),
+        Seen::ListEnded => (PodExtras::default(), Seen::ListEnded),
+        Seen::Unserved => (PodExtras::default(), Seen::Unserved),
+        Seen::Trouble(cause) => (PodExtras::default(), Seen::Trouble(cause)),
+    };
+    Heard { news: News::Pod(seen), extras }
+}
+
 impl Cluster {
     /// The node, and the Pods that are bound to it.
     pub fn watch_node(&self, name: &str) -> impl Stream<Item = News> + Send + use<> {
+        self.hear_node(name).map(|heard| heard.news)
+    }
+
+    /// The same, with each Pod's extras.
+    pub(crate) fn hear_node(&self, name: &str) -> impl Stream<Item = Heard> + Send + use<> {
         let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(News::Node);
-        let pods = self.watch_pods(&Selection::on_node(name)).map(News::Pod);
+        let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(News::Node).map(Heard::from);
+        let pods = self.watch::<PodSpec, _>(None, Selection::on_node(name).config(), identity).map(hear_pod);
         stream::select(node, pods)
     }
 

@@ -1,8 +1,10 @@
 //! The fields of a Pod and of a Node, as the API server sends them.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::object::Kind;
+use super::requests::Requests;
 use crate::model::{Quantities, Resources, Time};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -11,8 +13,9 @@ pub struct PodSpec {
     pub node_name: Option<String>,
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
-    pub overhead: Quantities,
-    pub resources: Option<Resources>,
+    pub overhead: Requests,
+    pub resources: Option<Sides>,
+    pub resource_claims: Option<Vec<IgnoredAny>>,
     pub priority: i32,
     pub preemption_policy: Option<String>,
     pub runtime_class_name: Option<String>,
@@ -35,10 +38,24 @@ pub struct Container {
     pub env: Vec<Variable>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+impl Container {
+    /// For an init container.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Sides {
-    pub requests: Option<Quantities>,
+    pub requests: Option<Requests>,
     pub limits: Option<Quantities>,
+}
+
+impl Sides {
+    pub fn sizes(&self) -> Resources {
+        let requests = self.requests.as_ref().map(|requests| requests.quantities);
+        Resources { requests: requests.unwrap_or_default(), limits: self.limits.unwrap_or_default() }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -63,6 +80,9 @@ pub struct PodStatus {
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
+    pub resources: Option<Resources>,
+    pub allocated_resources: Option<Quantities>,
+    pub extended_resource_claim_status: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -10,7 +10,8 @@ pub(crate) struct PodExtras {
     pub has_resource_claims: bool,
     /// A VPA has boosted its CPU for the start, and will put the sizes back.
     pub is_boosted_by_vpa: bool,
-    /// `status.allocatedResources`: the Pod-level requests that the kubelet has admitted.
+    /// What the kubelet counts in place of `spec.resources.requests`, for the resources that are named there: the
+    /// greater of the admitted and the applied value. These include the overhead, and the kubelet adds it once more.
     pub allocated: Option<Quantities>,
     /// The limit of the Pod's cgroup on huge pages, by page size.
     pub hugepages: BTreeMap<Bytes, Bytes>,

@@ -96,3 +96,14 @@ fn a_heap_size_is_found_in_the_command_the_arguments_or_a_variable() {
         assert_eq!(found.map(|size| size.bytes), mib.map(Bytes::mib), "{container}");
     }
 }
+
+#[test]
+fn an_init_container_reports_its_size_only_while_it_runs() {
+    for (state, applied) in [("running", 1000), ("terminated", 2000), ("waiting", 2000)] {
+        let resources = json!({"limits": {"cpu": "1"}});
+        let status =
+            json!({"name": "migrate", "containerID": "cri-o://4be1", "state": {state: {}}, "resources": resources});
+        let pod = pod(&json!({"initContainers": [sized("migrate", "2")]}), &json!({"initContainerStatuses": [status]}));
+        assert_eq!(pod.containers[0].applied().limits.cpu, Some(MilliCpu(applied)), "{state}");
+    }
+}

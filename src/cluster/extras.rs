@@ -1,0 +1,142 @@
+//! From a Pod of the API to its [`PodExtras`].
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+
+use super::object::Object;
+use super::requests::Requests;
+use super::wire::{Container, PodSpec};
+use crate::model::{Bytes, PodExtras, Quantities};
+
+const VPA_BOOST: &str = "vpaCpuStartupBoost/";
+
+pub fn of(pod: &Object<PodSpec>) -> PodExtras {
+    PodExtras {
+        has_resource_claims: pod.spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty())
+            || pod.status.extended_resource_claim_status.is_some(),
+        is_boosted_by_vpa: pod.annotations().keys().any(|key| key.starts_with(VPA_BOOST)),
+        allocated: allocated(pod),
+        hugepages: hugepages(&pod.spec),
+    }
+}
+
+fn own_requests(spec: &PodSpec) -> Option<&Requests> {
+    spec.resources.as_ref()?.requests.as_ref()
+}
+
+/// Every Pod has these fields in its status, but the kubelet heeds them only for a Pod-level request.
+fn allocated(pod: &Object<PodSpec>) -> Option<Quantities> {
+    let asked = own_requests(&pod.spec)?.quantities;
+    let admitted = pod.status.allocated_resources?;
+    let applied = pod.status.resources.unwrap_or_default().requests;
+    let held = Quantities {
+        cpu: asked.cpu.and(admitted.cpu.max(applied.cpu)),
+        memory: asked.memory.and(admitted.memory.max(applied.memory)),
+    };
+    (!held.is_empty()).then_some(held)
+}
+
+/// The kubelet limits the Pod's cgroup to the Pod's requests.
+fn hugepages(spec: &PodSpec) -> BTreeMap<Bytes, Bytes> {
+    let containers = spec.init_containers.iter().chain(&spec.containers);
+    let lists = containers.filter_map(|container| container.resources.requests.as_ref());
+    let lists = lists.chain(own_requests(spec)).chain([&spec.overhead]);
+    let mut pages = BTreeMap::new();
+    for entry in lists.flat_map(|list| &list.hugepages) {
+        pages.insert(&*entry.name, entry.page);
+    }
+    let mut limits = BTreeMap::<Bytes, Bytes>::new();
+    for (name, page) in pages {
+        let own = own_requests(spec).and_then(|own| own.hugepages_named(name));
+        let overhead = spec.overhead.hugepages_named(name).unwrap_or_default();
+        let limit = limits.entry(page).or_default();
+        *limit = *limit + own.unwrap_or_else(|| at_once(spec, name)) + overhead;
+    }
+    limits
+}
+
+/// The most that the containers need at one time.
+fn at_once(spec: &PodSpec, name: &str) -> Bytes {
+    let asked = |container: &Container| {
+        container.resources.requests.as_ref().and_then(|list| list.hugepages_named(name)).unwrap_or_default()
+    };
+    let mut sidecars = Bytes::ZERO;
+    let mut start = Bytes::ZERO;
+    for container in &spec.init_containers {
+        start = start.max(sidecars + asked(container));
+        if container.is_sidecar() {
+            sidecars = sidecars + asked(container);
+        }
+    }
+    start.max(spec.containers.iter().fold(sidecars, |sum, container| sum + asked(container)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::MilliCpu;
+
+    fn extras(mut pod: Value) -> PodExtras {
+        pod["metadata"]["name"] = "db".into();
+        of(&serde_json::from_str(&pod.to_string()).unwrap())
+    }
+
+    fn huge(amount: &str) -> Value {
+        json!({"resources": {"requests": {"cpu": "1", "hugepages-2Mi": amount}}})
+    }
+
+    #[test]
+    fn a_plain_pod_has_no_extras() {
+        let spec = json!({"resourceClaims": [], "containers": [{"resources": {"requests": {"a.io/gpu": "1"}}}]});
+        let status = json!({"allocatedResources": {"cpu": "1"}, "resources": {"requests": {"cpu": "1"}}});
+        assert_eq!(extras(json!({"spec": spec, "status": status})), PodExtras::default());
+    }
+
+    #[test]
+    fn claims_and_boosts_are_found() {
+        assert!(extras(json!({"spec": {"resourceClaims": [{"name": "gpu"}]}})).has_resource_claims);
+        let status = json!({"extendedResourceClaimStatus": {"resourceClaimName": "gpu"}});
+        assert!(extras(json!({"status": status})).has_resource_claims);
+        assert!(extras(json!({"metadata": {"annotations": {"vpaCpuStartupBoost/app": "{}"}}})).is_boosted_by_vpa);
+    }
+
+    #[test]
+    fn a_pod_level_request_counts_at_the_greater_of_admitted_and_applied() {
+        for (admitted, applied, held) in [("1", "1", 1000), ("2", "1", 2000), ("1", "3", 3000)] {
+            let status = json!({
+                "allocatedResources": {"cpu": admitted, "memory": "1Gi"},
+                "resources": {"requests": {"cpu": applied}},
+            });
+            let pod = json!({"spec": {"resources": {"requests": {"cpu": "8"}}}, "status": status});
+            assert_eq!(extras(pod).allocated, Some(Quantities { cpu: Some(MilliCpu(held)), memory: None }));
+        }
+    }
+
+    #[test]
+    fn hugepages_follow_the_kubelets_formula() {
+        let mut sidecar = huge("4Mi");
+        sidecar["restartPolicy"] = "Always".into();
+        for (init, own, mib) in [("2Mi", None, 22), ("64Mi", None, 70), ("2Mi", Some("100Mi"), 102)] {
+            let spec = json!({
+                "initContainers": [huge("18Mi"), sidecar, huge(init)],
+                "containers": [huge("6Mi"), huge("10Mi"), {}],
+                "overhead": {"hugepages-2Mi": "2Mi"},
+                "resources": own.map(|own| json!({"requests": {"hugepages-2Mi": own}})),
+            });
+            assert_eq!(extras(json!({"spec": spec})).hugepages, [(Bytes::mib(2), Bytes::mib(mib))].into());
+        }
+    }
+
+    #[test]
+    fn hugepages_are_summed_by_size_and_nonsense_is_passed_over() {
+        let requests = json!({
+            "hugepages-2Mi": "2Mi", "hugepages-2048Ki": "4Mi", "hugepages-1Gi": "1Gi",
+            "hugepages-big": "1Gi", "hugepages-64Ki": [],
+        });
+        let found = extras(json!({"spec": {"containers": [{"resources": {"requests": requests}}]}})).hugepages;
+        assert_eq!(found, [(Bytes::mib(2), Bytes::mib(6)), (Bytes::mib(1024), Bytes::mib(1024))].into());
+    }
+}

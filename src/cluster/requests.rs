@@ -1,0 +1,95 @@
+//! A list of requests with its huge pages. Reading one allocates nothing unless it has some.
+
+use std::fmt;
+
+use serde::de::{self, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::model::{Bytes, Quantities, quantity};
+
+#[derive(Clone, Debug, Default)]
+pub struct Requests {
+    pub quantities: Quantities,
+    pub hugepages: Vec<HugePages>,
+}
+
+#[derive(Clone, Debug)]
+pub struct HugePages {
+    /// Two names may mean one size, as `hugepages-2Mi` and `hugepages-2048Ki` do.
+    pub name: String,
+    pub page: Bytes,
+    pub amount: Bytes,
+}
+
+impl Requests {
+    pub fn hugepages_named(&self, name: &str) -> Option<Bytes> {
+        self.hugepages.iter().find(|pages| pages.name == name).map(|pages| pages.amount)
+    }
+}
+
+enum Key {
+    Cpu,
+    Memory,
+    HugePages(String, Bytes),
+    Other,
+}
+
+struct KeyVisitor;
+
+impl Visitor<'_> for KeyVisitor {
+    type Value = Key;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the name of a resource")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Key, E> {
+        let page = name.strip_prefix("hugepages-").and_then(|size| quantity::stored_memory(size).ok());
+        Ok(match (name, page) {
+            ("cpu", _) => Key::Cpu,
+            ("memory", _) => Key::Memory,
+            (_, Some(page)) => Key::HugePages(name.into(), page),
+            (_, None) => Key::Other,
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_identifier(KeyVisitor)
+    }
+}
+
+struct RequestsVisitor;
+
+impl<'de> Visitor<'de> for RequestsVisitor {
+    type Value = Requests;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("quantities by resource")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Requests, M::Error> {
+        let mut requests = Requests::default();
+        while let Some(key) = map.next_key()? {
+            match key {
+                Key::Cpu => requests.quantities.cpu = map.next_value()?,
+                Key::Memory => requests.quantities.memory = map.next_value()?,
+                Key::HugePages(name, page) => {
+                    // A value that cannot be read must not hide the whole Pod.
+                    let value: serde_json::Value = map.next_value()?;
+                    let amount = value.as_str().and_then(|amount| quantity::stored_memory(amount).ok());
+                    requests.hugepages.extend(amount.map(|amount| HugePages { name, page, amount }));
+                }
+                Key::Other => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(requests)
+    }
+}
+
+impl<'de> Deserialize<'de> for Requests {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(RequestsVisitor)
+    }
+}
