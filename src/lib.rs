@@ -8,3 +8,10 @@ pub mod cluster;
 pub mod decide;
 pub mod model;
 pub mod plugin;
+
+// The stories' model names the crate as its users do.
+#[cfg(test)]
+extern crate self as resize_agent;
+#[cfg(test)]
+#[path = "../tests/inside/mod.rs"]
+mod inside;

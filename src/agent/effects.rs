@@ -12,7 +12,8 @@ use crate::cgroup::{self, Host, PodCgroups};
 use crate::cluster::Cluster;
 use crate::decide::Reply;
 use crate::model::{
-    Bytes, Call, CallError, Condition, Event, Owner, Pod, PodId, Publication, Scope, Transition, Uid, Write, WriteError, text,
+    Bytes, Call, CallError, Condition, Event, Owner, Pod, PodId, Publication, Scope, Transition, Uid, Write,
+    WriteError, text,
 };
 
 /// With this many API tasks under way, events are dropped. Conditions never are.
@@ -83,7 +84,11 @@ impl Effects {
     }
 
     fn answer(&mut self, pod: &PodId, reply: Reply, cgroups: Option<PodCgroups>) {
-        self.tasks.spawn(std::future::ready(Some(Done { uid: pod.uid.clone(), answer: Answer::Reply(reply), cgroups })));
+        self.tasks.spawn(std::future::ready(Some(Done {
+            uid: pod.uid.clone(),
+            answer: Answer::Reply(reply),
+            cgroups,
+        })));
     }
 
     pub fn write(&mut self, pod: &PodId, mut cgroups: PodCgroups, batch: Vec<(Scope, Write)>) {

@@ -41,6 +41,11 @@ impl Host {
         }
     }
 
+    /// Only the running agent monitors systemd, and only it has a kubelet that finishes what it leaves.
+    pub(super) fn is_beside_kubelet(&self) -> bool {
+        self.systemd.is_monitored()
+    }
+
     pub(crate) fn require_minders(&self) {
         self.minders_required.store(true, Relaxed);
     }

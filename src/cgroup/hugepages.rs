@@ -39,7 +39,8 @@ mod tests {
     #[test]
     fn only_a_zeroed_limit_of_a_size_that_the_pod_uses_is_put_back() {
         let pod = tempfile::tempdir().unwrap();
-        let before = [("2MB.max", "0"), ("2MB.rsvd.max", "max"), ("1GB.max", "0"), ("64KB.max", "0"), ("32MB.max", "0")];
+        let before =
+            [("2MB.max", "0"), ("2MB.rsvd.max", "max"), ("1GB.max", "0"), ("64KB.max", "0"), ("32MB.max", "0")];
         let path = |name| pod.path().join(format!("hugetlb.{name}"));
         for (name, content) in before {
             fs::write(path(name), content).unwrap();

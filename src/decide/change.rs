@@ -102,7 +102,7 @@ impl Change {
         }
         let goal = self.goal(cx, ledger);
         // Once the kubelet has applied it too, a rising heap is no reason to go back.
-        let is_done = cx.pod.kubelet_agrees() && goal.is_met(cx.seen) && !mover.is_tentative();
+        let is_done = cx.pod.kubelet_agrees() && goal.is_met(cx.seen);
         if self.stage == Stage::Expired && !goal.to_shrink(cx.seen).is_empty() {
             mover.tidy(cx.seen, cx.now, turn);
             return None;
@@ -226,7 +226,8 @@ impl Change {
             }
             (_, Some(error)) => format!("The kubelet has yet to try again after: {error}"),
             _ if !cx.abilities.writes_ahead => {
-                "The agent cannot reach systemd, so it leaves growth and CPU to the kubelet, which has yet to report".into()
+                "The agent cannot reach systemd, so it leaves growth and CPU to the kubelet, which has yet to report"
+                    .into()
             }
             _ => "The kubelet has yet to apply and report it".into(),
         };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Goal;
+use super::history::Cache;
 use super::readiness::{Evidence, Shortage};
 use super::retry::Retry;
-use super::history::Cache;
 use super::shrink::{Descent, Method};
 use super::turn::{Context, Turn};
 use crate::model::{Abilities, Action, Bytes, Limit, Observation, Scope, Term, Time, Write, WriteError};
@@ -80,11 +80,6 @@ impl Mover {
     pub fn rehearsed(&mut self, now: Time) {
         *self = Self::default();
         self.tripwires.pause(REPAIR_MEMORY, now);
-    }
-
-    /// Whether it holds limits down for a request, which `tidy` would raise again.
-    pub fn is_tentative(&self) -> bool {
-        self.descent.as_ref().is_some_and(|descent| descent.term == Term::Temporary)
     }
 
     pub fn has_descended(&self) -> bool {

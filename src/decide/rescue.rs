@@ -102,7 +102,8 @@ impl Rescuer {
                 // The kubelet's update erases a tripwire, so it is not relied on during a resize.
                 if !braked || cx.pod.is_resizing() {
                     turn.wake_by(
-                        cx.now + Duration::from_millis((live - heap - slab).0 / FASTEST_CLIMB.0).clamp(SAMPLE.0, SAMPLE.1),
+                        cx.now
+                            + Duration::from_millis((live - heap - slab).0 / FASTEST_CLIMB.0).clamp(SAMPLE.0, SAMPLE.1),
                     );
                 }
             }

@@ -26,7 +26,7 @@ type Batch = Vec<(Scope, Write)>;
 /// A shrink that has begun to write.
 #[derive(Debug)]
 pub struct Descent {
-    pub term: Term,
+    term: Term,
     method: Method,
     /// When its cgroups were last looked at.
     watched: Time,

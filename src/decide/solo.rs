@@ -87,9 +87,7 @@ impl Solo {
             Some(trouble) => {
                 SoloState::Failed(Reason::CgroupError.because(format!("a reload may undo the new limits: {trouble}")))
             }
-            None if overdue && is_over => {
-                SoloState::Failed(wording::timed_out(timeout, reason.into()))
-            }
+            None if overdue && is_over => SoloState::Failed(wording::timed_out(timeout, reason.into())),
             None => SoloState::Working(reason),
         };
         (state, turn)

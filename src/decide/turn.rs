@@ -7,7 +7,8 @@ use super::mandate::Mandate;
 use super::preemption::{Relief, Shortfall};
 use super::readiness::Evidence;
 use crate::model::{
-    Abilities, Action, Call, Charge, Config, Container, Observation, Pod, PodExtras, Reading, Scope, Sizes, Time, parse_duration,
+    Abilities, Action, Call, Charge, Config, Container, Observation, Pod, PodExtras, Reading, Scope, Sizes, Time,
+    parse_duration,
 };
 
 #[derive(Clone, Copy)]

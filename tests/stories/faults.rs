@@ -25,12 +25,12 @@ fn a_shrink_finishes_wherever_the_agent_is_killed() {
 }
 
 #[test]
-fn without_the_api_server_a_request_does_not_hold_a_low_limit_for_long() {
+fn without_the_api_server_a_request_does_not_hold_its_fence_for_long() {
     let mut w = cached();
     w.p().request("memory=/256Mi");
-    w.run_until(5.0, |w| w.p().app().max == mib(256));
+    w.run_until(5.0, |w| w.p().app().is_held_under(256));
     w.faults.api = Some(CallError::Unavailable("connection refused".into()));
-    w.run_until(16.0, |w| w.p().app().max == mib(1024));
+    w.run_until(16.0, |w| w.p().app().high.is_none());
     w.run(60.0);
     w.faults.api = None;
     w.run(40.0);
@@ -131,7 +131,8 @@ fn a_third_writer_is_repaired_three_times_and_then_left_alone() {
 fn a_fence_that_systemd_erases_is_put_back() {
     let mut w = cached();
     w.p().request("memory=/256Mi");
-    w.run_until(5.0, |w| w.p().whole().max == mib(256));
+    w.run_until(5.0, |w| w.p().app().is_held_under(256));
+    w.run(1.0);
     w.p().cgroup("app").high = None;
     w.run(0.2);
     assert!(w.p().app().high.is_some());
@@ -142,7 +143,7 @@ fn a_shrink_is_undone_when_its_pod_terminates_or_is_ignored() {
     for terminates in [true, false] {
         let mut w = cached();
         w.p().request("memory=/256Mi");
-        w.run_until(5.0, |w| w.p().app().max == mib(256));
+        w.run_until(5.0, |w| w.p().app().is_held_under(256));
         if terminates {
             w.p().touch().phase = Phase::Terminating;
         } else {
@@ -172,7 +173,7 @@ fn undoing_a_request_is_not_blamed_on_a_third_writer() {
     w.patch("p", "cpu=/2");
     w.run(5.0);
     w.p().request("memory=/256Mi");
-    w.run_until(5.0, |w| w.p().app().max == mib(256));
+    w.run_until(5.0, |w| w.p().app().is_held_under(256));
     w.p().remove("request");
     w.run(30.0);
     assert_eq!((w.p().reason(), w.p().events("ContainerLimitRepaired").len()), (Some(Cancelled), 0));

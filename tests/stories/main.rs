@@ -4,6 +4,7 @@
 mod faults;
 mod guard;
 mod kueue;
+mod misreports;
 mod preemption;
 mod properties;
 mod queue;

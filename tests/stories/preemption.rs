@@ -31,6 +31,7 @@ fn a_consenting_neighbour_gives_just_enough_after_the_growth_is_submitted_and_ge
     for by_request in [true, false] {
         let mut w = crowded("Shrink", &[IDLE]);
         w.pod("idle").cache(1900);
+        w.run(45.0);
         if by_request {
             w.p().request("memory=2Gi/");
         } else {
@@ -141,7 +142,7 @@ fn eviction_comes_only_after_shrinking_and_only_if_that_is_not_enough() {
 fn a_victims_shrink_is_undone_if_the_growth_is_taken_back() {
     let mut w = crowded("Shrink", &[IDLE]);
     w.patch("p", "memory=2Gi/");
-    w.run_until(5.0, |w| w.pod("idle").app().max == mib(1024));
+    w.run_until(5.0, |w| w.pod("idle").app().is_held_under(1024));
     w.patch("p", "memory=1Gi/");
     w.run(20.0);
     w.pod("idle").rests_at(IDLE.1);

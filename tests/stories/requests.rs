@@ -9,9 +9,9 @@ use crate::world::prelude::*;
 fn a_shrink_holds_before_the_spec_changes_and_then_the_request_goes() {
     let mut w = cached();
     w.p().request("memory=/256Mi").annotate("request-id", "nightly \u{1b}[2J");
-    w.run_until(5.0, |w| w.p().app().max == mib(256));
+    w.run_until(5.0, |w| w.p().app().is_held_under(256));
     w.run(4.5);
-    assert_eq!(w.p().api.generation, 1);
+    assert_eq!((w.p().api.generation, w.p().app().max, w.p().whole().max), (1, mib(1024), mib(1024)));
     w.run(5.0);
     w.p().rests_at("memory=/256Mi");
     let status = w.p().api.status().unwrap();
@@ -61,10 +61,52 @@ fn a_heap_that_swings_in_step_with_the_samples_is_never_touched() {
 }
 
 #[test]
-fn a_heap_that_starts_to_climb_gets_its_old_limit_back() {
+fn a_floor_that_the_sweep_saw_as_still_is_watched_for_a_whole_window() {
+    for (period, offset) in [250, 500].into_iter().flat_map(|period| (0..5).map(move |offset| (period, offset))) {
+        let mut w = World::new("");
+        w.add("p", "memory=128Mi/512Mi").heap(Heap::Pulse { low: 30, high: 230, period }).cgroup("app").peak = None;
+        w.run(60.0 + f64::from(offset) * 0.05);
+        w.p().request("memory=/192Mi").annotate("timeout", "40s");
+        w.run(45.0);
+        assert_eq!(w.p().cgroup_writes, 0, "period {period}, offset {offset}");
+        w.p().says(MemoryInUse, &["peaked at 230Mi"]);
+    }
+}
+
+#[test]
+fn a_peak_between_two_sweeps_counts_from_the_later_one() {
+    let mut w = World::with("memory=128Mi/512Mi", Heap::Steady(30), 0);
+    w.run_until(10.0, |w| w.now.0 % 10_000 == 7000);
+    w.p().heap(Heap::Blip { low: 30, high: 230, period: 1 });
+    w.run(1.5);
+    w.p().heap(Heap::Steady(30));
+    w.run(25.0);
+    w.p().request("memory=/192Mi");
+    w.run(1.0);
+    w.p().says(WaitingForMemory, &["peaked at 230Mi"]);
+}
+
+#[test]
+fn an_agent_that_stops_at_any_point_of_a_request_has_not_lowered_the_limit() {
+    for ticks in (0..105).step_by(3) {
+        let mut w = cached();
+        w.p().request("memory=/256Mi");
+        (0..ticks).for_each(|_| w.tick());
+        w.kill_agent();
+        w.p().heap(Heap::Steady(900));
+        w.run(10.0);
+        // The fence lapses.
+        w.p().cgroups.values_mut().for_each(|cgroup| cgroup.high = None);
+        w.run(1.0);
+        assert_eq!((w.p().app().heap, w.p().app().max, w.p().kills), (Bytes::mib(900), mib(1024), 0), "{ticks}");
+    }
+}
+
+#[test]
+fn a_heap_that_starts_to_climb_keeps_its_old_limit() {
     let mut w = cached();
     w.p().request("memory=/256Mi");
-    w.run_until(5.0, |w| w.p().app().max < mib(1024));
+    w.run_until(5.0, |w| w.p().app().high.is_some());
     w.p().heap(Heap::Climb { to: 700, per_second: 20 });
     w.run(310.0);
     w.p().says(MemoryInUse, &["700Mi"]);
@@ -92,7 +134,8 @@ fn a_failed_request_stays_failed_until_its_id_changes() {
     w.run(60.0);
     assert_eq!((w.p().reason(), w.p().api_writes), (Some(MemoryInUse), writes));
     w.p().annotate("request-id", "again").remove("timeout");
-    w.run(15.0);
+    // Its `memory.peak` is old, so it is watched for a whole window first.
+    w.run(45.0);
     w.p().rests_at("memory=/128Mi");
 }
 
@@ -101,7 +144,7 @@ fn removing_a_request_cancels_it_even_while_the_agent_is_down() {
     for down in [false, true] {
         let mut w = cached();
         w.p().request("memory=/256Mi");
-        w.run_until(5.0, |w| w.p().app().max == mib(256));
+        w.run_until(5.0, |w| w.p().app().is_held_under(256));
         w.p().remove("request");
         if down {
             w.start_agent();

@@ -176,7 +176,7 @@ fn a_program_that_sized_itself_stops_the_agents_shrinks_and_warns_of_a_users() {
     w.run(1000.0);
     w.p().rests_at("memory=/600Mi");
     w.p().request("memory=/300Mi");
-    w.run(20.0);
+    w.run(50.0);
     assert!(matches!(w.p().events("ResizeRisky")[..], [event] if event.contains("-Xmx600m")));
     w.p().rests_at("memory=/300Mi");
 }

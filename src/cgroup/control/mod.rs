@@ -6,7 +6,7 @@ mod writes;
 
 use std::path::{Path, PathBuf};
 
-use super::dir::{Dir, Sample};
+use super::dir::{Dir, Precision, Sample};
 use super::journal::Entry;
 use super::minder::Minder;
 use super::peak::RecentPeak;
@@ -23,8 +23,8 @@ pub struct Cgroup {
     minder: Option<Minder>,
     /// The `memory.high` in the entry is a tripwire, not a fence.
     tripwire: bool,
-    /// It is a Pod's own cgroup, which the kubelet writes.
-    is_pod: bool,
+    /// Of lasting limits.
+    precision: Precision,
     /// The last memory limit that was written just short.
     short_of: Option<Bytes>,
     /// `memory.oom.group` has been seen set.
@@ -55,7 +55,7 @@ impl Cgroup {
             entry,
             minder: None,
             tripwire: false,
-            is_pod: false,
+            precision: Precision::Exact,
             short_of: None,
             oom_group: false,
             pinned_slab: Bytes::ZERO,
@@ -63,8 +63,13 @@ impl Cgroup {
         })
     }
 
+    /// The kubelet skips a Pod's cgroup whose file already holds the new limit. systemd would then keep the old one,
+    /// and write it back later. So a Pod's slice is written just short, and whoever tells systemd first makes it exact.
     pub(super) fn open_pod(host: &Host, path: &Path) -> Result<Self, Error> {
-        Ok(Self { is_pod: true, recent_peak: None, ..Self::open(host, path)? })
+        let cgroup = Self::open(host, path)?;
+        let is_short = cgroup.unit().is_some() && host.is_beside_kubelet();
+        let precision = if is_short { Precision::JustShort } else { Precision::Exact };
+        Ok(Self { precision, recent_peak: None, ..cgroup })
     }
 
     pub(super) fn dir(&self) -> &Dir {

@@ -53,12 +53,6 @@ impl Cgroup {
         }
     }
 
-    /// The kubelet skips a Pod's cgroup whose file already holds the new limit. systemd would then keep the old one,
-    /// and write it back later. So a Pod's slice is written just short, and whoever tells systemd first makes it exact.
-    fn precision(&self) -> Precision {
-        if self.is_pod && self.unit().is_some() { Precision::JustShort } else { Precision::Exact }
-    }
-
     fn set_cpu(&mut self, host: &Host, limit: MilliCpu) -> Result<(), Error> {
         self.owe_systemd(host, Controller::Cpu);
         let Some(present) = optional(self.dir.read("cpu.max", files::cpu_max))? else {
@@ -67,7 +61,7 @@ impl Cgroup {
             let memory = self.memory_limit()?;
             return host.systemd.set_limits(self.unit().ok_or_else(lacking)?, Some(Limit::At(limit)), Some(memory));
         };
-        let write = |dir: &Dir| dir.set_cpu_max(limit, self.precision());
+        let write = |dir: &Dir| dir.set_cpu_max(limit, self.precision);
         if present.limit < Limit::At(limit) {
             self.layers().try_for_each(write)
         } else {
@@ -78,7 +72,7 @@ impl Cgroup {
     pub(super) fn raise_memory(&mut self, limit: Limit<Bytes>) -> Result<(), Error> {
         for dir in self.layers() {
             if dir.memory_max()? < limit {
-                dir.set_memory_max(limit, self.precision())?;
+                dir.set_memory_max(limit, self.precision)?;
             }
         }
         self.note_shortfall(limit);
@@ -86,7 +80,7 @@ impl Cgroup {
     }
 
     fn note_shortfall(&mut self, limit: Limit<Bytes>) {
-        self.short_of = limit.finite().filter(|_| self.precision() == Precision::JustShort);
+        self.short_of = limit.finite().filter(|_| self.precision == Precision::JustShort);
     }
 
     fn lower_memory(&mut self, host: &Host, to: Bytes, headroom: Bytes, term: Term) -> Result<(), Error> {
@@ -99,7 +93,7 @@ impl Cgroup {
                 let mut entry = self.entry.clone();
                 entry.untold.extend(self.debt(host, Controller::Memory));
                 self.journal_first(host, entry)?;
-                self.precision()
+                self.precision
             }
         };
         for dir in self.layers().rev() {

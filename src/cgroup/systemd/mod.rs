@@ -48,13 +48,17 @@ impl Systemd {
         self.monitored.store(true, Relaxed);
     }
 
+    pub(super) fn is_monitored(&self) -> bool {
+        self.monitored.load(Relaxed)
+    }
+
     pub(super) fn is_connected(&self) -> bool {
         matches!(&*self.link(), Link::Up(connection) if !connection.is_closed())
     }
 
     /// Whether a call would fail at once, because the monitor has no connection.
     pub(super) fn is_off(&self) -> bool {
-        self.monitored.load(Relaxed) && !self.is_connected()
+        self.is_monitored() && !self.is_connected()
     }
 
     /// Blocks for up to a few seconds on each route.
@@ -85,7 +89,7 @@ impl Systemd {
 
     fn connection(&self) -> Result<Connection, String> {
         let is_pausing = matches!(&*self.link(), Link::Down { since, .. } if since.elapsed() < PAUSE);
-        if !self.monitored.load(Relaxed) && !self.is_connected() && !is_pausing {
+        if !self.is_monitored() && !self.is_connected() && !is_pausing {
             // The link holds the cause of a failure.
             drop(self.connect());
         }

@@ -25,16 +25,17 @@ use crate::harness::case::Case;
 use crate::harness::lab::Node;
 
 /// The cases on the node that every change must pass, by the promise that each covers.
-const QUICK: [&str; 2] = [
-    "growth::keeps_the_container_and_its_connection",
-    "shrink::steps_down_through_page_cache_and_grows_the_cpu_first",
-];
+const QUICK: [&str; 2] =
+    ["growth::keeps_the_container_and_its_connection", "shrink::steps_down_through_page_cache_and_grows_the_cpu_first"];
 
 /// Every case that needs no node, and those of [`QUICK`].
 pub fn quick() -> Vec<Case> {
     let mut cases = all();
     for name in QUICK {
-        assert!(cases.iter().any(|case| case.name == name && case.node == Node::Main), "no case {name} on the main node");
+        assert!(
+            cases.iter().any(|case| case.name == name && case.node == Node::Main),
+            "no case {name} on the main node"
+        );
     }
     cases.retain(|case| case.node == Node::ApiOnly || QUICK.contains(&case.name.as_str()));
     cases

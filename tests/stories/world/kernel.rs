@@ -22,6 +22,12 @@ pub enum Heap {
         high: u64,
         period: u64,
     },
+    /// Up to the high level and down again within one tick, so that no sample can see it. The period is in seconds.
+    Blip {
+        low: u64,
+        high: u64,
+        period: u64,
+    },
     Climb {
         to: u64,
         per_second: u64,
@@ -35,6 +41,9 @@ impl Heap {
             Self::Swing(low, high) => Bytes::mib(low + (high - low) * (now.0 % 1300) / 1250),
             Self::Spike(low, high) => Bytes::mib(if now.0 % 60_000 < 500 { high } else { low }),
             Self::Pulse { low, high, period } => Bytes::mib(if now.0 % period == period - TICK { high } else { low }),
+            Self::Blip { low, high, period } => {
+                Bytes::mib(if now.0.is_multiple_of(period * 1000) { high } else { low })
+            }
             Self::Climb { to, per_second } => (present + Bytes::mib(per_second).scaled(TICK, 1000)).min(Bytes::mib(to)),
         }
     }
@@ -56,6 +65,14 @@ pub struct Cgroup {
     /// `high` is a tripwire, not a fence.
     pub tripwire: bool,
     pub peak: Option<Bytes>,
+    /// What the kernel records: the peak since it was last reset, and the totals of faults and of reclaim.
+    pub recent_peak: Bytes,
+    pub faulted: Bytes,
+    pub evicted: Bytes,
+    /// The highest that the heap was in the last tick.
+    pub reached: Bytes,
+    /// The limits in the files are just short, so the kubelet does not skip them.
+    pub short: bool,
     pub management: Management,
     /// The journal: the limit to go back to with the value that replaced it, and the debt to systemd.
     pub undo: Option<(Limit<Bytes>, Bytes)>,
@@ -77,6 +94,11 @@ impl Cgroup {
         self.heap + self.cache
     }
 
+    /// Whether the last fence of a shrink to this many MiB stands.
+    pub fn is_held_under(&self, mib: u64) -> bool {
+        !self.tripwire && self.high.is_some_and(|high| high < Bytes::mib(mib))
+    }
+
     pub fn set_max(&mut self, max: Limit<Bytes>) {
         self.max = max;
         if self.maxima.last() != Some(&max) {
@@ -88,7 +110,7 @@ impl Cgroup {
     pub fn configure(&mut self, limits: Quantities) {
         self.systemd = (limits.cpu.map(|cpu| cpu.rounded_up(MilliCpu::STEP)).into(), limits.memory.into());
         self.reload();
-        self.cpu = limits.cpu.into();
+        (self.cpu, self.short) = (limits.cpu.into(), false);
     }
 
     pub fn reload(&mut self) {
@@ -97,7 +119,9 @@ impl Cgroup {
     }
 
     fn reclaim(&mut self, amount: Bytes) {
-        self.cache = (self.cache - amount).max(self.stuck);
+        let left = (self.cache - amount).max(self.stuck);
+        self.evicted = self.evicted + (self.cache - left);
+        self.cache = left;
     }
 
     /// One tick of the program. Above a fence the kernel lets it gain only a little.
@@ -107,7 +131,9 @@ impl Cgroup {
         self.cpu_time.periods += 1;
         self.cpu_time.throttled += u64::from(granted < self.cpu_demand);
         let wanted = heap.wanted(self.heap, now);
-        self.heap = self.high.map_or(wanted, |high| wanted.min(high.max(self.heap) + Bytes(128 << 10)));
+        self.reached = self.high.map_or(wanted, |high| wanted.min(high.max(self.heap) + Bytes(128 << 10)));
+        self.faulted = self.faulted + (self.reached - self.heap);
+        self.heap = self.reached;
         let ceiling = self.max.min(self.high.into()).finite().unwrap_or(Bytes(u64::MAX));
         if let Some(file) = reread {
             self.refaults += (file - self.cache).0 / 4096;
@@ -115,6 +141,12 @@ impl Cgroup {
         }
         self.reclaim(self.current() - ceiling);
         self.peak = self.peak.map(|peak| peak.max(self.current()));
+        self.recent_peak = self.recent_peak.max(self.current());
+        if let Heap::Blip { low, .. } = heap {
+            self.heap = Bytes::mib(low);
+            // A file that is read again and again fills the room at once.
+            self.cache = reread.map_or(self.cache, |file| file.min(ceiling - self.heap));
+        }
         self.fenced_since = self.fenced_since.filter(|_| self.high.is_some() && !self.tripwire);
         self.longest_fence = self.longest_fence.max(now.since(self.fenced_since.unwrap_or(now)));
     }

@@ -60,7 +60,9 @@ impl SimPod {
             let (old_max, changed) = match scope {
                 // With no container running, the kubelet leaves the Pod's cgroup alone.
                 Scope::Pod if self.cgroups.len() == 1 => continue,
-                Scope::Pod => (cgroup.max, (cgroup.cpu, cgroup.max) != (new.cpu.into(), new.memory.into())),
+                Scope::Pod => {
+                    (cgroup.max, cgroup.short || (cgroup.cpu, cgroup.max) != (new.cpu.into(), new.memory.into()))
+                }
                 Scope::Container(_) => (old.memory.into(), old != new),
             };
             if Limit::from(new.memory) < old_max && Limit::At(cgroup.current()) >= new.memory.into() {
@@ -80,9 +82,10 @@ impl SimPod {
     fn report(&mut self) {
         let (actuated, generation, done) =
             (self.actuated.clone(), self.seen_generation, self.actuated == self.allocated);
+        let runtime_reports = self.runtime_reports;
         let api = self.touch();
         for container in &mut api.containers {
-            container.reported = Some(actuated.of(&container.name));
+            container.reported = Some(runtime_reports(container.applied(), actuated.of(&container.name)));
         }
         api.kubelet.observed_generation = api.kubelet.observed_generation.map(|_| generation);
         if done {

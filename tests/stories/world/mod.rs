@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use resize_agent::decide::{Chore, Depth, Engine, FENCE_LIMIT, Reply};
 use resize_agent::model::{
-    Action, Amounts, CallError, Charge, ChargeCall, Config, News, Node, Pod, Scope, Seen, Time, Uid, Write, WriteError,
+    Action, Amounts, CallError, Charge, ChargeCall, Config, News, Node, Pod, Scope, Seen, Term, Time, Uid, Write,
+    WriteError,
 };
 
 use self::pod::{SimPod, resources, sizes};
@@ -36,7 +37,10 @@ pub struct Faults {
     pub api: Option<CallError>,
     pub watch_down: bool,
     pub kubelet_down: bool,
+    /// Calls to systemd fail, and the agent does not know that beforehand.
     pub systemd_down: bool,
+    /// The agent knows that it has no way to systemd.
+    pub no_systemd: bool,
     /// Every write that needs the journal gets this.
     pub journal: Option<String>,
     pub reads: Option<String>,
@@ -52,6 +56,9 @@ pub struct World {
     /// The namespaces that the agent watches, and what they have to show.
     pub watched: Vec<String>,
     pub charges: Vec<Charge>,
+    /// How the engine gets a new version of a Pod, and a look at its cgroups. Stories inside the crate replace these.
+    pub show: fn(&mut Engine, &SimPod, Time),
+    pub look: fn(&mut Self, &mut Engine, &Uid, Depth) -> Vec<Action>,
     news: Vec<News>,
     config: Config,
     engine: Option<Engine>,
@@ -69,6 +76,8 @@ impl World {
             quota: None,
             charges: Vec::new(),
             watched: Vec::new(),
+            show: |engine, pod, now| engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), now),
+            look: Self::look_by_public_api,
             news: Vec::new(),
             config: Config::parse(config).unwrap(),
             engine: None,
@@ -124,7 +133,7 @@ impl World {
                     cgroup.apply(Write::TellSystemd, self.now).unwrap();
                 }
             }
-            engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), self.now);
+            (self.show)(&mut engine, pod, self.now);
         }
         engine.hear(News::Pod(Seen::ListEnded), self.now);
         self.engine = Some(engine);
@@ -173,7 +182,7 @@ impl World {
         engine.hear(News::Node(Seen::Present(self.node)), self.now);
         for pod in self.pods.values_mut().filter(|pod| pod.dirty && !self.faults.watch_down) {
             pod.dirty = false;
-            engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), self.now);
+            (self.show)(engine, pod, self.now);
         }
         for news in std::mem::take(&mut self.news) {
             engine.hear(news, self.now);
@@ -207,17 +216,8 @@ impl World {
         for turns in 0.. {
             assert!(turns < 20 * (self.pods.len() + 1).pow(2), "the engine spins");
             let Some((_, known, depth)) = engine.next().filter(|(due, ..)| *due <= self.now) else { break };
-            let (uid, seen) = (known.id.uid.clone(), self.pods[&known.id.name].observe());
-            if depth == Depth::Usage {
-                let containers = seen.into_iter().filter(|(scope, _)| *scope != Scope::Pod);
-                engine.sampled(
-                    &uid,
-                    containers.map(|(scope, reading)| (scope.to_string(), reading.usage)).collect(),
-                    self.now,
-                );
-                continue;
-            }
-            for action in engine.step(&uid, self.faults.reads.clone().map_or(Ok(seen), Err), self.now) {
+            let uid = known.id.uid.clone();
+            for action in (self.look)(self, engine, &uid, depth) {
                 let reply = match action {
                     Action::Write(batch) => {
                         Reply::Written(batch.iter().try_for_each(|(scope, write)| self.write(&uid, scope, *write)))
@@ -236,6 +236,16 @@ impl World {
         }
     }
 
+    fn look_by_public_api(&mut self, engine: &mut Engine, uid: &Uid, depth: Depth) -> Vec<Action> {
+        let seen = self.pod(uid).observe();
+        if depth == Depth::Everything {
+            return engine.step(uid, self.faults.reads.clone().map_or(Ok(seen), Err), self.now);
+        }
+        let containers = seen.into_iter().filter(|(scope, _)| *scope != Scope::Pod);
+        engine.sampled(uid, containers.map(|(scope, reading)| (scope.to_string(), reading.usage)).collect(), self.now);
+        Vec::new()
+    }
+
     fn write(&mut self, uid: &str, scope: &Scope, write: Write) -> Result<(), WriteError> {
         match (write, &self.faults.journal) {
             (Write::TellSystemd | Write::Tripwire(_), _) if self.faults.systemd_down => {
@@ -246,12 +256,20 @@ impl World {
             }
             _ => {}
         }
-        let now = self.now;
+        let (now, no_systemd) = (self.now, self.faults.no_systemd);
         let pod = self.pod(uid);
         pod.cgroup_writes += 1;
         pod.add_up();
         let cgroup = pod.cgroups.get_mut(scope).ok_or(WriteError::Overtaken)?;
+        let owed_before = cgroup.untold;
         cgroup.apply(write, now)?;
+        if no_systemd {
+            let is_temporary = matches!(write, Write::LowerMemory { term: Term::Temporary, .. });
+            let needs_systemd = matches!(write, Write::Fence(_) | Write::Tripwire(_) | Write::TellSystemd);
+            assert!(!is_temporary && !needs_systemd, "with no way to systemd: {write}");
+            cgroup.short |= *scope == Scope::Pod && matches!(write, Write::LowerMemory { .. });
+            cgroup.untold = owed_before;
+        }
         assert!(
             cgroup.longest_fence <= FENCE_LIMIT || write == Write::Undo,
             "a fence stood for {:?}",

@@ -52,6 +52,8 @@ pub struct SimPod {
     pub seen_generation: i64,
     pub sync_at: Option<Time>,
     pub report_at: Option<Time>,
+    /// What the runtime reports, given its last report and what it has applied.
+    pub runtime_reports: fn(Resources, Resources) -> Resources,
     /// What the agent has published.
     pub verdicts: Vec<Verdict>,
     pub events: Vec<Event>,
@@ -95,6 +97,7 @@ impl SimPod {
             seen_generation: 1,
             sync_at: None,
             report_at: None,
+            runtime_reports: |_, applied| applied,
             verdicts: Vec::new(),
             events: Vec::new(),
             api_writes: 0,
@@ -221,7 +224,7 @@ impl SimPod {
         for (name, heap) in self.heaps.clone() {
             let Some(cgroup) = self.cgroups.get_mut(&Scope::Container(name.clone())) else { continue };
             cgroup.run(heap, self.reread.filter(|_| name == "app"), now);
-            if Limit::At(cgroup.heap) > cgroup.max.min(pod_max) {
+            if Limit::At(cgroup.reached) > cgroup.max.min(pod_max) {
                 self.kills += 1;
                 self.heaps.insert(name.clone(), Heap::Steady(20));
                 self.restart(&name, now).last_oom_kill = Some(now);
