@@ -37,8 +37,12 @@ impl Cluster {
                 patch["status"] = json!({"conditions": conditions(report)});
             }
             Publication::Floors(floors) => {
-                let floors =
-                    floors.iter().map(|(name, floor)| (format!("{}{name}", annotations::FLOOR_PREFIX), json!(floor)));
+                let floors = floors.iter().map(|(name, floor)| {
+                    // The mark is no quantity, so that an older plugin does not show it as a container's floor.
+                    let value =
+                        if annotations::is_floor_mark(name) { json!(floor.map(|_| "true")) } else { json!(floor) };
+                    (format!("{}{name}", annotations::FLOOR_PREFIX), value)
+                });
                 patch["metadata"]["annotations"] = floors.collect::<Map<_, _>>().into();
             }
         }

@@ -16,6 +16,17 @@ pub const GUARD: &str = "resize-agent/guard";
 pub const IGNORE: &str = "resize-agent/ignore";
 pub const STATUS: &str = "resize-agent/status";
 pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
+/// After `FLOOR_PREFIX` and before a UID, it marks the floors as that Pod's. No container's name has a dot.
+const FLOOR_MARK: &str = "uid.";
+
+/// The name, among the floors, that marks them as this Pod's.
+pub(crate) fn floor_mark(uid: &str) -> String {
+    format!("{FLOOR_MARK}{uid}")
+}
+
+pub(crate) fn is_floor_mark(name: &str) -> bool {
+    name.starts_with(FLOOR_MARK)
+}
 
 /// Users' text is kept as it was typed, and read where a mistake in it can be reported.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,6 +42,7 @@ pub struct Annotations {
     pub guard: bool,
     pub ignore: bool,
     pub status: Option<String>,
+    /// All that is under `FLOOR_PREFIX`, with the mark and any copies. `floors_of` gives those that guard.
     pub floors: BTreeMap<String, Bytes>,
     /// kubectl's own annotation.
     pub default_container: Option<String>,
@@ -39,8 +51,11 @@ pub struct Annotations {
 impl Annotations {
     pub fn pick(mut all: BTreeMap<String, String>) -> Self {
         let flag = |key| all.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+        let marked = all.keys().any(|key| key.strip_prefix(FLOOR_PREFIX).is_some_and(is_floor_mark));
+        // Beside a mark, an unreadable floor is kept as zero: if it is a copy, it must be removed with the others.
         let floor = |(key, value): (&String, &String)| {
-            Some((key.strip_prefix(FLOOR_PREFIX)?.to_owned(), quantity::stored_memory(value).ok()?))
+            let name = key.strip_prefix(FLOOR_PREFIX)?;
+            Some((name.to_owned(), quantity::stored_memory(value).ok().or(marked.then_some(Bytes::ZERO))?))
         };
         Self {
             partial: flag(PARTIAL),
@@ -75,6 +90,14 @@ impl Annotations {
         let hash =
             bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
         Some(format!("{hash:016x}"))
+    }
+
+    /// The floors by container, unless they were copied from another Pod. Those with no mark are an older agent's:
+    /// admission lets no new Pod carry them.
+    pub fn floors_of(&self, uid: &str) -> BTreeMap<&str, Bytes> {
+        let own = self.floors.contains_key(&floor_mark(uid)) || !self.floors.keys().any(|name| is_floor_mark(name));
+        let floors = self.floors.iter().filter(|(name, _)| own && !is_floor_mark(name));
+        floors.map(|(name, floor)| (name.as_str(), *floor)).collect()
     }
 
     /// The stored status, unless it is unreadable, from a later format, or copied from another Pod.

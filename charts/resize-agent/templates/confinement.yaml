@@ -94,10 +94,18 @@ spec:
       expression: object.metadata.?annotations.orValue({})
     - name: written
       expression: variables.after.filter(k, !(k in variables.before) || variables.before[k] != variables.after[k])
+    - name: creating
+      expression: request.operation == 'CREATE' && request.kind.kind == 'Pod'
+    # A new Pod may carry a status and floors that name a UID. Nobody can choose a Pod's UID, so they are known as copies.
+    - name: copiedStatus
+      expression: variables.creating && variables.after[?'resize-agent/status'].orValue('').contains('"uid"')
+    - name: copiedFloors
+      expression: variables.creating && variables.after.exists(k, k.startsWith('floor.resize-agent/uid.'))
     - name: forged
       expression: >-
         (variables.written + variables.before.filter(k, !(k in variables.after)))
-        .filter(k, k == 'resize-agent/status' || k.startsWith('floor.resize-agent/'))
+        .filter(k, (k == 'resize-agent/status' && !variables.copiedStatus) ||
+        (k.startsWith('floor.resize-agent/') && !variables.copiedFloors))
     - name: resizing
       expression: >-
         variables.written.filter(k,
@@ -107,10 +115,10 @@ spec:
       reason: Forbidden
       messageExpression: >-
         'only resize-agent writes the annotation ' + variables.forged[0] +
-        ': keep it as it is, and leave it out of a new Pod'
+        (variables.creating ? ': leave it out of a new Pod' : ': keep it as it is')
     # Whoever creates a Pod chooses its size anyway.
     - expression: >-
-        size(variables.resizing) == 0 || (request.operation == 'CREATE' && request.kind.kind == 'Pod') ||
+        size(variables.resizing) == 0 || variables.creating ||
         authorizer.group('').resource('pods').subresource('resize')
         .namespace(request.namespace).name(object.metadata.name).check('patch').allowed()
       reason: Forbidden

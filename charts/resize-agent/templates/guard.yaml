@@ -16,6 +16,11 @@ spec:
   matchConditions:
     - name: guarded
       expression: oldObject.metadata.?annotations[?'resize-agent/guard'].orValue('') == 'true'
+    # Floors that are marked with another Pod's UID were copied. Unmarked ones can only be an older agent's.
+    - name: its-own-floors
+      expression: >-
+        oldObject.metadata.?annotations[?('floor.resize-agent/uid.' + oldObject.metadata.uid)].hasValue() ||
+        !oldObject.metadata.?annotations.orValue({}).exists(k, k.startsWith('floor.resize-agent/uid.'))
     # The agent changes the spec only after the kernel holds the new limit.
     - name: not-the-agent
       expression: >-
