@@ -39,6 +39,7 @@ spec:
             - { name: RESIZE_AGENT_CONFIG, value: /etc/resize-agent/config.yaml }
             - { name: RESIZE_AGENT_CGROUP_ROOT, value: /host/cgroup }
             - { name: RESIZE_AGENT_STATE_DIR, value: /run/resize-agent }
+            - { name: RESIZE_AGENT_LOG, value: info }
           ports:
             - { name: http, containerPort: 9464 }
           startupProbe:
@@ -65,9 +66,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
             seccompProfile: { type: RuntimeDefault }
+            # The runtime's default profile forbids D-Bus, and only this type also starts on a node with no AppArmor.
+            appArmorProfile: { type: Unconfined }
           volumeMounts:
             - { name: cgroup, mountPath: /host/cgroup }
             - { name: dbus, mountPath: /run/dbus, readOnly: true }
+            - { name: systemd, mountPath: /run/systemd, readOnly: true }
             - { name: state, mountPath: /run/resize-agent }
             - { name: config, mountPath: /etc/resize-agent, readOnly: true }
       volumes:
@@ -76,6 +80,9 @@ spec:
         # Root on the node: see docs/security.md. The directory, because a restarted bus makes a new socket.
         - name: dbus
           hostPath: { path: /run/dbus, type: DirectoryOrCreate }
+        # Root likewise: systemd's own socket, for a node with no bus. It stays empty on a node with no systemd.
+        - name: systemd
+          hostPath: { path: /run/systemd, type: DirectoryOrCreate }
         # The journal must outlive the Pod, and not the boot.
         - name: state
           hostPath: { path: /run/resize-agent, type: DirectoryOrCreate }

@@ -3,7 +3,9 @@ kind: Kustomization
 namespace: resize-agent
 resources:
   - namespace.yaml
+  - quota.yaml
   - rbac.yaml
+  - user.yaml
   - confinement.yaml
   - guard.yaml
   - daemonset.yaml

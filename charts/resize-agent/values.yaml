@@ -26,9 +26,19 @@ config:
   vpa:
     cooldown: 2m
 
+logLevel: info # or error, warn or debug
+
 # The admission policy that refuses a deadly shrink of a Pod annotated resize-agent/guard.
 guard:
   enabled: true
+
+# The ClusterRole <release>-user, for people who use `kubectl resize`.
+userRole:
+  aggregate: false # true gives its rights to everyone who has the role edit or admin
+
+# Adds a SecurityContextConstraints for the agent, and runs it with the SELinux type spc_t.
+openshift:
+  enabled: false
 
 # Needs the Prometheus Operator.
 podMonitor:
@@ -40,6 +50,15 @@ nodeSelector:
   kubernetes.io/os: linux
 tolerations:
   - operator: Exists
+affinity: {}
+podAnnotations: {}
+podLabels: {} # any but app.kubernetes.io/name, which selects the Pods
+
+# A critical class brings the ResourceQuota that GKE asks for. Empty means no class.
+priorityClassName: system-node-critical
+
+# Merged over the container's defaults, which are in templates/_helpers.tpl.
+securityContext: {}
 
 # No CPU limit: reclaim runs on the agent's time, and a throttled agent would leave a fence standing.
 resources:

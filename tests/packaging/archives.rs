@@ -40,6 +40,7 @@ fn the_package_holds_what_its_unit_needs() {
         ("usr/lib/systemd/system/resize-agent.service", "systemd/resize-agent.service"),
         ("usr/share/resize-agent/rbac.yaml", "systemd/rbac.yaml"),
         ("usr/share/resize-agent/confinement.yaml", "deploy/confinement.yaml"),
+        ("usr/share/resize-agent/user.yaml", "deploy/user.yaml"),
         ("etc/resize-agent/config.yaml", "deploy/config.yaml"),
     ] {
         assert_eq!(packed(path), read(source), "{path}");

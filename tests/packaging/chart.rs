@@ -11,6 +11,8 @@ use crate::{attempt, list, read, run, text, yaml};
 const CHART: &str = "charts/resize-agent";
 const DAEMON_SET: &str = "DaemonSet/resize-agent";
 const CONFIG_MAP: &str = "ConfigMap/resize-agent";
+const QUOTA: &str = "ResourceQuota/resize-agent";
+const USER_ROLE: &str = "ClusterRole/resize-agent-user";
 
 /// By `Kind/name`.
 type Objects = BTreeMap<String, Value>;
@@ -21,13 +23,25 @@ fn objects(stream: &str) -> Objects {
 }
 
 fn template(release: &str, namespace: &str, settings: &[&str]) -> Result<String, String> {
+    template_of(CHART, release, namespace, settings)
+}
+
+fn template_of(chart: &str, release: &str, namespace: &str, settings: &[&str]) -> Result<String, String> {
     let mut helm = Command::new("helm");
-    helm.args(["template", release, CHART, "--namespace", namespace, "--kube-version", "1.33.0"]);
+    helm.args(["template", release, chart, "--namespace", namespace, "--kube-version", "1.33.0"]);
     attempt(helm.args(settings.iter().flat_map(|setting| ["--set", setting])))
 }
 
 fn chart(settings: &[&str]) -> Objects {
     objects(&template("resize-agent", "resize-agent", settings).unwrap())
+}
+
+fn pod(objects: &Objects) -> &Value {
+    &objects[DAEMON_SET]["spec"]["template"]
+}
+
+fn security_context(objects: &Objects) -> &Value {
+    &pod(objects)["spec"]["containers"][0]["securityContext"]
 }
 
 fn kustomization(directory: &str) -> String {
@@ -150,6 +164,131 @@ fn values_reach_the_pods_and_the_monitor_finds_them() {
 }
 
 #[test]
+fn the_agent_can_reach_systemd_on_any_node() {
+    let all = chart(&[]);
+    let spec = &pod(&all)["spec"];
+    for path in ["/run/dbus", "/run/systemd"] {
+        let volume = list(&spec["volumes"]).iter().find(|volume| volume["hostPath"]["path"] == path).expect(path);
+        assert_eq!(volume["hostPath"]["type"], "DirectoryOrCreate");
+        let mount = json!({"name": volume["name"], "mountPath": path, "readOnly": true});
+        assert!(list(&spec["containers"][0]["volumeMounts"]).contains(&mount), "{path}");
+    }
+    assert_eq!(security_context(&all)["appArmorProfile"], json!({"type": "Unconfined"}));
+}
+
+#[test]
+fn the_quota_follows_a_critical_priority_class() {
+    for (class, critical) in
+        [("system-node-critical", true), ("system-cluster-critical", true), ("high", false), ("", false)]
+    {
+        let all = chart(&[&format!("priorityClassName={class}")]);
+        assert_eq!(pod(&all)["spec"]["priorityClassName"].as_str(), Some(class).filter(|class| !class.is_empty()));
+        let scopes = all.get(QUOTA).map(|quota| quota["spec"]["scopeSelector"]["matchExpressions"].clone());
+        assert_eq!(
+            scopes,
+            critical.then(|| json!([{"scopeName": "PriorityClass", "operator": "In", "values": [class]}]))
+        );
+    }
+}
+
+#[test]
+fn the_openshift_switch_and_overlay_agree() {
+    let drifted = drift(chart(&["openshift.enabled=true"]), &kustomization("deploy/openshift"));
+    assert!(drifted.is_empty(), "{CHART} and deploy/openshift differ in {drifted:?}");
+}
+
+#[test]
+fn the_constraint_has_the_fields_that_openshift_requires() {
+    let scc = &objects(&kustomization("deploy/openshift"))["SecurityContextConstraints/resize-agent"];
+    let required = "allowHostDirVolumePlugin allowHostIPC allowHostNetwork allowHostPID allowHostPorts \
+        allowPrivilegedContainer allowedCapabilities defaultAddCapabilities fsGroup priority readOnlyRootFilesystem \
+        requiredDropCapabilities runAsUser seLinuxContext supplementalGroups volumes";
+    for field in required.split_whitespace() {
+        assert!(!scc[field].is_null(), "{field}");
+    }
+}
+
+#[test]
+fn the_constraint_admits_the_pod_of_the_release() {
+    for settings in ["openshift.enabled=true", "openshift.enabled=true,securityContext.seLinuxOptions.type=mine_t"] {
+        let all = objects(&template("sizer", "ops", &[settings]).unwrap());
+        let (scc, pod) = (&all["SecurityContextConstraints/sizer"], &all["DaemonSet/sizer"]["spec"]["template"]);
+        let context = &pod["spec"]["containers"][0]["securityContext"];
+        assert_eq!(pod["metadata"]["annotations"]["openshift.io/required-scc"], "sizer");
+        assert_eq!(scc["seLinuxContext"]["seLinuxOptions"], context["seLinuxOptions"]);
+        assert_eq!(context["seLinuxOptions"]["level"], "s0");
+        assert_eq!(scc["runAsUser"]["uid"], context["runAsUser"]);
+        assert_eq!(scc["requiredDropCapabilities"], context["capabilities"]["drop"]);
+        assert_eq!(scc["allowPrivilegedContainer"], context["privileged"]);
+        let fields = list(&pod["spec"]["volumes"]).iter().flat_map(|volume| volume.as_object().unwrap().keys());
+        let kinds = fields.map(String::as_str).filter(|field| *field != "name").chain(["projected"]);
+        assert_eq!(kinds.collect::<BTreeSet<_>>(), list(&scc["volumes"]).iter().map(text).collect());
+
+        let binding = &all["RoleBinding/sizer-scc"];
+        assert_eq!(binding["subjects"], json!([{"kind": "ServiceAccount", "name": "sizer", "namespace": "ops"}]));
+        let role = &all[&format!("Role/{}", text(&binding["roleRef"]["name"]))];
+        assert_eq!(role["rules"][0]["resourceNames"], json!(["sizer"]));
+    }
+}
+
+#[test]
+fn a_security_context_is_merged_over_the_defaults() {
+    let mut wanted = security_context(&chart(&[])).clone();
+    wanted["appArmorProfile"] = json!({"type": "Localhost", "localhostProfile": "mine"});
+    wanted["capabilities"]["add"] = json!(["KILL"]);
+    wanted["readOnlyRootFilesystem"] = false.into();
+    let all = chart(&[
+        "securityContext.appArmorProfile.type=Localhost,securityContext.appArmorProfile.localhostProfile=mine",
+        "securityContext.capabilities.add[0]=KILL,securityContext.readOnlyRootFilesystem=false",
+    ]);
+    assert_eq!(security_context(&all), &wanted);
+    assert_eq!(security_context(&chart(&["securityContext.privileged=true"]))["allowPrivilegeEscalation"], true);
+}
+
+#[test]
+fn the_pods_take_labels_annotations_an_affinity_and_a_log_level() {
+    let all = chart(&[
+        "podLabels.team=ops,podAnnotations.note=hello,podAnnotations.checksum/config=fixed,logLevel=debug",
+        "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].topologyKey=zone",
+    ]);
+    let (metadata, spec) = (&pod(&all)["metadata"], &pod(&all)["spec"]);
+    assert_eq!(metadata["labels"], json!({"app.kubernetes.io/name": "resize-agent", "team": "ops"}));
+    let defaults = chart(&[]);
+    assert_eq!(all[DAEMON_SET]["spec"]["selector"], defaults[DAEMON_SET]["spec"]["selector"]);
+    let checksum = &pod(&defaults)["metadata"]["annotations"]["checksum/config"];
+    assert_eq!(metadata["annotations"], json!({"checksum/config": checksum, "note": "hello"}));
+    let terms = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]});
+    assert_eq!(spec["affinity"], json!({"podAntiAffinity": terms}));
+    assert!(list(&spec["containers"][0]["env"]).contains(&json!({"name": "RESIZE_AGENT_LOG", "value": "debug"})));
+}
+
+#[test]
+fn the_user_role_is_bound_to_nobody_and_aggregated_only_on_request() {
+    let defaults = chart(&[]);
+    assert_eq!(defaults[USER_ROLE]["metadata"], json!({"name": "resize-agent-user"}));
+    assert!(defaults.values().all(|object| object["roleRef"]["name"] != "resize-agent-user"));
+    assert_eq!(
+        chart(&["userRole.aggregate=true"])[USER_ROLE]["metadata"]["labels"],
+        json!({"rbac.authorization.k8s.io/aggregate-to-admin": "true", "rbac.authorization.k8s.io/aggregate-to-edit": "true"})
+    );
+}
+
+/// `helm upgrade --reuse-values` puts the installed chart's values in place of the new chart's.
+#[test]
+fn the_values_of_the_first_release_are_enough() {
+    let directory = tempfile::tempdir().unwrap();
+    let copy = format!("{}/chart", directory.path().display());
+    run("cp", &["-r", CHART, &copy]);
+    let mut values = yaml(&read(&format!("{CHART}/values.yaml")));
+    let released = ["image", "config", "guard", "podMonitor", "nodeSelector", "tolerations", "resources"];
+    values.as_object_mut().unwrap().retain(|key, _| released.contains(&key.as_str()));
+    std::fs::write(format!("{copy}/values.yaml"), values.to_string()).unwrap();
+    for settings in [&[][..], &["openshift.enabled=true"], &["securityContext.seLinuxOptions.type=spc_t"]] {
+        assert_eq!(objects(&template_of(&copy, "resize-agent", "resize-agent", settings).unwrap()), chart(settings));
+    }
+}
+
+#[test]
 fn the_schema_refuses_bad_values() {
     for (setting, word) in [
         ("imag.tag=v1", "imag"),
@@ -159,6 +298,16 @@ fn the_schema_refuses_bad_values() {
         ("config.preemption.mode=Always", "mode"),
         ("guard.enabled=maybe", "enabled"),
         ("resources.limits.memory=1GB", "memory"),
+        ("logLevel=loud", "logLevel"),
+        ("openshift.enable=true", "enable"),
+        ("userRole.aggregate=edit", "aggregate"),
+        ("priorityClassName=Very High", "priorityClassName"),
+        ("affinity.node.key=x", "node"),
+        ("podAnnotations.port=9464", "port"),
+        (r"podLabels.app\.kubernetes\.io/name=other", "podLabels"),
+        ("securityContext.fsGroup=1", "fsGroup"),
+        ("securityContext.appArmorProfile.type=Localhost", "localhostProfile"),
+        ("securityContext.appArmorProfile.localhostProfile=mine", "type"),
     ] {
         let complaint = template("resize-agent", "resize-agent", &[setting]).expect_err(setting);
         assert!(complaint.contains("schema") && complaint.contains(word), "{setting}: {complaint}");

@@ -26,12 +26,12 @@ rules:
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
     verbs: [list, watch]
-  # To check that the target of a VerticalPodAutoscaler owns a Pod.
+  # To follow a Pod's owners to the topmost, which a VerticalPodAutoscaler targets and Kueue admits.
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [get]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [cronjobs, jobs]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,4 @@
-//! The Helm chart and the Debian package, from install to removal.
+//! The Helm chart and the Debian package, from install to removal, and the manifests under GKE's admission.
 
 use std::path::Path;
 use std::process::Command;
@@ -10,7 +10,11 @@ use crate::harness::prelude::*;
 use crate::harness::resize::Resize;
 
 pub fn cases() -> Vec<Case> {
-    let cases = [case!(helm_upgrades_and_uninstalls_during_a_shrink), case!(the_debian_package_resizes_a_pod)];
+    let cases = [
+        case!(helm_upgrades_and_uninstalls_during_a_shrink),
+        case!(the_debian_package_resizes_a_pod),
+        case!(the_daemon_set_rolls_out_where_critical_pods_need_a_quota),
+    ];
     cases.map(|case| case.with(Install::Stopped).alone()).into()
 }
 
@@ -84,7 +88,7 @@ fn helm_upgrades_and_uninstalls_during_a_shrink() -> Result<()> {
     during_a_shrink(&pod, "memory=/96Mi", || helm("uninstall", &[]))?;
     pod.app().holds("memory.high", "max")?;
     pod.unjournalled()?;
-    let kinds = "daemonsets,configmaps,serviceaccounts,clusterroles,clusterrolebindings,\
+    let kinds = "daemonsets,configmaps,resourcequotas,serviceaccounts,clusterroles,clusterrolebindings,\
         validatingadmissionpolicies,validatingadmissionpolicybindings";
     let left = lab::kubectl(&["get", kinds, NAMESPACE, "-o", "name"])?;
     ensure!(!left.contains(RELEASE), "the release left objects behind:\n{left}");
@@ -115,7 +119,7 @@ fn the_debian_package_resizes_a_pod() -> Result<()> {
         ))
     });
     mentions(&lab::ssh(&format!("dpkg -i {PACKAGE}"))?, &["/etc/resize-agent/kubeconfig"])?;
-    for file in ["rbac.yaml", "confinement.yaml"] {
+    for file in ["rbac.yaml", "confinement.yaml", "user.yaml"] {
         lab::feed(&["kubectl", "apply", "-f", "-"], &lab::ssh(&format!("cat /usr/share/resize-agent/{file}"))?)?;
     }
     lab::ssh("install -m600 /lab/agent.conf /etc/resize-agent/kubeconfig; systemctl enable --now resize-agent")?;
@@ -136,4 +140,31 @@ fn the_debian_package_resizes_a_pod() -> Result<()> {
     let left = lab::ssh("find /etc/resize-agent/* /etc/systemd/system/*.wants -path '*resize-agent*'")?;
     same("what a purge leaves", &left, "/etc/resize-agent/kubeconfig")?;
     pod.unharmed()
+}
+
+fn the_daemon_set_rolls_out_where_critical_pods_need_a_quota() -> Result<()> {
+    let critical = json!({"scopeName": "PriorityClass", "operator": "In",
+        "values": ["system-node-critical", "system-cluster-critical"]});
+    let version = "apiserver.config.k8s.io/v1";
+    let admission = json!({"apiVersion": version, "kind": "AdmissionConfiguration", "plugins": [
+        {"name": "ResourceQuota", "configuration": {"apiVersion": version, "kind": "ResourceQuotaConfiguration",
+         "limitedResources": [{"resource": "pods", "matchScopes": [critical]}]}},
+    ]});
+    let file = lab::file("admission.json")?;
+    std::fs::write(&file, admission.to_string())?;
+    afterwards(|| lab::run(&["apiserver", "restart"]).and_then(|_| Install::Stopped.set_up()));
+    lab::kubectl(&["delete", NAMESPACE, "resourcequota/resize-agent"])?;
+    lab::run(&["apiserver", "restart", &format!("--admission-control-config-file={}", file.display())])?;
+
+    // The label selects the DaemonSet alone.
+    lab::kubectl(&["apply", "-k", &source("tests/e2e/overlay"), "-l", "app.kubernetes.io/name=resize-agent"])?;
+    let uid = lab::kubectl(&["get", NAMESPACE, "daemonset/resize-agent", "-o", "jsonpath={.metadata.uid}"])?;
+    let failures = format!("--field-selector=reason=FailedCreate,involvedObject.uid={uid}");
+    poll("the refusal of the DaemonSet's Pod", || {
+        Ok(lab::kubectl(&["get", "events", NAMESPACE, &failures])?.contains("insufficient quota to match these scopes"))
+    })?;
+    same("the agent's Pods", &lab::kubectl(&["get", "pods", NAMESPACE, "-o", "name"])?, "")?;
+
+    Install::DaemonSet.set_up()?;
+    same("the priority class", &agent::pod()?.now()["spec"]["priorityClassName"], "system-node-critical")
 }

@@ -1,0 +1,27 @@
+{{/* These defaults are here because `helm upgrade --reuse-values` does not read a newer chart's values.yaml. */}}
+
+{{- define "resize-agent.priorityClassName" -}}
+{{ hasKey .Values "priorityClassName" | ternary .Values.priorityClassName "system-node-critical" }}
+{{- end }}
+
+{{- define "resize-agent.defaultSecurityContext" -}}
+# Root owns the cgroup files; writing them takes no capability.
+runAsUser: 0
+privileged: false
+# The API server refuses a privileged container that may not escalate.
+allowPrivilegeEscalation: {{ (.Values.securityContext).privileged | default false }}
+readOnlyRootFilesystem: true
+capabilities: { drop: [ALL] }
+seccompProfile: { type: RuntimeDefault }
+# The runtime's default profile forbids D-Bus, and only this type also starts on a node with no AppArmor.
+appArmorProfile: { type: Unconfined }
+{{- if (.Values.openshift).enabled }}
+# container_t may neither write cgroups nor talk to systemd.
+seLinuxOptions: { type: spc_t, level: s0 }
+{{- end }}
+{{- end }}
+
+{{- define "resize-agent.securityContext" -}}
+{{- $defaults := include "resize-agent.defaultSecurityContext" . | fromYaml }}
+{{- mergeOverwrite $defaults (.Values.securityContext | default dict) | toYaml }}
+{{- end }}

@@ -1,0 +1,29 @@
+# For people who use `kubectl resize`. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ .Release.Name }}-user"
+  {{- if (.Values.userRole).aggregate }}
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  {{- end }}
+rules:
+  # A request is an annotation on the Pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  # To find the Pods of a workload.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  # To tell whether a growth fits. Only a ClusterRoleBinding grants it, and the plugin works without it.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
