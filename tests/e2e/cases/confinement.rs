@@ -9,18 +9,15 @@ use crate::harness::pod::{NAMESPACE, text};
 use crate::harness::prelude::*;
 
 pub fn cases() -> Vec<Case> {
-    let cases = [
-        case!(the_agent_changes_only_its_own_parts_of_its_own_nodes_pods),
-        case!(a_request_needs_the_right_to_resize),
-        case!(only_the_agent_writes_its_annotations),
-        case!(copied_floors_refuse_no_resize),
-    ];
-    let with_agent = [
+    vec![
+        case!(the_agent_changes_only_its_own_parts_of_its_own_nodes_pods).with(Install::Stopped),
+        case!(a_request_needs_the_right_to_resize).on(Node::ApiOnly),
+        case!(only_the_agent_writes_its_annotations).on(Node::ApiOnly),
+        case!(copied_floors_refuse_no_resize).on(Node::ApiOnly),
         case!(a_pod_is_created_again_from_its_export),
         case!(an_older_agents_floors_are_kept_and_marked),
         case!(the_user_role_is_enough_for_the_plugin),
-    ];
-    cases.map(|case| case.with(Install::Stopped)).into_iter().chain(with_agent).collect()
+    ]
 }
 
 const FLOOR: &str = "floor.resize-agent/app";
