@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 
 use crate::case;
+use crate::harness::cgroup::whole_mib;
 use crate::harness::prelude::*;
 
 pub fn cases() -> Vec<Case> {
@@ -141,9 +142,11 @@ fn needs_no_kubelet_and_outlasts_systemd_and_kubelet_restarts() -> Result<()> {
     pod.reports("app", "limits/memory", "384Mi")?;
     let changes = recording.finish()?;
     for file in &files {
-        same(file, &changes.bytes(file), &[mib(128), mib(384)])?;
+        let mut sizes: Vec<_> = changes.bytes(file).into_iter().map(whole_mib).collect();
+        sizes.dedup();
+        same(file, &sizes, &[mib(128), mib(384)])?;
     }
-    let [outer, inner] = [changes.time_of(&files[0], mib(384))?, changes.time_of(&files[1], mib(384))?];
+    let [outer, inner] = [changes.time_of_limit(&files[0], mib(384))?, changes.time_of(&files[1], mib(384))?];
     ensure!(outer <= inner, "the container grew before its Pod: {changes:#?}");
     pod.unharmed()
 }

@@ -6,10 +6,12 @@ mod crash;
 mod faults;
 mod growth;
 mod guard;
+mod hang;
 mod input;
 mod install;
 mod kueue;
 mod nodes;
+mod peaks;
 mod plugin;
 mod queue;
 mod requests;
@@ -17,8 +19,10 @@ pub mod rescue;
 mod room;
 mod running;
 mod shrink;
+mod slab;
 mod startup;
 mod states;
+mod systemd;
 mod vpa;
 
 use crate::harness::case::Case;
@@ -48,6 +52,7 @@ pub fn all() -> Vec<Case> {
         vpa::cases,
         requests::cases,
         shrink::cases,
+        slab::cases,
         faults::cases,
         guard::cases,
         growth::cases,
@@ -59,6 +64,9 @@ pub fn all() -> Vec<Case> {
         room::cases,
         running::cases,
         crash::cases,
+        hang::cases,
+        peaks::cases,
+        systemd::cases,
         apply::cases,
         install::cases,
         confinement::cases,

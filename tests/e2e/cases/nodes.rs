@@ -1,11 +1,16 @@
 //! Nodes that are set up in other ways.
 
+use super::shrink::settled;
 use crate::case;
+use crate::harness::objects::temporary;
 use crate::harness::prelude::*;
 
 pub fn cases() -> Vec<Case> {
     vec![
         case!(with_swap_and_memory_qos_the_kubelets_own_fence_comes_back).alone(),
+        case!(under_crun_both_of_a_containers_cgroups_are_resized),
+        case!(resizes_end_with_no_cfs_quota_and_with_a_short_period).alone(),
+        case!(the_limit_on_huge_pages_is_put_back).alone(),
         case!(on_cgroupfs_a_growth_works_and_1_33_rejects_a_lower_limit).on(Node::Legacy).alone(),
         case!(exclusive_cpus_are_unsupported).on(Node::Legacy),
     ]
@@ -40,6 +45,70 @@ fn with_swap_and_memory_qos_the_kubelets_own_fence_comes_back() -> Result<()> {
     app.holds("memory.max", mib(160))?;
     // The kubelet's formula: the request and nine tenths of the rest, in whole pages.
     app.becomes("memory.high", (mib(64) + mib(96) * 9 / 10) / 4096 * 4096)?;
+    pod.unharmed()
+}
+
+/// Restarts the kubelet with more config, until the case ends.
+fn kubelet_with(config: &serde_json::Value) -> Result<()> {
+    afterwards(|| Pod::drain().and_then(|()| lab::run(&["kubelet"])));
+    lab::run(&["kubelet", &config.to_string()]).map(drop)
+}
+
+fn cached(name: &str) -> Manifest {
+    Manifest::new(name, "anon=10 cache=200", "cpu=10m/500m memory=32Mi/256Mi")
+}
+
+fn under_crun_both_of_a_containers_cgroups_are_resized() -> Result<()> {
+    temporary(&json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "crun"}, "handler": "crun"}))?;
+    let pod = cached("crun").set("runtimeClassName", "crun").start()?;
+    let layers = [pod.app(), Cgroup(pod.app().file("container"))];
+    pod.patch("cpu=/1 memory=/512Mi")?.completes()?;
+    for layer in &layers {
+        layer.holds("memory.max", mib(512))?;
+        layer.holds("cpu.max", "100000 100000")?;
+    }
+    pod.request("memory=/96Mi")?.completes()?;
+    for layer in &layers {
+        layer.holds("memory.max", mib(96))?;
+    }
+    pod.unfenced()?;
+    same("the restart count", &pod.now()["status"]["containerStatuses"][0]["restartCount"], &0)?;
+    mentions(&pod.cgroup().read("memory.events")?, &["oom_kill 0"])
+}
+
+/// With either setting, the kubelet never reports the CPU limit of the spec.
+fn resizes_end_with_no_cfs_quota_and_with_a_short_period() -> Result<()> {
+    let short = json!({"cpuCFSQuotaPeriod": "5ms", "featureGates": {"CustomCPUCFSQuotaPeriod": true}});
+    for (config, quota) in [(json!({"cpuCFSQuota": false}), "max 100000"), (short, "1000 5000")] {
+        kubelet_with(&config)?;
+        let pod = cached("cfs").start()?;
+        let resizes = || {
+            pod.patch("cpu=/1 memory=/512Mi")?.completes()?;
+            pod.patch("cpu=/100m")?.completes()?;
+            pod.app().holds("cpu.max", quota)?;
+            pod.patch("memory=/96Mi")?.completes()?;
+            settled(&pod, 96)
+        };
+        resizes().with_context(|| config.to_string())?;
+        Pod::drain()?;
+    }
+    Ok(())
+}
+
+fn the_limit_on_huge_pages_is_put_back() -> Result<()> {
+    afterwards(|| lab::ssh("echo 0 >/proc/sys/vm/nr_hugepages; systemctl restart kubelet"));
+    lab::ssh("echo 32 >/proc/sys/vm/nr_hugepages")?;
+    kubelet_with(&json!({}))?;
+    let huge = |name| Manifest::new(name, "", "cpu=10m/500m memory=32Mi/128Mi hugepages-2Mi=32Mi/32Mi");
+    let (pod, ignored) = (huge("huge").create()?, huge("ignored").annotate("resize-agent/ignore", "true").start()?);
+    pod.started()?;
+    // A new CPU request is written by the kubelet alone.
+    ignored.patch("cpu=20m/")?;
+    ignored.cgroup().becomes("hugetlb.2MB.max", 0).context("this kubelet does not zero the limit")?;
+    for sizes in ["cpu=20m/", "memory=/256Mi"] {
+        pod.patch(sizes)?.completes()?;
+        pod.cgroup().holds("hugetlb.2MB.max", mib(32))?;
+    }
     pod.unharmed()
 }
 

@@ -8,8 +8,9 @@ use crate::harness::resize::status;
 
 pub fn cases() -> Vec<Case> {
     vec![
-        case!(a_heap_that_climbs_after_the_first_step_gets_its_limit_back),
+        case!(a_heap_that_climbs_after_the_first_step_keeps_its_limit),
         case!(a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes),
+        case!(no_file_but_the_limits_ever_differs),
         case!(one_busy_container_fails_the_request_and_nothing_is_touched),
         case!(a_best_effort_pod_is_refused_by_its_class),
     ]
@@ -31,13 +32,13 @@ pub fn largest_size_below(message: &str, bound: f64) -> f64 {
     sizes.filter(|size| *size < bound).fold(0.0, f64::max)
 }
 
-fn a_heap_that_climbs_after_the_first_step_gets_its_limit_back() -> Result<()> {
+fn a_heap_that_climbs_after_the_first_step_keeps_its_limit() -> Result<()> {
     let pod = Manifest::new("climb", "anon=100 cache=400 climb=300,20", "cpu=10m/ memory=32Mi/768Mi")
         .annotate("resize-agent/timeout", "30s")
         .start()?;
     let app = pod.app();
     let climber =
-        lab::Trigger::arm(&format!("{}; {}", app.awaiting("memory.max", "not", mib(768)), app.signalling("USR2")))?;
+        lab::Trigger::arm(&format!("{}; {}", app.awaiting("memory.high", "not", "max"), app.signalling("USR2")))?;
     let resize = pod.request("memory=/192Mi")?;
     climber.fired()?;
     resize.reaches("MemoryInUse")?;
@@ -81,6 +82,40 @@ fn a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_
     pod.specifies("app", "limits/memory", "160Mi")?;
     pod.wait("the request's removal", |pod| pod["metadata"]["annotations"]["resize-agent/request"].is_null())?;
     settled(&pod, 160)
+}
+
+/// systemd rewrites all of a unit's files whenever it is told a limit.
+fn no_file_but_the_limits_ever_differs() -> Result<()> {
+    let pod = Manifest::new("files", "anon=10 cache=300", "cpu=10m/500m memory=32Mi/512Mi")
+        .container("other", "", "cpu=10m/500m memory=32Mi/64Mi")
+        .start()?;
+    let settings = || {
+        let writable = "-type f -perm -u+w ! -name 'cgroup.*' ! -name '*.pressure' ! -name '*.peak' ! -name '*.reclaim'";
+        lab::ssh(&format!("cd {}; find . {writable} | sort | xargs grep -s . || true", pod.cgroup().0))
+    };
+    let before = settings()?;
+    mentions(&before, &["memory.oom.group:1"])?;
+    let same_settings = |what: &str| {
+        pod.unfenced()?;
+        let now = settings()?;
+        let differences: Vec<_> = now.lines().filter(|line| !before.lines().any(|old| old == *line)).collect();
+        ensure!(differences.is_empty(), "after {what}: {differences:?}");
+        Ok(())
+    };
+
+    let fence = lab::Trigger::arm(&pod.app().awaiting("memory.high", "not", "max"))?;
+    let request = pod.request("memory=/128Mi")?;
+    fence.fired()?;
+    pod.annotate("resize-agent/request-")?;
+    request.reaches("Cancelled")?;
+    same_settings("a cancelled request")?;
+
+    // A repair is told to systemd, and no update by the kubelet follows it.
+    pod.patch("memory=/384Mi")?.completes()?;
+    pod.patch("memory=/512Mi")?.completes()?;
+    pod.app().write("memory.max", mib(400))?;
+    pod.app().becomes("memory.max", mib(512))?;
+    same_settings("a repair")
 }
 
 fn one_busy_container_fails_the_request_and_nothing_is_touched() -> Result<()> {

@@ -96,16 +96,11 @@ fn page_cache_and_a_steady_heap_are_left_alone_and_throttling_is_not() -> Result
 }
 
 fn a_tripwire_goes_with_a_killed_agent() -> Result<()> {
-    let pod = climber("anon=10", "1Gi").start()?;
-    armed(&pod.app())?;
     // Neither a restart nor the unit's ExecStopPost may be what lifts it.
-    let drop_in = "/run/systemd/system/resize-agent.service.d";
-    afterwards(move || lab::ssh(&format!("rm -r {drop_in}; systemctl daemon-reload; systemctl restart resize-agent")));
-    lab::ssh(&format!(
-        "mkdir -p {drop_in}; printf '[Service]\\nRestart=no\\nExecStopPost=\\n' >{drop_in}/down.conf; systemctl daemon-reload"
-    ))?;
+    agent::restart_with("Restart=no\nExecStopPost=")?;
+    let pod = climber("anon=10", "1Gi").start()?;
     armed(&pod.app())?;
     lab::ssh(&format!("kill -9 {}", agent::PID))?;
     pod.app().becomes("memory.high", "max")?;
-    lab::until("! pidof resize-agent && [ -z \"$(systemctl list-units -q 'resize-agent-tripwire-*')\" ]")
+    lab::until("! pidof resize-agent && [ -z \"$(systemctl list-units -q 'resize-agent-minder-*')\" ]")
 }

@@ -41,7 +41,7 @@ fn steps_down_through_page_cache_and_grows_the_cpu_first() -> Result<()> {
     let changes = from_a_gibibyte(&pod, "cpu=/2")?;
     let cpu = changes.time_of(&pod.app().file("cpu.max"), "200000 100000")?;
     let memory = changes.time_of(&pod.app().file("memory.max"), mib(256))?;
-    let outer = changes.time_of(&pod.cgroup().file("memory.max"), mib(256))?;
+    let outer = changes.time_of_limit(&pod.cgroup().file("memory.max"), mib(256))?;
     ensure!(cpu < memory && memory <= outer, "expected CPU, container, Pod: {changes:#?}");
     [pod.app(), pod.cgroup()].iter().try_for_each(|cgroup| cgroup.property_becomes("MemoryMax", mib(256)))
 }

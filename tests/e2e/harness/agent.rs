@@ -106,6 +106,24 @@ pub fn replace_config(config: &str) -> Result<()> {
     lab::feed(&["ssh", script], config).map(drop)
 }
 
+/// Restarts the service with more lines in its unit's `[Service]` section, until the case ends.
+pub fn restart_with(settings: &str) -> Result<()> {
+    const DROP_IN: &str = "/run/systemd/system/resize-agent.service.d";
+    const RESTART: &str = "systemctl daemon-reload; systemctl restart resize-agent";
+    afterwards(|| lab::ssh(&format!("rm -r {DROP_IN}; {RESTART}")));
+    let script = format!("mkdir -p {DROP_IN}; cat >{DROP_IN}/case.conf; {RESTART}");
+    lab::feed(&["ssh", &script], &format!("[Service]\n{settings}\n")).map(drop)
+}
+
+/// Waits until the running agent has logged a line with all of these words.
+pub fn logs(words: &[&str]) -> Result<()> {
+    let script = format!(
+        "journalctl -q -o cat _PID={PID} || true; cat /var/log/pods/resize-agent_*/agent/*.log 2>&- || true"
+    );
+    let has_words = |line: &str| words.iter().all(|word| line.contains(word));
+    poll(&format!("the agent to log {words:?}"), || Ok(lab::ssh(&script)?.lines().any(has_words)))
+}
+
 /// What the `DaemonSet`'s Pods and the units named `resize-agent*` have logged.
 pub fn log() -> Result<String> {
     lab::ssh(

@@ -13,6 +13,11 @@ pub const fn mib(count: u64) -> u64 {
     count << 20
 }
 
+/// The limit that a value stands for. A Pod's slice is one page short until systemd is told.
+pub const fn whole_mib(bytes: u64) -> u64 {
+    if bytes % mib(1) == mib(1) - 4096 { bytes + 4096 } else { bytes }
+}
+
 /// A cgroup's directory on the node.
 #[derive(Clone, Debug)]
 pub struct Cgroup(pub String);
@@ -197,6 +202,11 @@ impl Changes {
         let value = value.to_string();
         let change = self.0.iter().find(|change| change.file == file && change.value == value);
         Ok(change.with_context(|| format!("{file} never held {value}: {self:#?}"))?.microseconds)
+    }
+
+    /// When a Pod's `memory.max` first held a limit, be it one page short.
+    pub fn time_of_limit(&self, file: &str, bytes: u64) -> Result<u64> {
+        self.time_of(file, bytes - 4096).or_else(|_| self.time_of(file, bytes))
     }
 
     pub fn never_fell(&self, file: &str) -> Result<()> {
