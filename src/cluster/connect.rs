@@ -4,12 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use http::header::{CONNECTION, HeaderValue};
 use kube::{Api, Client, Config};
 
 use super::errors::{describe, has_code};
+use super::kubeconfig::{self, Overrides};
 use super::object::{Kind, Object};
 use super::wire::NodeSpec;
+
+/// Just over the minute after which the API server gives up on a list itself.
+const LIST_TIMEOUT: Duration = Duration::from_secs(65);
 
 /// Where the credentials are. By default: `KUBECONFIG`, `~/.kube/config`, then the Pod's own.
 #[derive(Clone, Debug, Default)]
@@ -21,36 +25,51 @@ pub struct Access {
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: Client,
+    pub(super) watch_client: Client,
     server: String,
     /// Of the node that this agent serves.
     pub(super) node_uid: String,
 }
 
+fn client(mut config: Config) -> anyhow::Result<Client> {
+    // Callers retry by themselves, from a fresh look at the Pod.
+    config.default_retry = false;
+    config.connect_timeout = Some(Duration::from_secs(10));
+    Client::try_from(config)
+        .map_err(|error| anyhow!(describe(&error)))
+        .context("cannot use the kubeconfig's credentials")
+}
+
+pub(super) fn api<K: Kind>(client: &Client, namespace: Option<&str>) -> Api<Object<K>> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &()),
+        None => Api::all(client.clone()),
+    }
+}
+
 impl Cluster {
+    #[allow(clippy::unused_async, reason = "the signature is public")]
     pub async fn connect(access: &Access) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: access.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match (&access.kubeconfig, &access.context) {
-            (Some(path), _) => {
-                let load = async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
-                // A parser's message quotes the file, which holds secrets.
-                load.await.map_err(|error| {
-                    let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
-                    anyhow!("cannot use the kubeconfig {}: {cause}; check --kubeconfig", path.display())
-                })?
-            }
-            (None, Some(context)) => Config::from_kubeconfig(&options)
-                .await
-                .map_err(|error| anyhow!("cannot use the context {context}: {error}"))?,
-            (None, None) => Config::infer().await.map_err(|_| {
-                anyhow!("found no usable kubeconfig and no service account; pass --kubeconfig, or set KUBECONFIG")
-            })?,
-        };
-        // Callers retry by themselves, from a fresh look at the Pod.
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(10));
+        Self::for_agent(kubeconfig::load(access, &Overrides::default())?)
+    }
+
+    /// Each watch gets a connection of its own. One from a pool may have died along with the watch that went silent.
+    pub(super) fn for_agent(config: Config) -> anyhow::Result<Self> {
+        let mut unpooled = config.clone();
+        unpooled.headers.push((CONNECTION, HeaderValue::from_static("close")));
+        unpooled.read_timeout = Some(LIST_TIMEOUT);
+        Ok(Self { watch_client: client(unpooled)?, ..Self::with_one_client(config)? })
+    }
+
+    /// For a command that a person runs. A second client would run their credential plugin again.
+    pub(crate) fn for_command(access: &Access, overrides: &Overrides) -> anyhow::Result<Self> {
+        Self::with_one_client(kubeconfig::load(access, overrides)?)
+    }
+
+    fn with_one_client(config: Config) -> anyhow::Result<Self> {
         let server = config.cluster_url.to_string();
-        let client = Client::try_from(config).map_err(|error| anyhow!(describe(&error)));
-        Ok(Self { client: client.context("cannot use the kubeconfig's credentials")?, server, node_uid: String::new() })
+        let client = client(config)?;
+        Ok(Self { watch_client: client.clone(), client, server, node_uid: String::new() })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -58,10 +77,7 @@ impl Cluster {
     }
 
     pub(super) fn api<K: Kind>(&self, namespace: Option<&str>) -> Api<Object<K>> {
-        match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &()),
-            None => Api::all(self.client.clone()),
-        }
+        api(&self.client, namespace)
     }
 
     pub(super) fn explain(&self, error: &kube::Error) -> anyhow::Error {

@@ -52,7 +52,7 @@ impl From<Object<PodSpec>> for Pod {
         let mut ours = holding(&status.conditions).filter(|condition| condition.kind.parse::<Condition>().is_ok());
         Self {
             owner: controller(&metadata),
-            kueue: metadata.labels.as_ref().and_then(super::kueue::hold),
+            kueue: super::kueue::hold(&metadata),
             id: PodId {
                 uid: metadata.uid.unwrap_or_default().into(),
                 namespace: metadata.namespace.unwrap_or_default(),

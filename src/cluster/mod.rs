@@ -1,20 +1,26 @@
 //! Talks to the API server: watch, convert, patch, events.
 
 mod autoscaling;
+mod backoff;
 mod calls;
 mod connect;
 mod convert;
 mod errors;
 mod extras;
+mod kubeconfig;
 mod kueue;
 mod lookup;
 mod object;
 mod owners;
+mod proxy;
 mod publish;
 mod requests;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 mod watch;
 mod wire;
 
 pub use connect::{Access, Cluster};
 pub use convert::pod_from_json;
+pub(crate) use kubeconfig::Overrides;
 pub use lookup::{Selection, Workload};

@@ -1,14 +1,14 @@
 //! The controllers above a Pod.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::api::{GetParams, ListParams};
+use kube::api::GetParams;
 use kube::core::Request;
 use serde::Deserialize;
 
 use super::Cluster;
 use super::calls::pods;
 use super::convert::{controller, controller_reference};
-use super::object::Metadata;
+use super::object::{Metadata, is_name, named};
 use crate::model::{CallError, Owner, Pod};
 
 /// More controllers than any real chain has.
@@ -58,9 +58,8 @@ impl Cluster {
         if pod.owner.as_ref().is_none_or(|owner| readable(&owner.kind).is_none()) {
             return Ok(Vec::new());
         }
-        // An `Owner` has no API group, so the Pod is read again. The roles allow a list of Pods, but no get.
-        let named = ListParams::default().fields(&format!("metadata.name={}", pod.id.name));
-        let list: MetadataList = self.fetch(pods(&pod.id).list_metadata(&named)).await?;
+        // An `Owner` has no API group, so the Pod is read again.
+        let list: MetadataList = self.fetch(pods(&pod.id).list_metadata(&named(&pod.id.name))).await?;
         let mut found = list.items.into_iter().flatten().map(|item| item.metadata);
         let Some(own) = found.find(|metadata| metadata.uid.as_deref() == Some(&*pod.id.uid)) else {
             return Ok(Vec::new());
@@ -99,8 +98,7 @@ impl Cluster {
         namespace: &str,
         name: &str,
     ) -> Result<Option<ObjectMeta>, CallError> {
-        // A reference's name is free text, and must not steer the request to another path.
-        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte)) {
+        if !is_name(name) {
             return Ok(None);
         }
         let all = Request::new(format!("/apis/{}/v1/namespaces/{namespace}/{}", kind.group, kind.plural));

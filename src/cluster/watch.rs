@@ -3,8 +3,10 @@
 use std::convert::identity;
 
 use futures::{Stream, StreamExt, stream};
-use kube::runtime::{WatchStreamExt, watcher};
+use kube::runtime::watcher;
 
+use super::backoff::backing_off;
+use super::connect::api;
 use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
 use super::wire::{NodeSpec, PodSpec};
@@ -13,6 +15,9 @@ use crate::model::{Heard, News, Node, PodExtras, Seen};
 
 /// Bounds the memory that a list takes.
 const PAGE: u32 = 50;
+/// The API server ends each watch after this many seconds, and kube takes one that is quiet for five more as dead.
+/// Either way it resumes at the last resource version, with no list.
+const WATCH_SECONDS: u32 = 45;
 
 fn hear_pod(seen: Seen<Object<PodSpec>>) -> Heard {
     let (extras, seen) = match seen {
@@ -46,7 +51,8 @@ impl Cluster {
         selection: watcher::Config,
         convert: fn(Object<K>) -> T,
     ) -> impl Stream<Item = Seen<T>> + Send + use<K, T> {
-        watcher(self.api::<K>(namespace), selection.page_size(PAGE)).default_backoff().map(move |event| match event {
+        let selection = selection.page_size(PAGE).timeout(WATCH_SECONDS);
+        backing_off(watcher(api::<K>(&self.watch_client, namespace), selection)).map(move |event| match event {
             Ok(watcher::Event::Init) => Seen::ListBegan,
             Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Seen::Present(convert(object)),
             Ok(watcher::Event::InitDone) => Seen::ListEnded,

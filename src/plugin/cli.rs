@@ -1,16 +1,15 @@
 //! The command line, after kubectl's habits.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use super::connection::Connection;
 use super::output::{Format, say};
 use super::subject::pod_name;
 use super::{cancel, explain, queue, set, status};
-use crate::cluster::{Access, Cluster};
 use crate::model::{Quantities, parse_duration, resources_map, text};
 
 const EXAMPLES: &str = "Examples:
@@ -28,12 +27,8 @@ struct Cli {
     /// The namespace [default: the context's]
     #[arg(short, long, global = true, help_heading = "Cluster")]
     namespace: Option<String>,
-    /// The kubeconfig's context to use
-    #[arg(long, global = true, help_heading = "Cluster")]
-    context: Option<String>,
-    /// The kubeconfig file
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Cluster")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 #[derive(Subcommand)]
@@ -123,7 +118,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         clap_complete::generate(shell, &mut Cli::command(), "kubectl-resize", &mut script);
         return say(String::from_utf8(script)?.trim_end());
     }
-    let cluster = &Cluster::connect(&Access { kubeconfig: cli.kubeconfig, context: cli.context }).await?;
+    let cluster = &cli.connection.open()?;
     let namespace = cli.namespace.as_deref().unwrap_or(cluster.default_namespace());
     let pod = async |name: &str| cluster.pod(namespace, pod_name(name)?).await;
     match cli.command {

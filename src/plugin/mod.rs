@@ -2,6 +2,7 @@
 
 mod cancel;
 mod cli;
+mod connection;
 mod explain;
 mod follow;
 mod output;

@@ -4,6 +4,7 @@ mod architecture;
 #[cfg(target_os = "linux")]
 mod cgroups;
 mod config;
+mod connection;
 mod fuzz;
 #[cfg(target_os = "linux")]
 mod layouts;

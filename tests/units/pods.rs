@@ -1,7 +1,7 @@
 //! From the API's JSON to the model, and the stored status annotation.
 
 use resize_agent::cluster::pod_from_json;
-use resize_agent::model::{Annotations, Bytes, MilliCpu, Pod, Reason, Role, Status};
+use resize_agent::model::{Annotations, Bytes, Kueue, MilliCpu, Pod, Reason, Role, Status};
 use serde_json::{Value, json};
 
 fn pod(spec: &Value, status: &Value) -> Pod {
@@ -105,5 +105,19 @@ fn an_init_container_reports_its_size_only_while_it_runs() {
             json!({"name": "migrate", "containerID": "cri-o://4be1", "state": {state: {}}, "resources": resources});
         let pod = pod(&json!({"initContainers": [sized("migrate", "2")]}), &json!({"initContainerStatuses": [status]}));
         assert_eq!(pod.containers[0].applied().limits.cpu, Some(MilliCpu(applied)), "{state}");
+    }
+}
+
+#[test]
+fn a_kueue_group_is_named_by_a_label_or_an_annotation() {
+    for (side, group, hold) in [
+        ("labels", "db", Kueue::Unmetered),
+        ("annotations", "db", Kueue::Unmetered),
+        ("labels", "", Kueue::Fragile),
+        ("annotations", "", Kueue::Fragile),
+    ] {
+        let mut metadata = json!({"labels": {"kueue.x-k8s.io/managed": "true"}});
+        metadata[side]["kueue.x-k8s.io/pod-group-name"] = group.into();
+        assert_eq!(pod_from_json(&json!({"metadata": metadata}).to_string()).unwrap().kueue, Some(hold), "{metadata}");
     }
 }

@@ -1,5 +1,9 @@
 //! The Workloads that charge a Pod's growth to Kueue. The agent is their controller.
 
+mod marks;
+mod parent;
+mod sizing;
+
 use std::collections::BTreeMap;
 
 use futures::{Stream, StreamExt};
@@ -11,27 +15,17 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+pub use self::marks::hold;
+use self::marks::{MANAGED, POD_SET, QUEUES};
+use self::sizing::{Ranges, sizing};
 use super::Cluster;
-use super::object::{Kind, Object};
+use super::object::{Kind, Object, named};
 use super::wire::{Condition, holding};
-use crate::model::{CallError, Charge, ChargeCall, ChargeState, Kueue, News, Pod, Quantities, Seen, Span, Time};
+use crate::model::{CallError, Charge, ChargeCall, ChargeState, News, Pod, Seen, Span, Time};
 
-const MANAGED: &str = "kueue.x-k8s.io/managed";
-const GROUP: &str = "kueue.x-k8s.io/pod-group-name";
-const QUEUES: [&str; 2] = ["kueue.x-k8s.io/local-queue-name", "kueue.x-k8s.io/queue-name"];
-const POD_SET: &str = "kueue.x-k8s.io/podset";
 /// On the agent's Workloads: the Node's UID, because a name can be too long for a label.
 const NODE: &str = "resize-agent/node";
 const CHARGE: &str = "resize-agent/charge";
-
-/// Kueue's hold on a Pod with these labels.
-pub fn hold(labels: &BTreeMap<String, String>) -> Option<Kueue> {
-    match (labels.get(MANAGED).is_some_and(|managed| managed == "true"), labels.contains_key(GROUP)) {
-        (true, false) => Some(Kueue::Fragile),
-        (managed, _) => (managed || [QUEUES[0], QUEUES[1], POD_SET].iter().any(|key| labels.contains_key(*key)))
-            .then_some(Kueue::Unmetered),
-    }
-}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -155,7 +149,7 @@ impl Cluster {
         }
     }
 
-    async fn first<K: Kind>(&self, namespace: &str, which: &ListParams) -> Result<Option<Object<K>>, CallError> {
+    async fn list<K: Kind>(&self, namespace: &str, which: &ListParams) -> Result<Vec<Object<K>>, CallError> {
         match self
             .fetch::<ObjectList<Object<K>>>(Request::new(Object::<K>::url_path(&(), Some(namespace))).list(which))
             .await
@@ -163,32 +157,31 @@ impl Cluster {
             Err(CallError::Stale) => {
                 Err(CallError::Rejected(format!("the cluster does not serve {}", Object::<K>::api_version(&()))))
             }
-            list => Ok(list?.items.into_iter().next()),
+            list => Ok(list?.items),
         }
     }
 
     async fn workload_for(&self, pod: &Pod, span: &Span) -> Result<Value, CallError> {
-        let named = |name: &str| ListParams::default().fields(&format!("metadata.name={name}"));
-        let placed = self.first::<Placement>(&pod.id.namespace, &named(&pod.id.name)).await?.ok_or(CallError::Stale)?;
-        let (labels, job) =
-            (placed.labels(), placed.owner_references().iter().find(|owner| owner.controller == Some(true)));
-        let which = labels.get(GROUP).map(|group| named(group));
-        let which =
-            which.or(job.map(|job| ListParams::default().labels(&format!("kueue.x-k8s.io/job-uid={}", job.uid))));
-        let orphan = || CallError::Rejected("the Workload that admitted this Pod was not found".into());
-        let parent =
-            self.first::<WorkloadSpec>(&pod.id.namespace, &which.ok_or_else(orphan)?).await?.ok_or_else(orphan)?;
+        let namespace = &pod.id.namespace;
+        let placed = self.list::<Placement>(namespace, &named(&pod.id.name)).await?.pop().ok_or(CallError::Stale)?;
+        let labels = placed.labels();
+        let parent = self.parent_workload(namespace, &placed.metadata).await?;
+        let ranges = self.list::<Ranges>(namespace, &ListParams::default()).await?;
+        let ranges: Vec<_> = ranges.into_iter().map(|range| range.spec).collect();
+        let (from, to, growth) = (span.from, span.to, span.to - span.from);
+        let sizing = sizing(growth, &ranges);
 
         let assignments = &parent.status.admission.pod_set_assignments;
         let own =
             assignments.iter().find(|assignment| Some(&assignment.name) == labels.get(POD_SET)).or(assignments.first());
-        let stored = Stored {
-            pod: pod.id.uid.to_string(),
-            span: span.clone(),
-            flavors: own.map(|own| own.flavors.clone()).unwrap_or_default(),
-        };
-        let (from, to, extra) = (span.from, span.to, span.to - span.from);
-        let requests = Quantities { cpu: Some(extra.cpu), memory: Some(extra.memory) }.without_zeros();
+        let mut flavors = own.map(|own| own.flavors.clone()).unwrap_or_default();
+        // What is named only to keep a default out may be given any flavor.
+        flavors.retain(|resource, _| match &**resource {
+            "cpu" => growth.cpu.0 > 0,
+            "memory" => growth.memory.0 > 0,
+            _ => false,
+        });
+        let stored = Stored { pod: pod.id.uid.to_string(), span: span.clone(), flavors };
         // An owner reference to a Pod that Kueue itself manages crashes Kueue's controller.
         let owner = (!labels.contains_key(MANAGED))
             .then(|| [json!({"apiVersion": "v1", "kind": "Pod", "name": pod.id.name, "uid": pod.id.uid})]);
@@ -210,7 +203,8 @@ impl Cluster {
                     "tolerations": placed.spec.tolerations,
                     "affinity": placed.spec.affinity,
                     "restartPolicy": "Never",
-                    "containers": [{"name": "growth", "image": "none", "resources": {"requests": requests}}],
+                    "resources": sizing.pod,
+                    "containers": [{"name": "growth", "image": "none", "resources": sizing.container}],
                 }}}],
             },
         }))

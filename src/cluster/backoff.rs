@@ -1,0 +1,66 @@
+//! How long a watch rests after a failure. kube's own back-off starts afresh at each attempt to list.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use kube::runtime::watcher::{Error, Event};
+use tokio::time::{Instant, sleep};
+
+const FIRST: Duration = Duration::from_millis(800);
+/// Knocking at a server that is down costs it nothing, and the agent is blind until it is back.
+const LONGEST_IN_OUTAGE: Duration = Duration::from_secs(5);
+/// A server that refuses has done work for it, and a missing CRD or right seldom appears.
+const LONGEST_WHEN_REFUSED: Duration = Duration::from_mins(1);
+/// An attempt that lasted this long has ended a run of failures.
+const CALM: Duration = Duration::from_secs(30);
+
+fn is_outage(error: &Error) -> bool {
+    let (Error::InitialListFailed(cause) | Error::WatchStartFailed(cause) | Error::WatchFailed(cause)) = error else {
+        return false;
+    };
+    match cause {
+        // What a load balancer answers for a server that is down.
+        kube::Error::Api(status) => matches!(status.code, 502 | 503),
+        kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::ReadEvents(_) => true,
+        _ => false,
+    }
+}
+
+/// Counted apart, so that the list after a long outage is not held back.
+#[derive(Default)]
+struct Failures {
+    outages: u32,
+    refusals: u32,
+}
+
+impl Failures {
+    fn rest_after(&mut self, error: &Error) -> Duration {
+        let (count, longest) = if is_outage(error) {
+            (&mut self.outages, LONGEST_IN_OUTAGE)
+        } else {
+            (&mut self.refusals, LONGEST_WHEN_REFUSED)
+        };
+        let full = FIRST.saturating_mul(2_u32.saturating_pow(*count)).min(longest);
+        *count = count.saturating_add(1);
+        // The jitter keeps a cluster's agents from coming back all at once.
+        full.mul_f64(0.5 + fastrand::f64() / 2.0)
+    }
+}
+
+/// Passes on each failure at once, and rests before the next attempt.
+pub fn backing_off<K: Send>(
+    events: impl Stream<Item = Result<Event<K>, Error>> + Send,
+) -> impl Stream<Item = Result<Event<K>, Error>> + Send {
+    stream::unfold((Box::pin(events), Failures::default(), None), |(mut events, mut failures, rest)| async move {
+        if let Some(rest) = rest {
+            sleep(rest).await;
+        }
+        let began = Instant::now();
+        let event = events.next().await?;
+        if began.elapsed() >= CALM || matches!(event, Ok(Event::Apply(_) | Event::Delete(_))) {
+            failures = Failures::default();
+        }
+        let rest = event.as_ref().err().map(|error| failures.rest_after(error));
+        Some((event, (events, failures, rest)))
+    })
+}

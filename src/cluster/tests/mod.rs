@@ -1,0 +1,6 @@
+//! The calls and watches, against a mock API server on loopback and with a paused clock.
+
+mod charges;
+mod owners;
+mod server;
+mod watches;
