@@ -2,13 +2,17 @@
 
 use serde_json::Value;
 
+use super::vpa::stack;
 use crate::case;
 use crate::harness::objects::{install_crd, list, pod_of, temporary};
 use crate::harness::pod::{NAMESPACE, condition, text};
 use crate::harness::prelude::*;
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(growth_is_refused_or_charged).with(Install::Service).alone()]
+    vec![
+        case!(growth_is_refused_or_charged).with(Install::Service).alone(),
+        case!(groups_and_nested_jobs_are_charged_exactly_under_a_limit_range).with(Install::Service).alone(),
+    ]
 }
 
 fn admit(workload: &Value) -> Result<()> {
@@ -82,4 +86,73 @@ fn growth_is_refused_or_charged() -> Result<()> {
     pod.app().signal("TERM")?;
     pod.wait("the Job's end", |pod| pod["status"]["phase"] == "Succeeded")?;
     charges("the Workload to go", <[Value]>::is_empty).map(drop)
+}
+
+fn admitted_parent(name: &str, labels: &Value, priority: i32) -> Result<()> {
+    let parent = json!({
+        "apiVersion": "kueue.x-k8s.io/v1beta2",
+        "kind": "Workload",
+        "metadata": {"name": name, "namespace": NAMESPACE, "labels": labels},
+        "spec": {"queueName": "team", "priority": priority, "podSets": [{"name": "main", "count": 1, "template": {}}]},
+    });
+    temporary(&parent)?;
+    admit(&parent)
+}
+
+/// What Kueue counts for a Workload, once it has checked the container against the case's `LimitRange`.
+fn counted(charge: &Value) -> Result<Value> {
+    let pod = &charge["spec"]["podSets"][0]["template"]["spec"];
+    let container = &pod["containers"][0]["resources"];
+    // The API server applies the same defaults and bounds to a Pod, and the ratio too.
+    let probe = Manifest::new("probe", "", "").set_on("app", "resources", container.clone());
+    let created = lab::feed(&["kubectl", "create", "--dry-run=server", "-o", "json", "-f", "-"], &probe.0.to_string())?;
+    let created: Value = serde_json::from_str(&created)?;
+    let requests = &created["spec"]["containers"][0]["resources"]["requests"];
+    let count = |resource: &str| pod["resources"]["requests"].get(resource).unwrap_or(&requests[resource]).clone();
+    Ok(json!({"cpu": count("cpu"), "memory": count("memory")}))
+}
+
+fn groups_and_nested_jobs_are_charged_exactly_under_a_limit_range() -> Result<()> {
+    install_crd("kueue")?;
+    lab::kubectl(&["apply", "-k", &lab::source("deploy/kueue")])?;
+    agent::configure("kueue: {charge: true}")?;
+    let range = json!({
+        "type": "Container",
+        "min": {"cpu": "100m", "memory": "16Mi"},
+        "max": {"cpu": "1", "memory": "1Gi"},
+        "default": {"cpu": "200m", "memory": "128Mi"},
+        "maxLimitRequestRatio": {"cpu": "5", "memory": "2"},
+    });
+    let metadata = json!({"name": "bounds", "namespace": NAMESPACE});
+    temporary(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [range]}}))?;
+    let queued = |name| Manifest::new(name, "", "cpu=100m/500m").label("kueue.x-k8s.io/local-queue-name", "team");
+
+    let member = queued("member")
+        .label("kueue.x-k8s.io/managed", "true")
+        .annotate("kueue.x-k8s.io/pod-group-name", "group")
+        .start()?;
+    admitted_parent("group", &json!({}), 10)?;
+
+    let owner = stack("job-set")?;
+    temporary(&json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "step", "namespace": NAMESPACE, "ownerReferences": [owner]},
+        "spec": {"template": queued("step").set("restartPolicy", "Never").template()},
+    }))?;
+    let nested = pod_of("job-name=step")?;
+    admitted_parent("job-set", &json!({"kueue.x-k8s.io/job-uid": owner["uid"]}), 20)?;
+
+    // One growth is below the least request, and the other above the default limit.
+    for (pod, request, growth, priority) in [(member, "cpu=130m/", "30m", 10), (nested, "cpu=400m/", "300m", 20)] {
+        let resize = pod.request(request)?;
+        let charge = charges("a Workload", |all| all.len() == 1)?.remove(0);
+        same("the charge", &counted(&charge)?, &json!({"cpu": growth, "memory": "0"}))?;
+        same("the priority", &charge["spec"]["priority"], &json!(priority))?;
+        admit(&charge)?;
+        resize.completes()?;
+        pod.request("cpu=100m/")?.completes()?;
+        charges("the Workload to go", <[Value]>::is_empty)?;
+    }
+    Ok(())
 }

@@ -12,6 +12,7 @@ pub fn cases() -> Vec<Case> {
     vec![
         case!(the_manuals_examples_work),
         case!(a_workload_is_resized_by_a_user_of_one_namespace),
+        case!(it_acts_as_the_user_and_group_that_the_flags_name),
         case!(with_no_agent_it_says_so_and_explains_the_kubelet).with(Install::Stopped),
         case!(doctor_names_each_fault_with_its_remedy).with(Install::Stopped),
     ]
@@ -102,6 +103,12 @@ fn a_workload_is_resized_by_a_user_of_one_namespace() -> Result<()> {
     mentions(&said, &["Gated", "[2J", "PLACE", "removed the gate ops"])?;
     ensure!(!said.contains('\u{1b}'), "an escape code got through: {said:?}");
     Ok(())
+}
+
+fn it_acts_as_the_user_and_group_that_the_flags_name() -> Result<()> {
+    let run = |flags: &str| plugin::shell(None, &format!("kubectl resize status {flags}"));
+    refused(run("--as visitor"), &["forbidden", "User \"visitor\""])?;
+    run("--as visitor --as-uid 7 --as-group guests --as-group system:masters").map(drop)
 }
 
 fn with_no_agent_it_says_so_and_explains_the_kubelet() -> Result<()> {

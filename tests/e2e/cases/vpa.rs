@@ -10,7 +10,11 @@ use crate::harness::prelude::*;
 use crate::harness::resize::status;
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(a_recommendation_is_followed_until_the_vpa_updates_by_itself)]
+    vec![
+        case!(a_recommendation_is_followed_until_the_vpa_updates_by_itself),
+        // The case above removes the CRD.
+        case!(a_vpa_owns_the_pods_of_an_operators_kind).alone(),
+    ]
 }
 
 fn vpa(mode: &str, cpu: &str, memory: &str) -> Value {
@@ -66,4 +70,31 @@ fn a_recommendation_is_followed_until_the_vpa_updates_by_itself() -> Result<()> 
         ensure!(condition(&done, kind).is_null(), "VPA would evict for {}", condition(&done, kind));
     }
     settled(&pod, 192)
+}
+
+/// Creates an object of an operator's kind, which the agent may not read. Returns a controller reference to it.
+pub fn stack(name: &str) -> Result<Value> {
+    install_crd("stack")?;
+    let version = "lab.example.com/v1";
+    temporary(&json!({"apiVersion": version, "kind": "Stack", "metadata": {"name": name, "namespace": NAMESPACE}}))?;
+    let stack = lab::kubectl_json(&["get", "stack", name, "-n", NAMESPACE])?;
+    Ok(
+        json!({"apiVersion": version, "kind": "Stack", "name": name, "uid": stack["metadata"]["uid"], "controller": true}),
+    )
+}
+
+fn a_vpa_owns_the_pods_of_an_operators_kind() -> Result<()> {
+    install_crd("vpa")?;
+    let owner = stack("store")?;
+    let mut autoscaler = vpa("InPlaceOrRecreate", "10m", "32Mi");
+    autoscaler["metadata"]["name"] = "store".into();
+    autoscaler["spec"]["targetRef"] = json!({"apiVersion": owner["apiVersion"], "kind": "Stack", "name": "store"});
+    temporary(&autoscaler)?;
+    let mut deployment = Manifest::new("front", "", "cpu=10m/1 memory=32Mi/128Mi")
+        .annotate("resize-agent/max", "app: {limits: {memory: 512Mi}}")
+        .deployment("front", 1);
+    deployment["metadata"]["ownerReferences"] = json!([owner]);
+    temporary(&deployment)?;
+    let event = pod_of("app=front")?.event("ResizeOwnedByVPA")?;
+    mentions(&event["message"].to_string(), &["store", "resize-agent/max"])
 }
