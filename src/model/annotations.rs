@@ -94,7 +94,7 @@ impl Annotations {
 
     /// The floors by container, unless they were copied from another Pod. Those with no mark are an older agent's:
     /// admission lets no new Pod carry them.
-    pub fn floors_of(&self, uid: &str) -> BTreeMap<&str, Bytes> {
+    pub(crate) fn floors_of(&self, uid: &str) -> BTreeMap<&str, Bytes> {
         let own = self.floors.contains_key(&floor_mark(uid)) || !self.floors.keys().any(|name| is_floor_mark(name));
         let floors = self.floors.iter().filter(|(name, _)| own && !is_floor_mark(name));
         floors.map(|(name, floor)| (name.as_str(), *floor)).collect()

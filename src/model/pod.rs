@@ -243,12 +243,10 @@ impl Pod {
     /// may be one that it has refused.
     pub(crate) fn room_held_with(&self, allocated: Option<Quantities>) -> Amounts {
         let held = self.room_held();
-        let (Some(own), Some(allocated), false) = (self.pod_resources, allocated, self.phase.has_ended()) else {
-            return held;
-        };
+        let Some(allocated) = allocated.filter(|_| !self.phase.has_ended()) else { return held };
         Amounts {
-            cpu: own.requests.cpu.and(allocated.cpu).unwrap_or(held.cpu),
-            memory: own.requests.memory.and(allocated.memory).unwrap_or(held.memory),
+            cpu: allocated.cpu.map_or(held.cpu, |cpu| cpu + self.overhead.cpu),
+            memory: allocated.memory.map_or(held.memory, |memory| memory + self.overhead.memory),
         }
     }
 

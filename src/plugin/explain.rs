@@ -148,7 +148,7 @@ pub fn run(pod: &Pod, output: Option<Format>) -> anyhow::Result<()> {
             figures.into_iter().filter_map(|(what, bytes)| Some(format!("{what} {}", bytes?))),
         )))?;
     }
-    for (name, floor) in &pod.annotations.floors {
+    for (name, floor) in pod.annotations.floors_of(&pod.id.uid) {
         say(&format!("\nThe guard refuses a memory limit under {floor} for {}.", paint(name, None)))?;
     }
     if next.is_empty() { Ok(()) } else { say(&format!("\nNext:\n  {next}")) }

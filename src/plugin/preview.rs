@@ -20,7 +20,7 @@ fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
             notes.push(format!(
                 "The memory of {name} would be watched first, and then lowered step by step, if its peak fits."
             ));
-            let floor = pod.annotations.floors.get(name).filter(|floor| **floor > limit);
+            let floor = pod.annotations.floors_of(&pod.id.uid).remove(name.as_str()).filter(|floor| *floor > limit);
             notes.extend(floor.map(|floor| format!("Its recent peak needs about {floor}, so that may never be.")));
             let own = container.self_size.as_ref().filter(|own| own.bytes > limit);
             notes.extend(

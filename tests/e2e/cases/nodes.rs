@@ -59,7 +59,9 @@ fn cached(name: &str) -> Manifest {
 }
 
 fn under_crun_both_of_a_containers_cgroups_are_resized() -> Result<()> {
-    temporary(&json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "crun"}, "handler": "crun"}))?;
+    temporary(
+        &json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "crun"}, "handler": "crun"}),
+    )?;
     let pod = cached("crun").set("runtimeClassName", "crun").start()?;
     let layers = [pod.app(), Cgroup(pod.app().file("container"))];
     pod.patch("cpu=/1 memory=/512Mi")?.completes()?;

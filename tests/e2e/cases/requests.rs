@@ -90,7 +90,8 @@ fn no_file_but_the_limits_ever_differs() -> Result<()> {
         .container("other", "", "cpu=10m/500m memory=32Mi/64Mi")
         .start()?;
     let settings = || {
-        let writable = "-type f -perm -u+w ! -name 'cgroup.*' ! -name '*.pressure' ! -name '*.peak' ! -name '*.reclaim'";
+        let writable =
+            "-type f -perm -u+w ! -name 'cgroup.*' ! -name '*.pressure' ! -name '*.peak' ! -name '*.reclaim'";
         lab::ssh(&format!("cd {}; find . {writable} | sort | xargs grep -s . || true", pod.cgroup().0))
     };
     let before = settings()?;

@@ -117,9 +117,8 @@ pub fn restart_with(settings: &str) -> Result<()> {
 
 /// Waits until the running agent has logged a line with all of these words.
 pub fn logs(words: &[&str]) -> Result<()> {
-    let script = format!(
-        "journalctl -q -o cat _PID={PID} || true; cat /var/log/pods/resize-agent_*/agent/*.log 2>&- || true"
-    );
+    let script =
+        format!("journalctl -q -o cat _PID={PID} || true; cat /var/log/pods/resize-agent_*/agent/*.log 2>&- || true");
     let has_words = |line: &str| words.iter().all(|word| line.contains(word));
     poll(&format!("the agent to log {words:?}"), || Ok(lab::ssh(&script)?.lines().any(has_words)))
 }
