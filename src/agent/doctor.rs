@@ -111,6 +111,13 @@ async fn rights(report: &mut Report, cluster: &Cluster, config: &Config) {
         };
         report.check(&format!("RBAC for {resource}"), ask.await);
     }
+    // Older manifests lack these, and the agent works without them.
+    for (group, resource) in [("apps", "deployments"), ("apps", "daemonsets"), ("batch", "cronjobs")] {
+        if cluster.may("get", group, resource).await.is_ok_and(|allowed| !allowed) {
+            let detail = format!("get is not allowed, so a VPA or a job above one is not found; apply {base}");
+            Report::line("warn", &format!("RBAC for {resource}"), &detail);
+        }
+    }
 }
 
 async fn cgroups(
