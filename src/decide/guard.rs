@@ -24,7 +24,8 @@ pub fn revisions(cx: &Context, guarded: Option<bool>, last_written: Time) -> BTr
     let copies = published.keys().filter(|name| **name != mark && !own.contains_key(name.as_str()));
     let mut revisions: BTreeMap<_, _> = copies.map(|name| (name.clone(), None)).collect();
     for (name, history) in cx.histories {
-        let need = need(history.peak(window, cx.now));
+        // The kubelet reclaims nothing, so nothing would show whether the slab can be freed.
+        let need = need(history.peak(window, cx.now) + history.slab());
         let floor = need.scaled(11, 10).approx();
         // After a restart the history is short, and the published floor is all that remembers the peak.
         let may_fall = history.covers(window, cx.now) && cx.now.since(last_written) >= window / 4;

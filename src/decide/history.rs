@@ -22,6 +22,7 @@ pub type Histories = BTreeMap<String, History>;
 pub struct History {
     began: Time,
     last: (Time, Sample),
+    /// Without pinned slab, which may be found only later, and is added to whatever peak is asked for.
     floor: Peaks<Bytes>,
     heap: Peaks<Bytes>,
     /// What the floor may have reached between samples that were far apart.
@@ -55,21 +56,26 @@ impl History {
     }
 
     /// `observe` is how far back a heap must have been lower for its rise to be a climb, and not a swing.
-    pub fn record(&mut self, sample: Sample, cache: Cache, observe: Duration, now: Time) {
+    pub fn record(&mut self, mut sample: Sample, cache: Cache, observe: Duration, now: Time) {
+        // The first peak is that of the container's whole life, which is for `look_back` to judge.
+        if let Some(record) = sample.record.as_mut().filter(|_| now == self.began) {
+            record.recent_peak = None;
+        }
         let (then, before) = std::mem::replace(&mut self.last, (now, sample));
         let interval = Interval::between(before, sample);
-        // A peak counts from the end of its interval, so that it stays in the window for long enough.
-        self.floor.record(now, sample.usage.floor);
-        self.heap.record(now, sample.usage.heap);
-        if now.since(then) > DENSE_GAP {
-            self.floor.record(now, interval.likely_peak());
-            self.unproven.record(now, interval.possible_peak().unwrap_or(Bytes(u64::MAX)));
+        let between_samples = if now.since(then) > DENSE_GAP {
+            let possible = interval.possible_peak_in_long_gap().unwrap_or(Bytes(u64::MAX));
+            self.unproven.record(now, possible - before.pinned_slab());
+            interval.likely_peak()
+        } else if cache == Cache::Undisturbed && sample.record.is_some() {
+            interval.possible_peak().unwrap_or_default()
         } else {
-            self.floor.record(now, interval.recorded_peak());
-            if cache == Cache::Undisturbed && sample.record.is_some() {
-                self.floor.record(now, interval.possible_peak().unwrap_or_default());
-            }
-        }
+            interval.recorded_peak()
+        };
+        // A peak counts from the end of its interval, so that it stays in the window for long enough.
+        self.floor.record(now, between_samples - before.pinned_slab().max(sample.pinned_slab()));
+        self.floor.record(now, sample.usage.floor - sample.pinned_slab());
+        self.heap.record(now, sample.usage.heap);
 
         let mark = self.heap.since(now - observe.max(CLIMB_SPAN));
         if self.marks.back().is_none_or(|(time, _)| now.since(*time) >= CLIMB_SPAN / 8) {
@@ -108,7 +114,7 @@ impl History {
     }
 
     pub fn peak(&self, window: Duration, now: Time) -> Bytes {
-        self.floor.since(now - window).max(self.usage().floor.approx())
+        (self.floor.since(now - window) + self.last.1.pinned_slab()).max(self.usage().floor).approx()
     }
 
     /// How much more the heap takes in `span`, if it keeps setting new highs at its present rate.
@@ -122,6 +128,6 @@ impl History {
 
     /// The most that the floor can have reached unseen in the last `window`. `None` if it was not watched for so long.
     pub fn unseen_peak(&self, window: Duration, now: Time) -> Option<Bytes> {
-        self.covers(window, now).then(|| self.unproven.since(now - window))
+        self.covers(window, now).then(|| self.unproven.since(now - window) + self.last.1.pinned_slab())
     }
 }

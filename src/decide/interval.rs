@@ -9,6 +9,10 @@ pub struct Sample {
 }
 
 impl Sample {
+    pub fn pinned_slab(&self) -> Bytes {
+        self.record.map_or(Bytes::ZERO, |record| record.pinned_slab)
+    }
+
     /// All that can be reclaimed.
     fn cache(&self) -> Bytes {
         self.usage.current - self.usage.heap
@@ -52,6 +56,14 @@ impl Interval {
     pub fn likely_peak(&self) -> Bytes {
         let by_faults = self.heap_with_faults().filter(|_| self.new_lifetime_peak().is_none());
         by_faults.map_or(self.recorded_peak(), |most| most.min(self.recorded_peak()))
+    }
+
+    /// The most that the heap can have been in a long interval, in which files may also have been deleted and written
+    /// again. No counter shows that, so the page cache gets no credit.
+    pub fn possible_peak_in_long_gap(&self) -> Option<Bytes> {
+        let Some(by_faults) = self.heap_with_faults() else { return self.possible_peak() };
+        let by_usage = self.peak_usage().or(self.after.usage.peak);
+        Some(by_usage.map_or(by_faults, |peak| peak.min(by_faults)).max(self.recorded_peak()))
     }
 
     /// The most that the heap can have been, even if it pushed out page cache that has since come back. `None` if the

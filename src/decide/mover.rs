@@ -242,7 +242,7 @@ impl Mover {
             }
             self.attempt(mend, Progress::Reached, now, turn)
         } else {
-            let step = descent.step(&over, seen, now);
+            let step = descent.step(&over, evidence);
             self.attempt(step, Progress::Shrinking, now, turn)
         }
     }

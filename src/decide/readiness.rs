@@ -55,6 +55,16 @@ impl Evidence<'_> {
         (need > target).then(|| Shortage { scope: scope.clone(), peak, climbing: climb > Bytes::ZERO, need, target })
     }
 
+    /// Whether the peak fits `target` only if slab can be freed, which takes a trial to know.
+    pub fn depends_on_slab(&self, scope: &Scope, target: Bytes) -> bool {
+        let Scope::Container(name) = scope else { return false };
+        self.histories.get(name).is_some_and(|history| {
+            let unseen = history.unseen_peak(self.observe, self.now).filter(|peak| need(*peak) <= target);
+            let peak = history.peak(self.window, self.now).max(unseen.unwrap_or_default());
+            history.slab() >= Bytes::MIB && need(peak + history.slab()) > target
+        })
+    }
+
     /// Whether no peak that is too high for `target` can have gone unseen in the last `observe`. If one can, fast
     /// samples over a whole window settle it.
     pub fn is_observed(&self, scope: &Scope, target: Bytes) -> bool {

@@ -67,7 +67,11 @@ impl Rescuer {
             }
             step.target = &mut memory;
             let Some((limit, ceiling)) = step.bounds::<Bytes>() else { continue };
-            let (ceiling, heap) = (ceiling.min(most_memory), reading.usage.heap);
+            // A heap that climbs leaves no time to learn whether the slab beside it can be freed.
+            let is_climbing = history.climb(LEAD) > Bytes::ZERO;
+            let counted_slab = if is_climbing { history.slab() } else { Bytes::ZERO };
+            let (heap, slab) = (reading.usage.heap + counted_slab, history.slab() - counted_slab);
+            let ceiling = ceiling.min(most_memory);
             // The limit in force: the kernel may be ahead of the kubelet, or a shrink may be stuck in the spec.
             let live = reading.memory_max.finite().unwrap_or(limit);
             let braked = reading.traces.tripwire.is_some();
@@ -83,15 +87,14 @@ impl Rescuer {
             let pressed_for =
                 at_level.then(|| cx.now.since(*self.pressed.entry(container.name.clone()).or_insert(cx.now)));
             // Slab that the trial cannot free counts as heap from then on.
-            let slab = history.slab();
             let slab_decides = !at_level && heap + slab >= live.scaled(LEVEL, 100) && slab >= live.scaled(1, 100);
-            if slab_decides && live < ceiling && cx.now >= self.next_trial && history.climb(LEAD) == Bytes::ZERO {
+            if slab_decides && live < ceiling && cx.now >= self.next_trial {
                 let amount = reading.usage.current - live.scaled(AFTER_TRIAL, 100);
                 found.trials.insert(Scope::Container(container.name.clone()), amount);
             }
             if live < ceiling {
                 let worthwhile = pressed_for.map_or_else(
-                    || spares_cache(reading, live) || history.climb(LEAD) > Bytes::ZERO,
+                    || spares_cache(reading, live) || is_climbing || (braked && slab_decides),
                     |time| time < BRAKE_LIMIT,
                 );
                 if worthwhile && cx.config.rescue.tripwire {

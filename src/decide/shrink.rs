@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::Goal;
 use super::margin::margin;
+use super::readiness::Evidence;
 use crate::model::{Bytes, LEASE, Limit, Observation, Reading, Scope, Term, Time, Write};
 
 /// A fence can stall the program, so none stands at one level for longer.
@@ -49,8 +50,10 @@ struct Ladder {
     rung: Rung,
     /// When the fence got to its level, and the reading then.
     stepped: (Time, Reading),
-    /// When usage was last seen under the fence.
+    /// When usage was last seen under the fence, or on its way there.
     held: Time,
+    /// The lowest usage so far.
+    lowest: Bytes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,19 +148,17 @@ impl Descent {
     pub fn watch(&mut self, term: Term, seen: &Observation, now: Time) {
         (self.term, self.watched) = (term, now);
         for (scope, ladder) in &mut self.ladders {
-            let holds = seen.get(scope).is_none_or(|reading| ladder.holds(scope, reading));
-            if holds && ladder.rung == Rung::Last {
+            let Some(reading) = seen.get(scope) else { continue };
+            let holds = ladder.holds(scope, reading);
+            if (holds && ladder.rung == Rung::Last) || reading.memory_max <= Limit::At(ladder.target) {
                 ladder.rung = Rung::Arrived;
             }
-            // With no fence, page cache is free to come back.
-            if holds || (self.method == Method::ReclaimOnly && ladder.rung == Rung::Arrived) {
+            // With no fence nothing is throttled: a large cache may take its time, and is then free to come back.
+            let is_falling = reading.usage.current + Bytes::MIB < ladder.lowest;
+            if holds || (self.method == Method::ReclaimOnly && (is_falling || ladder.rung == Rung::Arrived)) {
                 ladder.held = now;
             }
-            if self.method == Method::ReclaimOnly
-                && seen.get(scope).is_some_and(|reading| reading.memory_max <= Limit::At(ladder.target))
-            {
-                (ladder.rung, ladder.held) = (Rung::Arrived, now);
-            }
+            ladder.lowest = ladder.lowest.min(reading.usage.current);
         }
     }
 
@@ -178,7 +179,8 @@ impl Descent {
     }
 
     /// One step down for the containers in `over`; once they are done, for the Pod.
-    pub fn step(&mut self, over: &BTreeMap<Scope, Bytes>, seen: &Observation, now: Time) -> Batch {
+    pub fn step(&mut self, over: &BTreeMap<Scope, Bytes>, evidence: Evidence) -> Batch {
+        let Evidence { seen, now, .. } = evidence;
         let mut steps = Vec::new();
         for (scope, &target) in over.iter().filter(|(scope, _)| **scope != Scope::Pod || over.len() == 1) {
             let Some(reading) = seen.get(scope) else { continue };
@@ -189,6 +191,7 @@ impl Descent {
                 rung: Rung::Above,
                 stepped: (now, *reading),
                 held: now,
+                lowest: reading.usage.current,
             };
             let ladder = self.ladders.entry(scope.clone()).or_insert_with(start);
             let fence = match self.method {
@@ -203,7 +206,11 @@ impl Descent {
         for (scope, reading, fence, _) in steps.into_iter().filter(|(.., last)| all_last || !last) {
             if let Some((ladder, fence)) = self.ladders.get_mut(scope).zip(fence) {
                 let mut writes = ladder.step(scope, reading, fence, self.method, now);
-                if self.term == Term::Lasting {
+                if ladder.rung == Rung::Last && evidence.depends_on_slab(scope, ladder.target) {
+                    // Slab goes last, so the trial asks for everything. What is left of it then counts as heap.
+                    writes.push(Write::Reclaim(reading.usage.current));
+                    ladder.rung = Rung::Above;
+                } else if self.term == Term::Lasting {
                     writes.extend(ladder.lower_limit(scope, reading, fence));
                 }
                 batch.extend(writes.into_iter().map(|write| (scope.clone(), write)));

@@ -26,6 +26,8 @@ pub(crate) struct MemoryRecord {
     pub evicted: Bytes,
     /// The slab that is taken to be reclaimable, and so is not counted as heap.
     pub slab: Bytes,
+    /// The slab that a reclaim has failed to free, and so is.
+    pub pinned_slab: Bytes,
 }
 
 /// What the agent can do safely in a Pod's cgroups. Both depend on systemd.

@@ -4,6 +4,7 @@
 mod neighbours;
 mod no_systemd;
 mod peaks;
+mod slab;
 #[allow(dead_code, reason = "the stories outside the crate use the rest")]
 #[path = "../stories/world/mod.rs"]
 mod world;
@@ -32,7 +33,8 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
             recent_peak: RESETS_PEAK.then_some(recent_peak),
             faulted: cgroup.faulted,
             evicted: cgroup.evicted,
-            ..MemoryRecord::default()
+            slab: cgroup.free_slab + cgroup.pinned_slab - cgroup.known_pinned,
+            pinned_slab: cgroup.known_pinned,
         };
         sight.records.insert(scope.to_string(), record);
         samples.push((scope.to_string(), usage, record));

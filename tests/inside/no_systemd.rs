@@ -88,3 +88,11 @@ fn losing_systemd_just_after_a_write_fails_no_resize() {
     w.run(11.0);
     w.p().rests_at("memory=/512Mi");
 }
+
+#[test]
+fn a_cache_that_takes_many_seconds_to_reclaim_is_not_given_up_on() {
+    let mut w = unreachable("memory=64Mi/1Gi", 900);
+    w.p().cgroup("app").reclaim_speed = Some(Bytes::mib(8));
+    w.patch("p", "memory=/256Mi");
+    w.run_until(12.0, |w| w.p().app().max == mib(256));
+}

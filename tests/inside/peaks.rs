@@ -76,3 +76,33 @@ fn a_peak_that_has_left_the_window_no_longer_counts() {
     w.run(25.0);
     w.p().rests_at("memory=/192Mi");
 }
+
+#[test]
+fn a_peak_in_the_place_of_a_file_that_is_deleted_and_written_again_counts() {
+    let mut w = watched_for(0.0, Heap::Steady(20), Cache::None, true);
+    let cycle = |w: &mut World| {
+        w.p().cache(0).heap(Heap::Steady(220));
+        w.tick();
+        w.p().heap(Heap::Steady(20));
+        w.run(1.0);
+        w.p().cache(300);
+        w.run(18.95);
+    };
+    w.run(2.0);
+    (0..4).for_each(|_| cycle(&mut w));
+    w.p().request("memory=/192Mi").annotate("timeout", "50s");
+    (0..3).for_each(|_| cycle(&mut w));
+    assert_eq!((w.p().reason(), w.p().cgroup_writes, w.p().kills), (Some(MemoryInUse), 0, 0));
+}
+
+#[test]
+fn an_old_peak_of_page_cache_is_no_peak_of_the_heap_to_a_new_agent() {
+    let mut w = node("");
+    w.kill_agent();
+    w.add("p", "memory=128Mi/512Mi").annotate("guard", "true").cache(600);
+    w.run(5.0);
+    w.p().cache(0);
+    w.start_agent();
+    w.run(5.0);
+    assert!(w.p().api.annotations.floors["app"] < Bytes::mib(64), "{:?}", w.p().api.annotations.floors);
+}

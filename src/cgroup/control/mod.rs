@@ -130,6 +130,7 @@ impl Cgroup {
             faulted: sample.faulted,
             evicted: sample.evicted,
             slab: self.freeable_slab(&sample),
+            pinned_slab: self.pinned_slab,
         };
         Ok((self.usage_in(&sample), record))
     }

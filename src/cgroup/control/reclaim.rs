@@ -32,20 +32,24 @@ impl Cgroup {
         }
         let began = Instant::now();
         let mut usage = self.dir.memory_current()?;
+        let mut slab = self.dir.sample()?.reclaimable_slab;
         let level = usage - amount;
         while let Some(time_left) = RECLAIM_LIMIT.checked_sub(began.elapsed()) {
             let round = deadline::within(time_left, || self.ask_kernel(usage - level))?;
-            if round == Round::FellShort && self.dir.sample()?.reclaimable_slab >= PROGRESS {
+            if round != Round::Met && slab >= PROGRESS {
                 thread::sleep(SLAB_DELAY);
             }
-            let before = std::mem::replace(&mut usage, self.dir.memory_current()?);
-            self.reclaimed = self.reclaimed + (before - usage);
-            if usage < level + PROGRESS || round == Round::OutOfTime {
+            let usage_before = std::mem::replace(&mut usage, self.dir.memory_current()?);
+            self.reclaimed = self.reclaimed + (usage_before - usage);
+            if usage < level + PROGRESS {
                 break;
             }
-            if round == Round::FellShort && before - usage < PROGRESS {
-                self.pinned_slab = self.dir.sample()?.reclaimable_slab;
-                break;
+            let slab_before = std::mem::replace(&mut slab, self.dir.sample()?.reclaimable_slab);
+            if slab_before - slab < PROGRESS {
+                self.pinned_slab = slab;
+                if round == Round::FellShort && usage_before - usage < PROGRESS {
+                    break;
+                }
             }
         }
         Ok(())

@@ -42,9 +42,10 @@ impl Cgroup {
         Ok(())
     }
 
-    /// With no way to systemd the agent writes only limits that the kubelet has told it, or is about to.
+    /// On a node with no way to systemd a debt could never be paid. There the agent writes only limits that the kubelet
+    /// has applied, or is about to.
     fn debt(&self, host: &Host, controller: Controller) -> Option<Controller> {
-        (self.unit().is_some() && !host.systemd.is_off()).then_some(controller)
+        (self.unit().is_some() && !host.systemd.is_absent()).then_some(controller)
     }
 
     pub(super) fn owe_systemd(&mut self, host: &Host, controller: Controller) {

@@ -26,6 +26,7 @@ const PAUSE: Duration = Duration::from_secs(5);
 pub struct Systemd {
     link: Mutex<Link>,
     monitored: AtomicBool,
+    was_reached: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -61,11 +62,17 @@ impl Systemd {
         self.is_monitored() && !self.is_connected()
     }
 
+    /// Whether the monitor has never had a connection, so that none is to be expected.
+    pub(super) fn is_absent(&self) -> bool {
+        self.is_monitored() && !self.was_reached.load(Relaxed)
+    }
+
     /// Blocks for up to a few seconds on each route.
     pub(crate) fn connect(&self) -> Result<Route, Error> {
         match connect::connect(Path::new("/run")) {
             Ok((connection, route)) => {
                 *self.link() = Link::Up(connection);
+                self.was_reached.store(true, Relaxed);
                 Ok(route)
             }
             Err(cause) => {

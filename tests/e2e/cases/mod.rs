@@ -29,8 +29,28 @@ use crate::harness::case::Case;
 use crate::harness::lab::Node;
 
 /// The cases on the node that every change must pass, by the promise that each covers.
-const QUICK: [&str; 2] =
-    ["growth::keeps_the_container_and_its_connection", "shrink::steps_down_through_page_cache_and_grows_the_cpu_first"];
+const QUICK: [&str; 13] = [
+    // Never the cause of a kill.
+    "guard::a_swinging_heap_survives_patches_and_requests",
+    "requests::a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes",
+    // Failure is safe.
+    "requests::one_busy_container_fails_the_request_and_nothing_is_touched",
+    // No trace after a crash, or a hang.
+    "hang::a_temporary_limit_and_a_tripwire_lapse",
+    // One truth.
+    "room::a_growth_waits_for_room_or_can_never_have_it",
+    "queue::gates_and_quota_hold_a_request",
+    // No fights.
+    "growth::needs_no_kubelet_and_outlasts_systemd_and_kubelet_restarts",
+    "faults::a_third_writer_is_corrected_three_times_and_then_reported",
+    // Never worse than the kubelet alone.
+    "systemd::with_no_way_to_systemd_nothing_is_killed_and_a_shrink_still_works",
+    // What the README says that it does. The cases with no node cover "its own node only".
+    "growth::keeps_the_container_and_its_connection",
+    "shrink::steps_down_through_page_cache_and_grows_the_cpu_first",
+    "rescue::a_climbing_heap_is_rescued_and_given_back",
+    "plugin::the_manuals_examples_work",
+];
 
 /// Every case that needs no node, and those of [`QUICK`].
 pub fn quick() -> Vec<Case> {

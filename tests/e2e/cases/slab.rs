@@ -14,26 +14,22 @@ fn slab(cgroup: &Cgroup) -> Result<u64> {
     Ok(stat.lines().find_map(|line| line.strip_prefix("slab_reclaimable ")).context("no slab")?.parse()?)
 }
 
-fn ceiling(size: &str) -> String {
-    format!("resize-agent/max={}", json!({"app": {"limits": {"memory": size}}}))
-}
-
 fn slab_that_can_be_freed_is_cache() -> Result<()> {
-    let pod = Manifest::new("misses", "misses=330000", "cpu=10m/ memory=16Mi/96Mi").start()?;
-    let filled = pod.app().read("memory.current")?.parse::<u64>()?;
-    ensure!(slab(&pod.app())? > mib(48), "the look-ups left only {} bytes of slab", slab(&pod.app())?);
+    let misses = |count: u32| Manifest::new("misses", &format!("misses={count}"), "cpu=10m/ memory=16Mi/96Mi");
+    // These fill the limit twice over, with the agent looking on.
+    let rescuable = misses(600_000).annotate("resize-agent/max", "app: {limits: {memory: 384Mi}}").create()?;
 
-    // A limit that the slab fills to 95%, where a heap would be rescued.
-    let tight = filled * 100 / 95 / mib(1) + 1;
-    pod.app().write("memory.max", mib(tight))?;
-    pod.annotate(&ceiling("384Mi"))?;
-    poll("the trial reclaim", || Ok(slab(&pod.app())? < mib(tight) * 85 / 100))?;
-    agent::let_sweeps_pass(1);
-    same("the Pod's generation", &pod.now()["metadata"]["generation"], &1)?;
-
-    let pod = Manifest::new("misses", "misses=330000", "cpu=10m/ memory=16Mi/96Mi").start()?;
+    let pod = misses(180_000).start()?;
+    let filled = slab(&pod.app())?;
+    ensure!(filled > mib(48), "the look-ups left only {filled} bytes of slab");
     pod.request("memory=/32Mi")?.completes()?;
-    settled(&pod, 32)
+    settled(&pod, 32)?;
+
+    rescuable.started()?;
+    let peak = rescuable.app().read("memory.peak")?.parse::<u64>()?;
+    ensure!(peak > mib(96) * 9 / 10, "the slab reached only {peak} bytes, where no heap is rescued");
+    same("the Pod's generation", &rescuable.now()["metadata"]["generation"], &1)?;
+    rescuable.unharmed()
 }
 
 fn slab_that_cannot_be_freed_is_heap() -> Result<()> {
@@ -51,7 +47,7 @@ fn slab_that_cannot_be_freed_is_heap() -> Result<()> {
 
     let limit = used * 100 / 95 + 1;
     let pod = Manifest::new("names", "names=60000", &format!("cpu=10m/ memory=16Mi/{limit}Mi")).start()?;
-    pod.annotate(&ceiling("256Mi"))?;
+    pod.annotate("resize-agent/max=app: {limits: {memory: 256Mi}}")?;
     pod.wait("Rescued", |pod| status(pod)["outcome"] == "Rescued")?;
     pod.unharmed()
 }

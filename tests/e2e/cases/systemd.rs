@@ -126,8 +126,9 @@ fn with_no_way_to_systemd_nothing_is_killed_and_a_shrink_still_works() -> Result
     unfenced_shrink(&shrunk, false)?;
 
     // Each attempt that leaked would hold a socket, and a thread to read it. One attempt may be under way.
+    // A socket whose peer has closed has the peer 0.
     lab::until("(( $(wc -l </run/mute/log) >= 5 ))")?;
-    let connections = lab::ssh("ss -xH state established | grep -c /run/mute/ || true")?;
+    let connections = lab::ssh("ss -xH state established | awk '/\\/run\\/mute\\// && $NF != 0' | wc -l")?;
     ensure!(connections.parse::<u32>()? <= 1, "{connections} connections to the mute bus are open");
     lab::until(&format!("(( $(ls /proc/{}/task | wc -l) <= 4 ))", agent::PID))?;
     is_healthy()?;

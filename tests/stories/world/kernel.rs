@@ -59,6 +59,12 @@ pub struct Cgroup {
     pub cache: Bytes,
     /// Cache that cannot be reclaimed, though `memory.stat` says it can.
     pub stuck: Bytes,
+    /// The parts of `cache` that are slab: what can be freed, what cannot, and what a reclaim has shown cannot.
+    pub free_slab: Bytes,
+    pub pinned_slab: Bytes,
+    pub known_pinned: Bytes,
+    /// The most that one write to `memory.reclaim` takes.
+    pub reclaim_speed: Option<Bytes>,
     pub refaults: u64,
     pub cpu_demand: MilliCpu,
     pub cpu_time: CpuTime,
@@ -119,7 +125,8 @@ impl Cgroup {
     }
 
     fn reclaim(&mut self, amount: Bytes) {
-        let left = (self.cache - amount).max(self.stuck);
+        let left = (self.cache - amount).max(self.stuck + self.pinned_slab);
+        self.free_slab = self.free_slab.min(left - self.pinned_slab);
         self.evicted = self.evicted + (self.cache - left);
         self.cache = left;
     }
@@ -158,8 +165,8 @@ impl Cgroup {
             memory_max: self.max,
             usage: Usage {
                 current: self.current(),
-                floor: self.heap,
-                heap: self.heap,
+                floor: self.heap + self.known_pinned,
+                heap: self.heap + self.known_pinned,
                 peak: self.peak,
                 refaults: self.refaults,
             },
@@ -183,7 +190,12 @@ impl Cgroup {
                 self.set_max(self.max.max(limit));
                 self.high.take_if(|_| self.tripwire);
             }
-            Write::Reclaim(amount) => self.reclaim(amount),
+            Write::Reclaim(amount) => {
+                if amount > self.cache - self.pinned_slab {
+                    self.known_pinned = self.pinned_slab;
+                }
+                self.reclaim(amount.min(self.reclaim_speed.unwrap_or(amount)));
+            }
             Write::Tripwire(level) => (self.high, self.tripwire) = (Some(level), true),
             Write::Fence(level) => {
                 self.tripwire = false;

@@ -224,7 +224,7 @@ impl SimPod {
         for (name, heap) in self.heaps.clone() {
             let Some(cgroup) = self.cgroups.get_mut(&Scope::Container(name.clone())) else { continue };
             cgroup.run(heap, self.reread.filter(|_| name == "app"), now);
-            if Limit::At(cgroup.reached) > cgroup.max.min(pod_max) {
+            if Limit::At(cgroup.reached + cgroup.pinned_slab) > cgroup.max.min(pod_max) {
                 self.kills += 1;
                 self.heaps.insert(name.clone(), Heap::Steady(20));
                 self.restart(&name, now).last_oom_kill = Some(now);
