@@ -32,6 +32,7 @@ pub mod prelude {
 pub const TICK: u64 = 50;
 
 #[derive(Default)]
+#[allow(clippy::struct_excessive_bools, reason = "each fault comes and goes by itself")]
 pub struct Faults {
     /// Every call and publication gets this.
     pub api: Option<CallError>,
