@@ -63,8 +63,10 @@ impl Pod {
 }
 
 impl Resize {
+    /// A Pod that was made from an export has another Pod's status at first.
     fn is_in(&self, pod: &Value) -> bool {
-        status(pod)[self.key.0] == self.key.1
+        let status = status(pod);
+        status["uid"] == self.pod.uid && status[self.key.0] == self.key.1
     }
 
     /// Every outcome reported so far, in order, without immediate repeats.
