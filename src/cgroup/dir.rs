@@ -104,7 +104,15 @@ impl Dir {
 
     /// A cgroup without the cpu controller has no limit.
     pub fn cpu_max(&self) -> Result<Limit<MilliCpu>, Error> {
-        Ok(optional(self.read("cpu.max", files::cpu_max))?.map_or(Limit::Unlimited, |max| max.limit))
+        Ok(self.cpu_limits()?.0)
+    }
+
+    /// The limit, and the lowest one that the period allows. A new cgroup gets its period only with its first limit.
+    pub fn cpu_limits(&self) -> Result<(Limit<MilliCpu>, MilliCpu), Error> {
+        let Some(max) = optional(self.read("cpu.max", files::cpu_max))? else {
+            return Ok((Limit::Unlimited, MilliCpu::ZERO));
+        };
+        Ok((max.limit, MilliCpu(MIN_QUOTA).scaled(1000, max.period.as_micros().try_into().unwrap_or(u64::MAX))))
     }
 
     /// The kubelet sets these when it creates the container.
@@ -112,9 +120,8 @@ impl Dir {
         let is_set =
             |name| optional(self.read(name, |text| Some(!text.trim().is_empty()))).map(|set| set == Some(true));
         let swap = optional(self.read("memory.swap.max", files::memory_limit))?.and_then(Limit::finite);
-        let period = optional(self.read("cpu.max", files::cpu_max))?.map_or(u128::MAX, |max| max.period.as_micros());
         Ok(Management {
-            least_cpu: MilliCpu(MIN_QUOTA).scaled(1000, period.try_into().unwrap_or(u64::MAX)),
+            least_cpu: self.cpu_limits()?.1,
             pinned: is_set("cpuset.cpus")? || is_set("cpuset.mems")?,
             swaps: swap > Some(Bytes::ZERO),
         })

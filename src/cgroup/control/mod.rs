@@ -157,12 +157,14 @@ impl Cgroup {
 
     pub(super) fn reading_with(&self, usage: Usage) -> Result<Reading, Error> {
         let high = self.own_high()?;
+        let (own_cpu_max, least_cpu) = self.dir.cpu_limits()?;
+        let child_cpu_max = self.child.as_ref().map(Dir::cpu_max).transpose()?;
         Ok(Reading {
-            cpu_max: self.tightest(Dir::cpu_max)?,
+            cpu_max: own_cpu_max.min(child_cpu_max.unwrap_or_default()),
             memory_max: self.memory_limit()?,
             // With PSI switched off, some kernels have the file and refuse to read it.
             stall: self.dir.read("memory.pressure", files::memory_pressure).ok(),
-            management: self.management,
+            management: Management { least_cpu, ..self.management },
             cpu_time: optional(self.dir.read("cpu.stat", files::cpu_stat))?.unwrap_or_default(),
             traces: Traces {
                 fence: high.filter(|_| !self.tripwire),

@@ -12,7 +12,7 @@ use zbus::blocking::Connection;
 use zbus::connection::Builder;
 use zbus::zvariant::Value;
 
-use super::{MANAGER, MANAGER_PATH, SERVICE};
+use super::{MANAGER, MANAGER_PATH, SERVICE, private};
 
 /// For a connection to be made, and for each call on it.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -55,11 +55,11 @@ pub fn connect(run: &Path) -> Result<(Connection, Route), String> {
 
 async fn open(socket: &Path, route: Route) -> zbus::Result<zbus::Connection> {
     let stream = Async::<UnixStream>::connect(socket).await?;
-    let builder = Builder::socket(stream).method_timeout(TIMEOUT);
-    let connection = match route {
-        Route::SystemBus => builder.build().await?,
-        Route::PrivateSocket => builder.p2p().build().await?,
+    let builder = match route {
+        Route::SystemBus => Builder::socket(stream),
+        Route::PrivateSocket => Builder::socket(private::readable(stream)).p2p(),
     };
+    let connection = builder.method_timeout(TIMEOUT).build().await?;
     // A change of no property passes the same checks of rights as a real one.
     let no_change = ("-.slice", true, Vec::<(&str, Value)>::new());
     connection.call_method(Some(SERVICE), MANAGER_PATH, Some(MANAGER), "SetUnitProperties", &no_change).await?;

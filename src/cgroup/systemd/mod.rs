@@ -1,6 +1,7 @@
 //! Tells systemd the limits, because it writes its own idea of them at every reload.
 
 mod connect;
+mod private;
 
 use std::os::fd::BorrowedFd;
 use std::path::Path;
