@@ -57,6 +57,16 @@ fn a_quota_keeps_its_period_and_takes_the_burst_down_with_it() {
 }
 
 #[test]
+fn the_least_cpu_limit_follows_a_period_that_is_set_after_the_cgroup_was_opened() {
+    let tree = Tree::new();
+    let dir = tree.cgroup("a");
+    let cgroup = Cgroup::open(&tree.host(), &dir).unwrap();
+    assert_eq!(cgroup.read().unwrap().management.least_cpu, MilliCpu(10));
+    fs::write(dir.join("cpu.max"), "2500 5000\n").unwrap();
+    assert_eq!(cgroup.read().unwrap().management.least_cpu, MilliCpu(200));
+}
+
+#[test]
 fn after_a_crash_release_restores_the_limit_and_memory_qos_own_high() {
     for (term, max) in [(Term::Temporary, GIB), (Term::Lasting, "268435456")] {
         let tree = Tree::new();
