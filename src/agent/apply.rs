@@ -5,16 +5,47 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use clap::Args;
 use indicatif::ProgressBar;
 use tokio::time::sleep_until;
 
-use super::cli::{ApplyArgs, Subject};
+use super::args::Paths;
 use super::clock::Clock;
 use super::release;
 use super::signals::Stop;
 use crate::cgroup::{Cgroup, Host, PodCgroups};
 use crate::decide::{Solo, SoloState};
-use crate::model::{Action, Limit, Reading, Scope, text};
+use crate::model::{Action, Limit, Quantities, Reading, Scope, parse_duration, resources_map, text};
+
+// The arguments of `apply`.
+#[derive(Args)]
+pub struct ApplyArgs {
+    #[command(flatten)]
+    pub subject: Subject,
+    /// The new limits, such as cpu=2,memory=4Gi
+    #[arg(long, value_name = "LIST", value_parser = resources_map::parse_list)]
+    pub limits: Quantities,
+    /// How long to watch the memory's peak before a shrink
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = parse_duration)]
+    pub observe: Duration,
+    /// When to give up
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Duration,
+    #[command(flatten)]
+    pub paths: Paths,
+}
+
+// What to resize.
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Subject {
+    /// A running systemd unit, such as postgresql.service
+    #[arg(long, value_name = "NAME")]
+    pub unit: Option<String>,
+    /// A cgroup's directory, whole or below the cgroup root
+    #[arg(long, value_name = "DIR")]
+    pub cgroup: Option<PathBuf>,
+}
 
 /// The subject's name, and its directory.
 fn locate(host: &Host, subject: &Subject) -> anyhow::Result<(String, PathBuf)> {

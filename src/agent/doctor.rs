@@ -4,14 +4,27 @@ use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
+use clap::Args;
 use nix::unistd::{AccessFlags, access};
 
-use super::cli::DoctorArgs;
+use super::args::{Files, Paths};
 use super::start::read_config;
 use crate::cgroup::{Host, Layout, PodCgroups, monitor};
 use crate::cluster::{Access, Cluster, Selection};
 use crate::decide::drift;
 use crate::model::{Config, PreemptionMode, text};
+
+// The arguments of `doctor`.
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// This node's name in the cluster [default: its host name]
+    #[arg(long, env = "NODE_NAME", value_name = "NAME")]
+    pub node_name: Option<String>,
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub paths: Paths,
+}
 
 #[derive(Default)]
 struct Report {

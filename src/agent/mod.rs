@@ -2,6 +2,7 @@
 
 mod alarms;
 mod apply;
+mod args;
 mod cli;
 mod clock;
 mod doctor;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::cli::Paths;
+use super::args::Paths;
 use crate::cgroup::Host;
 use crate::cgroup::journal::Journal;
 

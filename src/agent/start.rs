@@ -1,13 +1,15 @@
 //! `resize-agent run`, up to the loop. Whatever is missing stops it here, with the remedy.
 
 use std::io::Read;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use clap::Args;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::cli::RunArgs;
+use super::args::{Files, Paths};
 use super::clock::Clock;
 use super::effects::Effects;
 use super::metrics::Metrics;
@@ -19,6 +21,33 @@ use crate::cgroup::{Host, Layout, monitor};
 use crate::cluster::{Access, Cluster};
 use crate::decide::Engine;
 use crate::model::Config;
+
+const PORT: u16 = 9464;
+
+// The arguments of `run`.
+#[derive(Args)]
+pub struct RunArgs {
+    /// This node's name in the cluster
+    #[arg(long, env = "NODE_NAME", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub node_name: String,
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub paths: Paths,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, env = "RESIZE_AGENT_LISTEN", default_value = "127.0.0.1:9464", value_name = "IP[:PORT]", value_parser = address)]
+    pub listen: SocketAddr,
+    /// Log what would be done, and write nothing anywhere
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The agent's own Pod, which is left to the kubelet
+    #[arg(long, env = "POD_UID", value_name = "UID")]
+    pub pod_uid: Option<String>,
+}
+
+fn address(input: &str) -> Result<SocketAddr, std::net::AddrParseError> {
+    input.parse().or_else(|_| input.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, PORT)))
+}
 
 pub fn read_config(path: Option<&Path>) -> anyhow::Result<Config> {
     let Some(path) = path else { return Ok(Config::default()) };

@@ -2,15 +2,16 @@
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use super::connection::Connection;
 use super::output::{Format, say};
+use super::set::{self, SetArgs};
+use super::status::{self, StatusArgs};
 use super::subject::pod_name;
-use super::{cancel, explain, queue, set, status};
-use crate::model::{Quantities, parse_duration, resources_map, text};
+use super::{cancel, explain, queue};
+use crate::model::text;
 
 const EXAMPLES: &str = "Examples:
   kubectl resize set db-0 --limits memory=4Gi
@@ -55,61 +56,6 @@ enum Command {
     Ungate { pod: String, gate: String },
     /// Print a completion script for kubectl-resize
     Completion { shell: clap_complete::Shell },
-}
-
-#[derive(Args)]
-#[command(group = clap::ArgGroup::new("sizes").required(true).multiple(true))]
-pub struct SetArgs {
-    /// A Pod, or a Deployment, StatefulSet, DaemonSet, ReplicaSet or Job
-    #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, required_unless_present = "selector", conflicts_with = "selector")]
-    pub subject: Vec<String>,
-    /// A label selector
-    #[arg(short = 'l', long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub selector: Option<String>,
-    /// With -l: in every namespace
-    #[arg(short = 'A', long, conflicts_with = "subject")]
-    pub all_namespaces: bool,
-    /// The container [default: the only one, or the Pod's default container]
-    #[arg(short, long)]
-    pub container: Option<String>,
-    /// The new requests, such as cpu=500m,memory=1Gi
-    #[arg(long, group = "sizes", value_name = "LIST", value_parser = resources_map::parse_list)]
-    pub requests: Option<Quantities>,
-    /// The new limits, such as cpu=2,memory=4Gi
-    #[arg(long, group = "sizes", value_name = "LIST", value_parser = resources_map::parse_list)]
-    pub limits: Option<Quantities>,
-    /// Say what would happen, and change nothing
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "server", value_parser = ["server", "client"], hide_possible_values = true, value_name = "server|client")]
-    pub dry_run: Option<String>,
-    /// Return as soon as the agent has taken the request up
-    #[arg(long)]
-    pub no_wait: bool,
-    /// How long to wait for each Pod
-    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
-    pub timeout: Duration,
-    /// How many Pods to resize at a time
-    #[arg(long, default_value = "3", value_name = "COUNT")]
-    pub parallel: std::num::NonZeroUsize,
-    #[arg(short, long)]
-    pub output: Option<Format>,
-}
-
-#[derive(Args)]
-pub struct StatusArgs {
-    /// One Pod or workload [default: every Pod]
-    #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, conflicts_with_all = ["selector", "all_namespaces"])]
-    pub subject: Vec<String>,
-    /// A label selector
-    #[arg(short = 'l', long)]
-    pub selector: Option<String>,
-    /// In every namespace
-    #[arg(short = 'A', long)]
-    pub all_namespaces: bool,
-    /// Go on, and print each change
-    #[arg(short, long)]
-    pub watch: bool,
-    #[arg(short, long)]
-    pub output: Option<Format>,
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {

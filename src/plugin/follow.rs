@@ -6,9 +6,8 @@ use anyhow::{Context, bail};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::time::{Instant, sleep};
 
-use super::cli::SetArgs;
 use super::output::{paint, say};
-use super::set::Plan;
+use super::plan::Plan;
 use super::view::View;
 use crate::cluster::Cluster;
 use crate::model::{CallError, Condition, Pod, Reason, Verdict, annotations, text};
@@ -17,6 +16,15 @@ use crate::model::{CallError, Condition, Pod, Reason, Verdict, annotations, text
 const ECHO: Duration = Duration::from_secs(10);
 /// Reading needs only `get`, which more users have than `watch`.
 const POLL: Duration = Duration::from_millis(250);
+
+/// How far to follow a request, and whether to print its progress.
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Stop at the agent's first answer.
+    pub no_wait: bool,
+    pub timeout: Duration,
+    pub quiet: bool,
+}
 
 /// A spinner on a terminal; a line for each change anywhere else.
 struct Progress<'a> {
@@ -51,13 +59,7 @@ async fn take_back(cluster: &Cluster, before: &Pod, request: &str) -> anyhow::Re
     }
 }
 
-pub async fn resize(
-    cluster: &Cluster,
-    plan: &Plan,
-    args: &SetArgs,
-    display: &MultiProgress,
-    quiet: bool,
-) -> anyhow::Result<View> {
+pub async fn resize(cluster: &Cluster, plan: &Plan, options: Options, display: &MultiProgress) -> anyhow::Result<View> {
     let (pod, request) = (&plan.pod, serde_json::to_string(&plan.changes)?);
     let node = pod.node.as_ref().context("it is not on a node yet, so no agent can resize it.")?;
     let id = format!("kubectl-{:08x}", fastrand::u32(..));
@@ -72,7 +74,7 @@ pub async fn resize(
             .with_message(format!("pod/{}: asking the agent on {node}", pod.id.name)),
     );
     spinner.enable_steady_tick(Duration::from_millis(120));
-    let mut progress = Progress { display, spinner, name: &pod.id.name, quiet, last: None };
+    let mut progress = Progress { display, spinner, name: &pod.id.name, quiet: options.quiet, last: None };
     let began = Instant::now();
     loop {
         let now = cluster.pod(&pod.id.namespace, &pod.id.name).await?;
@@ -87,7 +89,7 @@ pub async fn resize(
             Some(verdict) if verdict.reason.condition() == Condition::Failed => {
                 bail!("{}: {}", verdict.reason, verdict.message)
             }
-            Some(verdict) if verdict.reason.is_outcome() || args.no_wait => {
+            Some(verdict) if verdict.reason.is_outcome() || options.no_wait => {
                 return progress.show(verdict, true).map(|()| View::from(&now));
             }
             Some(verdict) => progress.show(verdict, false)?,
@@ -112,14 +114,14 @@ pub async fn resize(
             }
             None => {}
         }
-        if began.elapsed() > args.timeout && (progress.last.is_some() || began.elapsed() > ECHO * 2) {
+        if began.elapsed() > options.timeout && (progress.last.is_some() || began.elapsed() > ECHO * 2) {
             let state = progress
                 .last
                 .as_ref()
                 .map(|verdict| format!(" {}: {}", verdict.reason, verdict.message))
                 .unwrap_or_default();
             let (timeout, name, namespace) =
-                (humantime::format_duration(args.timeout), &pod.id.name, &pod.id.namespace);
+                (humantime::format_duration(options.timeout), &pod.id.name, &pod.id.namespace);
             bail!(
                 "not done after {timeout}.{state} The agent goes on; to stop it: kubectl resize cancel {name} -n {namespace}"
             );

@@ -6,6 +6,7 @@ mod connection;
 mod explain;
 mod follow;
 mod output;
+mod plan;
 mod preview;
 mod queue;
 mod set;

@@ -4,7 +4,7 @@ use anyhow::bail;
 use serde_json::json;
 
 use super::output::{Format, for_machines, paragraph, say};
-use super::set::Plan;
+use super::plan::Plan;
 use crate::cluster::{Cluster, Selection};
 use crate::decide::support;
 use crate::model::{Call, CallError, Kueue, Limit, Pod, text};

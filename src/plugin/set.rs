@@ -1,24 +1,58 @@
 //! `kubectl resize set`.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use clap::Args;
 use futures::{StreamExt, stream};
 use indicatif::MultiProgress;
 
-use super::cli::SetArgs;
 use super::output::{Format, for_machines};
+use super::plan::Plan;
 use super::subject::Subject;
 use super::view::{List, View};
 use super::{follow, preview};
 use crate::cluster::{Cluster, Workload};
 use crate::decide::validate;
-use crate::model::{Pod, Quantities, Resources, Role, Sizes, text};
+use crate::model::{Pod, Quantities, Resources, Role, Sizes, parse_duration, resources_map, text};
 
-pub struct Plan {
-    pub pod: Pod,
-    pub changes: Sizes,
-    pub target: Sizes,
+// The arguments of `set`.
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("sizes").required(true).multiple(true))]
+pub struct SetArgs {
+    /// A Pod, or a Deployment, StatefulSet, DaemonSet, ReplicaSet or Job
+    #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, required_unless_present = "selector", conflicts_with = "selector")]
+    pub subject: Vec<String>,
+    /// A label selector
+    #[arg(short = 'l', long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub selector: Option<String>,
+    /// With -l: in every namespace
+    #[arg(short = 'A', long, conflicts_with = "subject")]
+    pub all_namespaces: bool,
+    /// The container [default: the only one, or the Pod's default container]
+    #[arg(short, long)]
+    pub container: Option<String>,
+    /// The new requests, such as cpu=500m,memory=1Gi
+    #[arg(long, group = "sizes", value_name = "LIST", value_parser = resources_map::parse_list)]
+    pub requests: Option<Quantities>,
+    /// The new limits, such as cpu=2,memory=4Gi
+    #[arg(long, group = "sizes", value_name = "LIST", value_parser = resources_map::parse_list)]
+    pub limits: Option<Quantities>,
+    /// Say what would happen, and change nothing
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "server", value_parser = ["server", "client"], hide_possible_values = true, value_name = "server|client")]
+    pub dry_run: Option<String>,
+    /// Return as soon as the agent has taken the request up
+    #[arg(long)]
+    pub no_wait: bool,
+    /// How long to wait for each Pod
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: Duration,
+    /// How many Pods to resize at a time
+    #[arg(long, default_value = "3", value_name = "COUNT")]
+    pub parallel: std::num::NonZeroUsize,
+    #[arg(short, long)]
+    pub output: Option<Format>,
 }
 
 fn plan(pod: Pod, args: &SetArgs) -> anyhow::Result<Plan> {
@@ -84,13 +118,18 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs) -> anyhow::
 
 /// A few at a time. After a failure, those under way are seen through and no other begins.
 async fn resize(cluster: &Cluster, plans: &[Plan], args: &SetArgs) -> anyhow::Result<()> {
-    let (display, failed) = (MultiProgress::new(), Cell::new(false));
-    let quiet = matches!(args.output, Some(Format::Json | Format::Yaml));
+    let display = MultiProgress::new();
+    let failed = Cell::new(false);
+    let options = follow::Options {
+        no_wait: args.no_wait,
+        timeout: args.timeout,
+        quiet: matches!(args.output, Some(Format::Json | Format::Yaml)),
+    };
     let one = async |plan: &Plan| {
         if failed.get() {
             return None;
         }
-        let result = follow::resize(cluster, plan, args, &display, quiet).await;
+        let result = follow::resize(cluster, plan, options, &display).await;
         failed.set(failed.get() || result.is_err());
         Some(result.with_context(|| format!("pod/{}", plan.pod.id.name)))
     };

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::pin::pin;
 
+use clap::Args;
 use futures::StreamExt;
 
-use super::cli::StatusArgs;
 use super::output::{Cell, Format, Table, age, for_machines};
 use super::subject::Subject;
 use super::view::{KubeletState, List, State, View};
@@ -13,6 +13,25 @@ use crate::cluster::Cluster;
 use crate::model::{Bytes, MilliCpu, Resources, Seen, Unit, text};
 
 pub const SIZE_COLUMNS: [&str; 5] = ["CONTAINER", "RESOURCE", "DESIRED", "ALLOCATED", "ACTUAL"];
+
+// The arguments of `status`.
+#[derive(Args)]
+pub struct StatusArgs {
+    /// One Pod or workload [default: every Pod]
+    #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, conflicts_with_all = ["selector", "all_namespaces"])]
+    pub subject: Vec<String>,
+    /// A label selector
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+    /// In every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Go on, and print each change
+    #[arg(short, long)]
+    pub watch: bool,
+    #[arg(short, long)]
+    pub output: Option<Format>,
+}
 
 /// A row for each resource that a container has or is to have. A size is a request, a slash and a limit.
 pub fn size_rows(view: &View) -> Vec<Vec<Cell>> {
