@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
+use super::Error;
 use super::dir::Dir;
 use super::journal::{Entry, Journal};
 use super::minder::Minder;
 use super::systemd::Systemd;
-use super::{Cgroup, Error, optional};
 
 #[derive(Debug)]
 pub struct Host {
@@ -21,13 +21,6 @@ pub struct Host {
     minders_required: AtomicBool,
     /// A probe has shown that minders work, and none has failed to start since.
     minders_work: AtomicBool,
-}
-
-/// The result of [`Host::release`].
-#[derive(Debug, Default)]
-pub struct Released {
-    pub cgroups: Vec<PathBuf>,
-    pub errors: Vec<Error>,
 }
 
 impl Host {
@@ -101,30 +94,9 @@ impl Host {
         self.journal.as_ref().and_then(|journal| journal.recall(&blank)).unwrap_or(blank)
     }
 
-    /// Undoes everything in the journal. One bad entry does not stop the rest, and every fence is lifted before
-    /// systemd, which may be slow to answer, is told anything.
-    pub fn release(&self) -> Released {
-        let mut released = Released::default();
-        let entries =
-            self.journal.as_ref().map_or(Ok(Vec::new()), Journal::entries).unwrap_or_else(|error| vec![Err(error)]);
-        let mut undone = Vec::new();
-        for entry in entries {
-            match entry.and_then(|entry| self.undo(entry)) {
-                Ok(cgroup) => undone.extend(cgroup),
-                Err(error) => released.errors.push(error),
-            }
-        }
-        for mut cgroup in undone {
-            released.errors.extend(cgroup.release(self).err());
-            released.cgroups.push(cgroup.path().to_owned());
-        }
-        released
-    }
-
-    fn undo(&self, entry: Entry) -> Result<Option<Cgroup>, Error> {
-        match optional(Cgroup::open(self, &self.root.join(&entry.cgroup)))?.filter(|cgroup| cgroup.id() == entry.id) {
-            Some(mut cgroup) => cgroup.undo(self).map(|()| Some(cgroup)),
-            None => self.store(&Entry::new(entry.cgroup, entry.id)).map(|()| None),
-        }
+    /// All that the journal holds. A journal that cannot be listed gives one error.
+    pub(super) fn entries(&self) -> Vec<Result<Entry, Error>> {
+        let Some(journal) = &self.journal else { return Vec::new() };
+        journal.entries().unwrap_or_else(|error| vec![Err(error)])
     }
 }

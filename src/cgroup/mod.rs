@@ -12,15 +12,17 @@ mod minder;
 pub(crate) mod monitor;
 mod peak;
 mod pod;
+mod release;
 mod systemd;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use control::Cgroup;
-pub use host::{Host, Released};
+pub use host::Host;
 pub use layout::Layout;
 pub use pod::PodCgroups;
+pub use release::Released;
 
 use crate::model::WriteError;
 

@@ -1,6 +1,5 @@
 //! The connection to the API server, and the checks that it can serve the agent.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
@@ -8,19 +7,12 @@ use http::header::{CONNECTION, HeaderValue};
 use kube::{Api, Client, Config};
 
 use super::errors::{describe, has_code};
-use super::kubeconfig::{self, Overrides};
+use super::kubeconfig::{self, Access, Overrides};
 use super::object::{Kind, Object};
 use super::wire::NodeSpec;
 
 /// Just over the minute after which the API server gives up on a list itself.
 const LIST_TIMEOUT: Duration = Duration::from_secs(65);
-
-/// Where the credentials are. By default: `KUBECONFIG`, `~/.kube/config`, then the Pod's own.
-#[derive(Clone, Debug, Default)]
-pub struct Access {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
 
 #[derive(Clone)]
 pub struct Cluster {

@@ -2,12 +2,20 @@
 
 use std::env;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
 use kube::Config;
 use kube::config::{self, AuthInfo, ExecAuthCluster, Kubeconfig, KubeconfigError};
 
-use super::{Access, proxy};
+use super::proxy;
+
+/// Where the credentials are. By default: `KUBECONFIG`, `~/.kube/config`, then the Pod's own.
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
 
 /// What kubectl's flags lay over a kubeconfig.
 #[derive(Clone, Default)]

@@ -20,7 +20,8 @@ mod tests;
 mod watch;
 mod wire;
 
-pub use connect::{Access, Cluster};
+pub use connect::Cluster;
 pub use convert::pod_from_json;
+pub use kubeconfig::Access;
 pub(crate) use kubeconfig::Overrides;
 pub use lookup::{Selection, Workload};

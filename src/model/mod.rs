@@ -18,6 +18,7 @@ mod self_size;
 mod sight;
 pub mod text;
 mod time;
+mod uid;
 mod units;
 mod yaml;
 
@@ -36,4 +37,5 @@ pub use seen::*;
 pub use self_size::*;
 pub(crate) use sight::*;
 pub use time::*;
+pub use uid::Uid;
 pub use units::*;

@@ -2,13 +2,11 @@
 
 use std::fmt;
 use std::ops::Add;
-use std::sync::Arc;
 
 use super::{
-    Amounts, Annotations, Bytes, Kueue, MilliCpu, Quantities, Resources, SelfSize, Sizes, Status, Time, Unit, Verdict,
+    Amounts, Annotations, Bytes, Kueue, MilliCpu, Quantities, Resources, SelfSize, Sizes, Status, Time, Uid, Unit,
+    Verdict,
 };
-
-pub type Uid = Arc<str>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodId {

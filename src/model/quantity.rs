@@ -1,5 +1,7 @@
 //! Kubernetes quantities, in exact integer arithmetic. Like the API server, it rounds up.
 
+use serde::{Deserialize, Deserializer, de};
+
 use super::{Bytes, MilliCpu, text};
 
 /// Longer text is refused unread.
@@ -97,6 +99,18 @@ pub fn stored_memory(quantity: &str) -> Result<Bytes, Error> {
 
 pub fn stored_cpu(quantity: &str) -> Result<MilliCpu, Error> {
     saturating(parse(quantity, 3)).map(MilliCpu)
+}
+
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        stored_memory(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+impl<'de> Deserialize<'de> for MilliCpu {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        stored_cpu(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
 }
 
 /// Memory as a person typed it. `512m` is valid, and half a byte, so it is questioned.

@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-use super::quantity;
+use serde::{Serialize, Serializer};
 
 macro_rules! unit {
-    ($(#[$doc:meta])* $name:ident, $parse:path) => {
+    ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u64);
@@ -49,24 +47,16 @@ macro_rules! unit {
                 serializer.collect_str(self)
             }
         }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                $parse(&String::deserialize(deserializer)?).map_err(de::Error::custom)
-            }
-        }
     };
 }
 
 unit!(
     /// An amount of memory.
-    Bytes,
-    quantity::stored_memory
+    Bytes
 );
 unit!(
     /// Thousandths of a CPU.
-    MilliCpu,
-    quantity::stored_cpu
+    MilliCpu
 );
 
 impl Bytes {

@@ -3,6 +3,7 @@
 mod marks;
 mod parent;
 mod sizing;
+mod workload;
 
 use std::collections::BTreeMap;
 
@@ -18,48 +19,15 @@ use serde_json::{Value, json};
 pub use self::marks::hold;
 use self::marks::{MANAGED, POD_SET, QUEUES};
 use self::sizing::{Ranges, sizing};
+use self::workload::WorkloadSpec;
 use super::Cluster;
 use super::object::{Kind, Object, named};
-use super::wire::{Condition, holding};
+use super::wire::holding;
 use crate::model::{CallError, Charge, ChargeCall, ChargeState, News, Pod, Seen, Span, Time};
 
 /// On the agent's Workloads: the Node's UID, because a name can be too long for a label.
 const NODE: &str = "resize-agent/node";
 const CHARGE: &str = "resize-agent/charge";
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WorkloadSpec {
-    queue_name: String,
-    priority: Option<i32>,
-    priority_class_ref: Value,
-    active: Option<bool>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct WorkloadStatus {
-    admission: Admission,
-    conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Admission {
-    pod_set_assignments: Vec<Assignment>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Assignment {
-    name: String,
-    flavors: BTreeMap<String, String>,
-}
-
-impl Kind for WorkloadSpec {
-    const NAMES: [&'static str; 4] = ["kueue.x-k8s.io", "v1beta2", "Workload", "workloads"];
-    type Status = WorkloadStatus;
-}
 
 /// The part of a Pod that decides its flavor.
 #[derive(Clone, Debug, Default, Deserialize)]

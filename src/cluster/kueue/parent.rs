@@ -3,7 +3,8 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::ListParams;
 
-use super::{WorkloadSpec, marks};
+use super::marks;
+use super::workload::WorkloadSpec;
 use crate::cluster::Cluster;
 use crate::cluster::object::{Object, is_name, named};
 use crate::cluster::wire::holding;
