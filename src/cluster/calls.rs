@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, HeaderValue};
+use json_patch::PatchOperation;
+use json_patch::jsonptr::PointerBuf;
+use k8s_openapi::api::policy::v1::Eviction;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
 use kube::Resource;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::Request;
@@ -12,9 +15,11 @@ use serde_json::{Value, json};
 use super::Cluster;
 use super::errors::classify;
 use super::object::Object;
+use super::patch::{self, annotation_path, metadata_path};
 use super::wire::PodSpec;
 use crate::model::{Call, CallError, Owner, Pod, PodId, Role, Sizes, annotations};
 
+/// A request, or why it could not be built.
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,37 +30,58 @@ pub(super) fn pods(pod: &PodId) -> Request {
 
 /// The start of a JSON patch that holds only for this Pod, with this spec and this request. A resource version would
 /// fail on every change of the status or a label too, so a busy Pod could never be resized.
-fn preconditions(pod: &Pod) -> Vec<Value> {
-    let notes =
-        [(annotations::REQUEST, &pod.annotations.request), (annotations::REQUEST_ID, &pod.annotations.request_id)];
-    let notes = notes.into_iter().filter_map(|(key, value)| Some((annotation_path(key), json!(value.as_ref()?))));
-    let fields = [("/metadata/uid".into(), json!(pod.id.uid)), ("/metadata/generation".into(), json!(pod.generation))];
-    notes.chain(fields).map(|(path, value)| json!({"op": "test", "path": path, "value": value})).collect()
-}
-
-pub(super) fn annotation_path(key: &str) -> String {
-    format!("/metadata/annotations/{}", key.replace('/', "~1"))
+fn preconditions(pod: &Pod) -> Vec<PatchOperation> {
+    let mut tests = Vec::new();
+    if let Some(request) = pod.annotations.request.as_deref() {
+        tests.push(patch::test(annotation_path(annotations::REQUEST), request));
+    }
+    if let Some(id) = pod.annotations.request_id.as_deref() {
+        tests.push(patch::test(annotation_path(annotations::REQUEST_ID), id));
+    }
+    tests.push(patch::test(metadata_path("uid"), &*pod.id.uid));
+    tests.push(patch::test(metadata_path("generation"), pod.generation));
+    tests
 }
 
 /// Names only what changes, so that every other value stays as its owner wrote it.
-fn resize_patch(pod: &Pod, changes: &Sizes) -> Vec<Value> {
-    let mut patch = preconditions(pod);
-    let mut add = |place: String, value: Value| patch.push(json!({"op": "add", "path": place, "value": value}));
+fn resize_patch(pod: &Pod, changes: &Sizes) -> Patch<Value> {
+    let mut operations = preconditions(pod);
     for (list, main) in [("containers", true), ("initContainers", false)] {
-        for (index, container) in pod.containers.iter().filter(|c| (c.role == Role::Main) == main).enumerate() {
-            let Value::Object(written) = json!(changes.of(&container.name)) else { continue };
-            for (key, values) in written {
-                let side = format!("/spec/{list}/{index}/resources/{key}");
+        let containers = pod.containers.iter().filter(|container| (container.role == Role::Main) == main);
+        for (index, container) in containers.enumerate() {
+            let Value::Object(sides) = json!(changes.of(&container.name)) else { continue };
+            for (side, values) in sides {
+                let path = PointerBuf::from_tokens(["spec", list, &index.to_string(), "resources", &side]);
                 match values {
-                    Value::Object(values) if container.sides.contains(&&*key) => {
-                        values.into_iter().for_each(|(resource, value)| add(format!("{side}/{resource}"), value));
+                    Value::Object(values) if container.sides.contains(&side.as_str()) => {
+                        for (resource, value) in values {
+                            operations.push(patch::add(path.with_trailing_token(resource), value));
+                        }
                     }
-                    whole => add(side, whole),
+                    whole => operations.push(patch::add(path, whole)),
                 }
             }
         }
     }
-    patch
+    patch::json(operations)
+}
+
+fn remove_request_patch(pod: &Pod) -> Patch<Value> {
+    let mut operations = preconditions(pod);
+    operations.push(patch::remove(annotation_path(annotations::REQUEST)));
+    patch::json(operations)
+}
+
+/// The UID keeps it off a namesake.
+fn eviction(pod: &PodId, dry_run: bool) -> Eviction {
+    Eviction {
+        metadata: ObjectMeta { name: Some(pod.name.clone()), ..ObjectMeta::default() },
+        delete_options: Some(DeleteOptions {
+            preconditions: Some(Preconditions { uid: Some(pod.uid.to_string()), resource_version: None }),
+            dry_run: dry_run.then(|| vec!["All".into()]),
+            ..DeleteOptions::default()
+        }),
+    }
 }
 
 impl Cluster {
@@ -63,50 +89,34 @@ impl Cluster {
     pub async fn call(&self, pod: &Pod, call: &Call) -> Result<Option<Owner>, CallError> {
         let done = match call {
             Call::Charge(call) => self.charge(pod, call).await,
-            Call::Evict { dry_run } => {
-                let options = json!({"preconditions": {"uid": pod.id.uid}, "dryRun": dry_run.then_some(["All"])});
-                let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.id.name}, "deleteOptions": options});
-                let (params, body) =
-                    (PostParams { dry_run: *dry_run, ..PostParams::default() }, eviction.to_string().into_bytes());
-                self.send(pods(&pod.id).create_subresource("eviction", &pod.id.name, &params, body)).await
-            }
+            Call::Evict { dry_run } => self.evict(&pod.id, *dry_run).await,
             Call::FindOwner => return self.grandparent(pod).await,
-            Call::Validate(changes) => {
-                self.patch(&pod.id, Some("resize"), resize_patch(pod, changes).into(), true).await
-            }
-            Call::Resize(changes) => {
-                self.patch(&pod.id, Some("resize"), resize_patch(pod, changes).into(), false).await
-            }
-            Call::RemoveRequest => {
-                let mut patch = preconditions(pod);
-                patch.push(json!({"op": "remove", "path": annotation_path(annotations::REQUEST)}));
-                self.patch(&pod.id, Some("status"), patch.into(), false).await
-            }
+            Call::Validate(changes) => self.patch(&pod.id, Some("resize"), &resize_patch(pod, changes), true).await,
+            Call::Resize(changes) => self.patch(&pod.id, Some("resize"), &resize_patch(pod, changes), false).await,
+            Call::RemoveRequest => self.patch(&pod.id, Some("status"), &remove_request_patch(pod), false).await,
         };
         done.map(|()| None)
     }
 
-    /// A list is a JSON patch, and an object a strategic merge patch.
+    async fn evict(&self, pod: &PodId, dry_run: bool) -> Result<(), CallError> {
+        let params = PostParams { dry_run, ..PostParams::default() };
+        let body = serde_json::to_vec(&eviction(pod, dry_run)).map_err(kube::core::request::Error::SerializeBody);
+        let request = body.and_then(|body| pods(pod).create_subresource("eviction", &pod.name, &params, body));
+        self.send(request).await
+    }
+
     pub(super) async fn patch(
         &self,
         pod: &PodId,
         subresource: Option<&str>,
-        patch: Value,
+        patch: &Patch<Value>,
         dry_run: bool,
     ) -> Result<(), CallError> {
         let params = PatchParams { dry_run, field_manager: Some("resize-agent".into()), ..PatchParams::default() };
-        let is_json_patch = patch.is_array();
-        let (pods, patch) = (pods(pod), Patch::Strategic(patch));
         let request = match subresource {
-            Some(subresource) => pods.patch_subresource(subresource, &pod.name, &params, &patch),
-            None => pods.patch(&pod.name, &params, &patch),
+            Some(subresource) => pods(pod).patch_subresource(subresource, &pod.name, &params, patch),
+            None => pods(pod).patch(&pod.name, &params, patch),
         };
-        let request = request.map(|mut request| {
-            if is_json_patch {
-                request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
-            }
-            request
-        });
         self.send(request).await
     }
 

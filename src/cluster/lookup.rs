@@ -1,16 +1,20 @@
 //! What the plugin and `doctor` ask of the API server.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, bail};
 use futures::Stream;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::api::{GetParams, ListParams, PostParams};
+use kube::Resource;
+use kube::api::{GetParams, ListParams, Patch, PostParams};
 use kube::core::{Request, Selector};
 use kube::runtime::watcher;
 use serde_json::{Value, json};
 
 use super::Cluster;
-use super::calls::annotation_path;
 use super::errors::has_code;
+use super::patch::{self, annotation_path, metadata_path};
 use super::wire::{NodeSpec, PodSpec};
 use crate::model::{CallError, Node, Pod, PodId, Seen};
 
@@ -113,10 +117,19 @@ impl Cluster {
     /// Whether the caller has a right in every namespace. `resource` may be such as `pods/resize`.
     pub async fn may(&self, verb: &str, group: &str, resource: &str) -> anyhow::Result<bool> {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let review = json!({"spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": resource, "subresource": subresource}}});
-        let reviews = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
-        let answer: Value = self.fetch(reviews.create(&PostParams::default(), review.to_string().into_bytes())).await?;
-        Ok(answer["status"]["allowed"] == true)
+        let attributes = ResourceAttributes {
+            verb: Some(verb.into()),
+            group: Some(group.into()),
+            resource: Some(resource.into()),
+            subresource: Some(subresource.into()),
+            ..ResourceAttributes::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
+        let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
+        let reviews = Request::new(SelfSubjectAccessReview::url_path(&(), None));
+        let request = reviews.create(&PostParams::default(), serde_json::to_vec(&review)?);
+        let answer: SelfSubjectAccessReview = self.fetch(request).await?;
+        Ok(answer.status.is_some_and(|status| status.allowed))
     }
 
     /// Sets annotations with the user's own right to patch the Pod; `None` removes one. With `expected`, only if that
@@ -128,13 +141,17 @@ impl Cluster {
         changes: &[(&str, Option<&str>)],
     ) -> Result<(), CallError> {
         let patch = if let Some((key, text)) = expected {
-            let tests = [("/metadata/uid".to_owned(), &*pod.uid), (annotation_path(key), text)];
-            let tests = tests.map(|(path, value)| json!({"op": "test", "path": path, "value": value}));
-            let edit = |(key, value): &(&str, Option<&str>)| json!({"op": if value.is_some() { "add" } else { "remove" }, "path": annotation_path(key), "value": value});
-            tests.into_iter().chain(changes.iter().map(edit)).collect()
+            let mut operations =
+                vec![patch::test(metadata_path("uid"), &*pod.uid), patch::test(annotation_path(key), text)];
+            operations.extend(changes.iter().map(|&(key, value)| match value {
+                Some(value) => patch::add(annotation_path(key), value),
+                None => patch::remove(annotation_path(key)),
+            }));
+            patch::json(operations)
         } else {
-            json!({"metadata": {"uid": pod.uid, "annotations": changes.iter().copied().collect::<std::collections::BTreeMap<_, _>>()}})
+            let annotations: BTreeMap<_, _> = changes.iter().copied().collect();
+            Patch::Strategic(json!({"metadata": {"uid": pod.uid, "annotations": annotations}}))
         };
-        self.patch(pod, None, patch, false).await
+        self.patch(pod, None, &patch, false).await
     }
 }

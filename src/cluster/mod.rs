@@ -12,6 +12,7 @@ mod kueue;
 mod lookup;
 mod object;
 mod owners;
+mod patch;
 mod proxy;
 mod publish;
 mod requests;

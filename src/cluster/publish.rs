@@ -1,6 +1,6 @@
 //! Conditions, the agent's annotations, and events.
 
-use kube::api::PostParams;
+use kube::api::{Patch, PostParams};
 use kube::core::Request;
 use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
@@ -46,9 +46,10 @@ impl Cluster {
                 patch["metadata"]["annotations"] = floors.collect::<Map<_, _>>().into();
             }
         }
-        self.patch(pod, Some("status"), patch, false).await
+        self.patch(pod, Some("status"), &Patch::Strategic(patch), false).await
     }
 
+    /// Not through kube's `Recorder`, which needs the rights to create and patch events in `events.k8s.io`.
     pub async fn record(&self, pod: &PodId, node: &str, event: &Event, at: Time) -> Result<(), CallError> {
         let body = json!({
             "metadata": {"generateName": format!("{}-", pod.name)},

@@ -1,5 +1,6 @@
 //! The calls and watches, against a mock API server on loopback and with a paused clock.
 
+mod calls;
 mod charges;
 mod owners;
 mod server;

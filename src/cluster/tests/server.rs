@@ -10,7 +10,8 @@ use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::response::Response;
 use futures::stream;
-use http::{Method, Uri};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Method, Uri};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
@@ -21,6 +22,7 @@ use crate::cluster::Cluster;
 pub struct Asked {
     pub method: Method,
     pub uri: String,
+    pub content_type: String,
     pub body: String,
     /// Tells connections apart.
     pub peer: SocketAddr,
@@ -50,8 +52,13 @@ impl Server {
         let asked = Arc::new(Mutex::new(Vec::new()));
         let log = Arc::clone(&asked);
         let start = Instant::now();
-        let handler = move |ConnectInfo(peer): ConnectInfo<SocketAddr>, method: Method, uri: Uri, body: String| {
-            let asked = Asked { method, uri: uri.to_string(), body, peer, at: start.elapsed() };
+        let handler = move |ConnectInfo(peer): ConnectInfo<SocketAddr>,
+                            method: Method,
+                            uri: Uri,
+                            headers: HeaderMap,
+                            body: String| {
+            let content_type = headers.get(CONTENT_TYPE).map_or("", |value| value.to_str().unwrap()).to_owned();
+            let asked = Asked { method, uri: uri.to_string(), content_type, body, peer, at: start.elapsed() };
             let response = answer(&asked);
             log.lock().unwrap().push(asked);
             std::future::ready(response)
