@@ -10,9 +10,8 @@ use async_io::{Async, Timer};
 use futures::future::{Either, select};
 use zbus::blocking::Connection;
 use zbus::connection::Builder;
-use zbus::zvariant::Value;
 
-use super::{MANAGER, MANAGER_PATH, SERVICE, private};
+use super::{private, proxies};
 
 /// For a connection to be made, and for each call on it.
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -61,8 +60,7 @@ async fn open(socket: &Path, route: Route) -> zbus::Result<zbus::Connection> {
     };
     let connection = builder.method_timeout(TIMEOUT).build().await?;
     // A change of no property passes the same checks of rights as a real one.
-    let no_change = ("-.slice", true, Vec::<(&str, Value)>::new());
-    connection.call_method(Some(SERVICE), MANAGER_PATH, Some(MANAGER), "SetUnitProperties", &no_change).await?;
+    proxies::async_manager(&connection).await?.set_unit_properties("-.slice", true, &[]).await?;
     Ok(connection)
 }
 

@@ -2,6 +2,9 @@
 
 mod connect;
 mod private;
+mod proxies;
+#[cfg(test)]
+mod tests;
 
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -10,15 +13,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use zbus::blocking::Connection;
-use zbus::zvariant::{DynamicType, Fd, OwnedObjectPath, OwnedValue, Value};
+use zbus::zvariant::{Fd, Value};
 
 use self::connect::Route;
 use super::Error;
 use crate::model::{Bytes, Limit, MilliCpu};
 
-const SERVICE: &str = "org.freedesktop.systemd1";
-const MANAGER: &str = "org.freedesktop.systemd1.Manager";
-const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
 /// After a failure, calls fail at once for this long, so that a series of them does not wait one after another.
 const PAUSE: Duration = Duration::from_secs(5);
 
@@ -86,7 +86,7 @@ impl Systemd {
 
     /// Drops the connection if systemd does not answer on it.
     pub(super) fn ping(&self) {
-        if let Err(error) = self.call(MANAGER_PATH, "org.freedesktop.DBus.Peer", "Ping", &()) {
+        if let Err(error) = self.call(|connection| Ok(proxies::peer(connection)?.ping()?)) {
             self.lose_link(&error);
         }
     }
@@ -108,29 +108,18 @@ impl Systemd {
         }
     }
 
-    fn call<B>(&self, path: &str, interface: &str, method: &str, body: &B) -> zbus::Result<zbus::Message>
-    where
-        B: serde::Serialize + DynamicType,
-    {
+    /// Drops the connection if it breaks or times out during the calls.
+    fn call<T>(&self, calls: impl FnOnce(&Connection) -> zbus::Result<T>) -> zbus::Result<T> {
         let connection = self.connection().map_err(zbus::Error::Failure)?;
-        let reply = connection.call_method(Some(SERVICE), path, Some(interface), method, body);
+        let reply = calls(&connection);
         if let Err(error @ zbus::Error::InputOutput(_)) = &reply {
             self.lose_link(error);
         }
         reply
     }
 
-    fn manager<B: serde::Serialize + DynamicType>(&self, method: &str, body: &B) -> zbus::Result<zbus::Message> {
-        self.call(MANAGER_PATH, MANAGER, method, body)
-    }
-
-    fn property(&self, path: &str, interface: &str, name: &str) -> zbus::Result<String> {
-        let reply = self.call(path, "org.freedesktop.DBus.Properties", "Get", &(interface, name))?;
-        Ok(reply.body().deserialize::<OwnedValue>()?.try_into()?)
-    }
-
     pub fn version(&self) -> Result<String, Error> {
-        self.property(MANAGER_PATH, MANAGER, "Version")
+        self.call(|connection| proxies::manager(connection)?.version())
             .map_err(|error| Error::Systemd(format!("cannot reach systemd over D-Bus: {error}")))
     }
 
@@ -146,7 +135,7 @@ impl Systemd {
         let cpu = cpu.map(|cpu| ("CPUQuotaPerSecUSec", Value::from(cpu.finite().map_or(u64::MAX, quota))));
         let memory = memory.map(|memory| ("MemoryMax", Value::from(memory.finite().map_or(u64::MAX, |bytes| bytes.0))));
         let properties: Vec<_> = memory.into_iter().chain(cpu).collect();
-        match self.manager("SetUnitProperties", &(unit, true, properties)) {
+        match self.call(|connection| proxies::manager(connection)?.set_unit_properties(unit, true, &properties)) {
             Err(error) if !is_no_such_unit(&error) => {
                 Err(Error::Systemd(format!("cannot tell systemd about {unit}: {error}")))
             }
@@ -165,7 +154,7 @@ impl Systemd {
         // `$$` is systemd's way to write `$`.
         let arguments: Vec<_> = command.iter().map(|argument| argument.replace('$', "$$")).collect();
         let program = command.first().cloned().unwrap_or_default();
-        let properties = vec![
+        let properties = [
             ("Description", Value::from(description)),
             ("ExecStart", Value::from(vec![(program, arguments, false)])),
             ("StandardInputFileDescriptor", Value::from(Fd::from(socket))),
@@ -175,23 +164,14 @@ impl Systemd {
             ("NoNewPrivileges", Value::from(true)),
             ("CollectMode", Value::from("inactive-or-failed")),
         ];
-        let no_others: Vec<(&str, Vec<(&str, Value)>)> = Vec::new();
-        let reply = self.manager("StartTransientUnit", &(unit, "fail", properties, no_others));
+        let reply =
+            self.call(|connection| proxies::manager(connection)?.start_transient_unit(unit, "fail", &properties, &[]));
         reply.map(drop).map_err(|error| Error::Systemd(format!("cannot start {unit}: {error}")))
     }
 
     /// The cgroup of a running unit, below the cgroup root.
     pub fn control_group(&self, unit: &str) -> Result<Option<String>, Error> {
-        let ask = || {
-            let path: OwnedObjectPath = self.manager("GetUnit", &(unit,))?.body().deserialize()?;
-            let interface = match unit.rsplit('.').next() {
-                Some("scope") => "org.freedesktop.systemd1.Scope",
-                Some("slice") => "org.freedesktop.systemd1.Slice",
-                _ => "org.freedesktop.systemd1.Service",
-            };
-            self.property(&path, interface, "ControlGroup")
-        };
-        match ask() {
+        match self.call(|connection| proxies::unit(connection, unit)?.control_group()) {
             Ok(path) => Ok(Some(path.trim_start_matches('/').to_owned()).filter(|path| !path.is_empty())),
             Err(error) if is_no_such_unit(&error) => Ok(None),
             Err(error) => Err(Error::Systemd(format!("cannot ask systemd about {unit}: {error}"))),
