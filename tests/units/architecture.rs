@@ -1,4 +1,8 @@
-//! The import rule of `docs/architecture.md`.
+//! The import rules of `docs/architecture.md`.
+
+mod cycles;
+mod modules;
+mod resolve;
 
 use std::fs;
 use std::path::Path;
@@ -43,4 +47,15 @@ fn each_folder_imports_only_what_it_may() {
             }
         }
     }
+}
+
+#[test]
+fn no_folder_has_an_import_cycle() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = sources(&src);
+    let below_src = files.iter().map(|(path, text)| (Path::new(path).strip_prefix(&src).unwrap(), text.as_str()));
+    let library = below_src.filter(|(path, _)| !path.starts_with("bin") && !path.starts_with("main.rs"));
+    let mut found = cycles::find(library);
+    found.retain(|line| !line.starts_with("src/decide: ")); // EXEMPT: src/decide
+    assert!(found.is_empty(), "these imports form cycles:\n{}", found.join("\n"));
 }
