@@ -13,6 +13,7 @@ use crate::model::Uid;
 /// A throttled container rings a hundred times a second.
 const GAP: Duration = Duration::from_millis(50);
 
+/// The watched cgroup files of every Pod, and the changes that inotify reports on them.
 pub struct Alarms {
     inotify: Arc<Inotify>,
     events: Receiver<Vec<InotifyEvent>>,
@@ -23,7 +24,8 @@ pub struct Alarms {
 impl Alarms {
     pub fn new() -> std::io::Result<Self> {
         let inotify = Arc::new(Inotify::init(InitFlags::IN_CLOEXEC)?);
-        let (reader, (sender, events)) = (inotify.clone(), channel(1));
+        let reader = inotify.clone();
+        let (sender, events) = channel(1);
         std::thread::Builder::new().spawn(move || {
             while reader.read_events().is_ok_and(|events| sender.blocking_send(events).is_ok()) {
                 std::thread::sleep(GAP);

@@ -21,7 +21,7 @@ use crate::model::{Action, Limit, Quantities, Reading, Scope, parse_duration, re
 #[derive(Args)]
 pub struct ApplyArgs {
     #[command(flatten)]
-    pub subject: Subject,
+    pub subject: UnitOrCgroup,
     /// The new limits, such as cpu=2,memory=4Gi
     #[arg(long, value_name = "LIST", value_parser = resources_map::parse_list)]
     pub limits: Quantities,
@@ -38,7 +38,7 @@ pub struct ApplyArgs {
 // What to resize.
 #[derive(Args)]
 #[group(required = true, multiple = false)]
-pub struct Subject {
+pub struct UnitOrCgroup {
     /// A running systemd unit, such as postgresql.service
     #[arg(long, value_name = "NAME")]
     pub unit: Option<String>,
@@ -48,7 +48,7 @@ pub struct Subject {
 }
 
 /// The subject's name, and its directory.
-fn locate(host: &Host, subject: &Subject) -> anyhow::Result<(String, PathBuf)> {
+fn locate(host: &Host, subject: &UnitOrCgroup) -> anyhow::Result<(String, PathBuf)> {
     if let Some(unit) = &subject.unit {
         let typed = [".service", ".scope", ".slice"].iter().any(|suffix| unit.ends_with(suffix));
         let unit = if typed { unit.clone() } else { format!("{unit}.service") };
@@ -78,7 +78,8 @@ impl Display {
     }
 
     fn show(&mut self, state: &str, reading: &Reading) {
-        let (usage, limit) = (reading.usage, reading.memory_max);
+        let usage = reading.usage;
+        let limit = reading.memory_max;
         let line = format!("{state}: memory limit {limit}");
         let figures = format!("{} in use, {} of it not reclaimable", usage.current.approx(), usage.floor.approx());
         match &self.spinner {
@@ -128,7 +129,9 @@ pub async fn apply(args: ApplyArgs) -> anyhow::Result<()> {
 }
 
 async fn drive(args: &ApplyArgs, host: &Host, cgroups: &mut PodCgroups, scope: &Scope) -> anyhow::Result<Reading> {
-    let (clock, mut stop, mut display) = (Clock::start(), Stop::listen()?, Display::new());
+    let clock = Clock::start();
+    let mut stop = Stop::listen()?;
+    let mut display = Display::new();
     let mut solo = Solo::new(scope.clone(), args.limits, args.observe, args.timeout, clock.now());
     loop {
         let (seen, sight) = cgroups.look(host)?;

@@ -25,6 +25,7 @@ struct Cli {
     log: Level,
 }
 
+// The subcommands.
 #[derive(Subcommand)]
 enum Command {
     /// Watch this node's Pods, and resize them

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use crate::model::Time;
 
+/// Converts between the decisions' time and tokio's.
 #[derive(Clone, Copy)]
 pub struct Clock {
     wall: Time,

@@ -26,12 +26,13 @@ pub struct DoctorArgs {
     pub paths: Paths,
 }
 
+/// Prints each check, and counts those that fail.
 #[derive(Default)]
-struct Report {
+struct Checklist {
     failures: usize,
 }
 
-impl Report {
+impl Checklist {
     fn line(mark: &str, subject: &str, detail: &impl Display) {
         println!("{mark:<5} {subject}: {}", text::plain(&format!("{detail:#}"), 1000));
     }
@@ -54,7 +55,7 @@ fn writable(path: &Path, remedy: &str) -> anyhow::Result<String> {
     Ok(format!("{} is writable", path.display()))
 }
 
-fn machine(report: &mut Report, args: &DoctorArgs, host: &Host, layout: &Layout) {
+fn machine(report: &mut Checklist, args: &DoctorArgs, host: &Host, layout: &Layout) {
     let Some(pods) = layout.parents().first() else {
         report.check::<&str>(
             "layout",
@@ -63,16 +64,16 @@ fn machine(report: &mut Report, args: &DoctorArgs, host: &Host, layout: &Layout)
         return;
     };
     let driver = if layout.has_slices() { "systemd" } else { "cgroupfs" };
-    Report::line("ok", "layout", &format!("the {driver} driver, with Pods in {}", pods.display()));
+    Checklist::line("ok", "layout", &format!("the {driver} driver, with Pods in {}", pods.display()));
     for (file, since, without) in [
         ("memory.reclaim", "Linux 5.19", "the fence alone reclaims, and without one no shrink gets through page cache"),
         ("memory.peak", "Linux 5.19", "every shrink is observed first, and a spike between samples goes unseen"),
         ("memory.pressure", "psi=1 at boot", "refaults alone slow a shrink"),
     ] {
         if pods.join(file).exists() {
-            Report::line("ok", file, &"present");
+            Checklist::line("ok", file, &"present");
         } else {
-            Report::line("warn", file, &format!("absent, so {without}; it needs {since}"));
+            Checklist::line("warn", file, &format!("absent, so {without}; it needs {since}"));
         }
     }
     report
@@ -85,21 +86,25 @@ fn machine(report: &mut Report, args: &DoctorArgs, host: &Host, layout: &Layout)
 /// The agent runs without systemd, so whatever is missing here is a warning.
 fn systemd(host: &Host) {
     match host.systemd.connect().and_then(|route| Ok((host.systemd.version()?, route))) {
-        Ok((version, route)) => Report::line("ok", "D-Bus", &format!("systemd {version} answers on {route}")),
+        Ok((version, route)) => Checklist::line("ok", "D-Bus", &format!("systemd {version} answers on {route}")),
         Err(error) => {
             let remedy = "where the node has systemd, run as root, and in a Pod mount /run/dbus and /run/systemd";
-            return Report::line("warn", "D-Bus", &format!("{error}; so {}; {remedy}", monitor::OFF_WITHOUT_SYSTEMD));
+            let detail = format!("{error}; so {}; {remedy}", monitor::OFF_WITHOUT_SYSTEMD);
+            return Checklist::line("warn", "D-Bus", &detail);
         }
     }
     match host.probe_minder() {
-        Ok(()) => Report::line("ok", "fences", &"they lapse by themselves if the agent stops or hangs"),
-        Err(error) => Report::line("warn", "fences", &format!("{error}; so {}", monitor::OFF_WITHOUT_MINDER)),
+        Ok(()) => Checklist::line("ok", "fences", &"they lapse by themselves if the agent stops or hangs"),
+        Err(error) => Checklist::line("warn", "fences", &format!("{error}; so {}", monitor::OFF_WITHOUT_MINDER)),
     }
 }
 
-async fn rights(report: &mut Report, cluster: &Cluster, config: &Config) {
-    let (base, evict, kueue) = ("deploy/rbac.yaml or systemd/rbac.yaml", "deploy/evict", "deploy/kueue");
-    let (evicts, charges) = (config.preemption.mode == PreemptionMode::Evict, config.kueue.charge);
+async fn rights(report: &mut Checklist, cluster: &Cluster, config: &Config) {
+    let base = "deploy/rbac.yaml or systemd/rbac.yaml";
+    let evict = "deploy/evict";
+    let kueue = "deploy/kueue";
+    let evicts = config.preemption.mode == PreemptionMode::Evict;
+    let charges = config.kueue.charge;
     let needed = [
         (true, base, "", "nodes", &["get", "list", "watch"][..]),
         (true, base, "", "pods", &["list", "watch"]),
@@ -128,13 +133,13 @@ async fn rights(report: &mut Report, cluster: &Cluster, config: &Config) {
     for (group, resource) in [("apps", "deployments"), ("apps", "daemonsets"), ("batch", "cronjobs")] {
         if cluster.may("get", group, resource).await.is_ok_and(|allowed| !allowed) {
             let detail = format!("get is not allowed, so a VPA or a job above one is not found; apply {base}");
-            Report::line("warn", &format!("RBAC for {resource}"), &detail);
+            Checklist::line("warn", &format!("RBAC for {resource}"), &detail);
         }
     }
 }
 
 async fn cgroups(
-    report: &mut Report,
+    report: &mut Checklist,
     cluster: &Cluster,
     node: &str,
     host: &Host,
@@ -155,7 +160,7 @@ async fn cgroups(
             report.check::<&str>(&format!("Pod {}", pod.id), Err(anyhow!("{}; {remedy}", differences.join("; "))));
         }
     }
-    Report::line(
+    Checklist::line(
         "ok",
         "Pods",
         &format!("{matching} of {} are at rest, with cgroups that match their spec", pods.len()),
@@ -164,7 +169,8 @@ async fn cgroups(
 }
 
 pub async fn run(args: DoctorArgs) -> anyhow::Result<()> {
-    let (mut report, root) = (Report::default(), &args.paths.cgroup_root);
+    let mut report = Checklist::default();
+    let root = &args.paths.cgroup_root;
     let config = read_config(args.files.config.as_deref());
     report.check("config", config.as_ref().map(|_| "valid").map_err(|error| anyhow!("{error:#}")));
     let kernel = nix::sys::utsname::uname()?;
@@ -174,7 +180,8 @@ pub async fn run(args: DoctorArgs) -> anyhow::Result<()> {
             .map(|()| format!("at {}, on Linux {}", root.display(), kernel.release().display()))
             .map_err(Into::into),
     );
-    let (host, mut layout) = (Host::new(root, None), Layout::new(root));
+    let host = Host::new(root, None);
+    let mut layout = Layout::new(root);
     if has_cgroups {
         machine(&mut report, &args, &host, &layout);
     }
@@ -187,7 +194,7 @@ pub async fn run(args: DoctorArgs) -> anyhow::Result<()> {
     match reach.await {
         Err(error) => drop(report.check::<&str>("API server", Err(error))),
         Ok((version, mut cluster)) => {
-            Report::line("ok", "API server", &format!("Kubernetes {version} serves pods/resize"));
+            Checklist::line("ok", "API server", &format!("Kubernetes {version} serves pods/resize"));
             rights(&mut report, &cluster, &config.unwrap_or_default()).await;
             if report.check("node", cluster.settle_on(&node).await.map(|()| &node))
                 && has_cgroups

@@ -20,18 +20,21 @@ use crate::model::{
 const MAX_TASKS: usize = 1000;
 const EVENT_ATTEMPTS: u32 = 4;
 
+/// What a task brings back to the loop, with the Pod's cgroups if it had borrowed them.
 pub struct Done {
     pub uid: Uid,
     pub answer: Answer,
     pub cgroups: Option<PodCgroups>,
 }
 
+/// The result of a task, for the engine.
 pub enum Answer {
     Reply(Reply),
     /// To `Call::FindOwner`.
     Owners(Result<Vec<Owner>, CallError>),
 }
 
+/// Carries out the engine's actions, in tasks that run beside the loop.
 pub struct Effects {
     cluster: Cluster,
     node: Arc<str>,
@@ -98,7 +101,9 @@ impl Effects {
             tracing::info!(%pod, writes = words(&batch), "dry run: would write");
             return self.answer(pod, Reply::Rehearsed, Some(cgroups));
         }
-        let (pod, host, metrics) = (pod.clone(), self.host.clone(), self.metrics.clone());
+        let pod = pod.clone();
+        let host = self.host.clone();
+        let metrics = self.metrics.clone();
         self.tasks.spawn_blocking(move || {
             let fences = cgroups.fences();
             let result = cgroups.apply(&host, &batch);
@@ -152,7 +157,9 @@ impl Effects {
             tracing::info!(pod = %pod.id, %call, "dry run: would call");
             return self.answer(&pod.id, Reply::Rehearsed, None);
         }
-        let (pod, cluster, metrics) = (pod.clone(), self.cluster.clone(), self.metrics.clone());
+        let pod = pod.clone();
+        let cluster = self.cluster.clone();
+        let metrics = self.metrics.clone();
         self.tasks.spawn(async move {
             let result = cluster.call(&pod, &call).await;
             tracing::debug!(pod = %pod.id, %call, ?result, "called");
@@ -162,7 +169,9 @@ impl Effects {
     }
 
     fn find_owners(&mut self, pod: &Pod) {
-        let (pod, cluster, metrics) = (pod.clone(), self.cluster.clone(), self.metrics.clone());
+        let pod = pod.clone();
+        let cluster = self.cluster.clone();
+        let metrics = self.metrics.clone();
         self.tasks.spawn(async move {
             let result = cluster.ancestors(&pod).await;
             absorb(&result, (&Call::FindOwner).into(), &pod.id, &metrics).await;
@@ -173,7 +182,8 @@ impl Effects {
     /// One that fails comes up again with the next heartbeat.
     pub fn delete_charges(&mut self, charges: Vec<(String, String)>) {
         for (namespace, name) in charges.into_iter().filter(|_| !self.dry_run) {
-            let (cluster, metrics) = (self.cluster.clone(), self.metrics.clone());
+            let cluster = self.cluster.clone();
+            let metrics = self.metrics.clone();
             self.tasks.spawn(async move {
                 if let Err(error) = cluster.delete_charge(&namespace, &name).await {
                     tracing::warn!(namespace, workload = name, %error, "cannot delete the Workload of a Pod that is gone");
@@ -188,7 +198,9 @@ impl Effects {
         if self.dry_run {
             return self.answer(pod, Reply::Published(Ok(())), None);
         }
-        let (pod, cluster, metrics) = (pod.clone(), self.cluster.clone(), self.metrics.clone());
+        let pod = pod.clone();
+        let cluster = self.cluster.clone();
+        let metrics = self.metrics.clone();
         self.tasks.spawn(async move {
             let result = cluster.publish(&pod, &publication).await;
             absorb(&result, "publish", &pod, &metrics).await;
@@ -201,8 +213,11 @@ impl Effects {
         if self.dry_run || self.tasks.len() >= MAX_TASKS {
             return;
         }
-        let (pod, cluster, metrics) = (pod.clone(), self.cluster.clone(), self.metrics.clone());
-        let (node, at) = (self.node.clone(), self.clock.now());
+        let pod = pod.clone();
+        let cluster = self.cluster.clone();
+        let metrics = self.metrics.clone();
+        let node = self.node.clone();
+        let at = self.clock.now();
         self.tasks.spawn(async move {
             for attempt in 0..EVENT_ATTEMPTS {
                 let result = cluster.record(&pod, &node, &event, at).await;
@@ -217,7 +232,9 @@ impl Effects {
     }
 
     pub fn note(&self, pod: &PodId, transition: &Transition) {
-        let (source, reason, detail) = (transition.source, transition.to, text::plain(&transition.message, 1000));
+        let source = transition.source;
+        let reason = transition.to;
+        let detail = text::plain(&transition.message, 1000);
         if reason.condition() == Condition::Failed {
             tracing::warn!(%pod, %source, %reason, detail, "resize");
         } else {

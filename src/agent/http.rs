@@ -15,6 +15,7 @@ use super::metrics::Metrics;
 const STUCK_SECONDS: u64 = 60;
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
+/// What the loop has told `/healthz` and `/readyz`.
 pub struct Health {
     started: Instant,
     last_beat: AtomicU64,
@@ -43,7 +44,8 @@ fn answer(well: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
 pub fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> Arc<Health> {
     let health =
         Arc::new(Health { started: Instant::now(), last_beat: AtomicU64::new(0), ready: AtomicBool::new(false) });
-    let (alive, ready) = (health.clone(), health.clone());
+    let alive = health.clone();
+    let ready = health.clone();
     let scrape = async move || {
         let text = metrics.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], text)

@@ -8,9 +8,12 @@ use prometheus_client::registry::{Metric, Registry};
 
 use crate::model::{Bytes, Condition, PreemptionMode, Reason, Transition};
 
+/// A metric's labels, as names and values.
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+/// Histograms of durations, by one label.
 type Timings = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
+/// All that `/metrics` serves.
 pub struct Metrics {
     registry: Registry,
     resizes: Family<Labels<2>, Counter>,

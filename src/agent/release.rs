@@ -38,7 +38,8 @@ pub fn command(paths: &Paths) -> anyhow::Result<()> {
             journals.extend(Journal::open(&dir.path())?);
         }
     }
-    let (mut count, mut errors) = (0, Vec::new());
+    let mut count = 0;
+    let mut errors = Vec::new();
     for journal in journals {
         let released = Host::new(&paths.cgroup_root, Some(journal)).release();
         for cgroup in &released.cgroups {

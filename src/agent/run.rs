@@ -16,6 +16,7 @@ use crate::cgroup::{Layout, PodCgroups};
 use crate::decide::{Chore, Depth, Engine, SWEEP};
 use crate::model::{Action, Heard, Time, Uid};
 
+/// The main loop: it feeds the engine with watch events and readings, and hands its actions on.
 pub struct Agent {
     engine: Engine,
     effects: Effects,
@@ -120,7 +121,8 @@ impl Agent {
 
     /// Gives one Pod its turn, if one is due.
     fn look(&mut self) {
-        let (host, now): (_, Time) = (&self.effects.host, self.effects.clock.now());
+        let host = &self.effects.host;
+        let now: Time = self.effects.clock.now();
         let Some((_, pod, depth)) = self.engine.next().filter(|(time, ..)| *time <= now) else { return };
         let uid = pod.id.uid.clone();
         let cgroups = self.cgroups.entry(uid.clone()).or_default();

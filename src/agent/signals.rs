@@ -2,6 +2,7 @@
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+/// Listens for SIGTERM, SIGINT and SIGHUP.
 pub struct Stop([Signal; 3]);
 
 impl Stop {

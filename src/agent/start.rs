@@ -89,7 +89,8 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
         "starting"
     );
 
-    let (metrics, clock) = (Arc::new(Metrics::new()), Clock::start());
+    let metrics = Arc::new(Metrics::new());
+    let clock = Clock::start();
     let health = http::serve(listener, metrics.clone());
     let mut watches = Watches::new(cluster.clone());
     watches.add(cluster.hear_node(&args.node_name));

@@ -8,6 +8,7 @@ use futures::{Stream, StreamExt};
 use crate::cluster::Cluster;
 use crate::model::Heard;
 
+/// The running watches, with a handle to stop those of each namespace.
 pub struct Watches {
     cluster: Cluster,
     streams: SelectAll<BoxStream<'static, Heard>>,

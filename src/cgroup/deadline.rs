@@ -20,7 +20,8 @@ static HANDLER: LazyLock<()> = LazyLock::new(|| {
 
 pub fn within<T>(limit: Duration, write: impl FnOnce() -> T) -> T {
     LazyLock::force(&HANDLER);
-    let (writer, (done, waiting)) = (pthread_self(), channel::<()>());
+    let writer = pthread_self();
+    let (done, waiting) = channel::<()>();
     thread::scope(|scope| {
         let timer = thread::Builder::new().spawn_scoped(scope, move || {
             while waiting.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) && pthread_kill(writer, SIGNAL).is_ok()

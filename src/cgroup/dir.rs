@@ -27,7 +27,7 @@ pub enum Precision {
 
 /// One read of a cgroup's memory files.
 #[derive(Clone, Copy, Debug)]
-pub struct Sample {
+pub struct MemorySample {
     /// With all slab counted as heap.
     pub usage: Usage,
     pub reclaimable_slab: Bytes,
@@ -35,6 +35,7 @@ pub struct Sample {
     pub evicted: Bytes,
 }
 
+/// An open cgroup directory, through which its files are read and written.
 #[derive(Debug)]
 pub struct Dir {
     handle: File,
@@ -127,7 +128,7 @@ impl Dir {
         })
     }
 
-    pub fn sample(&self) -> Result<Sample, Error> {
+    pub fn sample(&self) -> Result<MemorySample, Error> {
         // Cache that comes or goes between the reads must not look like heap.
         let before = self.memory_current()?;
         let (stat, counters) =
@@ -145,7 +146,7 @@ impl Dir {
         let page = Bytes(procfs::page_size());
         // A transparent huge page spans one page table: a page of eight-byte entries.
         let huge_page = page.scaled(page.0, 8);
-        Ok(Sample {
+        Ok(MemorySample {
             usage,
             reclaimable_slab: counters.reclaimable_slab,
             faulted: page.scaled(counters.faults, 1) + huge_page.scaled(counters.huge_faults, 1),

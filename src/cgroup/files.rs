@@ -20,6 +20,7 @@ pub fn memory_limit_text(limit: Limit<Bytes>) -> String {
     limit.finite().map_or_else(|| "max".into(), |bytes| bytes.0.to_string())
 }
 
+/// The contents of `cpu.max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CpuMax {
     pub limit: Limit<MilliCpu>,
@@ -34,6 +35,7 @@ pub fn cpu_max(text: &str) -> Option<CpuMax> {
     Some(CpuMax { limit, period: Duration::from_micros(period) })
 }
 
+/// What a shrink needs from `memory.stat`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryStat {
     /// Page cache. Unlike `file`, the two lists leave out tmpfs and locked pages.

@@ -11,6 +11,7 @@ use super::journal::{Entry, Journal};
 use super::minder::Minder;
 use super::systemd::Systemd;
 
+/// The machine's cgroup root, its journal, and the way to its systemd.
 #[derive(Debug)]
 pub struct Host {
     pub root: PathBuf,

@@ -27,6 +27,7 @@ pub struct Entry {
     pub untold: BTreeSet<Controller>,
 }
 
+/// A cgroup controller whose limit systemd may have to be told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Controller {
@@ -96,6 +97,7 @@ impl Entry {
     }
 }
 
+/// The directory of entries, locked against other processes.
 #[derive(Debug)]
 pub struct Journal {
     dir: PathBuf,
@@ -105,7 +107,8 @@ pub struct Journal {
 impl Journal {
     /// `None` if another process has it.
     pub fn open(state_dir: &Path) -> Result<Option<Self>, Error> {
-        let (dir, path) = (state_dir.join("journal"), state_dir.join("lock"));
+        let dir = state_dir.join("journal");
+        let path = state_dir.join("lock");
         DirBuilder::new().recursive(true).mode(0o700).create(&dir).map_err(Error::on("create", &dir))?;
         let lock = File::create(&path).map_err(Error::on("create", &path))?;
         match lock.try_lock() {

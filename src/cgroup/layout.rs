@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 const SEARCH_DEPTH: usize = 4;
 const SEARCH_AGAIN: Duration = Duration::from_secs(2);
 
+/// Finds a Pod's cgroup below the root.
 #[derive(Debug)]
 pub struct Layout {
     root: PathBuf,

@@ -35,6 +35,7 @@ const RENEWAL: Duration = Duration::from_secs(2);
 /// How long the service may take to start.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// The file that holds a temporary value: `memory.high` or `memory.max`.
 #[derive(Clone, Copy, Debug, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Setting {
@@ -42,6 +43,7 @@ pub enum Setting {
     Max,
 }
 
+/// The agent's end of the socket to one minder.
 #[derive(Debug)]
 pub struct Minder {
     socket: UnixStream,

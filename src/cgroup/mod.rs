@@ -26,6 +26,7 @@ pub use release::Released;
 
 use crate::model::WriteError;
 
+/// Why a cgroup could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot {verb} {}: {cause}", path.display())]

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::{Cgroup, Error, Host, Layout, hugepages, layout, optional};
 use crate::model::{Abilities, Bytes, MemoryRecord, Observation, Pod, Reading, Scope, Sight, Usage, Write, WriteError};
 
+/// The cgroups of one Pod and of its running containers.
 #[derive(Debug, Default)]
 pub struct PodCgroups {
     /// With the container's ID.

@@ -38,6 +38,7 @@ impl Loose {
     }
 }
 
+/// A VPA's `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct VpaSpec {
@@ -46,6 +47,7 @@ struct VpaSpec {
     resource_policy: ResourcePolicy,
 }
 
+/// A VPA's `targetRef`: the controller whose Pods it sizes.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct Target {
@@ -53,18 +55,21 @@ struct Target {
     name: String,
 }
 
+/// Whether and how a VPA applies its recommendations.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct UpdatePolicy {
     update_mode: String,
 }
 
+/// A VPA's rules for its containers.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ResourcePolicy {
     container_policies: Vec<ContainerPolicy>,
 }
 
+/// What a VPA may change in one container, and within which bounds.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ContainerPolicy {
@@ -76,18 +81,21 @@ struct ContainerPolicy {
     controlled_values: String,
 }
 
+/// A VPA's `status`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct VpaStatus {
     recommendation: Recommendations,
 }
 
+/// A VPA's `status.recommendation`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Recommendations {
     container_recommendations: Vec<ContainerRecommendation>,
 }
 
+/// The requests that a VPA recommends for one container.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ContainerRecommendation {
@@ -135,11 +143,13 @@ fn vpa(Object { metadata, spec, status }: Object<VpaSpec>) -> Vpa {
     }
 }
 
+/// A `LimitRange`'s `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
 struct LimitRangeSpec {
     limits: Option<Vec<LimitRangeItem>>,
 }
 
+/// A `LimitRange`'s bounds for one type of object.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct LimitRangeItem {
@@ -167,7 +177,8 @@ fn limit_range(Object { metadata, spec, .. }: Object<LimitRangeSpec>) -> LimitRa
 
 impl Cluster {
     pub fn watch_namespace(&self, namespace: &str) -> impl Stream<Item = News> + Send + use<> {
-        let (for_vpas, for_ranges) = (namespace.to_owned(), namespace.to_owned());
+        let for_vpas = namespace.to_owned();
+        let for_ranges = namespace.to_owned();
         let vpas = self.watch(Some(namespace), watcher::Config::default(), |object| Box::new(vpa(object)));
         let ranges = self.watch(Some(namespace), watcher::Config::default(), limit_range);
         stream::select(

@@ -14,6 +14,7 @@ use super::wire::NodeSpec;
 /// Just over the minute after which the API server gives up on a list itself.
 const LIST_TIMEOUT: Duration = Duration::from_secs(65);
 
+/// The clients for one API server. Every call and watch is a method of it.
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: Client,
@@ -73,7 +74,8 @@ impl Cluster {
     }
 
     pub(super) fn explain(&self, error: &kube::Error) -> anyhow::Error {
-        let (server, cause) = (&self.server, describe(error));
+        let server = &self.server;
+        let cause = describe(error);
         match error {
             _ if has_code(error, 401) => {
                 anyhow!("{server} refuses the credentials ({cause}); renew those in the kubeconfig")

@@ -18,6 +18,7 @@ pub trait Kind: Clone + Debug + Default + DeserializeOwned + Send + Sync + 'stat
     type Status: Clone + Debug + Default + DeserializeOwned + Send + Sync;
 }
 
+/// An API object of the kind `K`, which kube can list and watch.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(bound = "")]
 pub struct Object<K: Kind> {
@@ -48,6 +49,7 @@ pub fn named(name: &str) -> ListParams {
 }
 
 fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    /// The fields of `metadata` that are kept.
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Slim {

@@ -40,6 +40,7 @@ fn group(owner: &OwnerReference) -> &str {
     owner.api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// A list of objects of any kind.
 #[derive(Deserialize)]
 struct MetadataList {
     items: Option<Vec<Metadata>>,

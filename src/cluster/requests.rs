@@ -7,12 +7,14 @@ use serde::{Deserialize, Deserializer};
 
 use crate::model::{Bytes, Quantities, quantity};
 
+/// The `requests` of a container or a Pod, or a Pod's `overhead`.
 #[derive(Clone, Debug, Default)]
 pub struct Requests {
     pub quantities: Quantities,
     pub hugepages: Vec<HugePages>,
 }
 
+/// The request for huge pages of one size.
 #[derive(Clone, Debug)]
 pub struct HugePages {
     /// Two names may mean one size, as `hugepages-2Mi` and `hugepages-2048Ki` do.
@@ -27,6 +29,7 @@ impl Requests {
     }
 }
 
+/// The name of a resource in a list of requests.
 enum Key {
     Cpu,
     Memory,
@@ -34,6 +37,7 @@ enum Key {
     Other,
 }
 
+/// Reads a [`Key`] without copying the usual names.
 struct KeyVisitor;
 
 impl Visitor<'_> for KeyVisitor {
@@ -60,6 +64,7 @@ impl<'de> Deserialize<'de> for Key {
     }
 }
 
+/// Reads [`Requests`], and skips the resources that do not matter.
 struct RequestsVisitor;
 
 impl<'de> Visitor<'de> for RequestsVisitor {

@@ -7,6 +7,7 @@ use super::object::Kind;
 use super::requests::Requests;
 use crate::model::{Quantities, Resources, Time};
 
+/// A Pod's `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
@@ -26,6 +27,7 @@ impl Kind for PodSpec {
     type Status = PodStatus;
 }
 
+/// A container in a Pod's `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
@@ -45,6 +47,7 @@ impl Container {
     }
 }
 
+/// A `resources` field, in which a missing list differs from an empty one.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Sides {
     pub requests: Option<Requests>,
@@ -58,6 +61,7 @@ impl Sides {
     }
 }
 
+/// An environment variable of a container.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Variable {
@@ -65,6 +69,7 @@ pub struct Variable {
     pub value: String,
 }
 
+/// Whether a change of one resource restarts the container.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ResizePolicy {
@@ -72,6 +77,7 @@ pub struct ResizePolicy {
     pub restart_policy: String,
 }
 
+/// A Pod's `status`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
@@ -85,6 +91,7 @@ pub struct PodStatus {
     pub extended_resource_claim_status: Option<IgnoredAny>,
 }
 
+/// An entry in any object's `status.conditions`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
@@ -102,24 +109,27 @@ pub fn holding(conditions: &[Condition]) -> impl Iterator<Item = &Condition> {
     conditions.iter().filter(|condition| condition.status == "True")
 }
 
+/// The kubelet's report on one container.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     pub name: String,
     #[serde(rename = "containerID")]
     pub container_id: Option<String>,
-    pub state: State,
-    pub last_state: State,
+    pub state: ContainerState,
+    pub last_state: ContainerState,
     pub resources: Option<Resources>,
     pub allocated_resources: Option<Quantities>,
 }
 
+/// A container's `state` or `lastState`.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct State {
+pub struct ContainerState {
     pub running: Option<Run>,
     pub terminated: Option<Run>,
 }
 
+/// One run of a container, under way or ended.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Run {
@@ -128,6 +138,7 @@ pub struct Run {
     pub reason: String,
 }
 
+/// Names the kind Node. Nothing in its `spec` is read.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct NodeSpec {}
 
@@ -136,6 +147,7 @@ impl Kind for NodeSpec {
     type Status = NodeStatus;
 }
 
+/// A Node's `status`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct NodeStatus {

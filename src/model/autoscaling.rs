@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Owner, Quantities, Unit};
 
+/// A VPA: the controller that it sizes, its rules and its recommendations.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vpa {
     pub name: String,
@@ -20,6 +21,7 @@ impl Vpa {
     }
 }
 
+/// A VPA's `updateMode`, by what its updater does to running Pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum VpaMode {
     Off,
@@ -31,6 +33,7 @@ pub enum VpaMode {
     Evicting,
 }
 
+/// What a VPA may change in one container, and within which bounds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VpaPolicy {
     pub off: bool,
@@ -47,6 +50,7 @@ impl VpaPolicy {
     }
 }
 
+/// The requests that a VPA recommends for one container, and the range that it finds good enough.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Recommendation {
     pub target: Quantities,
@@ -54,12 +58,14 @@ pub struct Recommendation {
     pub upper: Quantities,
 }
 
+/// The bounds that one `LimitRange` sets on containers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LimitRange {
     pub name: String,
     pub containers: Vec<ContainerBounds>,
 }
 
+/// One entry of the type `Container` in a `LimitRange`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ContainerBounds {
     pub min: Quantities,

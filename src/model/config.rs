@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{text, yaml};
 
+/// The config file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -38,6 +39,7 @@ impl Config {
     }
 }
 
+/// The namespaces whose Pods the agent serves.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Namespaces {
@@ -58,6 +60,7 @@ impl Default for Namespaces {
     }
 }
 
+/// The `shrink` section: how long each part of a memory shrink may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ShrinkConfig {
@@ -86,6 +89,7 @@ impl Default for ShrinkConfig {
     }
 }
 
+/// The `queue` section: how growth waits for room on the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueConfig {
@@ -100,6 +104,7 @@ impl Default for QueueConfig {
     }
 }
 
+/// Whether growth that fits may pass growth that does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Strategy {
     #[default]
@@ -109,12 +114,14 @@ pub enum Strategy {
     StrictFifo,
 }
 
+/// The `preemption` section.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PreemptionConfig {
     pub mode: PreemptionMode,
 }
 
+/// The most that may be done to Pods of lower priority to make room.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
 pub enum PreemptionMode {
     #[default]
@@ -123,12 +130,14 @@ pub enum PreemptionMode {
     Evict,
 }
 
+/// The `kueue` section: whether growth is charged to Kueue's quota.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct KueueConfig {
     pub charge: bool,
 }
 
+/// The `rescue` section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RescueConfig {
@@ -141,6 +150,7 @@ impl Default for RescueConfig {
     }
 }
 
+/// The `vpa` section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct VpaConfig {

@@ -2,6 +2,7 @@
 
 use super::{Amounts, Sizes, Uid};
 
+/// What a resize means for a Pod that Kueue admitted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kueue {
     /// Kueue compares the Pod with its Workload, and deletes it at any difference.
@@ -20,6 +21,7 @@ pub struct Charge {
     pub state: ChargeState,
 }
 
+/// The growth that one charge pays for.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Span {
     pub from: Amounts,
@@ -28,6 +30,7 @@ pub struct Span {
     pub before: Sizes,
 }
 
+/// What Kueue has decided about a charge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChargeState {
     Pending,
@@ -41,6 +44,7 @@ pub enum ChargeState {
     Revoked,
 }
 
+/// A call that changes a charge. An existing one goes by its Workload's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ChargeCall {
     Create(Span),

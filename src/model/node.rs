@@ -2,6 +2,7 @@
 
 use super::Amounts;
 
+/// A Node, reduced to what a resize depends on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Node {
     pub allocatable: Amounts,

@@ -25,6 +25,7 @@ impl fmt::Display for Scope {
 /// The cgroups that exist, the Pod's first.
 pub type Observation = BTreeMap<Scope, Reading>;
 
+/// A cgroup's use of memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     /// `memory.current`.
@@ -39,6 +40,7 @@ pub struct Usage {
     pub refaults: u64,
 }
 
+/// One cgroup's limits and usage at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     pub cpu_max: Limit<MilliCpu>,

@@ -8,6 +8,7 @@ use super::{
     Verdict,
 };
 
+/// Names a Pod in calls and messages. The UID tells it from a namesake.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodId {
     pub uid: Uid,
@@ -21,6 +22,7 @@ impl fmt::Display for PodId {
     }
 }
 
+/// A Pod's spec and status, as last heard from the API server.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
     pub id: PodId,
@@ -44,6 +46,7 @@ pub struct Pod {
     pub condition: Option<Verdict>,
 }
 
+/// A Pod's `status.phase`, or that it is being deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
 pub enum Phase {
     #[default]
@@ -85,6 +88,7 @@ pub struct Kubelet {
     pub since: Option<Time>,
 }
 
+/// The kubelet's `PodResizePending` condition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     /// `Deferred` or `Infeasible`.
@@ -92,6 +96,7 @@ pub struct Refusal {
     pub generation: Option<i64>,
 }
 
+/// The kubelet's `PodResizeInProgress` condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Actuation {
     #[default]
@@ -100,6 +105,7 @@ pub enum Actuation {
     Error(String),
 }
 
+/// A container's spec, with what the kubelet reports on it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Container {
     pub name: String,
@@ -134,6 +140,7 @@ impl Container {
     }
 }
 
+/// When a container runs: before the main ones, beside them, or as one of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     Init,
@@ -150,6 +157,7 @@ pub struct Instance {
     pub started: Time,
 }
 
+/// A Pod's quality-of-service class, which a resize may not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Qos {
     Guaranteed,
@@ -193,7 +201,9 @@ impl Pod {
 
     /// The kubelet's formula: the most that is ever needed at once, overhead aside.
     fn at_once<U: Copy + Ord + Default + Add<Output = U>>(&self, value: impl Fn(&Container) -> Option<U>) -> Option<U> {
-        let (mut sidecars, mut mains, mut init) = (U::default(), U::default(), U::default());
+        let mut sidecars = U::default();
+        let mut mains = U::default();
+        let mut init = U::default();
         for container in &self.containers {
             let value = value(container)?;
             match container.role {

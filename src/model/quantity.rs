@@ -9,6 +9,7 @@ const MAX_LEN: usize = 64;
 /// The API server's own cap.
 const MAX_VALUE: u64 = i64::MAX.unsigned_abs();
 
+/// Why a text is not taken as a quantity.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("\"{0}\" is not a quantity; write one such as 500m, 2, 256Mi or 1.5Gi")]

@@ -87,6 +87,7 @@ macro_rules! resource {
 resource!(MilliCpu, cpu, MilliCpu(1));
 resource!(Bytes, memory, Bytes::MIB);
 
+/// The requests and limits of a container or a Pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Resources {

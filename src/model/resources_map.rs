@@ -11,6 +11,7 @@ const EXAMPLE: &str = r#"{"app": {"requests": {"cpu": "2"}, "limits": {"memory":
 /// Scalars stay text, so that `0.1` and `2e8` never pass through a float.
 type Side = Option<BTreeMap<String, Option<String>>>;
 
+/// One container's entry as the user wrote it, before its quantities are parsed.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {

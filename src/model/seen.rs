@@ -34,6 +34,7 @@ impl<T> Seen<Option<T>> {
     }
 }
 
+/// An event of any of the agent's watches.
 #[derive(Debug)]
 pub enum News {
     Node(Seen<Node>),

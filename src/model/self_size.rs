@@ -2,6 +2,7 @@
 
 use super::{Bytes, text};
 
+/// A heap size that a program was given at its start, and that does not follow its limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SelfSize {
     pub bytes: Bytes,
@@ -12,7 +13,8 @@ pub struct SelfSize {
 impl SelfSize {
     /// The largest setting in a container's command, arguments and `NAME=value` variables.
     pub fn find<'a>(texts: impl Iterator<Item = &'a str>) -> Option<Self> {
-        let (mut largest, mut previous) = (None::<Self>, "");
+        let mut largest = None::<Self>;
+        let mut previous = "";
         for word in texts.flat_map(|text| text.split([' ', '\t', '\n', '"', '\'', ';'])).filter(|word| !word.is_empty())
         {
             let joined;

@@ -8,6 +8,7 @@ use super::Bytes;
 /// A temporary setting lapses by itself when the agent has not looked at its cgroup for this long.
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
 
+/// What one look at a Pod's cgroups shows beside their readings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Sight {
     /// By container name.

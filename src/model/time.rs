@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 /// Milliseconds since the Unix epoch; RFC 3339 when written down.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "Written", into = "Written")]
+#[serde(from = "Rfc3339", into = "Rfc3339")]
 pub struct Time(pub u64);
 
-type Written = humantime_serde::Serde<SystemTime>;
+/// The form in which a [`Time`] is stored.
+type Rfc3339 = humantime_serde::Serde<SystemTime>;
 
 pub fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
@@ -57,13 +58,13 @@ impl From<SystemTime> for Time {
     }
 }
 
-impl From<Written> for Time {
-    fn from(written: Written) -> Self {
+impl From<Rfc3339> for Time {
+    fn from(written: Rfc3339) -> Self {
         written.into_inner().into()
     }
 }
 
-impl From<Time> for Written {
+impl From<Time> for Rfc3339 {
     fn from(time: Time) -> Self {
         (SystemTime::UNIX_EPOCH + Duration::from_millis(time.0)).into()
     }

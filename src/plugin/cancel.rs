@@ -47,7 +47,8 @@ pub async fn cancel(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
 pub async fn ungate(cluster: &Cluster, mut pod: Pod, gate: &str) -> anyhow::Result<()> {
     let name = pod.id.name.clone();
     for _ in 0..ATTEMPTS {
-        let (gates, written) = (pod.annotations.gates(), pod.annotations.gates_text.as_deref().unwrap_or_default());
+        let gates = pod.annotations.gates();
+        let written = pod.annotations.gates_text.as_deref().unwrap_or_default();
         let rest: Vec<_> = gates.iter().filter(|other| **other != gate).copied().collect();
         if rest.len() == gates.len() {
             let has = if gates.is_empty() { "none".into() } else { text::list(gates) };

@@ -32,6 +32,7 @@ struct Cli {
     connection: Connection,
 }
 
+// The subcommands.
 #[derive(Subcommand)]
 enum Command {
     /// Resize a Pod, the Pods of a selector, or those of a workload

@@ -6,6 +6,7 @@ use clap::Args;
 
 use crate::cluster::{Access, Cluster, Overrides};
 
+// kubectl's flags that choose a cluster and an identity.
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {

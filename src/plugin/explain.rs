@@ -78,7 +78,8 @@ fn meaning(state: State) -> (&'static str, &'static str) {
 }
 
 fn next_command(pod: &Pod, template: &str) -> String {
-    let (name, namespace) = (&pod.id.name, &pod.id.namespace);
+    let name = &pod.id.name;
+    let namespace = &pod.id.namespace;
     let gate = pod.annotations.gates().first().copied().unwrap_or("GATE");
     let command = template
         .replace("{}", &format!("{name} -n {namespace}"))

@@ -27,7 +27,7 @@ pub struct Options {
 }
 
 /// A spinner on a terminal; a line for each change anywhere else.
-struct Progress<'a> {
+struct ProgressLine<'a> {
     display: &'a MultiProgress,
     spinner: ProgressBar,
     name: &'a str,
@@ -35,7 +35,7 @@ struct Progress<'a> {
     last: Option<Verdict>,
 }
 
-impl Progress<'_> {
+impl ProgressLine<'_> {
     fn show(&mut self, verdict: &Verdict, last: bool) -> anyhow::Result<()> {
         let reason = paint(verdict.reason.into(), Some(verdict.reason.condition()));
         let line = format!("pod/{}: {reason}: {}", self.name, text::plain(&verdict.message, 1000));
@@ -60,7 +60,8 @@ async fn take_back(cluster: &Cluster, before: &Pod, request: &str) -> anyhow::Re
 }
 
 pub async fn resize(cluster: &Cluster, plan: &Plan, options: Options, display: &MultiProgress) -> anyhow::Result<View> {
-    let (pod, request) = (&plan.pod, serde_json::to_string(&plan.changes)?);
+    let pod = &plan.pod;
+    let request = serde_json::to_string(&plan.changes)?;
     let node = pod.node.as_ref().context("it is not on a node yet, so no agent can resize it.")?;
     let id = format!("kubectl-{:08x}", fastrand::u32(..));
     cluster
@@ -74,7 +75,7 @@ pub async fn resize(cluster: &Cluster, plan: &Plan, options: Options, display: &
             .with_message(format!("pod/{}: asking the agent on {node}", pod.id.name)),
     );
     spinner.enable_steady_tick(Duration::from_millis(120));
-    let mut progress = Progress { display, spinner, name: &pod.id.name, quiet: options.quiet, last: None };
+    let mut progress = ProgressLine { display, spinner, name: &pod.id.name, quiet: options.quiet, last: None };
     let began = Instant::now();
     loop {
         let now = cluster.pod(&pod.id.namespace, &pod.id.name).await?;
@@ -120,8 +121,9 @@ pub async fn resize(cluster: &Cluster, plan: &Plan, options: Options, display: &
                 .as_ref()
                 .map(|verdict| format!(" {}: {}", verdict.reason, verdict.message))
                 .unwrap_or_default();
-            let (timeout, name, namespace) =
-                (humantime::format_duration(options.timeout), &pod.id.name, &pod.id.namespace);
+            let timeout = humantime::format_duration(options.timeout);
+            let name = &pod.id.name;
+            let namespace = &pod.id.namespace;
             bail!(
                 "not done after {timeout}.{state} The agent goes on; to stop it: kubectl resize cancel {name} -n {namespace}"
             );

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::model::{Condition, Time, text};
 
+// The values of `--output`.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Json,
@@ -68,6 +69,7 @@ pub fn age(since: Option<Time>) -> String {
     format!("{}{letter}", age.as_secs() / unit.as_secs())
 }
 
+/// The text of one cell of a table.
 pub struct Cell(String);
 
 impl Cell {

@@ -1,7 +1,7 @@
 //! `kubectl resize set --dry-run`.
 
 use anyhow::bail;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::output::{Format, for_machines, paragraph, say};
 use super::plan::Plan;
@@ -13,7 +13,9 @@ use crate::model::{Call, CallError, Kueue, Limit, Pod, text};
 fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
     let mut notes = Vec::new();
     for container in &pod.containers {
-        let (name, old, new) = (&container.name, container.spec, target.of(&container.name));
+        let name = &container.name;
+        let old = container.spec;
+        let new = target.of(&container.name);
         if container.restarts_between(new) {
             notes.push(format!("The kubelet would restart {name}, as its resizePolicy says."));
         } else if let Some(limit) = new.limits.memory.filter(|limit| Limit::At(*limit) < old.limits.memory.into()) {
@@ -49,7 +51,8 @@ async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> any
         Err(CallError::Rejected(cause)) if cause.contains("resize-agent/guard") => Vec::new(),
         Err(error) => bail!("pod/{name}: {error}"),
     };
-    let (needs, node) = (pod.room_for(target), pod.node.clone().unwrap_or_default());
+    let needs = pod.room_for(target);
+    let node = pod.node.clone().unwrap_or_default();
     if needs.fits_in(pod.room_desired()) || node.is_empty() {
         return Ok(notes);
     }
@@ -72,6 +75,12 @@ async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> any
     Ok(notes)
 }
 
+/// One Pod's item in `-o json` and `-o yaml`.
+fn document(plan: &Plan, notes: &[String]) -> Value {
+    let pod = &plan.pod.id;
+    json!({"namespace": pod.namespace, "name": pod.name, "desired": plan.target, "notes": notes})
+}
+
 pub async fn run(cluster: &Cluster, plans: &[Plan], ask_server: bool, output: Option<Format>) -> anyhow::Result<()> {
     let mut items = Vec::new();
     for plan in plans {
@@ -84,8 +93,8 @@ pub async fn run(cluster: &Cluster, plans: &[Plan], ask_server: bool, output: Op
         }
         items.push((plan, notes));
     }
-    let item = |(Plan { pod, target, .. }, notes): &(&Plan, _)| json!({"namespace": pod.id.namespace, "name": pod.id.name, "desired": target, "notes": notes});
-    if for_machines(output, &json!({"items": items.iter().map(item).collect::<Vec<_>>()}))? {
+    let documents: Vec<_> = items.iter().map(|(plan, notes)| document(plan, notes)).collect();
+    if for_machines(output, &json!({"items": documents}))? {
         return Ok(());
     }
     for (Plan { pod, target, .. }, notes) in items {

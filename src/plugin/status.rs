@@ -39,7 +39,8 @@ pub fn size_rows(view: &View) -> Vec<Vec<Cell>> {
         let shown = |value: Option<U>| value.map_or_else(|| "-".into(), |value| value.to_string());
         let pair =
             |resources: Resources| format!("{}/{}", shown(U::of(resources.requests)), shown(U::of(resources.limits)));
-        let (desired, actual) = (view.desired.of(name), view.actual.of(name));
+        let desired = view.desired.of(name);
+        let actual = view.actual.of(name);
         let allocated = shown(U::of(view.allocated.of(name).requests));
         [desired, actual]
             .iter()

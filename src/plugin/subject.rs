@@ -5,6 +5,7 @@ use anyhow::bail;
 use crate::cluster::{Cluster, Selection, Workload};
 use crate::model::{Pod, text};
 
+/// The Pods that a command line names, and their workload if it names one.
 pub struct Subject {
     pub selection: Selection,
     pub workload: Option<(Workload, String)>,

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::model::{Actuation, Condition, Pod, Reason, Resources, Role, Sizes, Source, Status, Time, text};
 
+/// Where a resize is: by the agent's account if there is one, and otherwise by the kubelet's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 pub enum State {
@@ -42,6 +43,7 @@ impl State {
     }
 }
 
+/// One Pod's resize.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct View {
     pub namespace: String,
@@ -59,6 +61,7 @@ pub struct View {
     pub actual: Sizes,
 }
 
+/// Several views, in the shape of a Kubernetes list.
 #[derive(Serialize)]
 pub struct List<'a> {
     pub items: &'a [View],

@@ -6,13 +6,14 @@ mod writes;
 
 use std::path::{Path, PathBuf};
 
-use super::dir::{Dir, Precision, Sample};
+use super::dir::{Dir, MemorySample, Precision};
 use super::journal::Entry;
 use super::minder::Minder;
 use super::peak::RecentPeak;
 use super::{Error, Host, files, layout, optional};
 use crate::model::{Bytes, Limit, Management, MemoryRecord, Reading, Traces, Usage};
 
+/// An open cgroup. Every write goes through it, so that the journal and systemd keep in step.
 #[derive(Debug)]
 pub struct Cgroup {
     dir: Dir,
@@ -135,12 +136,13 @@ impl Cgroup {
         Ok((self.usage_in(&sample), record))
     }
 
-    fn freeable_slab(&self, sample: &Sample) -> Bytes {
+    fn freeable_slab(&self, sample: &MemorySample) -> Bytes {
         if self.can_reclaim { sample.reclaimable_slab - self.pinned_slab } else { Bytes::ZERO }
     }
 
-    fn usage_in(&self, sample: &Sample) -> Usage {
-        let (usage, slab) = (sample.usage, self.freeable_slab(sample));
+    fn usage_in(&self, sample: &MemorySample) -> Usage {
+        let usage = sample.usage;
+        let slab = self.freeable_slab(sample);
         Usage { floor: usage.floor - slab, heap: usage.heap - slab, ..usage }
     }
 

@@ -118,7 +118,8 @@ impl Cgroup {
     /// Only the limits that the agent wrote: any other may be one that the kubelet is changing at this moment.
     fn tell_systemd(&mut self, host: &Host) -> Result<(), Error> {
         if let Some(unit) = self.unit().map(str::to_owned).filter(|_| !self.entry.untold.is_empty()) {
-            let (cpu, fence) = (self.dir.cpu_max()?, self.own_high()?);
+            let cpu = self.dir.cpu_max()?;
+            let fence = self.own_high()?;
             let owed = |controller| self.entry.untold.contains(&controller);
             let memory = owed(Controller::Memory).then(|| self.memory_limit()).transpose()?;
             let cpu_owed = owed(Controller::Cpu).then_some(cpu);

@@ -16,6 +16,7 @@ use super::{private, proxies};
 /// For a connection to be made, and for each call on it.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A socket on which systemd can be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Route {
     #[strum(to_string = "the system bus")]

@@ -30,6 +30,7 @@ pub struct Systemd {
     was_reached: AtomicBool,
 }
 
+/// The state of the connection to systemd.
 #[derive(Debug, Default)]
 enum Link {
     #[default]
@@ -86,7 +87,7 @@ impl Systemd {
 
     /// Drops the connection if systemd does not answer on it.
     pub(super) fn ping(&self) {
-        if let Err(error) = self.call(|connection| Ok(proxies::peer(connection)?.ping()?)) {
+        if let Err(error) = self.call(|connection| proxies::peer(connection)?.ping()) {
             self.lose_link(&error);
         }
     }

@@ -40,6 +40,7 @@ impl Renamer {
     }
 }
 
+/// The socket's read half, which renames the sender as the bytes come in.
 #[derive(Debug)]
 struct Reader {
     stream: Arc<Async<UnixStream>>,
@@ -70,7 +71,8 @@ mod tests {
         let name = b"org.freedesktop.systemd1";
         let header = [&[0; 16], &SENDER_FIELD[..], name, b"\0 and in a body: ", name].concat();
         for end in 0..header.len() {
-            let (mut bytes, mut renamer) = (header.clone(), Renamer::default());
+            let mut bytes = header.clone();
+            let mut renamer = Renamer::default();
             let (first, second) = bytes.split_at_mut(end);
             renamer.rename(first);
             renamer.rename(second);

@@ -102,7 +102,11 @@ impl Cluster {
                     "lastTransitionTime": Time::from(std::time::SystemTime::now()),
                 });
                 // Server-side apply merges conditions by type, and so leaves Kueue's alone.
-                let patch = json!({"apiVersion": Object::<WorkloadSpec>::api_version(&()), "kind": "Workload", "status": {"conditions": [ready]}});
+                let patch = json!({
+                    "apiVersion": Object::<WorkloadSpec>::api_version(&()),
+                    "kind": "Workload",
+                    "status": {"conditions": [ready]},
+                });
                 let params = PatchParams::apply("resize-agent").force();
                 self.send(workloads(namespace).patch_subresource("status", name, &params, &Patch::Apply(patch))).await
             }
@@ -136,7 +140,9 @@ impl Cluster {
         let parent = self.parent_workload(namespace, &placed.metadata).await?;
         let ranges = self.list::<Ranges>(namespace, &ListParams::default()).await?;
         let ranges: Vec<_> = ranges.into_iter().map(|range| range.spec).collect();
-        let (from, to, growth) = (span.from, span.to, span.to - span.from);
+        let from = span.from;
+        let to = span.to;
+        let growth = span.to - span.from;
         let sizing = sizing(growth, &ranges);
 
         let assignments = &parent.status.admission.pod_set_assignments;

@@ -30,7 +30,8 @@ impl From<Amount> for String {
     }
 }
 
-type List = BTreeMap<String, Amount>;
+/// Amounts by the name of their resource.
+type ResourceList = BTreeMap<String, Amount>;
 
 /// A LimitRange with all its resources, not only CPU and memory.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,15 +44,16 @@ impl Kind for Ranges {
     type Status = IgnoredAny;
 }
 
+/// A `LimitRange`'s bounds and defaults for one type of object, for any resource.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Range {
     #[serde(rename = "type")]
     kind: String,
-    min: List,
-    max: List,
-    default: List,
-    default_request: List,
+    min: ResourceList,
+    max: ResourceList,
+    default: ResourceList,
+    default_request: ResourceList,
 }
 
 fn of_kind<'a>(all: &'a [Ranges], kind: &str) -> Vec<&'a Range> {
@@ -66,6 +68,7 @@ fn lowered(amount: Amount, resource: &str, ranges: &[&Range]) -> Amount {
     ranges.iter().filter_map(|range| range.max.get(resource).cloned()).fold(amount, Amount::min)
 }
 
+/// The resources that a charge's Workload asks for.
 pub struct Sizing {
     /// The `resources` of the Workload's one container.
     pub container: Value,
@@ -78,7 +81,7 @@ pub fn sizing(growth: Amounts, ranges: &[Ranges]) -> Sizing {
     let for_pods = of_kind(ranges, "Pod");
     let grown = [("cpu", growth.cpu.to_string()), ("memory", growth.memory.to_string())];
     let grown = grown.map(|(resource, text)| (resource.to_owned(), Amount::from(text)));
-    let mut wanted: List = grown.into_iter().filter(|(_, amount)| amount.thousandths > 0).collect();
+    let mut wanted: ResourceList = grown.into_iter().filter(|(_, amount)| amount.thousandths > 0).collect();
     // Only a value of its own keeps a default out.
     let defaulted: BTreeSet<_> =
         for_containers.iter().flat_map(|range| range.default.keys().chain(range.default_request.keys())).collect();
@@ -86,8 +89,8 @@ pub fn sizing(growth: Amounts, ranges: &[Ranges]) -> Sizing {
         wanted.entry(resource.clone()).or_insert_with(|| "0".to_owned().into());
     }
 
-    let mut container = List::new();
-    let mut pod = List::new();
+    let mut container = ResourceList::new();
+    let mut pod = ResourceList::new();
     for (resource, amount) in wanted {
         let charged = raised(amount, &resource, &for_pods);
         let allowed = lowered(raised(charged.clone(), &resource, &for_containers), &resource, &for_containers);

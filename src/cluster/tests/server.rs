@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
 
+/// A request that the mock has received.
 #[derive(Clone, Debug)]
 pub struct Asked {
     pub method: Method,
@@ -36,6 +37,7 @@ impl Asked {
     }
 }
 
+/// A running mock, and a client for it.
 pub struct Server {
     pub cluster: Cluster,
     asked: Arc<Mutex<Vec<Asked>>>,

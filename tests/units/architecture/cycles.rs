@@ -50,10 +50,9 @@ fn used_paths(module: &Module) -> impl Iterator<Item = &Segments> {
 /// The module that `from` depends on by using `path`.
 fn dependency(modules: &Modules, from: &[String], path: &[String]) -> Option<Segments> {
     match resolve(modules, from, path) {
-        Some(Target::ItemIn(module)) => Some(module),
         // A lone name may be a variable's, and a folder around `from` is only the way to something else.
         Some(Target::Module(module)) if path.len() == 1 || from.starts_with(&module) => None,
-        Some(Target::Module(module)) => Some(module),
+        Some(Target::Module(module) | Target::ItemIn(module)) => Some(module),
         Some(Target::Foreign) => None,
         // A name that a macro makes is counted to the module in which it was sought.
         None => match resolve(modules, from, &path[..path.len() - 1]) {
