@@ -78,9 +78,9 @@ fn no_way_of_dying_leaves_a_fence() -> Result<()> {
     resize.completes()?;
     settled(&pod, 128)?;
 
-    for round in rounds(20) {
+    for (round, by_request) in rounds(10).flat_map(|round| [(round, false), (round, true)]) {
         refill(&pod)?;
-        let (delay, by_request) = (fastrand::u32(0..3000), round % 2 == 1);
+        let delay = fastrand::u32(0..3000);
         let kill = format!("pid={}; {fence}; sleep {delay}e-3; kill -KILL $pid", agent::PID);
         let trigger = lab::Trigger::arm(&kill)?;
         let resize = if by_request { pod.request("memory=/128Mi")? } else { pod.patch("memory=/128Mi")? };
@@ -88,7 +88,8 @@ fn no_way_of_dying_leaves_a_fence() -> Result<()> {
         lab::until(BARE_IS_GONE)?;
         lab::ssh(RUN_BARE)?;
         let finished = resize.completes().and_then(|()| settled(&pod, 128));
-        finished.with_context(|| format!("round {round}, killed {delay} ms after the fence"))?;
+        finished
+            .with_context(|| format!("round {round}, by request: {by_request}, killed {delay} ms after the fence"))?;
     }
     Ok(())
 }
