@@ -5,7 +5,8 @@ use proptest::test_runner::{Config, RngSeed};
 use resize_agent::model::{Amounts, CallError, Condition, Phase, Reason, Source};
 
 use crate::queue::{free, full_node};
-use crate::world::prelude::{Bytes, Deferred, Heap, Limit, World};
+use crate::world::formulas::desired;
+use crate::world::prelude::{Bytes, Deferred, Heap, World};
 
 pub fn seeded(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
@@ -73,10 +74,6 @@ fn play(loads: &[(Heap, u64, bool)], steps: &[Step], always: impl Fn(&World)) ->
             Step::Crash(seconds) => {
                 w.kill_agent();
                 pass(&mut w, u32::from(*seconds) * 20);
-                w.pods
-                    .values_mut()
-                    .flat_map(|pod| pod.cgroups.values_mut())
-                    .for_each(|cgroup| cgroup.longest_fence = <_>::default());
                 w.start_agent();
             }
             Step::Outage(seconds) => {
@@ -105,7 +102,7 @@ proptest! {
     #[test]
     fn requests_never_kill_never_overspend_and_always_end(loads in loads(), steps in prop::collection::vec(step(0), 1..25)) {
         let w = play(&loads, &steps, |w| {
-            let desired = w.pods.values().fold(Amounts::default(), |sum, pod| sum + pod.api.room_desired());
+            let desired = w.pods.values().fold(Amounts::default(), |sum, pod| sum + desired(&pod.api));
             assert!(desired.fits_in(w.node.allocatable), "capacity is spent twice: {desired}");
             assert!(w.pods.values().all(|pod| pod.kills == 0), "a container was killed");
         });
@@ -126,7 +123,7 @@ proptest! {
         }
         let w = play(&loads, &steps, |w| {
             for cgroup in w.pods.values().flat_map(|pod| pod.cgroups.values()) {
-                assert!(Limit::At(cgroup.heap) <= cgroup.max, "a limit is under the usage");
+                assert_eq!(cgroup.asked_under_heap, [], "a limit is under the usage");
             }
         });
         for pod in w.pods.values() {

@@ -6,6 +6,7 @@ use resize_agent::model::{
 };
 
 use super::World;
+use super::formulas::{desired, room};
 use super::kubelet::LAG;
 use super::pod::sizes;
 
@@ -34,6 +35,9 @@ impl World {
     pub(super) fn call(&mut self, known: &Pod, call: &Call) -> Result<Option<Owner>, CallError> {
         self.faults.api.clone().map_or(Ok(()), Err)?;
         let name = &known.id.name;
+        if !self.pods.contains_key(name) {
+            return Err(CallError::Stale);
+        }
         if *call == Call::FindOwner {
             return Ok(self.pod(name).grandparent.clone());
         }
@@ -98,8 +102,8 @@ impl World {
     }
 
     fn admit(&self, pod: &Pod, changes: &Sizes) -> Result<(), CallError> {
-        let used = self.pods.values().fold(Amounts::default(), |sum, pod| sum + pod.api.room_desired());
-        let extra = pod.room_for(&pod.spec().with(changes)) - pod.room_desired();
+        let used = self.pods.values().fold(Amounts::default(), |sum, pod| sum + desired(&pod.api));
+        let extra = room(pod, &pod.spec().with(changes)) - desired(pod);
         match self.quota {
             Some(quota) if !extra.fits_in(quota - used) => Err(CallError::OverQuota("exceeded quota: team".into())),
             _ => Ok(()),
@@ -109,11 +113,12 @@ impl World {
     pub(super) fn publish(&mut self, name: &str, publication: Publication) -> Result<(), CallError> {
         self.faults.api.clone().map_or(Ok(()), Err)?;
         let now = self.now;
-        let pod = self.pod(name);
+        let pod = self.pods.get_mut(name).ok_or(CallError::Stale)?;
         pod.api_writes += 1;
         match publication {
             Publication::Report(report) => {
                 pod.annotations.insert(annotations::STATUS.into(), serde_json::to_string(&report.status).unwrap());
+                pod.sources.push(report.status.source);
                 pod.verdicts.push(report.status.outcome.because(report.message));
                 pod.api.condition = pod.verdicts.last().cloned();
             }

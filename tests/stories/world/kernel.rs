@@ -59,6 +59,13 @@ pub struct Cgroup {
     pub cache: Bytes,
     /// Cache that cannot be reclaimed, though `memory.stat` says it can.
     pub stuck: Bytes,
+    /// Cache that cannot be reclaimed until it is written back, and how much of it the disk takes in a second.
+    pub dirty: Bytes,
+    pub writeback: Bytes,
+    /// The time stalled on memory so far, where the kernel has PSI.
+    pub stall: Option<Duration>,
+    /// How much of its time the program is stalled while a fence stands, in percent.
+    pub stall_under_fence: u32,
     /// The parts of `cache` that are slab: what can be freed, what cannot, and what a reclaim has shown cannot.
     pub free_slab: Bytes,
     pub pinned_slab: Bytes,
@@ -85,7 +92,9 @@ pub struct Cgroup {
     pub untold: bool,
     /// Every value that `memory.max` has had.
     pub maxima: Vec<Limit<Bytes>>,
-    pub fenced_since: Option<Time>,
+    /// Every limit that the agent asked for though the heap was above it. The write itself is refused.
+    pub asked_under_heap: Vec<Bytes>,
+    pub fenced_at: Time,
     pub longest_fence: Duration,
 }
 
@@ -103,6 +112,11 @@ impl Cgroup {
     /// Whether the last fence of a shrink to this many MiB stands.
     pub fn is_held_under(&self, mib: u64) -> bool {
         !self.tripwire && self.high.is_some_and(|high| high < Bytes::mib(mib))
+    }
+
+    /// Since when the fence has stood at its level, if there is one.
+    pub fn fenced_since(&self) -> Option<Time> {
+        (self.high.is_some() && !self.tripwire).then_some(self.fenced_at)
     }
 
     pub fn set_max(&mut self, max: Limit<Bytes>) {
@@ -125,7 +139,7 @@ impl Cgroup {
     }
 
     fn reclaim(&mut self, amount: Bytes) {
-        let left = (self.cache - amount).max(self.stuck + self.pinned_slab);
+        let left = (self.cache - amount).max(self.stuck + self.pinned_slab + self.dirty);
         self.free_slab = self.free_slab.min(left - self.pinned_slab);
         self.evicted = self.evicted + (self.cache - left);
         self.cache = left;
@@ -137,6 +151,10 @@ impl Cgroup {
         self.cpu_time.used += Duration::from_micros(granted.0 * TICK);
         self.cpu_time.periods += 1;
         self.cpu_time.throttled += u64::from(granted < self.cpu_demand);
+        self.dirty = self.dirty.min(self.cache) - self.writeback.scaled(TICK, 1000);
+        if self.fenced_since().is_some() {
+            self.stall = self.stall.map(|stall| stall + Duration::from_millis(TICK) * self.stall_under_fence / 100);
+        }
         let wanted = heap.wanted(self.heap, now);
         self.reached = self.high.map_or(wanted, |high| wanted.min(high.max(self.heap) + Bytes(128 << 10)));
         self.faulted = self.faulted + (self.reached - self.heap);
@@ -146,6 +164,10 @@ impl Cgroup {
             self.refaults += (file - self.cache).0 / 4096;
             self.cache = file;
         }
+        // At the limit the program waits for the disk, and is not killed.
+        if let Limit::At(max) = self.max {
+            self.dirty = self.dirty.min(max - self.heap);
+        }
         self.reclaim(self.current() - ceiling);
         self.peak = self.peak.map(|peak| peak.max(self.current()));
         self.recent_peak = self.recent_peak.max(self.current());
@@ -154,8 +176,7 @@ impl Cgroup {
             // A file that is read again and again fills the room at once.
             self.cache = reread.map_or(self.cache, |file| file.min(ceiling - self.heap));
         }
-        self.fenced_since = self.fenced_since.filter(|_| self.high.is_some() && !self.tripwire);
-        self.longest_fence = self.longest_fence.max(now.since(self.fenced_since.unwrap_or(now)));
+        self.longest_fence = self.longest_fence.max(now.since(self.fenced_since().unwrap_or(now)));
     }
 
     pub fn read(&self) -> Reading {
@@ -165,11 +186,12 @@ impl Cgroup {
             memory_max: self.max,
             usage: Usage {
                 current: self.current(),
-                floor: self.heap + self.known_pinned,
+                floor: self.heap + self.known_pinned + self.dirty,
                 heap: self.heap + self.known_pinned,
                 peak: self.peak,
                 refaults: self.refaults,
             },
+            stall: self.stall,
             management: self.management,
             cpu_time: self.cpu_time,
             traces: Traces {
@@ -178,7 +200,6 @@ impl Cgroup {
                 temporary: fence.is_some() || self.undo.is_some(),
                 untold: self.untold,
             },
-            ..Reading::default()
         }
     }
 
@@ -198,14 +219,17 @@ impl Cgroup {
             }
             Write::Tripwire(level) => (self.high, self.tripwire) = (Some(level), true),
             Write::Fence(level) => {
-                self.tripwire = false;
-                if self.high.replace(level) != Some(level) {
-                    self.fenced_since = Some(now);
+                if self.tripwire || self.high != Some(level) {
+                    self.fenced_at = now;
                 }
+                (self.high, self.tripwire) = (Some(level), false);
                 self.reclaim(self.current() - level);
             }
             Write::LowerMemory { to, headroom, term } => {
                 assert!(headroom >= Bytes::mib(2), "a limit is lowered with no margin");
+                if self.heap > to {
+                    self.asked_under_heap.push(to);
+                }
                 if self.current() + headroom > to {
                     return Err(WriteError::Overtaken);
                 }

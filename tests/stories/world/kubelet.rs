@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use resize_agent::model::{Actuation, Amounts, Limit, Reason, Refusal, Scope, Sizes, Time};
 
-use super::pod::{SimPod, pod_limits};
+use super::formulas::{self, pod_limits};
+use super::pod::SimPod;
 
 pub const LAG: Duration = Duration::from_millis(400);
 const RETRY: Duration = Duration::from_secs(12);
 
 impl SimPod {
     pub fn holds(&self) -> Amounts {
-        if self.api.phase.has_ended() { Amounts::default() } else { self.api.room_for(&self.allocated) }
+        if self.api.phase.has_ended() { Amounts::default() } else { formulas::room(&self.api, &self.allocated) }
     }
 
     /// `room` is what other Pods leave.
@@ -23,7 +24,7 @@ impl SimPod {
             self.seen_generation = generation;
             self.admit(spec, room, allocatable, now);
             self.report_at = Some(self.report_at.unwrap_or(now + LAG));
-        } else if deferred && self.inbox.is_empty() && self.api.room_desired().fits_in(room) {
+        } else if deferred && self.inbox.is_empty() && formulas::desired(&self.api).fits_in(room) {
             self.admit(self.api.spec(), room, allocatable, now);
         }
         if self.sync_at.take_if(|due| *due <= now).is_some() {
@@ -35,7 +36,7 @@ impl SimPod {
     }
 
     fn admit(&mut self, spec: Sizes, room: Amounts, allocatable: Amounts, now: Time) {
-        let needs = self.api.room_for(&spec);
+        let needs = formulas::room(&self.api, &spec);
         let reason = if needs.fits_in(allocatable) { Reason::Deferred } else { Reason::Infeasible };
         let generation = self.api.kubelet.observed_generation.map(|_| self.seen_generation);
         let refusal = Refusal { verdict: reason.because(format!("Node didn't have {needs}")), generation };

@@ -1,19 +1,24 @@
 //! One node on a fake clock, with the engine wired to it as the agent's loop wires it to a real one.
 
 mod api;
+mod effects;
+pub mod formulas;
 pub mod kernel;
 mod kubelet;
 pub mod pod;
+mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use resize_agent::decide::{Chore, Depth, Engine, FENCE_LIMIT, Reply};
+use resize_agent::decide::{Depth, Engine, FENCE_LIMIT, Reply};
 use resize_agent::model::{
-    Action, Amounts, CallError, Charge, ChargeCall, Config, News, Node, Pod, Scope, Seen, Term, Time, Uid, Write,
-    WriteError,
+    Action, Amounts, CallError, Charge, ChargeCall, Config, News, Node, Observation, Pod, Scope, Seen, Time, Uid, Vpa,
+    Write,
 };
 
+use self::effects::{Batch, LateCall};
+use self::kernel::Cgroup;
 use self::pod::{SimPod, resources, sizes};
 
 pub mod prelude {
@@ -36,7 +41,13 @@ pub const TICK: u64 = 50;
 pub struct Faults {
     /// Every call and publication gets this.
     pub api: Option<CallError>,
+    /// Every call and publication times out. A call still lands after this long, and a publication at once.
+    pub calls_land_after: Option<Duration>,
     pub watch_down: bool,
+    /// Events of the watches come this late, and so after the reply to the call that caused them.
+    pub watch_lag: Duration,
+    /// Each reclaim and each call to systemd takes this long, and holds up the rest of its batch.
+    pub slow_writes: Duration,
     pub kubelet_down: bool,
     /// Calls to systemd fail, and the agent does not know that beforehand.
     pub systemd_down: bool,
@@ -60,10 +71,15 @@ pub struct World {
     /// How the engine gets a new version of a Pod, and a look at its cgroups. Stories inside the crate replace these.
     pub show: fn(&mut Engine, &SimPod, Time),
     pub look: fn(&mut Self, &mut Engine, &Uid, Depth) -> Vec<Action>,
+    pub vpa: Option<Vpa>,
     news: Vec<News>,
+    /// What the watches have yet to show, and when they will.
+    lagging: VecDeque<(Time, News)>,
     config: Config,
     engine: Option<Engine>,
-    replies: Vec<(Uid, Reply)>,
+    batches: Vec<Batch>,
+    late_calls: Vec<LateCall>,
+    replies: Vec<(Time, Uid, Reply)>,
 }
 
 impl World {
@@ -79,9 +95,13 @@ impl World {
             watched: Vec::new(),
             show: |engine, pod, now| engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), now),
             look: Self::look_by_public_api,
+            vpa: None,
             news: Vec::new(),
+            lagging: VecDeque::new(),
             config: Config::parse(config).unwrap(),
             engine: None,
+            batches: Vec::new(),
+            late_calls: Vec::new(),
             replies: Vec::new(),
         };
         world.start_agent();
@@ -113,13 +133,16 @@ impl World {
         self.tell(News::Pod(Seen::Gone(Box::new(pod.api))));
     }
 
-    pub fn tell(&mut self, news: News) {
-        self.news.push(news);
-    }
-
     /// `kill -9`: whatever was written stays.
     pub fn kill_agent(&mut self) {
-        (self.engine, self.replies) = (None, Vec::new());
+        self.engine = None;
+        self.batches.clear();
+        self.replies.clear();
+        self.lagging.clear();
+    }
+
+    pub fn agent_runs(&self) -> bool {
+        self.engine.is_some()
     }
 
     pub fn start_agent(&mut self) {
@@ -172,33 +195,23 @@ impl World {
                 allocated = others + pod.holds();
             }
         }
+        self.land_late_calls();
         if let Some(mut engine) = self.engine.take() {
+            self.check_fences();
             self.drive(&mut engine);
             self.engine = Some(engine);
         }
     }
 
-    /// Each action takes one tick.
+    /// A dead agent's fences are not its loop's to lift, so this holds only while it runs.
+    fn check_fences(&self) {
+        for since in self.pods.values().flat_map(|pod| pod.cgroups.values()).filter_map(Cgroup::fenced_since) {
+            assert!(self.now.since(since) <= FENCE_LIMIT, "a fence has stood for {:?}", self.now.since(since));
+        }
+    }
+
     fn drive(&mut self, engine: &mut Engine) {
-        engine.hear(News::Node(Seen::Present(self.node)), self.now);
-        for pod in self.pods.values_mut().filter(|pod| pod.dirty && !self.faults.watch_down) {
-            pod.dirty = false;
-            (self.show)(engine, pod, self.now);
-        }
-        for news in std::mem::take(&mut self.news) {
-            engine.hear(news, self.now);
-        }
-        for chore in std::mem::take(&mut engine.chores) {
-            match chore {
-                Chore::Watch(namespace) => {
-                    engine.hear(News::Vpa(namespace.clone(), Seen::ListEnded), self.now);
-                    engine.hear(News::LimitRange(namespace.clone(), Seen::ListEnded), self.now);
-                    self.watched.push(namespace);
-                }
-                Chore::Unwatch(namespace) => self.watched.retain(|watched| *watched != namespace),
-                Chore::Forget(_) => {}
-            }
-        }
+        self.deliver_news(engine);
         for pod in self.pods.values() {
             if pod
                 .cgroups
@@ -211,28 +224,20 @@ impl World {
         for (_, name) in engine.orphaned_charges() {
             self.charge(&Pod::default(), &ChargeCall::Delete(name));
         }
-        for (uid, reply) in std::mem::take(&mut self.replies) {
-            engine.replied(&uid, reply, self.now);
-        }
+        self.deliver_replies(engine);
         for turns in 0.. {
             assert!(turns < 20 * (self.pods.len() + 1).pow(2), "the engine spins");
             let Some((_, known, depth)) = engine.next().filter(|(due, ..)| *due <= self.now) else { break };
             let uid = known.id.uid.clone();
-            for action in (self.look)(self, engine, &uid, depth) {
-                let reply = match action {
-                    Action::Write(batch) => {
-                        Reply::Written(batch.iter().try_for_each(|(scope, write)| self.write(&uid, scope, *write)))
-                    }
-                    Action::Call(call) => Reply::Called(self.call(engine.pod(&uid).unwrap(), &call)),
-                    Action::Publish(publication) => Reply::Published(self.publish(&uid, publication)),
-                    Action::Event(event) => {
-                        self.pod(&uid).api_writes += 1;
-                        self.pod(&uid).events.push(event);
-                        continue;
-                    }
-                    Action::Note(_) | Action::Preempted(_) => continue,
-                };
-                self.replies.push((uid.clone(), reply));
+            assert!(self.batches.iter().all(|batch| batch.uid != uid), "{uid} is looked at during a write");
+            // A lagging watch has yet to show that the Pod is gone, and its cgroups with it.
+            let actions = if self.pods.contains_key(&*uid) {
+                (self.look)(self, engine, &uid, depth)
+            } else {
+                engine.step(&uid, Ok(Observation::new()), self.now)
+            };
+            for action in actions {
+                self.carry_out(engine, &uid, action);
             }
         }
     }
@@ -245,37 +250,5 @@ impl World {
         let containers = seen.into_iter().filter(|(scope, _)| *scope != Scope::Pod);
         engine.sampled(uid, containers.map(|(scope, reading)| (scope.to_string(), reading.usage)).collect(), self.now);
         Vec::new()
-    }
-
-    fn write(&mut self, uid: &str, scope: &Scope, write: Write) -> Result<(), WriteError> {
-        match (write, &self.faults.journal) {
-            (Write::TellSystemd | Write::Tripwire(_), _) if self.faults.systemd_down => {
-                return Err(WriteError::Systemd("no bus".into()));
-            }
-            (Write::Fence(_) | Write::LowerMemory { .. }, Some(cause)) => {
-                return Err(WriteError::Failed(cause.clone()));
-            }
-            _ => {}
-        }
-        let (now, no_systemd) = (self.now, self.faults.no_systemd);
-        let pod = self.pod(uid);
-        pod.cgroup_writes += 1;
-        pod.add_up();
-        let cgroup = pod.cgroups.get_mut(scope).ok_or(WriteError::Overtaken)?;
-        let owed_before = cgroup.untold;
-        cgroup.apply(write, now)?;
-        if no_systemd {
-            let is_temporary = matches!(write, Write::LowerMemory { term: Term::Temporary, .. });
-            let needs_systemd = matches!(write, Write::Fence(_) | Write::Tripwire(_) | Write::TellSystemd);
-            assert!(!is_temporary && !needs_systemd, "with no way to systemd: {write}");
-            cgroup.short |= *scope == Scope::Pod && matches!(write, Write::LowerMemory { .. });
-            cgroup.untold = owed_before;
-        }
-        assert!(
-            cgroup.longest_fence <= FENCE_LIMIT || write == Write::Undo,
-            "a fence stood for {:?}",
-            cgroup.longest_fence
-        );
-        Ok(())
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use resize_agent::model::{
-    Annotations, Bytes, Container, Event, Instance, Limit, Observation, Owner, Phase, Pod, PodId, Quantities, Reason,
-    Resources, Scope, Sizes, Time, Verdict, quantity,
+    Annotations, Bytes, Container, Event, Instance, Limit, Observation, Owner, Phase, Pod, PodId, Reason, Resources,
+    Scope, Sizes, Source, Time, Verdict, quantity,
 };
 
+use super::formulas::pod_limits;
 use super::kernel::{Cgroup, Heap};
 
 /// Reads `cpu=500m/1 memory=/1Gi`: a request, a slash and a limit, of which either may be left out.
@@ -56,6 +57,7 @@ pub struct SimPod {
     pub runtime_reports: fn(Resources, Resources) -> Resources,
     /// What the agent has published.
     pub verdicts: Vec<Verdict>,
+    pub sources: Vec<Source>,
     pub events: Vec<Event>,
     pub api_writes: u32,
     pub cgroup_writes: u32,
@@ -99,6 +101,7 @@ impl SimPod {
             report_at: None,
             runtime_reports: |_, applied| applied,
             verdicts: Vec::new(),
+            sources: Vec::new(),
             events: Vec::new(),
             api_writes: 0,
             cgroup_writes: 0,
@@ -213,7 +216,9 @@ impl SimPod {
     pub fn add_up(&mut self) {
         let containers = self.cgroups.iter().filter(|(scope, _)| **scope != Scope::Pod);
         let (heap, cache) = containers.fold((Bytes::MIB, Bytes::ZERO), |sum, (_, c)| (sum.0 + c.heap, sum.1 + c.cache));
+        let dirty = self.cgroups.iter().filter(|(scope, _)| **scope != Scope::Pod).map(|(_, c)| c.dirty.0).sum();
         if let Some(whole) = self.cgroups.get_mut(&Scope::Pod) {
+            whole.dirty = Bytes(dirty);
             (whole.heap, whole.cache) = (heap, cache);
         }
     }
@@ -239,12 +244,5 @@ impl SimPod {
         let container = self.touch().containers.iter_mut().find(|container| container.name == name).unwrap();
         container.running = Some(Instance { id: now.0.to_string(), started: now });
         container
-    }
-}
-
-pub fn pod_limits(pod: &Pod, sizes: &Sizes) -> Quantities {
-    Quantities {
-        cpu: pod.limit(|c| sizes.of(&c.name).limits.cpu),
-        memory: pod.limit(|c| sizes.of(&c.name).limits.memory),
     }
 }
