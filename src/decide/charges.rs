@@ -14,7 +14,8 @@ const REPLACEMENT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default)]
 pub struct Accountant {
-    last_call: Option<(ChargeCall, Time)>,
+    /// The calls of the last `ECHO`, the latest last.
+    recent_calls: Vec<(ChargeCall, Time)>,
     refusal: Option<(Span, Verdict)>,
     /// The smaller charge that was last asked for, and when.
     replacement: Option<(Span, Time)>,
@@ -75,12 +76,12 @@ impl Accountant {
         let mut calls: Vec<_> =
             charges.iter().filter_map(|charge| self.review(cx, charge, wanted.as_ref(), used, turn)).collect();
         calls.extend(create.map(ChargeCall::Create));
-        let is_echoing =
-            |call: &ChargeCall| self.last_call.as_ref().is_some_and(|(last, at)| last == call && cx.now < *at + ECHO);
+        self.recent_calls.retain(|(_, at)| cx.now < *at + ECHO);
+        let is_echoing = |call: &ChargeCall| self.recent_calls.iter().any(|(recent, _)| recent == call);
         if let Some(call) = calls.into_iter().find(|call| !is_echoing(call))
             && cx.call(turn, Call::Charge(call.clone()))
         {
-            self.last_call = Some((call, cx.now));
+            self.recent_calls.push((call, cx.now));
         }
     }
 
@@ -144,7 +145,7 @@ impl Accountant {
                 self.refusal =
                     Some((span, Reason::Rejected.because(format!("The growth cannot be charged to Kueue: {cause}."))));
             }
-            (_, Err(_)) => self.last_call = None,
+            (call, Err(_)) => self.recent_calls.retain(|(recent, _)| *recent != call),
             (_, Ok(())) => {}
         }
     }

@@ -99,3 +99,15 @@ fn a_charge_is_withdrawn_at_the_timeout_or_in_the_wrong_flavor() {
         assert_eq!((w.p().reason(), w.p().api.generation, w.charges.len()), (Some(reason), 1, 0));
     }
 }
+
+#[test]
+fn two_calls_about_charges_do_not_take_turns_until_the_watch_shows_them() {
+    let mut w = grown();
+    w.patch("p", "cpu=1500m/");
+    w.run(5.0);
+    w.faults.watch_lag = std::time::Duration::from_secs(3);
+    w.kueue_decides(ADMITTED);
+    let before = w.p().api_writes;
+    w.run(10.0);
+    assert_eq!((charged(&w), w.p().api_writes - before), (vec![500], 2));
+}
