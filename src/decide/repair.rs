@@ -27,7 +27,8 @@ impl Repair {
             return None;
         }
         let since = *self.drifting.get_or_insert(cx.now);
-        if !cx.fresh && !mover.has_descended() {
+        // The limit may be the kubelet's, for a spec that the watch has yet to show.
+        if (!cx.fresh || cx.confirmed < since) && !mover.has_descended() {
             cx.refresh(turn);
             return None;
         }

@@ -33,6 +33,8 @@ pub struct Track {
     misreports: Misreports,
     /// When the API server last vouched for `pod`.
     vouched: Time,
+    /// When the last dry run that passed was sent.
+    confirmed: Time,
     began: Time,
     pub histories: Histories,
     pub state: Resizes,
@@ -44,6 +46,7 @@ pub struct Track {
     looked: bool,
     pub writing: bool,
     call: Option<Call>,
+    call_sent: Time,
     call_retry: Retry,
     /// Since when every call has been denied.
     denied: Option<Time>,
@@ -59,6 +62,7 @@ impl Track {
             extras,
             misreports,
             vouched: now,
+            confirmed: Time::default(),
             began: now,
             histories: Histories::new(),
             lineage: Lineage::Unknown,
@@ -67,6 +71,7 @@ impl Track {
             looked: false,
             writing: false,
             call: None,
+            call_sent: now,
             call_retry: Retry::default(),
             denied: None,
         }
@@ -176,6 +181,9 @@ impl Track {
             return;
         };
         let on_this_version = matches!(call, Call::Validate(_) | Call::Resize(_) | Call::RemoveRequest);
+        if matches!(call, Call::Validate(_)) && outcome.is_ok() {
+            self.confirmed = self.call_sent;
+        }
         let for_order = state.yielder.replied(&call, outcome, now);
         let mut for_request = false;
         match (call, result, &mut state.request) {
@@ -241,6 +249,7 @@ impl Track {
             config,
             now,
             fresh,
+            confirmed: self.confirmed,
             can_call,
         };
         let state = &mut self.state;
@@ -272,6 +281,9 @@ impl Track {
         state.reporter.flush(guard::revisions(&cx, guarded, state.reporter.floors_written), now, &mut turn);
 
         self.writing = turn.writes();
+        if turn.call().is_some() {
+            self.call_sent = now;
+        }
         self.call = turn.call().cloned().or(self.call.take());
         turn
     }

@@ -26,6 +26,8 @@ pub struct Context<'a> {
     pub now: Time,
     /// The API server has lately vouched for `pod`. A broken watch must not lead to a shrink that nobody wants.
     pub fresh: bool,
+    /// When the last dry run that passed was sent. Unlike a watch event, it shows that `pod` was the latest then.
+    pub confirmed: Time,
     /// No call is under way, and none is backing off.
     pub can_call: bool,
 }

@@ -52,3 +52,15 @@ fn room_stays_taken_between_the_reply_and_the_watch_event() {
     w.pod("second").says(Deferred, &[]);
     assert_eq!(w.pod("second").api.generation, 1);
 }
+
+#[test]
+fn a_growth_that_the_watch_has_yet_to_show_is_not_repaired_away() {
+    let mut w = cached();
+    w.p().annotate("guard", "true");
+    w.patch("p", "memory=/2Gi");
+    w.run(5.0);
+    w.faults.watch_lag = Duration::from_secs(3);
+    w.patch("p", "memory=/3Gi");
+    w.run(10.0);
+    assert_eq!(w.p().app().maxima, [mib(1024), mib(2048), mib(3072)]);
+}
