@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::turn::{Context, Turn};
-use crate::model::{Bytes, Container, Event, MilliCpu, Pod, Qos, Reading, Scope, Sizes, Time, Unit};
+use crate::model::{Bytes, Container, Event, MilliCpu, Pod, Qos, Reading, Scope, Sizes, Time, Unit, Usage};
 
 /// Percent of the limit: a heap at this level is rescued.
 const LEVEL: u64 = 90;
@@ -33,6 +33,8 @@ pub fn calm_limit(peak: Bytes) -> Bytes {
 pub struct Rescuer {
     /// Since when each container's heap has been at the level.
     pressed: BTreeMap<String, Time>,
+    /// When each container's page cache last reached up to the tripwire, and under which limit.
+    crowded: BTreeMap<String, (Time, Bytes)>,
     next_trial: Time,
 }
 
@@ -92,11 +94,10 @@ impl Rescuer {
                 let amount = reading.usage.current - live.scaled(AFTER_TRIAL, 100);
                 found.trials.insert(Scope::Container(container.name.clone()), amount);
             }
+            let spares_cache = self.spares_cache(&container.name, reading, live, cx);
             if live < ceiling {
-                let worthwhile = pressed_for.map_or_else(
-                    || spares_cache(reading, live) || is_climbing || (braked && slab_decides),
-                    |time| time < BRAKE_LIMIT,
-                );
+                let worthwhile = pressed_for
+                    .map_or_else(|| spares_cache || is_climbing || (braked && slab_decides), |time| time < BRAKE_LIMIT);
                 if worthwhile && cx.config.rescue.tripwire {
                     found
                         .tripwires
@@ -117,16 +118,23 @@ impl Rescuer {
         [found.cpu, found.memory] = [cpu, memory].map(|target| (target != spec).then_some(target));
         found
     }
+
+    /// Whether a tripwire would leave the page cache alone. It takes less to keep one than to set one.
+    fn spares_cache(&mut self, container: &str, reading: &Reading, limit: Bytes, cx: &Context) -> bool {
+        let Usage { current, heap, .. } = reading.usage;
+        let percent = if reading.traces.tripwire.is_some() { TRIPWIRE - 1 } else { TRIPWIRE - 4 };
+        let has_room = current < limit.scaled(percent, 100);
+        if !has_room && heap < limit.scaled(TRIPWIRE - 4, 100) {
+            self.crowded.insert(container.to_owned(), (cx.now, limit));
+        }
+        // Without a pause, a heap that swings beside its cache would set and lift a tripwire each second.
+        let crowded = self.crowded.get(container);
+        has_room && crowded.is_none_or(|(at, under)| *under != limit || cx.now.since(*at) >= cx.config.shrink.observe)
+    }
 }
 
 pub fn raises_memory(pod: &Pod, target: &Sizes) -> bool {
     pod.containers.iter().any(|container| target.of(&container.name).limits.memory > container.spec.limits.memory)
-}
-
-/// Whether a tripwire would leave the page cache alone. It takes less to keep one than to set one.
-fn spares_cache(reading: &Reading, limit: Bytes) -> bool {
-    let percent = if reading.traces.tripwire.is_some() { TRIPWIRE - 1 } else { TRIPWIRE - 4 };
-    reading.usage.current < limit.scaled(percent, 100)
 }
 
 struct Step<'a> {

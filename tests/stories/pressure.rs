@@ -46,3 +46,12 @@ fn dirty_pages_are_no_reason_for_a_rescue() {
     w.run(30.0);
     w.p().rests_at("memory=/256Mi");
 }
+
+#[test]
+fn a_heap_that_swings_beside_page_cache_does_not_set_and_lift_a_tripwire_each_second() {
+    let mut w = World::with("memory=64Mi/462Mi", Heap::Swing(30, 180), 0);
+    w.p().reread = Some(Bytes::mib(285));
+    w.p().annotate_sizes("max", "memory=/1Gi");
+    w.run(120.0);
+    assert!(w.p().cgroup_writes <= 4, "{} writes", w.p().cgroup_writes);
+}
