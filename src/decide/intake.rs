@@ -158,7 +158,8 @@ impl Resizes {
             if request.is_on_its_way() || !(lapsed || urgent.min().is_some_and(|urgent| urgent < source)) {
                 return;
             }
-            if source == Source::Rescue && asked.is_some() {
+            // Without a pause, a restore that has to wait would begin again at once.
+            if (source == Source::Rescue && asked.is_some()) || (source == Source::Restore && waits) {
                 self.initiative.failed(source, &request.target, cx);
             }
             self.withdraw_request();

@@ -180,3 +180,18 @@ fn a_growth_that_was_submitted_in_vain_is_taken_back_at_the_timeout() {
     w.p().rests_at("cpu=1/");
     assert!(untouched(&w));
 }
+
+#[test]
+fn a_restore_behind_the_head_of_a_strict_queue_is_not_begun_again_and_again() {
+    let mut w = crowded("Shrink}, queue: {strategy: StrictFIFO", &[IDLE, ("head", "cpu=1/", "")]);
+    w.p().request("memory=2Gi/");
+    w.run_until(30.0, |w| w.p().reason() == Some(Completed));
+    w.pod("head").request("cpu=2/");
+    w.patch("p", "memory=1Gi/");
+    let before = w.pod("idle").api_writes;
+    w.run(120.0);
+    assert!(w.pod("idle").api_writes - before < 40, "{:?}", w.pod("idle").reasons());
+    w.pod("head").remove("request");
+    w.run(45.0);
+    w.pod("idle").rests_at(IDLE.1);
+}
