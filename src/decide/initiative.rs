@@ -108,7 +108,8 @@ impl Initiative {
         wanted.extend(restored.map(|target| (Source::Restore, "The baseline", target)));
         match self.max.read(cx.pod, notes.max.as_ref()) {
             Some(Err(cause)) => wishes.warnings.push(warnings::invalid(annotations::MAX, cause)),
-            Some(Ok(ceilings)) if !shrinking => {
+            // A rescue on top of a shrink that is stuck in the spec does that shrink, which must not call it off.
+            Some(Ok(ceilings)) if !shrinking || current == Some(Source::Rescue) => {
                 let found = self.rescuer.assess(cx, ceilings, ledger.node().allocatable.memory, turn);
                 self.last_pressure.take_if(|_| found.under_pressure);
                 self.at_ceiling.extend(
