@@ -20,7 +20,7 @@ impl Resizes {
         if let Some(change) = self.change.take_if(|change| change.withdrawal.is_some() && change.story.previous == spec)
         {
             if change.story.source.is_user() {
-                self.baseline = spec.clone();
+                self.baseline = self.earlier_baseline.take().unwrap_or_else(|| spec.clone());
             }
             self.change = Some(Change::new(Story::new(Source::Spec, None, now, spec), Stage::Abandoned, now));
             self.endings.extend(change.withdrawal.map(|verdict| (change.story, old.spec(), verdict)));
@@ -49,6 +49,9 @@ impl Resizes {
             }
         }
         self.unvetted = story.source == Source::Spec;
+        if story.previous == old.spec() {
+            self.earlier_baseline = Some(self.baseline.clone());
+        }
         if story.source.is_user() {
             self.baseline = spec;
         } else if story.source == Source::Follower {

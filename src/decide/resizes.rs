@@ -28,6 +28,8 @@ pub struct Resizes {
     pub endings: Vec<(Story, Sizes, Verdict)>,
     /// The sizes that the user chose.
     pub baseline: Sizes,
+    /// The baseline of the sizes that a withdrawal goes back to, which may be rescued ones.
+    pub earlier_baseline: Option<Sizes>,
     /// A user's resize has yet to be checked for risks.
     pub unvetted: bool,
     /// The spec has changed since the last turn.

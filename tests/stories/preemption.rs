@@ -195,3 +195,19 @@ fn a_restore_behind_the_head_of_a_strict_queue_is_not_begun_again_and_again() {
     w.run(45.0);
     w.pod("idle").rests_at(IDLE.1);
 }
+
+#[test]
+fn taking_a_growth_back_does_not_make_a_rescued_size_the_baseline() {
+    let mut w = crowded("Evict}, shrink: {history: 5m}, queue: {timeout: 1m", &[("batch", "cpu=1/", "")]);
+    w.p().annotate_sizes("max", "cpu=/4");
+    w.patch("p", "cpu=/1");
+    w.p().cgroup("app").cpu_demand = MilliCpu(1500);
+    w.run_until(30.0, |w| w.p().reason() == Some(Rescued));
+    w.p().request("cpu=2/").cgroup("app").cpu_demand = MilliCpu(20);
+    w.run_until(5.0, |w| w.p().api.generation == 4);
+    w.pod("batch").disruptable = false;
+    w.run(70.0);
+    w.p().says(TimedOut, &["took this back"]);
+    w.run(400.0);
+    w.p().rests_at("cpu=1/1");
+}
