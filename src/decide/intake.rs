@@ -148,7 +148,10 @@ impl Resizes {
                     (waits && asked.is_some())
                         || (raises_memory(cx.pod, target) && !raises_memory(cx.pod, &request.target))
                 }
-                Some(_) if source == Source::Restore => waits,
+                // Kueue answers no charge at once, and the wait for it holds up nobody on the node.
+                Some(_) if source == Source::Restore => {
+                    waits && !(cx.pod.kueue.is_some() && request.story.reason() == Some(Reason::QuotaExceeded))
+                }
                 Some(target) => source == Source::Follower && *target != request.target,
                 None => true,
             };

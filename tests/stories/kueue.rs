@@ -111,3 +111,20 @@ fn two_calls_about_charges_do_not_take_turns_until_the_watch_shows_them() {
     w.run(10.0);
     assert_eq!((charged(&w), w.p().api_writes - before), (vec![500], 2));
 }
+
+#[test]
+fn a_restore_waits_for_kueues_answer() {
+    let mut w = job("{kueue: {charge: true}, queue: {timeout: 1m}}", Kueue::Unmetered);
+    w.add("neighbour", "cpu=3/");
+    // A rescue on top of a deferred patch is taken back together with the patch, which is then restored.
+    w.patch("p", "cpu=2/");
+    w.p().annotate_sizes("max", "memory=/2Gi").heap(Heap::Steady(950));
+    w.run_until(70.0, |w| w.p().reason() == Some(TimedOut));
+    w.p().heap(Heap::Steady(20));
+    w.delete("neighbour");
+    w.run(45.0);
+    w.p().says(QuotaExceeded, &["Kueue"]);
+    w.kueue_decides(ADMITTED);
+    w.run(5.0);
+    w.p().rests_at("cpu=2/4");
+}
