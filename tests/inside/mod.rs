@@ -1,6 +1,7 @@
 //! Stories that need what is private to the crate: the kernel's records, the way to systemd, and a Pod's extras.
 //! They run on the same model as `tests/stories`.
 
+mod mixed;
 mod neighbours;
 mod no_systemd;
 mod peaks;

@@ -1,6 +1,7 @@
 //! Whole resizes as stories on a fake clock: the real decisions, against a model of the kernel, the kubelet and the
 //! API server.
 
+mod baselines;
 mod delays;
 mod faults;
 mod guard;
