@@ -21,7 +21,9 @@ pub fn resume(pod: &Pod, now: Time) -> Resumed {
     let (spec, outcome, target) = (pod.spec(), status.outcome, status.target.clone());
     let ticket =
         status.request.clone().filter(|ticket| Some(&ticket.digest) == pod.annotations.request_digest().as_ref());
-    let baseline = Some(status.baseline.clone());
+    // A user's request that reached the spec after the status was written is the new baseline.
+    let has_landed = status.source.is_user() && target == spec && status.generation < pod.generation;
+    let baseline = (!has_landed).then(|| status.baseline.clone());
     let same_spec = status.generation == pod.generation || (status.source != Source::Spec && status.previous == spec);
     let story = Story::resumed(status, pod.condition.as_ref().map(|shown| shown.message.clone()).unwrap_or_default());
     if target == spec {

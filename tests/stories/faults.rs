@@ -240,3 +240,14 @@ fn a_pods_short_timeout_does_not_fail_a_growth_while_the_api_server_is_away() {
     w.run(15.0);
     w.p().says(Completed, &[]);
 }
+
+#[test]
+fn a_request_that_reached_the_spec_just_before_a_crash_is_not_restored_away() {
+    let mut w = World::with("memory=512Mi/1Gi", Heap::Steady(20), 0);
+    w.p().request("memory=128Mi/256Mi");
+    w.run_until(10.0, |w| w.p().api.annotations.request.is_none());
+    w.start_agent();
+    w.p().annotate("guard", "true");
+    w.run(60.0);
+    w.p().rests_at("memory=128Mi/256Mi");
+}
