@@ -103,8 +103,12 @@ impl Ledger {
 
     /// What the kubelet would find lacking for the Pod's spec. It ignores what other Pods merely want.
     pub fn lacking(&self, pod: &Pod) -> Amounts {
-        let others = self.total() - self.held.get(&pod.id.uid).copied().unwrap_or_default();
-        pod.room_desired() - (self.node.allocatable - others)
+        self.lacking_for(&pod.id.uid, pod.room_desired())
+    }
+
+    pub fn lacking_for(&self, uid: &Uid, wanted: Amounts) -> Amounts {
+        let others = self.total() - self.held.get(uid).copied().unwrap_or_default();
+        wanted - (self.node.allocatable - others)
     }
 
     /// Whether every resize in a spec, or about to be, fits at once. Then the kubelet's order cannot matter.

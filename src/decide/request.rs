@@ -216,6 +216,9 @@ impl Request {
         turn: &mut Turn,
     ) -> (Option<Verdict>, Option<ClaimKind>) {
         let mut no_room = None;
+        if self.stage == Stage::Granted && self.has_lost_its_room(cx, ledger) {
+            self.stage = Stage::Valid;
+        }
         if matches!(self.stage, Stage::Unchecked | Stage::Checking | Stage::Valid) {
             no_room = self.queue(cx, ledger, turn);
         }
@@ -242,6 +245,13 @@ impl Request {
             self.stage = Stage::Submitting;
         }
         (no_room, claim)
+    }
+
+    /// The kubelet knows of no grant, and so gives the room to a patch or a preemptor that comes first.
+    fn has_lost_its_room(&self, cx: &Context, ledger: &Ledger) -> bool {
+        let wanted = cx.pod.room_for(&self.target);
+        let extra = wanted - cx.pod.room_held().max(cx.pod.room_desired());
+        *cx.relief != Relief::Ready && !ledger.lacking_for(&cx.pod.id.uid, wanted).min(extra).is_zero()
     }
 
     /// Whether nothing but room and Kueue could still hold it back.

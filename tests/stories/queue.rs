@@ -162,3 +162,18 @@ fn a_request_over_quota_waits_and_goes_ahead_when_there_is_quota() {
     w.run(8.0);
     assert_eq!((w.p().reason(), w.p().events("ContainerResizeQuotaExceeded").len()), (Some(Completed), 1));
 }
+
+#[test]
+fn a_request_whose_room_is_taken_during_its_shrink_stays_out_of_the_spec() {
+    let mut w = World::with("cpu=1/ memory=64Mi/1Gi", Heap::Steady(20), 0);
+    w.add("other", "cpu=1/");
+    w.p().request("cpu=3/ memory=/256Mi");
+    w.run_until(5.0, |w| w.p().app().is_held_under(256));
+    w.patch("other", "cpu=2/");
+    w.run(30.0);
+    w.p().says(Deferred, &[]);
+    assert_eq!((w.p().api.generation, w.p().app().high), (1, None));
+    w.delete("other");
+    w.run(15.0);
+    w.p().rests_at("cpu=3/ memory=/256Mi");
+}
