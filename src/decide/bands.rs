@@ -42,13 +42,18 @@ fn band<U: Unit>(cx: &Context, container: &Container, ahead: bool) -> Band<U> {
 
 /// For a request. Only memory moves before the spec does, and only down.
 pub fn for_request(pod: &Pod, target: &Sizes) -> Goal {
-    Goal::for_pod(pod, Term::Temporary, Band::hands_off, |container| {
-        if let Some(new) = lowered(container, target) {
-            return Band { least: None, most: Some(new) };
-        }
-        let highest = [target.of(&container.name), container.spec, container.applied()].map(|r| r.limits.memory);
-        Band { most: highest.into_iter().flatten().max(), ..Band::hands_off(container) }
-    })
+    Goal::for_pod(
+        pod,
+        Term::Temporary,
+        |_| Band::default(),
+        |container| {
+            if let Some(new) = lowered(container, target) {
+                return Band { least: None, most: Some(new) };
+            }
+            let highest = [target.of(&container.name), container.spec, container.applied()].map(|r| r.limits.memory);
+            Band { most: highest.into_iter().flatten().max(), ..Band::hands_off(container) }
+        },
+    )
 }
 
 /// The memory limit in `target`, if the agent must take the container down to it.

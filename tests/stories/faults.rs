@@ -251,3 +251,14 @@ fn a_request_that_reached_the_spec_just_before_a_crash_is_not_restored_away() {
     w.run(60.0);
     w.p().rests_at("memory=128Mi/256Mi");
 }
+
+#[test]
+fn a_request_does_not_undo_a_cpu_limit_that_a_broken_watch_has_yet_to_show() {
+    let mut w = World::with("cpu=/1 memory=64Mi/1Gi", Heap::Steady(20), 0);
+    w.p().request("memory=/256Mi");
+    w.run_until(5.0, |w| w.p().app().is_held_under(256));
+    w.faults.watch_down = true;
+    w.patch("p", "cpu=/500m");
+    w.run(2.0);
+    assert_eq!(w.p().app().cpu, Limit::At(MilliCpu(500)));
+}
