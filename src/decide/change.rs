@@ -90,7 +90,12 @@ impl Change {
         if self.stage == Stage::Abandoned || obstacle.is_some() {
             mover.tidy(cx.seen, cx.now, turn);
             (self.clock, self.repair) = (cx.now, Repair::default());
-            return obstacle.filter(|_| self.stage == Stage::Moving);
+            let verdict = obstacle.filter(|_| self.stage == Stage::Moving);
+            // Left as moving, it would keep the agent's own resizes from beginning for ever.
+            if uncharged && cx.pod.kubelet_agrees() {
+                self.stage = Stage::Abandoned;
+            }
+            return verdict;
         }
         if self.stage == Stage::Done {
             return self.repair.step(cx, mover, turn).map(|verdict| self.abandon(verdict, cx, turn));

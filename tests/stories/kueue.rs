@@ -128,3 +128,21 @@ fn a_restore_waits_for_kueues_answer() {
     w.run(5.0);
     w.p().rests_at("cpu=2/4");
 }
+
+#[test]
+fn a_change_that_was_left_to_the_kubelet_does_not_hold_up_a_give_back() {
+    let mut w = job("shrink: {history: 1m}", Kueue::Unmetered);
+    w.faults.kubelet_down = true;
+    w.patch("p", "cpu=2/");
+    w.p().annotate_sizes("max", "memory=/2Gi").heap(Heap::Steady(950));
+    w.run(5.0);
+    // With a request on show, the next agent takes the pending rescue for a part of the patch.
+    w.p().heap(Heap::Steady(20)).request("cpu=9/");
+    w.run(5.0);
+    w.start_agent();
+    w.run(1.0);
+    w.faults.kubelet_down = false;
+    w.run(300.0);
+    assert_eq!(w.p().app().maxima[..2], [mib(1024), mib(2048)]);
+    w.p().rests_at("cpu=2/4 memory=/1Gi");
+}
