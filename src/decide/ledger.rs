@@ -128,6 +128,15 @@ impl Ledger {
 
     pub fn standing(&self, uid: &Uid, via: Via, strategy: Strategy) -> Option<Standing> {
         let free = self.node.allocatable - self.total();
-        queue::standing(free, self.claims.iter().map(|(key, claim)| (key, *claim)), strategy, &(uid.clone(), via))
+        let claims = self.claims.iter().map(|(key, claim)| (key, self.behind_its_spec(&key.0, *claim)));
+        queue::standing(free, claims, strategy, &(uid.clone(), via))
+    }
+
+    /// A request claims only what is beyond its Pod's spec, so it cannot be served before a deferred spec is.
+    fn behind_its_spec(&self, uid: &Uid, claim: Claim) -> Claim {
+        match self.claims.get(&(uid.clone(), Via::Spec)) {
+            Some(spec) if spec.kind == ClaimKind::Deferred => Claim { rank: claim.rank.max(spec.rank), ..claim },
+            _ => claim,
+        }
     }
 }

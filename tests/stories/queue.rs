@@ -177,3 +177,18 @@ fn a_request_whose_room_is_taken_during_its_shrink_stays_out_of_the_spec() {
     w.run(15.0);
     w.p().rests_at("cpu=3/ memory=/256Mi");
 }
+
+#[test]
+fn a_request_that_is_older_than_its_pods_deferred_spec_needs_room_for_both() {
+    let mut w = World::with("cpu=1/", Heap::Steady(20), 0);
+    w.add("other", "cpu=2/");
+    w.p().request("cpu=3/");
+    w.run(1.0);
+    w.kill_agent();
+    w.patch("p", "cpu=2500m/");
+    w.run(1.0);
+    w.start_agent();
+    w.run(10.0);
+    w.p().says(Deferred, &[]);
+    assert_eq!(w.p().api.generation, 2);
+}
