@@ -21,6 +21,8 @@ pub struct Ledger {
     claims: BTreeMap<(Uid, Via), Claim>,
     /// Something changed that may decide a claim.
     moved: bool,
+    /// What each claim that was set was before. One that a turn makes and drops again has moved nothing.
+    earlier: BTreeMap<(Uid, Via), Option<Claim>>,
 }
 
 impl Ledger {
@@ -78,11 +80,15 @@ impl Ledger {
             Some(claim) => self.claims.insert((uid.clone(), via), claim),
             None => self.claims.remove(&(uid.clone(), via)),
         };
-        self.moved |= old != claim;
+        if old != claim {
+            self.earlier.entry((uid.clone(), via)).or_insert(old);
+        }
     }
 
     /// The Pods that should look again, because room has moved.
     pub fn take_stirred(&mut self) -> Vec<Uid> {
+        let earlier = std::mem::take(&mut self.earlier);
+        self.moved |= earlier.iter().any(|(key, old)| old.as_ref() != self.claims.get(key));
         if std::mem::take(&mut self.moved) {
             self.claims.keys().map(|(uid, _)| uid.clone()).collect()
         } else {

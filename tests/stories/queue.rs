@@ -192,3 +192,20 @@ fn a_request_that_is_older_than_its_pods_deferred_spec_needs_room_for_both() {
     w.p().says(Deferred, &[]);
     assert_eq!(w.p().api.generation, 2);
 }
+
+#[test]
+fn two_deferred_pods_whose_requests_wait_for_memory_do_not_wake_each_other_for_ever() {
+    let mut w = World::new("");
+    w.add("other", "cpu=2/");
+    for name in ["p", "second"] {
+        w.add(name, "cpu=1/ memory=64Mi/1Gi").heap(Heap::Steady(500));
+        w.patch(name, "cpu=1500m/");
+    }
+    w.run(5.0);
+    for name in ["p", "second"] {
+        w.pod(name).request("cpu=2/ memory=/256Mi");
+    }
+    // The world fails a story in which the engine spins.
+    w.run(5.0);
+    w.p().says(WaitingForMemory, &[]);
+}
