@@ -13,7 +13,7 @@ use strum::IntoEnumIterator;
 use self::play::Play;
 use crate::model::Source;
 
-const CASES: u32 = 24;
+const CASES: u32 = 40;
 
 #[test]
 fn every_source_of_resizes_is_safe_among_faults() {
