@@ -16,7 +16,7 @@ const MOST_CGROUP_WRITES: u32 = 300;
 pub struct Checks {
     preempts: bool,
     pods: BTreeMap<String, Record>,
-    /// The most that Kueue has admitted for the job.
+    /// The most that Kueue has admitted for the job, whose own Workload covers its first size.
     admitted: Amounts,
     was_revoked: bool,
 }
@@ -43,7 +43,7 @@ impl Checks {
             writes: (0, 0),
         };
         let pods = w.pods.iter().map(|(name, pod)| (name.clone(), record(pod))).collect();
-        Self { preempts, pods, admitted: Amounts::default(), was_revoked: false }
+        Self { preempts, pods, admitted: desired(&w.pods[JOB].api), was_revoked: false }
     }
 
     pub fn patched(&mut self, pod: &SimPod) {
