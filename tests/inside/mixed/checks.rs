@@ -1,8 +1,9 @@
 //! What must hold at each tick, and once all is at rest. It goes by the world alone, never by the agent's state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::script::{FOLLOWER, IDLE, JOB, WEB};
+use crate::inside::world::TICK;
 use crate::inside::world::formulas::{desired, room};
 use crate::inside::world::pod::SimPod;
 use crate::inside::world::prelude::*;
@@ -12,12 +13,16 @@ use crate::model::{Amounts, ChargeState, Event, Phase, Reason, Sizes, Status};
 const WINDOW: u64 = 10_000;
 const MOST_API_WRITES: u32 = 60;
 const MOST_CGROUP_WRITES: u32 = 300;
+/// In milliseconds.
+const CALL_TIMEOUT: u64 = 10_000;
 
 pub struct Checks {
     preempts: bool,
     pods: BTreeMap<String, Record>,
     /// The most that Kueue has admitted for the job, whose own Workload covers its first size.
     admitted: Amounts,
+    /// The room that the job held at each tick in which a call that lands now may have been sent.
+    job_held: VecDeque<Amounts>,
     was_revoked: bool,
 }
 
@@ -43,7 +48,7 @@ impl Checks {
             writes: (0, 0),
         };
         let pods = w.pods.iter().map(|(name, pod)| (name.clone(), record(pod))).collect();
-        Self { preempts, pods, admitted: desired(&w.pods[JOB].api), was_revoked: false }
+        Self { preempts, pods, admitted: desired(&w.pods[JOB].api), job_held: VecDeque::new(), was_revoked: false }
     }
 
     pub fn patched(&mut self, pod: &SimPod) {
@@ -77,6 +82,8 @@ impl Checks {
     }
 
     pub fn after_tick(&mut self, w: &World) {
+        self.job_held.push_front(w.pods[JOB].holds());
+        self.job_held.truncate(usize::try_from(CALL_TIMEOUT / TICK).unwrap());
         for charge in &w.charges {
             if let ChargeState::Admitted { .. } = charge.state {
                 self.admitted = self.admitted.max(charge.span.to);
@@ -122,7 +129,9 @@ impl Checks {
         }
         let excess = self.granted_beside(w, name) - w.node.allocatable;
         assert!(excess.min(growth).is_zero(), "room is spent twice on {name}: {excess} too much");
-        let uncharged = (wanted - self.admitted.max(pod.holds())).min(growth);
+        // Taking a resize back to what the Pod held is no growth, even if a patch took that past Kueue.
+        let covered = self.job_held.iter().copied().fold(self.admitted, Amounts::max);
+        let uncharged = (wanted - covered).min(growth);
         assert!(name != JOB || uncharged.is_zero(), "Kueue was not charged: {uncharged}");
     }
 
