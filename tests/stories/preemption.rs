@@ -211,3 +211,20 @@ fn taking_a_growth_back_does_not_make_a_rescued_size_the_baseline() {
     w.run(400.0);
     w.p().rests_at("cpu=1/1");
 }
+
+#[test]
+#[ignore = "a known fault: the kubelet gives a preemptor the room of a resize that is on its way, which is then deferred"]
+fn a_preemptor_leaves_the_room_of_a_resize_that_is_on_its_way() {
+    let mut w = crowded("Shrink", &[IDLE, ("other", "cpu=1/", "")]);
+    w.node.allocatable.cpu = MilliCpu(5000);
+    w.pod("other").request("cpu=2/");
+    // The dry run is answered, and the resize itself is late.
+    w.tick();
+    w.faults.calls_land_after = Some(std::time::Duration::from_secs(8));
+    w.tick();
+    w.faults.calls_land_after = None;
+    w.p().request("cpu=2/");
+    w.run(30.0);
+    w.p().says(Completed, &[]);
+    w.pod("other").says(Completed, &[]);
+}
