@@ -15,7 +15,7 @@ spec:
         resources: [pods/resize]
   matchConditions:
     - name: guarded
-      expression: oldObject.metadata.?annotations[?'resize-agent/guard'].orValue('') == 'true'
+      expression: oldObject.metadata.?annotations[?'resize-agent/guard'].orValue('').trim().lowerAscii() == 'true'
     # Floors that are marked with another Pod's UID were copied. Unmarked ones can only be an older agent's.
     - name: its-own-floors
       expression: >-

@@ -98,6 +98,9 @@ fn the_policy_refuses_only_a_lowered_limit_under_the_floor() -> Result<()> {
 
     let deadly = json!({"spec": {"containers": [{"name": "app", "resources": {"limits": {"memory": "192Mi"}}}]}});
     agent.patch(&pod, "/resize?dryRun=All", &deadly).context("the agent is exempt")?;
+    // The agent publishes floors for this spelling too, so the Pod must not merely look guarded.
+    pod.annotate("resize-agent/guard=True")?;
+    refused(attempt("app", "memory=/192Mi"), &["floor"])?;
     pod.annotate("resize-agent/guard-")?;
     attempt("app", "memory=/192Mi").map(drop)
 }
