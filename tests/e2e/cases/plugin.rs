@@ -34,7 +34,7 @@ fn blocks(info: &str) -> Result<Vec<String>> {
 }
 
 fn the_manuals_examples_work() -> Result<()> {
-    let mut manifest = Manifest::new("db", "anon=60 cache=300", "cpu=10m/1 memory=64Mi/1Gi");
+    let mut manifest = Manifest::new("db", "anon=60 cache=300", "cpu=500m/500m memory=1Gi/1Gi");
     manifest.0["metadata"]["name"] = "db-0".into();
     let pod = manifest.start()?;
     for script in blocks("sh example")? {
