@@ -14,8 +14,9 @@ use super::clock::Clock;
 use super::release;
 use super::signals::Stop;
 use crate::cgroup::{Cgroup, Host, PodCgroups};
-use crate::decide::{Solo, SoloState};
-use crate::model::{Action, Limit, Quantities, Reading, Scope, parse_duration, resources_map, text};
+use crate::decide::resize::standalone::{Standalone, StandaloneState};
+use crate::decide::step::Output;
+use crate::model::{Action, Effect, Limit, Quantities, Reading, Scope, parse_duration, resources_map, text};
 
 // The arguments of `apply`.
 #[derive(Args)]
@@ -132,24 +133,25 @@ async fn drive(args: &ApplyArgs, host: &Host, cgroups: &mut PodCgroups, scope: &
     let clock = Clock::start();
     let mut stop = Stop::listen()?;
     let mut display = Display::new();
-    let mut solo = Solo::new(scope.clone(), args.limits, args.observe, args.timeout, clock.now());
+    let mut resize = Standalone::new(scope.clone(), args.limits, args.observe, args.timeout, clock.now());
     loop {
         let (seen, sight) = cgroups.look(host)?;
         let reading = *seen.get(scope).with_context(|| format!("{scope} has ended, or lacks the memory controller"))?;
-        let (state, mut turn) = solo.step_in_full(&seen, &sight, clock.now());
-        match state {
-            SoloState::Working(reason) => display.show(reason.into(), &reading),
-            SoloState::Done => return Ok(reading),
-            SoloState::Failed(verdict) => bail!("{}: {}", verdict.reason, verdict.message),
+        let mut out = Output::default();
+        match resize.step(&seen, &sight, clock.now(), &mut out) {
+            StandaloneState::Working(reason) => display.show(reason.into(), &reading),
+            StandaloneState::Done => return Ok(reading),
+            StandaloneState::Failed(verdict) => bail!("{}: {}", verdict.reason, verdict.message),
         }
-        if let Some(Action::Write(batch)) = turn.actions.pop() {
-            solo.written(cgroups.apply(host, &batch), clock.now());
-            turn.wake_by(clock.now());
+        let mut wake = out.wake().unwrap_or_default();
+        if let Some(Effect { action: Action::Write(batch), .. }) = out.into_effects().pop() {
+            resize.written(cgroups.apply(host, &batch), clock.now());
+            wake = clock.now();
         }
         tokio::select! {
             biased;
             () = stop.asked() => bail!("interrupted; a shrink that was under way is undone"),
-            () = sleep_until(clock.instant(turn.wake.unwrap_or_default())) => {}
+            () = sleep_until(clock.instant(wake)) => {}
         }
     }
 }

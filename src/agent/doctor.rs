@@ -11,7 +11,7 @@ use super::args::{Files, Paths};
 use super::start::read_config;
 use crate::cgroup::{Host, Layout, PodCgroups, monitor};
 use crate::cluster::{Access, Cluster, Selection};
-use crate::decide::drift;
+use crate::decide::actuate::goal::drift;
 use crate::model::{Config, PreemptionMode, text};
 
 // The arguments of `doctor`.

@@ -10,10 +10,10 @@ use super::clock::Clock;
 use super::metrics::Metrics;
 use crate::cgroup::{self, Host, PodCgroups};
 use crate::cluster::Cluster;
-use crate::decide::Reply;
+use crate::decide::engine::Reply;
 use crate::model::{
-    Bytes, Call, CallError, Condition, Event, Owner, Pod, PodId, Publication, Scope, Transition, Uid, Write,
-    WriteError, text,
+    Bytes, Call, CallError, Condition, Event, Owner, Pod, PodId, Publication, Scope, StatusAdditions, Transition, Uid,
+    Write, WriteError, text,
 };
 
 /// With this many API tasks under way, events are dropped. Conditions never are.
@@ -194,7 +194,7 @@ impl Effects {
         }
     }
 
-    pub fn publish(&mut self, pod: &PodId, publication: Publication) {
+    pub fn publish(&mut self, pod: &PodId, publication: Publication, additions: StatusAdditions) {
         if self.dry_run {
             return self.answer(pod, Reply::Published(Ok(())), None);
         }
@@ -202,7 +202,7 @@ impl Effects {
         let cluster = self.cluster.clone();
         let metrics = self.metrics.clone();
         self.tasks.spawn(async move {
-            let result = cluster.publish(&pod, &publication).await;
+            let result = cluster.publish_with(&pod, &publication, additions).await;
             absorb(&result, "publish", &pod, &metrics).await;
             Some(Done { uid: pod.uid, answer: Answer::Reply(Reply::Published(result)), cgroups: None })
         });
@@ -231,8 +231,8 @@ impl Effects {
         });
     }
 
-    pub fn note(&self, pod: &PodId, transition: &Transition) {
-        let source = transition.source;
+    pub fn note(&self, pod: &PodId, transition: &Transition, requester: Option<&str>) {
+        let source = requester.unwrap_or(transition.source.into());
         let reason = transition.to;
         let detail = text::plain(&transition.message, 1000);
         if reason.condition() == Condition::Failed {
@@ -240,6 +240,6 @@ impl Effects {
         } else {
             tracing::info!(%pod, %source, %reason, detail, "resize");
         }
-        self.metrics.transition(transition);
+        self.metrics.transition(source, transition);
     }
 }

@@ -9,7 +9,7 @@ use prometheus_client::registry::{Metric, Registry};
 use crate::model::{Bytes, Condition, PreemptionMode, Reason, Transition};
 
 /// A metric's labels, as names and values.
-type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Labels<const N: usize> = [(&'static str, String); N];
 /// Histograms of durations, by one label.
 type Timings = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
@@ -78,10 +78,10 @@ impl Metrics {
         prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry).map(|()| text)
     }
 
-    pub fn transition(&self, transition: &Transition) {
-        let source = ("source", transition.source.into());
+    pub fn transition(&self, source: &str, transition: &Transition) {
+        let source = ("source", source.to_owned());
         if transition.to.is_outcome() {
-            self.resizes.get_or_create(&[source, ("outcome", transition.to.into())]).inc();
+            self.resizes.get_or_create(&[source.clone(), ("outcome", transition.to.to_string())]).inc();
         }
         if transition.to == Reason::Rescued {
             self.rescues.inc();
@@ -104,11 +104,11 @@ impl Metrics {
     }
 
     pub fn api_error(&self, operation: &'static str) {
-        self.api_errors.get_or_create(&[("operation", operation)]).inc();
+        self.api_errors.get_or_create(&[("operation", operation.to_owned())]).inc();
     }
 
     pub fn preempted(&self, kind: PreemptionMode) {
-        self.preemptions.get_or_create(&[("kind", kind.into())]).inc();
+        self.preemptions.get_or_create(&[("kind", <&str>::from(kind).to_owned())]).inc();
     }
 
     pub fn count(&self, pods: usize, queued: usize) {

@@ -13,8 +13,9 @@ use super::http::Health;
 use super::signals::Stop;
 use super::watches::Watches;
 use crate::cgroup::{Layout, PodCgroups};
-use crate::decide::{Chore, Depth, Engine, SWEEP};
-use crate::model::{Action, Heard, Time, Uid};
+use crate::decide::engine::{Chore, Depth, Engine};
+use crate::decide::step::SWEEP;
+use crate::model::{Action, Effect, Heard, Time, Uid};
 
 /// The main loop: it feeds the engine with watch events and readings, and hands its actions on.
 pub struct Agent {
@@ -86,8 +87,7 @@ impl Agent {
             tracing::warn!(error, "a watch broke, and will be resumed");
             self.effects.metrics.api_error("watch");
         }
-        self.engine.hear_in_full(heard, self.effects.clock.now());
-        for chore in std::mem::take(&mut self.engine.chores) {
+        for chore in self.engine.hear(heard, self.effects.clock.now()) {
             match chore {
                 Chore::Forget(uid) => self.forget(&uid),
                 Chore::Watch(namespace) => self.watches.set(namespace, true),
@@ -119,7 +119,7 @@ impl Agent {
         }
     }
 
-    /// Gives one Pod its turn, if one is due.
+    /// Gives one Pod its step, if one is due.
     fn look(&mut self) {
         let host = &self.effects.host;
         let now: Time = self.effects.clock.now();
@@ -129,7 +129,8 @@ impl Agent {
         let fences = cgroups.fences();
         let mut found = cgroups.find(host, &mut self.layout, pod);
         if depth == Depth::Usage {
-            return self.engine.swept(&uid, cgroups.sweep(), now);
+            let samples = cgroups.sweep().into_iter().map(|(name, usage, record)| (name, usage, Some(record)));
+            return self.engine.sampled(&uid, samples, now);
         }
         let mut alarms = Vec::new();
         // Before the decisions, so that no resize is called complete while its Pod cannot map a huge page.
@@ -141,18 +142,18 @@ impl Agent {
         self.effects.metrics.move_fences(fences, cgroups.fences());
         alarms.extend(cgroups.alarms());
         self.alarms.set(&uid, alarms);
-        let actions = self.engine.step_in_full(&uid, seen, now);
+        let effects = self.engine.step(&uid, seen, now);
         let Some(pod) = self.engine.pod(&uid) else { return };
-        for action in actions {
+        for Effect { action, additions } in effects {
             match action {
                 Action::Write(batch) => {
                     self.effects.write(&pod.id, self.cgroups.remove(&uid).unwrap_or_default(), batch);
                 }
                 Action::Call(call) => self.effects.call(pod, call),
-                Action::Publish(publication) => self.effects.publish(&pod.id, publication),
+                Action::Publish(publication) => self.effects.publish(&pod.id, publication, additions),
                 Action::Event(event) => self.effects.record(&pod.id, event),
                 Action::Preempted(kind) => self.effects.metrics.preempted(kind),
-                Action::Note(transition) => self.effects.note(&pod.id, &transition),
+                Action::Note(transition) => self.effects.note(&pod.id, &transition, additions.requester.as_deref()),
             }
         }
     }

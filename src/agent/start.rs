@@ -19,7 +19,7 @@ use super::watches::Watches;
 use super::{http, release};
 use crate::cgroup::{Host, Layout, monitor};
 use crate::cluster::{Access, Cluster};
-use crate::decide::Engine;
+use crate::decide::engine::Engine;
 use crate::model::Config;
 
 const PORT: u16 = 9464;

@@ -6,7 +6,9 @@ use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
 use super::Cluster;
-use crate::model::{CallError, Condition, Event, PodId, Publication, Report, Time, annotations, text};
+use crate::model::{
+    CallError, Condition, Event, PodId, Publication, Report, StatusAdditions, StoredStatus, Time, annotations, text,
+};
 
 /// Conditions merge by type, so this patch cannot touch the kubelet's.
 fn conditions(report: &Report) -> Vec<Value> {
@@ -30,10 +32,21 @@ fn conditions(report: &Report) -> Vec<Value> {
 impl Cluster {
     /// Through `pods/status`, so the agent needs no right to patch Pods. The UID keeps it off a namesake.
     pub async fn publish(&self, pod: &PodId, publication: &Publication) -> Result<(), CallError> {
+        self.publish_with(pod, publication, StatusAdditions::default()).await
+    }
+
+    /// The same, with the fields that were added to the status annotation.
+    pub(crate) async fn publish_with(
+        &self,
+        pod: &PodId,
+        publication: &Publication,
+        additions: StatusAdditions,
+    ) -> Result<(), CallError> {
         let mut patch = json!({"metadata": {"uid": pod.uid}});
         match publication {
             Publication::Report(report) => {
-                patch["metadata"]["annotations"] = json!({annotations::STATUS: json!(report.status).to_string()});
+                let stored = StoredStatus { status: report.status.clone(), additions };
+                patch["metadata"]["annotations"] = json!({annotations::STATUS: json!(stored).to_string()});
                 patch["status"] = json!({"conditions": conditions(report)});
             }
             Publication::Floors(floors) => {

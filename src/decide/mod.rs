@@ -1,60 +1,26 @@
-//! Every decision, as functions from state, observation and `now` to actions and the next wake-up.
+//! Every decision. State, cgroup readings and the time go in; actions and the next wake-up come out.
 //!
-//! [`Engine`] holds the ledger and one `Track` for each Pod. A track has at most one `Request`, which is not in the
-//! spec yet, and one `Change`, which is. Either gives the `Mover` a `Goal`, and the mover says what to write.
+//! Each row imports only the rows below it. `docs/architecture.md` follows a growth and a shrink through them.
+//!
+//! ```text
+//! compat/                        the released public API, as adapters that nothing else imports
+//! engine/                        watch events in, which Pod is next, commands between Pods
+//! pod/                           one Pod: its reconcile step, the choice among proposals, its API calls
+//! policy/    resize/             which size is wanted | how a wanted size reaches the spec and the kernel
+//! capacity/  actuate/  status/   room, queue and preemption | cgroup writes | what users are told
+//! step/                          the input and the output of one reconcile step
+//! usage/                         the history of usage, and whether a limit fits it
+//! ```
 
-mod agenda;
-mod announce;
-mod bands;
-mod change;
-mod charges;
-mod cpu_history;
-mod engine;
-mod follower;
-mod give_back;
-mod goal;
-mod guard;
-mod history;
-mod initiative;
-mod intake;
-mod interval;
-mod ledger;
-mod listed;
-mod mandate;
-mod margin;
-mod misreports;
-mod mover;
-mod namespaces;
-mod nudges;
-mod partial;
-mod peaks;
-mod preemption;
-mod queue;
-mod readiness;
-mod repair;
-mod reporter;
-mod request;
-mod rescue;
-mod resizes;
-mod resume;
-mod retry;
-mod shrink;
-mod solo;
-mod story;
-pub mod support;
-mod track;
-mod turn;
-pub mod validate;
-mod victims;
-mod waits;
-mod warnings;
-mod wording;
-mod yielding;
+pub(crate) mod actuate;
+pub(crate) mod capacity;
+mod compat;
+pub(crate) mod engine;
+mod pod;
+mod policy;
+pub(crate) mod resize;
+mod status;
+pub(crate) mod step;
+mod usage;
 
-pub use engine::{Chore, Depth, Engine, Reply};
-use goal::Goal;
-pub use goal::drift;
-pub use shrink::FENCE_LIMIT;
-pub use solo::{Solo, SoloState};
-pub use track::SWEEP;
-pub use turn::Turn;
+pub use compat::*;

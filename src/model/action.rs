@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{Bytes, ChargeCall, Event, Limit, MilliCpu, PreemptionMode, Reason, Report, Scope, Sizes, Source};
+use super::{
+    Bytes, ChargeCall, Event, Limit, MilliCpu, PreemptionMode, Reason, Report, Scope, Sizes, Source, StatusAdditions,
+};
 
 /// A Pod has at most one batch of writes, one call and one publication under way.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +20,14 @@ pub enum Action {
     Note(Transition),
     /// For the metrics: a victim is being shrunk, or evicted.
     Preempted(PreemptionMode),
+}
+
+/// An [`Action`], whose shape is public and fixed, with what was added beside it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Effect {
+    pub action: Action,
+    /// Empty unless the action reports on a resize.
+    pub additions: StatusAdditions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bytes, Status, quantity};
+use super::{Bytes, Status, StoredStatus, quantity};
 
 pub const REQUEST: &str = "resize-agent/request";
 pub const REQUEST_ID: &str = "resize-agent/request-id";
@@ -102,7 +102,10 @@ impl Annotations {
 
     /// The stored status, unless it is unreadable, from a later format, or copied from another Pod.
     pub fn status_of(&self, uid: &str) -> Option<Status> {
-        let status: Status = serde_json::from_str(self.status.as_ref()?).ok()?;
-        (status.version == Status::VERSION && status.uid == uid).then_some(status)
+        self.stored_status(uid).map(|stored| stored.status)
+    }
+
+    pub(crate) fn stored_status(&self, uid: &str) -> Option<StoredStatus> {
+        StoredStatus::parse(self.status.as_ref()?).filter(|stored| stored.status.uid == uid)
     }
 }

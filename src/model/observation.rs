@@ -30,7 +30,7 @@ pub type Observation = BTreeMap<Scope, Reading>;
 pub struct Usage {
     /// `memory.current`.
     pub current: Bytes,
-    /// What cannot be reclaimed now: all but clean page cache and reclaimable slab, and what is in swap.
+    /// Unreclaimable memory: the heap, plus dirty page cache, plus what is in swap. It is not the guard's floor.
     pub floor: Bytes,
     /// What can never be reclaimed: all but page cache, clean or dirty, and reclaimable slab.
     pub heap: Bytes,

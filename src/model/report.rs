@@ -89,7 +89,7 @@ impl Verdict {
     }
 }
 
-/// Who asked for a resize. Among requests, an earlier source displaces a later one.
+/// Who asked for a resize, by the names that every release can read.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, IntoStaticStr, Serialize, Deserialize,
 )]
@@ -120,6 +120,7 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     pub source: Source,
+    /// The latest reason, whether the resize has ended or not.
     pub outcome: Reason,
     pub generation: i64,
     pub since: Time,

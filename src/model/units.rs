@@ -68,7 +68,7 @@ impl Bytes {
         Self(count << 20)
     }
 
-    /// For messages: measured figures are not round.
+    /// Rounded up to a whole MiB, for messages and for the limits that the agent chooses.
     pub fn approx(self) -> Self {
         self.rounded_up(Self::MIB)
     }

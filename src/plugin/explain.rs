@@ -110,7 +110,7 @@ pub fn run(pod: &Pod, output: Option<Format>) -> anyhow::Result<()> {
         return Ok(());
     }
     let since = view.since.map(|_| format!(", {} ago", age(view.since))).unwrap_or_default();
-    let source = view.source.map(|source| format!(" ({source}{since})")).unwrap_or_default();
+    let source = view.source.as_ref().map(|source| format!(" ({source}{since})")).unwrap_or_default();
     say(&format!(
         "{}: {}{source}",
         paint(&pod.id.to_string(), None),

@@ -6,19 +6,19 @@ use serde_json::{Value, json};
 use super::output::{Format, for_machines, paragraph, say};
 use super::plan::Plan;
 use crate::cluster::{Cluster, Selection};
-use crate::decide::support;
-use crate::model::{Call, CallError, Kueue, Limit, Pod, text};
+use crate::decide::capacity::kueue;
+use crate::decide::capacity::ledger::Ledger;
+use crate::decide::resize::{support, write_ahead};
+use crate::model::{Call, CallError, PodExtras, Time, text};
 
 /// What the Pod's own fields tell.
 fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
     let mut notes = Vec::new();
     for container in &pod.containers {
         let name = &container.name;
-        let old = container.spec;
-        let new = target.of(&container.name);
-        if container.restarts_between(new) {
+        if container.restarts_between(target.of(name)) {
             notes.push(format!("The kubelet would restart {name}, as its resizePolicy says."));
-        } else if let Some(limit) = new.limits.memory.filter(|limit| Limit::At(*limit) < old.limits.memory.into()) {
+        } else if let Some(limit) = write_ahead::lowered(container, target) {
             notes.push(format!(
                 "The memory of {name} would be watched first, and then lowered step by step, if its peak fits."
             ));
@@ -35,7 +35,7 @@ fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
     if !pod.annotations.gates().is_empty() {
         notes.push(format!("It would wait for its gates: {}.", text::list(pod.annotations.gates())));
     }
-    if pod.kueue == Some(Kueue::Unmetered) && !pod.room_for(target).fits_in(pod.room_desired()) {
+    if kueue::needs_charge(pod, target) {
         notes.push("Kueue admitted it, so it would be refused unless the agent has kueue.charge on.".into());
     }
     notes
@@ -61,9 +61,12 @@ async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> any
             bail!("pod/{name}: Infeasible: it would request {needs}, and all of {node} is {}", found.allocatable)
         }
         Some(found) if cluster.may("list", "", "pods").await? => {
-            let others = cluster.pods(&Selection::on_node(&node)).await?;
-            let held = others.iter().filter(|other| other.id != pod.id).map(Pod::room_held).sum();
-            let lacking = needs - (found.allocatable - held);
+            let mut ledger = Ledger::default();
+            ledger.set_node(found);
+            for neighbour in cluster.pods(&Selection::on_node(&node)).await? {
+                ledger.record(&neighbour, &PodExtras::default(), Time::default());
+            }
+            let lacking = ledger.lacking(&pod.id.uid, needs);
             notes.push(if lacking.is_zero() {
                 format!("{node} has room for it now.")
             } else {

@@ -1,10 +1,9 @@
 //! `kubectl resize queue`.
 
-use std::cmp::Reverse;
-
 use super::output::{Cell, Format, Table, age, for_machines};
 use super::view::{KubeletState, List, State, View};
 use crate::cluster::{Cluster, Selection};
+use crate::decide::capacity::queue::Rank;
 use crate::model::{Condition, Pod, Reason, text};
 
 fn wants_room(view: &View) -> bool {
@@ -27,7 +26,8 @@ pub async fn run(cluster: &Cluster, namespace: &str, node: &str, output: Option<
     let waiting = pods.iter().filter(|pod| pod.phase.is_live()).map(|pod| (pod, View::from(pod)));
     let mut waiting: Vec<(&Pod, View)> =
         waiting.filter(|(_, view)| view.state.condition() == Some(Condition::Pending)).collect();
-    waiting.sort_by_key(|(pod, view)| (!wants_room(view), Reverse(view.priority), view.since, pod.id.uid.clone()));
+    let rank = |view: &View| Rank::new(view.priority, view.since.unwrap_or_default());
+    waiting.sort_by_key(|(pod, view)| (!wants_room(view), rank(view), pod.id.uid.clone()));
 
     let views: Vec<_> = waiting.iter().map(|(_, view)| view.clone()).collect();
     if for_machines(output, &List { items: &views })? {

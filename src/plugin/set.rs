@@ -14,7 +14,7 @@ use super::subject::Subject;
 use super::view::{List, View};
 use super::{follow, preview};
 use crate::cluster::{Cluster, Workload};
-use crate::decide::validate;
+use crate::decide::step::validate;
 use crate::model::{Pod, Quantities, Resources, Role, Sizes, parse_duration, resources_map, text};
 
 // The arguments of `set`.

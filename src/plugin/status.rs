@@ -63,8 +63,8 @@ fn rows(view: &View, args: &StatusArgs) -> Vec<Vec<Cell>> {
         row.push(if steady { "-".into() } else { Cell::painted(&view.state.name(), view.state.condition()) });
         row.push(age(view.since).into());
         if args.output == Some(Format::Wide) {
-            let source = view.source.map_or_else(|| "-".into(), |source| source.to_string());
-            row.extend([view.node.as_deref().unwrap_or("-"), &source, &view.message].map(Cell::from));
+            let source = view.source.as_deref().unwrap_or("-");
+            row.extend([view.node.as_deref().unwrap_or("-"), source, &view.message].map(Cell::from));
         }
         row
     };

@@ -52,7 +52,7 @@ pub struct View {
     pub priority: i32,
     pub state: State,
     pub message: String,
-    pub source: Option<Source>,
+    pub source: Option<String>,
     pub since: Option<Time>,
     /// The spec, or the target of a request that is on its way there.
     pub desired: Sizes,
@@ -74,6 +74,12 @@ pub fn current_status(pod: &Pod) -> Option<Status> {
     let spent =
         status.source == Source::Request && status.id == pod.annotations.request_id && !status.outcome.is_outcome();
     (pod.annotations.request.is_none() || spent || answered == pod.annotations.request_digest()).then_some(status)
+}
+
+/// The source's own name, if it is stored under another.
+fn source_name(pod: &Pod, status: &Status) -> String {
+    let own_name = pod.annotations.stored_status(&pod.id.uid).and_then(|stored| stored.additions.requester);
+    own_name.map_or_else(|| status.source.to_string(), |name| text::plain(&name, 64))
 }
 
 fn kubelet_state(pod: &Pod) -> (KubeletState, String) {
@@ -110,7 +116,7 @@ impl From<&Pod> for View {
             priority: pod.priority,
             state,
             message: text::plain(&message, 2000),
-            source: status.as_ref().map(|status| status.source),
+            source: status.as_ref().map(|status| source_name(pod, status)),
             since: status.map(|status| status.since).or(pod.kubelet.since),
             desired: containers().map(|c| (c.name.clone(), desired.of(&c.name))).collect(),
             allocated: allocated.collect(),

@@ -1,6 +1,7 @@
 //! Stories that need what is private to the crate: the kernel's records, the way to systemd, and a Pod's extras.
 //! They run on the same model as `tests/stories`.
 
+mod baselines;
 mod mixed;
 mod neighbours;
 mod no_systemd;
@@ -38,15 +39,21 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
             pinned_slab: cgroup.known_pinned,
         };
         sight.records.insert(scope.to_string(), record);
-        samples.push((scope.to_string(), usage, record));
+        samples.push((scope.to_string(), usage, Some(record)));
     }
     if depth == Depth::Usage {
-        engine.swept(uid, samples, world.now);
+        engine.inner().sampled(uid, samples, world.now);
         return Vec::new();
     }
-    engine.step_in_full(uid, Ok((world.pod(uid).observe(), sight)), world.now)
+    let effects = engine.inner().step(uid, Ok((world.pod(uid).observe(), sight)), world.now);
+    if let Some(report) = effects.iter().find(|effect| matches!(effect.action, Action::Publish(_))) {
+        world.pod(uid).status_additions = serde_json::json!(report.additions).as_object().unwrap().clone();
+    }
+    effects.into_iter().map(|effect| effect.action).collect()
 }
 
 fn show_with(engine: &mut Engine, pod: &SimPod, extras: PodExtras, now: Time) {
-    engine.hear_in_full(Heard { news: News::Pod(Seen::Present(Box::new(pod.api.clone()))), extras }, now);
+    let news = News::Pod(Seen::Present(Box::new(pod.api.clone())));
+    let chores = engine.inner().hear(Heard { news, extras }, now);
+    engine.chores.extend(chores);
 }

@@ -1,7 +1,6 @@
 //! Whole resizes as stories on a fake clock: the real decisions, against a model of the kernel, the kubelet and the
 //! API server.
 
-mod baselines;
 mod delays;
 mod faults;
 mod guard;
@@ -13,6 +12,7 @@ mod properties;
 mod queue;
 mod requests;
 mod rescue;
+mod rollback;
 mod shrinks;
 mod solo;
 mod spec_changes;

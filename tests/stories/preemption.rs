@@ -213,7 +213,6 @@ fn taking_a_growth_back_does_not_make_a_rescued_size_the_baseline() {
 }
 
 #[test]
-#[ignore = "a known fault: the kubelet gives a preemptor the room of a resize that is on its way, which is then deferred"]
 fn a_preemptor_leaves_the_room_of_a_resize_that_is_on_its_way() {
     let mut w = crowded("Shrink", &[IDLE, ("other", "cpu=1/", "")]);
     w.node.allocatable.cpu = MilliCpu(5000);

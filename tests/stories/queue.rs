@@ -209,3 +209,16 @@ fn two_deferred_pods_whose_requests_wait_for_memory_do_not_wake_each_other_for_e
     w.run(5.0);
     w.p().says(WaitingForMemory, &[]);
 }
+
+#[test]
+fn a_shrink_that_loses_its_room_for_a_moment_does_not_hold_again() {
+    let mut w = World::with("cpu=1/ memory=64Mi/1Gi", Heap::Steady(20), 600);
+    w.p().request("cpu=3/ memory=/256Mi");
+    w.run_until(5.0, |w| w.p().app().is_held_under(256));
+    w.run(3.0);
+    w.add("newcomer", "cpu=2/");
+    w.run(0.5);
+    w.p().says(Deferred, &[]);
+    w.delete("newcomer");
+    w.run_until(3.0, |w| w.p().api.generation == 2);
+}

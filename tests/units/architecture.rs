@@ -24,6 +24,17 @@ const RULES: [(&str, Words, &[Words]); 6] = [
     ("agent", &["model", "decide", "cgroup", "cluster"], &[&KUBE]),
 ];
 
+/// The folders of `decide/`. Each imports only those in the rows below its own.
+const DECIDE_ROWS: [Words; 7] = [
+    &["compat"],
+    &["engine"],
+    &["pod"],
+    &["policy", "resize"],
+    &["capacity", "actuate", "status"],
+    &["step"],
+    &["usage"],
+];
+
 fn sources(dir: &Path) -> Vec<(String, String)> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
     let read = |path: &Path| vec![(path.display().to_string(), fs::read_to_string(path).unwrap())];
@@ -49,13 +60,43 @@ fn each_folder_imports_only_what_it_may() {
     }
 }
 
+/// The first name of each path in `text` that begins with `crate::decide::`.
+fn imports_from_decide(text: &str) -> impl Iterator<Item = &str> {
+    text.split("crate::decide::").skip(1).map(|path| path.split(|c: char| !c.is_alphanumeric()).next().unwrap())
+}
+
+#[test]
+fn each_row_of_decide_imports_only_the_rows_below_it() {
+    let decide = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/decide");
+    assert_eq!(fs::read_dir(&decide).unwrap().count(), DECIDE_ROWS.concat().len() + 1, "something is in no row");
+    for (index, row) in DECIDE_ROWS.iter().enumerate() {
+        let below = DECIDE_ROWS[index + 1..].concat();
+        for (path, text) in row.iter().flat_map(|folder| sources(&decide.join(folder))) {
+            let leaves_folder = if path.ends_with("mod.rs") { "super::" } else { "super::super::" };
+            assert!(!text.contains(leaves_folder), "{path} must name another folder by its path from `crate`");
+            for name in imports_from_decide(&text) {
+                assert!(below.contains(&name), "{path} imports crate::decide::{name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn nothing_imports_the_adapters_of_the_released_api() {
+    let inner_folders = DECIDE_ROWS[1..].concat();
+    for (path, text) in sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")) {
+        for name in imports_from_decide(&text) {
+            assert!(inner_folders.contains(&name), "{path} imports crate::decide::{name}");
+        }
+    }
+}
+
 #[test]
 fn no_folder_has_an_import_cycle() {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files = sources(&src);
     let below_src = files.iter().map(|(path, text)| (Path::new(path).strip_prefix(&src).unwrap(), text.as_str()));
     let library = below_src.filter(|(path, _)| !path.starts_with("bin") && !path.starts_with("main.rs"));
-    let mut found = cycles::find(library);
-    found.retain(|line| !line.starts_with("src/decide: ")); // EXEMPT: src/decide
+    let found = cycles::find(library);
     assert!(found.is_empty(), "these imports form cycles:\n{}", found.join("\n"));
 }

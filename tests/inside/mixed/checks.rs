@@ -65,18 +65,13 @@ impl Checks {
         self.was_revoked = true;
     }
 
-    /// Whether a baseline is known only to the running agent. The ignored stories in `tests/stories/baselines.rs`
-    /// show how a crash then loses it.
+    /// Whether the agent's own patch has landed or may yet land, and the status that goes with it has not. A crash
+    /// then loses the baseline, which is a limit that `docs/rescue.md` states.
     pub fn has_unstored_baseline(&self, w: &World) -> bool {
         let is_unstored = |(name, pod): (&String, &SimPod)| {
             let record = &self.pods[name];
-            if record.chosen.last() == Some(&record.spec) {
-                let may_be_taken_back = !desired(&pod.api).fits_in(pod.holds());
-                may_be_taken_back && !record.chosen.contains(&pod.actuated)
-            } else {
-                let has_spec = |status: Status| status.generation == record.generation || status.target == record.spec;
-                !pod.api.status().is_some_and(has_spec)
-            }
+            let has_spec = |status: Status| status.generation == record.generation || status.target == record.spec;
+            record.chosen.last() != Some(&record.spec) && !pod.api.status().is_some_and(has_spec)
         };
         w.has_late_resize() || w.pods.iter().any(is_unstored)
     }

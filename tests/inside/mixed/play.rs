@@ -68,7 +68,7 @@ impl Play {
     fn take(&mut self, step: Step) {
         let w = &mut self.world;
         match step {
-            // A known fault, which would hide every other.
+            // A stated limit of the product.
             Step::Fault(Fault::Crash, _) if self.checks.has_unstored_baseline(w) => {}
             Step::Fault(fault, ticks) => {
                 self.faults.insert(fault, w.now + Duration::from_millis(TICK) * ticks);

@@ -117,7 +117,9 @@ impl World {
         pod.api_writes += 1;
         match publication {
             Publication::Report(report) => {
-                pod.annotations.insert(annotations::STATUS.into(), serde_json::to_string(&report.status).unwrap());
+                let mut status = serde_json::json!(report.status);
+                status.as_object_mut().unwrap().extend(pod.status_additions.clone());
+                pod.annotations.insert(annotations::STATUS.into(), status.to_string());
                 pod.sources.push(report.status.source);
                 pod.verdicts.push(report.status.outcome.because(report.message));
                 pod.api.condition = pod.verdicts.last().cloned();

@@ -58,6 +58,8 @@ pub struct SimPod {
     /// What the agent has published.
     pub verdicts: Vec<Verdict>,
     pub sources: Vec<Source>,
+    /// The fields of the next status that the public `Status` lacks. Only stories inside the crate set them.
+    pub status_additions: serde_json::Map<String, serde_json::Value>,
     pub events: Vec<Event>,
     pub api_writes: u32,
     pub cgroup_writes: u32,
@@ -102,6 +104,7 @@ impl SimPod {
             runtime_reports: |_, applied| applied,
             verdicts: Vec::new(),
             sources: Vec::new(),
+            status_additions: serde_json::Map::new(),
             events: Vec::new(),
             api_writes: 0,
             cgroup_writes: 0,

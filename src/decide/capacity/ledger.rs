@@ -1,0 +1,176 @@
+//! The node's room: who holds it, and who wants more. An event costs the same however many Pods there are.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::queue::{self, Claim, ClaimKind, Rank, Standing};
+use crate::model::{Amounts, Bytes, MilliCpu, Node, Pod, PodExtras, Reason, Strategy, Time, Uid, Verdict};
+
+/// Where a growth is written down. A Pod can have a claim for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Via {
+    Spec,
+    Request,
+}
+
+/// A sum of room that is wide enough to stay exact whatever a Pod asks for.
+#[derive(Debug, Default)]
+struct Total {
+    cpu: u128,
+    memory: u128,
+}
+
+impl Total {
+    fn replace(&mut self, old: Amounts, new: Amounts) {
+        self.cpu = self.cpu + u128::from(new.cpu.0) - u128::from(old.cpu.0);
+        self.memory = self.memory + u128::from(new.memory.0) - u128::from(old.memory.0);
+    }
+
+    fn amounts(&self) -> Amounts {
+        let saturated = |wide: u128| u64::try_from(wide).unwrap_or(u64::MAX);
+        Amounts { cpu: MilliCpu(saturated(self.cpu)), memory: Bytes(saturated(self.memory)) }
+    }
+}
+
+/// The account of the node's room. The engine owns the only one, so room cannot be granted twice.
+#[derive(Debug, Default)]
+pub struct Ledger {
+    node: Option<Node>,
+    held: HashMap<Uid, Amounts>,
+    total_held: Total,
+    claims: BTreeMap<(Uid, Via), Claim>,
+    /// The Node or the room that Pods hold has changed since `take_affected`.
+    has_changed: bool,
+    /// What each changed claim was at that time. One that a step makes and drops again affects nobody.
+    earlier_claims: BTreeMap<(Uid, Via), Option<Claim>>,
+}
+
+impl Ledger {
+    pub fn knows_node(&self) -> bool {
+        self.node.is_some()
+    }
+
+    pub fn node(&self) -> Node {
+        self.node.unwrap_or_default()
+    }
+
+    /// Returns whether the Node differs from the known one.
+    pub fn set_node(&mut self, node: Node) -> bool {
+        let differs = self.node.replace(node) != Some(node);
+        self.has_changed |= differs;
+        differs
+    }
+
+    /// Counts a Pod as the kubelet does, and the growth in its spec as the scheduler does.
+    pub fn record(&mut self, pod: &Pod, extras: &PodExtras, now: Time) {
+        let uid = &pod.id.uid;
+        let held = pod.room_held_with(extras.allocated);
+        self.set_held(uid, Some(held));
+        let kind = match pod.refusal().map(|refusal| refusal.reason) {
+            _ if !pod.phase.is_live() || !pod.room_desired().fits_in(self.node().allocatable) => None,
+            Some(Reason::Infeasible) => None,
+            Some(_) => Some(ClaimKind::Deferred),
+            None => Some(ClaimKind::Taken),
+        };
+        let since = self.claims.get(&(uid.clone(), Via::Spec)).map_or(now, |claim| claim.rank.since());
+        let rank = Rank::new(pod.priority, since);
+        let extra = pod.room_desired() - held;
+        self.set_claim(uid, Via::Spec, kind.map(|kind| Claim { rank, extra, kind }));
+    }
+
+    pub fn forget(&mut self, uid: &Uid) {
+        self.set_held(uid, None);
+        self.set_claim(uid, Via::Spec, None);
+        self.set_claim(uid, Via::Request, None);
+    }
+
+    fn set_held(&mut self, uid: &Uid, new: Option<Amounts>) {
+        let old = match new {
+            Some(new) => self.held.insert(uid.clone(), new),
+            None => self.held.remove(uid),
+        };
+        let old = old.unwrap_or_default();
+        let new = new.unwrap_or_default();
+        self.total_held.replace(old, new);
+        self.has_changed |= old != new;
+    }
+
+    pub fn set_claim(&mut self, uid: &Uid, via: Via, claim: Option<Claim>) {
+        let claim = claim.filter(|claim| !claim.extra.is_zero());
+        let old = match claim {
+            Some(claim) => self.claims.insert((uid.clone(), via), claim),
+            None => self.claims.remove(&(uid.clone(), via)),
+        };
+        if old != claim {
+            self.earlier_claims.entry((uid.clone(), via)).or_insert(old);
+        }
+    }
+
+    /// The Pods that have a claim, if room has changed hands since the last call.
+    pub fn take_affected(&mut self) -> Vec<Uid> {
+        let earlier = std::mem::take(&mut self.earlier_claims);
+        self.has_changed |= earlier.iter().any(|(key, old)| old.as_ref() != self.claims.get(key));
+        if std::mem::take(&mut self.has_changed) {
+            self.claims.keys().map(|(uid, _)| uid.clone()).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// The verdict on a Pod that would request more than the whole node has.
+    pub fn infeasible(&self, desired: Amounts) -> Option<Verdict> {
+        let allocatable = self.node().allocatable;
+        let excess = desired - allocatable;
+        (!excess.is_zero()).then(|| {
+            Reason::Infeasible.because(format!(
+                "The Pod would request {desired}, which is {excess} more than the whole node has ({allocatable}). \
+                 Ask for less, or move it to a larger node."
+            ))
+        })
+    }
+
+    /// What the kubelet would find lacking if the Pod requested `desired`. It ignores what other Pods merely want.
+    pub fn lacking(&self, uid: &Uid, desired: Amounts) -> Amounts {
+        let held_by_others = self.total_held.amounts() - self.held.get(uid).copied().unwrap_or_default();
+        desired - (self.node().allocatable - held_by_others)
+    }
+
+    /// Whether every resize in a spec, or about to be, fits at once. Then the kubelet's order cannot matter.
+    pub fn everything_fits(&self) -> bool {
+        let firm = self.claims.values().filter(|claim| claim.kind != ClaimKind::Waiting);
+        let claimed: Amounts = firm.map(|claim| claim.extra).sum();
+        (self.total_held.amounts() + claimed).fits_in(self.node().allocatable)
+    }
+
+    /// Whether a patch that takes room is on its way to the API server.
+    pub fn has_sent_claim(&self) -> bool {
+        self.claims.values().any(|claim| claim.kind == ClaimKind::Sent)
+    }
+
+    /// The room that nobody holds.
+    fn free(&self) -> Amounts {
+        self.node().allocatable - self.total_held.amounts()
+    }
+
+    /// The room that nobody holds or waits for.
+    pub fn spare(&self) -> Amounts {
+        self.free() - self.claims.values().map(|claim| claim.extra).sum()
+    }
+
+    pub fn queue_length(&self) -> usize {
+        self.claims.values().filter(|claim| matches!(claim.kind, ClaimKind::Waiting | ClaimKind::Deferred)).count()
+    }
+
+    /// `None` if the claim can be served, or there is none.
+    pub fn standing(&self, uid: &Uid, via: Via, strategy: Strategy) -> Option<Standing> {
+        let claims = self.claims.iter().map(|(key, claim)| (key, self.behind_its_spec(&key.0, *claim)));
+        queue::standing(self.free(), claims, strategy, &(uid.clone(), via))
+    }
+
+    /// A request claims only what is beyond its Pod's spec, so it cannot be served before a deferred spec is.
+    fn behind_its_spec(&self, uid: &Uid, claim: Claim) -> Claim {
+        match self.claims.get(&(uid.clone(), Via::Spec)) {
+            Some(spec) if spec.kind == ClaimKind::Deferred => Claim { rank: claim.rank.max(spec.rank), ..claim },
+            _ => claim,
+        }
+    }
+}

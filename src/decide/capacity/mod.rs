@@ -1,0 +1,8 @@
+//! The node's room, which is its allocatable CPU and memory: who holds it, who gets it next, and how more is made.
+
+pub mod kueue;
+pub mod ledger;
+pub mod preemptor;
+pub mod queue;
+mod select_victims;
+pub mod victim;

@@ -1,0 +1,265 @@
+//! The whole node: watch events come in, Pods get their steps one at a time, and commands go from Pod to Pod.
+
+mod messages;
+mod schedule;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use self::messages::{Chore, Depth, Reply};
+use self::schedule::Schedule;
+use crate::decide::capacity::ledger::Ledger;
+use crate::decide::capacity::preemptor::Commands;
+use crate::decide::pod::{PodState, Surroundings};
+use crate::decide::step::SWEEP;
+use crate::decide::step::namespaces::WatchedNamespaces;
+use crate::decide::step::store::{Listing, Store};
+use crate::decide::usage::interval::Sample;
+use crate::model::{
+    Bytes, CallError, Charge, Config, Effect, Heard, MemoryRecord, News, Node, Observation, Owner, Pod, PodExtras,
+    PodId, Seen, Sight, Time, Uid, Usage,
+};
+
+/// Before any real time, so that a Pod that has changed comes ahead of the sweep.
+const AT_ONCE: Time = Time(0);
+/// Behind the Pods that have changed, which may have a growth that has yet to reach the kernel.
+const SOON: Time = Time(1);
+
+/// The state of every decision on one node. The agent's loop feeds it, and carries out what it returns.
+#[derive(Debug)]
+pub struct Engine {
+    config: Config,
+    /// The Pod that the agent runs in.
+    own_pod: Option<Uid>,
+    pods: HashMap<Uid, PodState>,
+    pod_listing: Listing<Uid>,
+    ledger: Ledger,
+    namespaces: WatchedNamespaces,
+    charges: Store<Charge>,
+    schedule: Schedule,
+}
+
+impl Engine {
+    pub fn new(config: Config, own_pod: Option<Uid>) -> Self {
+        Self {
+            config,
+            own_pod,
+            pods: HashMap::new(),
+            pod_listing: Listing::NotBegun,
+            ledger: Ledger::default(),
+            namespaces: WatchedNamespaces::default(),
+            charges: Store::default(),
+            schedule: Schedule::default(),
+        }
+    }
+
+    /// No Pod gets a step before the Node and the first full list of Pods are known, or room could be spent twice.
+    pub fn is_ready(&self) -> bool {
+        self.ledger.knows_node() && self.pod_listing.is_synced()
+    }
+
+    pub fn pod(&self, uid: &Uid) -> Option<&Pod> {
+        self.pods.get(uid).map(PodState::pod)
+    }
+
+    pub fn pod_count(&self) -> usize {
+        self.pods.len()
+    }
+
+    pub fn queue_length(&self) -> usize {
+        self.ledger.queue_length()
+    }
+
+    /// The limits on huge pages that the Pod's cgroup is to keep through a resize, by page size.
+    pub fn hugepages(&self, uid: &Uid) -> Option<&BTreeMap<Bytes, Bytes>> {
+        self.pods.get(uid)?.hugepages(&self.config)
+    }
+
+    /// The namespace and name of each Kueue Workload whose Pod is gone.
+    pub fn orphaned_charges(&self) -> Vec<(String, String)> {
+        let orphans = self.charges.iter().filter(|charge| self.is_ready() && !self.pods.contains_key(&charge.pod));
+        orphans.map(|charge| (charge.namespace.clone(), charge.name.clone())).collect()
+    }
+
+    /// Takes in an event of a watch.
+    pub fn hear(&mut self, Heard { news, extras }: Heard, now: Time) -> Vec<Chore> {
+        let mut chores = Vec::new();
+        match news {
+            News::Node(Seen::Present(node)) => self.node_changed(node, now),
+            News::Pod(Seen::Present(pod)) => chores.extend(self.pod_changed(*pod, extras, now)),
+            News::Pod(Seen::Gone(pod)) => chores = self.pod_gone(&pod.id.uid, now),
+            News::Pod(Seen::ListBegan) => self.pod_listing.begin(self.pods.keys().cloned()),
+            News::Pod(Seen::ListEnded) => {
+                for uid in self.pod_listing.end() {
+                    chores.extend(self.pod_gone(&uid, now));
+                }
+            }
+            News::Vpa(namespace, event) => {
+                self.namespaces.apply_vpa(&namespace, event);
+                self.wake_soon(self.namespaces.pods_in(&namespace));
+            }
+            News::LimitRange(namespace, event) => {
+                self.namespaces.apply_limit_range(&namespace, event);
+                self.wake_soon(self.namespaces.pods_in(&namespace));
+            }
+            News::Charge(event) => self.charge_changed(event),
+            News::Node(_) | News::Pod(_) => {}
+        }
+        self.wake_queue();
+        chores
+    }
+
+    fn node_changed(&mut self, node: Node, now: Time) {
+        if self.ledger.set_node(node) {
+            for state in self.pods.values() {
+                state.record_in(&mut self.ledger, now);
+            }
+        }
+    }
+
+    fn pod_changed(&mut self, pod: Pod, extras: PodExtras, now: Time) -> Option<Chore> {
+        let uid = pod.id.uid.clone();
+        self.pod_listing.saw(&uid);
+        let state = if let Some(state) = self.pods.get_mut(&uid) {
+            state.update(pod, extras, &self.config, now);
+            state
+        } else {
+            let is_agent = self.own_pod.as_ref() == Some(&uid);
+            self.pods.entry(uid.clone()).or_insert(PodState::new(pod, extras, is_agent, now))
+        };
+        state.record_in(&mut self.ledger, now);
+        let id = &state.pod().id;
+        let chore = if state.needs_namespace(&self.config) {
+            self.namespaces.join(id).then(|| Chore::Watch(id.namespace.clone()))
+        } else {
+            self.namespaces.leave(id).then(|| Chore::Unwatch(id.namespace.clone()))
+        };
+        self.wake(&uid, AT_ONCE);
+        chore
+    }
+
+    fn pod_gone(&mut self, uid: &Uid, now: Time) -> Vec<Chore> {
+        let Some(mut state) = self.pods.remove(uid) else { return Vec::new() };
+        let commands = state.cancel_preemption();
+        let id = &state.pod().id;
+        self.deliver(id, commands, now);
+        self.schedule.set(uid, None);
+        self.ledger.forget(uid);
+        let unwatch = self.namespaces.leave(id).then(|| Chore::Unwatch(id.namespace.clone()));
+        unwatch.into_iter().chain([Chore::Forget(uid.clone())]).collect()
+    }
+
+    fn charge_changed(&mut self, event: Seen<Charge>) {
+        let concerned = if let Seen::Present(charge) | Seen::Gone(charge) = &event {
+            vec![charge.pod.clone()]
+        } else {
+            let under_kueue = self.pods.iter().filter(|(_, state)| state.pod().kueue.is_some());
+            under_kueue.map(|(uid, _)| uid.clone()).collect()
+        };
+        self.charges.apply(event, |charge| format!("{}/{}", charge.namespace, charge.name));
+        self.wake_soon(concerned);
+    }
+
+    /// A container has crossed its tripwire.
+    pub fn alarm(&mut self, uid: &Uid) {
+        self.wake(uid, AT_ONCE);
+    }
+
+    pub fn replied(&mut self, uid: &Uid, reply: Reply, now: Time) {
+        let Some(state) = self.pods.get_mut(uid) else { return };
+        match reply {
+            Reply::Written(result) => state.written(result, now),
+            Reply::Called(result) => state.called(result.map(Vec::from_iter), now),
+            Reply::Published(result) => state.published(result, now),
+            Reply::Rehearsed => state.only_logged(now),
+        }
+        self.wake(uid, SOON);
+    }
+
+    /// The answer to `Call::FindOwner` in full: every controller above the Pod's own, nearest first.
+    pub fn found_owners(&mut self, uid: &Uid, result: Result<Vec<Owner>, CallError>, now: Time) {
+        if let Some(state) = self.pods.get_mut(uid) {
+            state.called(result, now);
+        }
+        self.wake(uid, SOON);
+    }
+
+    /// The Pod whose cgroups are to be read next, and when. The reading must go to `step` or to `sampled`.
+    pub fn next(&self) -> Option<(Time, &Pod, Depth)> {
+        let (time, uid) = self.schedule.first().filter(|_| self.is_ready())?;
+        let state = self.pods.get(uid)?;
+        let depth = if state.is_active() { Depth::Everything } else { Depth::Usage };
+        Some((*time, state.pod(), depth))
+    }
+
+    /// Takes in the sweep's sample of each container, by name.
+    pub fn sampled(
+        &mut self,
+        uid: &Uid,
+        samples: impl IntoIterator<Item = (String, Usage, Option<MemoryRecord>)>,
+        now: Time,
+    ) {
+        let Some(state) = self.pods.get_mut(uid) else { return };
+        for (container, usage, record) in samples {
+            state.sampled(&container, Sample { usage, record }, &self.config, now);
+        }
+        self.schedule.set(uid, Some(now.next_tick(SWEEP)));
+    }
+
+    /// One reconcile step of one Pod, on a reading of its cgroups or on the reason why there is none.
+    pub fn step(&mut self, uid: &Uid, reading: Result<(Observation, Sight), String>, now: Time) -> Vec<Effect> {
+        // While it is out of the map, the Pod can be changed and the others read.
+        let Some(mut state) = self.pods.remove(uid) else { return Vec::new() };
+        let charges = self.charges_of(state.pod());
+        let surroundings = Surroundings {
+            config: &self.config,
+            namespace: self.namespaces.get(&state.pod().id.namespace),
+            charges: charges.as_deref(),
+        };
+        let mut out = state.step(reading, surroundings, &mut self.ledger, now);
+        let commands = state.preempt(self.pods.values(), &self.config, now, &mut out);
+        self.deliver(&state.pod().id, commands, now);
+        self.wake_queue();
+
+        out.wake_by(now.next_tick(SWEEP));
+        self.schedule.set(uid, out.wake().filter(|_| !state.is_writing()));
+        self.pods.insert(uid.clone(), state);
+        out.into_effects()
+    }
+
+    fn charges_of(&self, pod: &Pod) -> Option<Vec<Charge>> {
+        if pod.kueue.is_none() || !self.charges.is_synced() {
+            return None;
+        }
+        let own = self.charges.iter().filter(|charge| charge.pod == pod.id.uid && charge.namespace == pod.id.namespace);
+        Some(own.cloned().collect())
+    }
+
+    /// The only way in which one Pod changes another.
+    fn deliver(&mut self, preemptor: &PodId, commands: Commands, now: Time) {
+        for (victim, command) in commands {
+            if let Some(state) = self.pods.get_mut(&victim) {
+                state.obey(preemptor, command, now);
+            }
+            self.wake(&victim, SOON);
+        }
+    }
+
+    /// Wakes the Pods that want room, if any has changed hands.
+    fn wake_queue(&mut self) {
+        let affected = self.ledger.take_affected();
+        self.wake_soon(affected);
+    }
+
+    fn wake_soon(&mut self, pods: Vec<Uid>) {
+        for uid in pods {
+            self.wake(&uid, SOON);
+        }
+    }
+
+    /// A Pod whose cgroups are being written gets its step when the reply comes.
+    fn wake(&mut self, uid: &Uid, time: Time) {
+        if self.pods.get(uid).is_some_and(|state| !state.is_writing()) {
+            self.schedule.no_later_than(uid, time);
+        }
+    }
+}

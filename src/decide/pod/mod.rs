@@ -1,0 +1,285 @@
+//! One Pod: what is known about it, and its reconcile step. `reconciler.rs` has the order of that step.
+
+mod annotation;
+mod api_slot;
+mod misreports;
+mod reconciler;
+mod recover;
+mod report;
+mod resizes;
+mod select;
+
+use std::collections::BTreeMap;
+
+use self::api_slot::{ApiSlot, Finished};
+use self::misreports::Misreports;
+use self::reconciler::Reconciler;
+use crate::decide::capacity::ledger::Ledger;
+use crate::decide::capacity::preemptor::{Commands, Need, Neighbour, Preemptor};
+use crate::decide::capacity::victim::{self, VictimCommand};
+use crate::decide::resize::request::Request;
+use crate::decide::resize::support;
+use crate::decide::status::messages;
+use crate::decide::step::namespaces::Namespace;
+use crate::decide::step::ownership::{Ancestors, Ownership};
+use crate::decide::step::{Caller, Input, Output, SWEEP};
+use crate::decide::usage::history::Histories;
+use crate::decide::usage::interval::Sample;
+use crate::model::{
+    Bytes, CallError, Charge, Config, Observation, Owner, Pod, PodExtras, PodId, PreemptionMode, Scope, Sight, Time,
+    WriteError,
+};
+
+/// What a step knows of the cluster beyond the Pod.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub config: &'a Config,
+    /// The Pod's namespace, if it is watched.
+    pub namespace: Option<&'a Namespace>,
+    /// The Kueue Workloads that charge the Pod's growth, once they are listed.
+    pub charges: Option<&'a [Charge]>,
+}
+
+/// A Pod on this node: its latest version, its usage, and the work that is under way for it.
+#[derive(Debug)]
+pub struct PodState {
+    /// With the kubelet's reports corrected by `misreports`.
+    pod: Pod,
+    extras: PodExtras,
+    misreports: Misreports,
+    ancestors: Ancestors,
+    /// The agent runs in this Pod.
+    is_agent: bool,
+    first_seen: Time,
+    /// The Pod has changed since its last step.
+    is_updated: bool,
+    histories: Histories,
+    reconciler: Reconciler,
+    preemptor: Preemptor,
+    api: ApiSlot,
+    /// A batch of cgroup writes is under way.
+    is_writing: bool,
+}
+
+impl PodState {
+    pub fn new(mut pod: Pod, extras: PodExtras, is_agent: bool, now: Time) -> Self {
+        let mut misreports = Misreports::default();
+        misreports.correct(&mut pod, now);
+        Self {
+            reconciler: Reconciler::recover(&pod, now),
+            pod,
+            extras,
+            misreports,
+            ancestors: Ancestors::Unknown,
+            is_agent,
+            first_seen: now,
+            is_updated: true,
+            histories: Histories::default(),
+            preemptor: Preemptor::default(),
+            api: ApiSlot::new(now),
+            is_writing: false,
+        }
+    }
+
+    pub fn pod(&self) -> &Pod {
+        &self.pod
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.is_writing
+    }
+
+    /// Whether the Pod needs whole steps. If not, the sweep's sample of its usage is enough.
+    pub fn is_active(&self) -> bool {
+        let set = &self.pod.annotations;
+        self.is_updated
+            || !self.reconciler.is_idle()
+            || set.request.is_some()
+            || self.is_delegated()
+            || !set.floors.is_empty()
+            || self.pod.kueue.is_some()
+    }
+
+    /// Whether the Pod's settings let the agent act by itself. A new policy's setting is added here.
+    fn is_delegated(&self) -> bool {
+        self.pod.annotations.delegates()
+    }
+
+    /// Whether the VPAs and LimitRanges of the Pod's namespace are to be watched for its sake.
+    pub fn needs_namespace(&self, config: &Config) -> bool {
+        self.is_delegated() && self.pod.phase.is_live() && self.is_served(config)
+    }
+
+    fn is_served(&self, config: &Config) -> bool {
+        config.namespaces.covers(&self.pod.id.namespace) && !self.pod.annotations.ignore
+    }
+
+    /// The Pod's limits on huge pages by page size, if it has any and the agent may write to its cgroups.
+    pub fn hugepages(&self, config: &Config) -> Option<&BTreeMap<Bytes, Bytes>> {
+        let limits = Some(&self.extras.hugepages).filter(|limits| !limits.is_empty())?;
+        let is_supported = !self.is_agent && support::unsupported_with(&self.pod, &self.extras).is_none();
+        (is_supported && self.is_served(config)).then_some(limits)
+    }
+
+    pub fn record_in(&self, ledger: &mut Ledger, now: Time) {
+        ledger.record(&self.pod, &self.extras, now);
+    }
+
+    /// Takes in a new version of the Pod from the watch.
+    pub fn update(&mut self, mut new: Pod, extras: PodExtras, config: &Config, now: Time) {
+        self.misreports.correct(&mut new, now);
+        let old = std::mem::replace(&mut self.pod, new);
+        self.extras = extras;
+        self.is_updated = true;
+        self.api.pod_updated(now);
+        for (before, after) in old.containers.iter().zip(&self.pod.containers) {
+            if before.last_oom_kill != after.last_oom_kill {
+                self.histories.record_oom_kill(before, after.last_oom_kill.unwrap_or(now).min(now));
+            }
+        }
+        if old.containers.iter().map(|c| &c.running).ne(self.pod.containers.iter().map(|c| &c.running)) {
+            self.reconciler.containers_changed();
+        }
+        // The spec comes first: a request that has reached it is not cancelled by the removal of its annotation.
+        if old.containers.iter().map(|c| c.spec).ne(self.pod.containers.iter().map(|c| c.spec)) {
+            self.histories.limits_changed();
+            self.reconciler.spec_changed(&old, &self.pod, config, now);
+        }
+        self.reconciler.check_annotation(&self.pod);
+    }
+
+    pub fn sampled(&mut self, container: &str, sample: Sample, config: &Config, now: Time) {
+        if let Some(container) = self.pod.container(container) {
+            let cache = self.reconciler.effect_on_cache();
+            self.histories.record_memory(container, sample, cache, config.shrink.observe, now);
+        }
+    }
+
+    /// One reconcile step, on a reading of the Pod's cgroups or on the reason why there is none.
+    pub fn step(
+        &mut self,
+        reading: Result<(Observation, Sight), String>,
+        Surroundings { config, namespace, charges }: Surroundings,
+        ledger: &mut Ledger,
+        now: Time,
+    ) -> Output {
+        let mut out = Output::default();
+        let obstacle = match &reading {
+            _ if self.is_agent => Some(support::left_to_kubelet("It is the agent's own Pod")),
+            Err(cause) => Some(messages::cgroup_error(cause)),
+            Ok(_) => None,
+        };
+        let (cgroups, sight) = reading.unwrap_or_default();
+        self.misreports.learn(&mut self.pod, now, &mut out);
+        for (scope, reading) in &cgroups {
+            let Scope::Container(name) = scope else { continue };
+            self.sampled(name, Sample { usage: reading.usage, record: sight.records.get(name).copied() }, config, now);
+            self.histories.record_cpu(name, reading.cpu_time, now);
+        }
+        let is_served = self.is_served(config);
+        let is_delegated = self.is_delegated();
+        let input = Input {
+            pod: &self.pod,
+            extras: &self.extras,
+            cgroups: &cgroups,
+            abilities: sight.abilities,
+            histories: &self.histories,
+            config,
+            is_delegated,
+            ownership: Ownership::of(&self.pod, namespace.filter(|_| is_delegated), &self.ancestors),
+            charges,
+            preemption: self.preemptor.status(),
+            now,
+            is_fresh: self.api.is_pod_fresh(now),
+            known_latest_at: self.api.known_latest_at(),
+            can_call: self.api.can_call(now, &mut out),
+        };
+        if std::mem::take(&mut self.is_updated) {
+            self.reconciler.notice_stuck_pod(&input);
+        }
+        if is_served {
+            self.reconciler.reconcile(&input, obstacle, ledger, &mut out);
+        } else {
+            self.reconciler.wind_down(&input, ledger, &mut out);
+        }
+        self.is_writing = out.writes();
+        if let Some((caller, call)) = out.call().cloned() {
+            self.api.begin(caller, call, now);
+        }
+        // The step may have found that the kubelet holds less than it reports.
+        self.record_in(ledger, now);
+        out
+    }
+
+    /// Moves the Pod's preemption on after a step, and returns the commands for its victims.
+    pub fn preempt<'a>(
+        &mut self,
+        others: impl Iterator<Item = &'a Self>,
+        config: &Config,
+        now: Time,
+        out: &mut Output,
+    ) -> Commands {
+        let mode = config.preemption.mode;
+        match out.shortfall().filter(|shortfall| !shortfall.lacking.is_zero()) {
+            Some(shortfall) if mode != PreemptionMode::Never => {
+                let others: Vec<_> = others.map(|other| other.as_neighbour(config, now)).collect();
+                self.preemptor.step(Need { pod: &self.pod, shortfall, mode }, &others, now, out)
+            }
+            None if !self.preemptor.is_idle() && !self.is_taking_room() => self.cancel_preemption(),
+            _ => Commands::new(),
+        }
+    }
+
+    pub fn cancel_preemption(&mut self) -> Commands {
+        self.preemptor.cancel()
+    }
+
+    /// Whether a growth has been granted, and the kubelet has yet to admit it.
+    fn is_taking_room(&self) -> bool {
+        let is_unadmitted = self.pod.phase.is_live() && !self.pod.room_desired().fits_in(self.pod.room_held());
+        is_unadmitted || self.reconciler.request().is_some_and(Request::has_room)
+    }
+
+    fn as_neighbour(&self, config: &Config, now: Time) -> Neighbour<'_> {
+        let pod = &self.pod;
+        let may_be_preempted = self.is_served(config) && !self.is_agent && !victim::is_exempt(pod);
+        let is_at_rest = pod.phase.is_live() && pod.kubelet_agrees() && self.reconciler.request().is_none();
+        let is_new = now.since(self.first_seen) < config.shrink.observe + SWEEP * 2;
+        Neighbour {
+            pod,
+            victim: self.reconciler.victim(),
+            is_available: may_be_preempted && is_at_rest,
+            is_unmeasured: is_new && pod.annotations.min.is_some(),
+        }
+    }
+
+    pub fn obey(&mut self, preemptor: &PodId, command: VictimCommand, now: Time) {
+        self.reconciler.obey(preemptor, command, now);
+    }
+
+    pub fn written(&mut self, result: Result<(), WriteError>, now: Time) {
+        self.is_writing = false;
+        self.reconciler.written(result, now);
+    }
+
+    pub fn called(&mut self, result: Result<Vec<Owner>, CallError>, now: Time) {
+        match self.api.finish(result, now) {
+            Some(Finished { caller: Caller::OwnerLookup, result: Ok(owners), .. }) => {
+                self.ancestors = Ancestors::Known(owners);
+            }
+            Some(finished) => self.reconciler.called(&finished, &self.pod, now),
+            None => {}
+        }
+    }
+
+    pub fn published(&mut self, result: Result<(), CallError>, now: Time) {
+        self.reconciler.published(result, now);
+    }
+
+    /// `--dry-run` has only logged a write or a call.
+    pub fn only_logged(&mut self, now: Time) {
+        self.is_writing = false;
+        self.api.clear();
+        self.reconciler.only_logged(now);
+    }
+}

@@ -1,0 +1,293 @@
+//! One reconcile step of a Pod: the parts that act on it, and the order in which they do.
+
+use std::collections::BTreeMap;
+
+use super::annotation::RequestAnnotation;
+use super::api_slot::Finished;
+use super::report::{Ended, Verdicts, report};
+use super::resizes::Resizes;
+use super::select::select_request;
+use crate::decide::actuate::actuator::Actuator;
+use crate::decide::capacity::kueue::Charger;
+use crate::decide::capacity::ledger::{Ledger, Via};
+use crate::decide::capacity::victim::{Victim, VictimCommand};
+use crate::decide::policy::consent::Consent;
+use crate::decide::policy::{Policies, Proposals, guard};
+use crate::decide::resize::request::{Driver, Request};
+use crate::decide::resize::spec_change::SpecChange;
+use crate::decide::resize::support;
+use crate::decide::status::publisher::Publisher;
+use crate::decide::status::warnings::{self, Warnings};
+use crate::decide::step::ownership::Ownership;
+use crate::decide::step::rules::Requester;
+use crate::decide::step::{Caller, Input, Output};
+use crate::decide::usage::memory::Cache;
+use crate::model::{Call, CallError, Config, Event, Pod, PodId, Reason, Time, Verdict, WriteError};
+
+/// All that the agent is doing about one Pod.
+#[derive(Debug)]
+pub struct Reconciler {
+    policies: Policies,
+    consent: Consent,
+    victim: Victim,
+    resizes: Resizes,
+    charger: Charger,
+    actuator: Actuator,
+    /// A resize that is over has left something to undo in the cgroups, or to tell systemd.
+    has_leftovers: bool,
+    warnings: Warnings,
+    publisher: Publisher,
+}
+
+impl Reconciler {
+    pub fn recover(pod: &Pod, now: Time) -> Self {
+        Self {
+            policies: Policies::default(),
+            consent: Consent::default(),
+            victim: Victim::default(),
+            resizes: Resizes::recover(pod, now),
+            charger: Charger::new(pod.status().and_then(|status| status.owed)),
+            actuator: Actuator::default(),
+            has_leftovers: false,
+            warnings: Warnings::default(),
+            publisher: Publisher::new(pod.condition.as_ref().map(|condition| condition.reason.condition())),
+        }
+    }
+
+    /// One step for a Pod that the agent serves. `obstacle` is what keeps the agent from the Pod's cgroups.
+    ///
+    /// A step has one batch of writes and one API call, and whoever asks first gets it. So the order is by urgency.
+    pub fn reconcile(&mut self, input: &Input, obstacle: Option<Verdict>, ledger: &mut Ledger, out: &mut Output) {
+        self.actuator.set_abilities(input.abilities);
+
+        // 1. Gather the wanted sizes: the policies', and any that a preemptor or Kueue demands.
+        let mut proposals = self.ask_policies(input, obstacle.is_none(), ledger, out);
+        self.add_demands(&mut proposals, input, out);
+
+        // 2. Keep one of them as the request. It is selected before it is stepped, so a rescue loses no time.
+        select_request(&mut self.resizes, &mut self.policies, std::mem::take(&mut proposals.targets), input);
+        self.warn(std::mem::take(&mut proposals.warnings), input, out);
+
+        // 3. Remove an annotation that has been served, ahead of any other patch. Left behind, it would be taken for
+        //    a new request after a restart, and undo whatever has changed since.
+        if matches!(self.resizes.annotation(), RequestAnnotation::Served { .. }) {
+            input.try_call(Caller::Nobody, Call::RemoveRequest, out);
+        }
+
+        // 4. Move the request and the spec change on. Tripwires and trials of slab get the writes that those leave.
+        let mut verdicts = if let Some(obstacle) = obstacle {
+            self.block(obstacle, out)
+        } else {
+            let verdicts = self.step_resizes(input, ledger, out);
+            self.actuator.set_tripwires(&proposals.tripwires, input, out);
+            // A trial keeps the Pod busy for up to a second, which a growth that is on its way cannot spare.
+            if !self.resizes.request().is_some_and(Request::has_room) {
+                self.actuator.reclaim(&proposals.slab_trials, input.now, out);
+            }
+            verdicts
+        };
+        if let Some(outcome) = verdicts.request.take_if(|verdict| verdict.reason.is_outcome()) {
+            self.resizes.end_request(outcome);
+        }
+
+        // 5. Make the calls that can wait. Kueue comes after the request, so that one that has ended is not charged.
+        if let Ownership::NeedsAncestors = input.ownership {
+            input.try_call(Caller::OwnerLookup, Call::FindOwner, out);
+        }
+        let chargeable = self.resizes.request().filter(|request| request.is_chargeable());
+        self.charger.step(input, chargeable.map(Request::target), out);
+
+        // 6. Report last, so that the status annotation holds all that this step has decided.
+        self.conclude(verdicts, input, ledger, out);
+        let floors = guard::floor_changes(input, self.publisher.floors_written(), out);
+        self.publisher.flush(floors, input.now, out);
+    }
+
+    /// One step for a Pod that is ignored, or outside the agent's namespaces. Only what was under way is ended.
+    pub fn wind_down(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) {
+        self.actuator.set_abilities(input.abilities);
+        self.resizes.cancel_all(input.pod);
+        self.victim = Victim::default();
+        self.clean_up(input, out);
+        self.actuator.set_tripwires(&BTreeMap::new(), input, out);
+        self.charger.step(input, None, out);
+        self.conclude(Verdicts::default(), input, ledger, out);
+        self.publisher.flush(guard::remove_all(input), input.now, out);
+    }
+
+    fn ask_policies(&mut self, input: &Input, can_read_cgroups: bool, ledger: &Ledger, out: &mut Output) -> Proposals {
+        self.victim.set_least(None);
+        let pod = input.pod;
+        // A Pod that has lost its annotations still returns to its baseline.
+        let is_managed = input.is_delegated || *self.resizes.baseline() != pod.spec();
+        if !can_read_cgroups || !is_managed || support::obstacle(input).is_some() {
+            return Proposals::default();
+        }
+        let requesting = self.resizes.request().map(Request::requester);
+        let is_shrinking = self.actuator.is_shrinking();
+        let mut proposals =
+            self.policies.propose(input, self.resizes.baseline(), ledger, requesting, is_shrinking, out);
+        match self.consent.least_sizes(input) {
+            Ok(least) => self.victim.set_least(least),
+            Err(warning) => proposals.warnings.push(warning),
+        }
+        proposals
+    }
+
+    fn add_demands(&mut self, proposals: &mut Proposals, input: &Input, out: &mut Output) {
+        self.victim.step(input, out);
+        if let Some(target) = self.victim.target().or(self.charger.owed())
+            && *target != input.pod.spec()
+        {
+            proposals.targets.insert(Requester::Preemption, target.clone());
+        }
+        // A lesser resize would upset the preemptor's plan.
+        if self.victim.order().is_some() {
+            proposals.targets.retain(|requester, _| !Requester::Preemption.outranks(*requester));
+        }
+    }
+
+    fn warn(&mut self, mut holding: Vec<Event>, input: &Input, out: &mut Output) {
+        if let Some((previous, target)) = self.resizes.take_risk_check(input.pod) {
+            for risk in warnings::about_shrink(input, previous, &target) {
+                out.event(risk);
+            }
+        }
+        holding.extend(warnings::about_timeout(input.pod));
+        self.warnings.update(holding, out);
+    }
+
+    fn block(&mut self, obstacle: Verdict, out: &mut Output) -> Verdicts {
+        self.actuator.lift_all(out);
+        let spec_change = self.resizes.spec_change_mut().and_then(|change| change.block(obstacle.clone()));
+        Verdicts { request: Some(obstacle), spec_change, ended: Vec::new() }
+    }
+
+    /// The actuator has one goal at a time. The spec change keeps it while its limits are moving; after that a
+    /// request that shrinks takes it.
+    fn step_resizes(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) -> Verdicts {
+        let mut verdicts = Verdicts::default();
+        let mut driver = Driver::SpecChange;
+        let was_moving = self.resizes.spec_change().is_some_and(SpecChange::is_moving);
+        if let Some(request) = self.resizes.request_mut() {
+            let actuator = (!was_moving).then_some(&mut self.actuator);
+            (verdicts.request, driver) = request.step(input, ledger, &self.charger, actuator, out);
+        }
+        if driver == Driver::Request {
+            return verdicts;
+        }
+        let has_request = self.resizes.request().is_some();
+        let Some(change) = self.resizes.spec_change_mut() else {
+            self.clean_up(input, out);
+            return verdicts;
+        };
+        verdicts.spec_change = change.step(input, ledger, &mut self.actuator, out);
+        // The request may have been waiting for this.
+        if has_request && was_moving && !change.is_moving() {
+            out.wake_by(input.now);
+        }
+        verdicts
+    }
+
+    fn clean_up(&mut self, input: &Input, out: &mut Output) {
+        self.has_leftovers = !self.actuator.clean_up(input.cgroups, input.now, out);
+    }
+
+    /// Draws the consequences of the resizes that have ended, and reports on all.
+    fn conclude(&mut self, mut verdicts: Verdicts, input: &Input, ledger: &mut Ledger, out: &mut Output) {
+        verdicts.ended = self.resizes.take_ended();
+        for Ended { record, target, verdict } in &verdicts.ended {
+            if verdict.reason != Reason::Cancelled {
+                self.policies.failed(record.requester(), input, target);
+            }
+            if record.requester() == Requester::Preemption {
+                self.victim.refuse(format!("its shrink ended as {}", verdict.reason), input.now);
+            }
+            self.actuator.forget_failures();
+            // The next step cleans up, and selects the next request.
+            out.wake_by(input.now);
+        }
+        if self.resizes.request().is_none() {
+            ledger.set_claim(&input.pod.id.uid, Via::Request, None);
+        }
+        report(verdicts, self.resizes.for_report(), self.charger.owed(), &mut self.publisher, input, out);
+        if self.resizes.spec_change_mut().is_some_and(|change| change.take_nudge(input.now, out)) {
+            self.publisher.nudge();
+        }
+    }
+
+    /// A container has started or stopped.
+    pub fn containers_changed(&mut self) {
+        self.actuator.forget_failures();
+    }
+
+    pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, config: &Config, now: Time) {
+        let Some(requester) = self.resizes.spec_changed(old, pod, now) else { return };
+        if requester != Requester::Preemption {
+            self.victim.drop_order();
+        } else if self.charger.owed().is_some() {
+            // Quota that Kueue took back is not restored.
+            self.resizes.set_baseline(pod.spec());
+        }
+        self.policies.resized(config, now);
+        self.actuator.forget_failures();
+    }
+
+    pub fn check_annotation(&mut self, pod: &Pod) {
+        self.resizes.check_annotation(pod);
+    }
+
+    pub fn notice_stuck_pod(&mut self, input: &Input) {
+        self.resizes.notice_stuck_pod(input);
+    }
+
+    pub fn called(&mut self, Finished { caller, call, result }: &Finished, pod: &Pod, now: Time) {
+        let result = result.as_ref().map(drop);
+        match (caller, call) {
+            (Caller::Victim, _) => self.victim.replied(result, now),
+            (Caller::Kueue, Call::Charge(call)) => self.charger.replied(call, result),
+            (Caller::Request, _) => {
+                if let Some(request) = self.resizes.request_mut() {
+                    request.replied(result, pod, now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn written(&mut self, result: Result<(), WriteError>, now: Time) {
+        self.actuator.finished(result, now);
+    }
+
+    pub fn published(&mut self, result: Result<(), CallError>, now: Time) {
+        self.publisher.finished(result, now);
+    }
+
+    /// `--dry-run` has only logged a write or a call, so there is nothing to wait for.
+    pub fn only_logged(&mut self, now: Time) {
+        self.resizes.drop_all();
+        self.actuator.only_logged(now);
+        self.has_leftovers = false;
+        self.policies.pause_all(now);
+    }
+
+    pub fn obey(&mut self, preemptor: &PodId, command: VictimCommand, now: Time) {
+        self.victim.obey(preemptor, command, now);
+    }
+
+    pub fn victim(&self) -> &Victim {
+        &self.victim
+    }
+
+    pub fn request(&self) -> Option<&Request> {
+        self.resizes.request()
+    }
+
+    pub fn effect_on_cache(&self) -> Cache {
+        self.actuator.effect_on_cache()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.resizes.is_empty() && !self.has_leftovers && self.victim.order().is_none() && self.publisher.is_idle()
+    }
+}

@@ -1,0 +1,102 @@
+//! Which of a Pod's resizes its one condition is about. Reporting gets only the records, so it can change no resize.
+
+use super::annotation::RequestAnnotation;
+use crate::decide::status::publisher::Publisher;
+use crate::decide::status::record::Record;
+use crate::decide::step::rules::Requester;
+use crate::decide::step::{Input, Output};
+use crate::model::{Condition, Container, Footprint, Report, Sizes, Status, StatusAdditions, Verdict, text};
+
+/// A resize that has failed or was dropped.
+#[derive(Debug)]
+pub struct Ended {
+    pub record: Record,
+    pub target: Sizes,
+    pub verdict: Verdict,
+}
+
+/// What one step has to report.
+#[derive(Debug, Default)]
+pub struct Verdicts {
+    pub request: Option<Verdict>,
+    pub ended: Vec<Ended>,
+    pub spec_change: Option<Verdict>,
+}
+
+/// The records of a Pod's resizes, and what the status annotation keeps of them for the next run of the agent.
+pub struct Records<'a> {
+    /// With its target.
+    pub request: Option<(&'a mut Record, &'a Sizes)>,
+    pub spec_change: Option<&'a mut Record>,
+    pub baseline: &'a Sizes,
+    pub previous_baseline: Option<&'a Sizes>,
+    pub annotation: &'a RequestAnnotation,
+}
+
+/// Every transition gets its event. The last one that is published here becomes the Pod's condition.
+pub fn report(
+    verdicts: Verdicts,
+    records: Records,
+    owed: Option<&Sizes>,
+    publisher: &mut Publisher,
+    input: &Input,
+    out: &mut Output,
+) {
+    let Input { pod, now, .. } = *input;
+    let mut publish = |record: &Record, target: Sizes, verdict: &Verdict| {
+        let status = Status {
+            version: Status::VERSION,
+            uid: pod.id.uid.to_string(),
+            id: record.id().cloned(),
+            source: record.rules().stored_as,
+            outcome: verdict.reason,
+            generation: pod.generation,
+            since: record.since(),
+            previous: record.previous().clone(),
+            target,
+            baseline: records.baseline.clone(),
+            request: records.annotation.stored(),
+            owed: owed.cloned(),
+            memory: pod.containers.iter().filter_map(|container| footprint(input, container)).collect(),
+            nudge: None,
+        };
+        let message = text::plain(&verdict.message, 1000);
+        // Only a user's request that waits in the spec can be taken back, and only a rescue makes the two differ.
+        let may_be_taken_back = record.requester() == Requester::Annotation
+            && verdict.reason.condition() == Condition::Pending
+            && status.target == pod.spec();
+        let previous_baseline =
+            records.previous_baseline.filter(|sizes| may_be_taken_back && **sizes != status.previous);
+        let additions = StatusAdditions {
+            requester: record.rules().own_name.map(Into::into),
+            previous_baseline: previous_baseline.cloned(),
+        };
+        publisher.set_report(Report { status, message, at: now, was: None }, additions);
+    };
+    let mut request_has_condition = false;
+    if let Some((record, target)) = records.request {
+        if let Some(verdict) = verdicts.request
+            && record.report(&verdict, now, out)
+        {
+            publish(record, target.clone(), &verdict);
+        }
+        request_has_condition = record.is_open();
+    }
+    for Ended { mut record, target, verdict } in verdicts.ended {
+        record.report(&verdict, now, out);
+        publish(&record, target, &verdict);
+    }
+    // While the condition is a request's, a spec change speaks through its events alone.
+    if let Some((record, verdict)) = records.spec_change.zip(verdicts.spec_change)
+        && record.report(&verdict, now, out)
+        && !request_has_condition
+    {
+        publish(record, pod.spec(), &verdict);
+    }
+}
+
+fn footprint(input: &Input, container: &Container) -> Option<(String, Footprint)> {
+    let usage = input.reading(container)?.usage;
+    let cache = usage.current - usage.heap;
+    Some((container.name.clone(), Footprint { heap: usage.heap.approx(), cache: cache.approx() }))
+}

@@ -1,0 +1,275 @@
+//! A Pod's request and spec change: how each begins, hands over and ends, and the baseline that they leave.
+
+use super::annotation::{self, RequestAnnotation};
+use super::recover::{Recovered, UnfinishedRequest, recover};
+use super::report::{Ended, Records};
+use crate::decide::resize::request::Request;
+use crate::decide::resize::spec_change::SpecChange;
+use crate::decide::status::record::Record;
+use crate::decide::step::Input;
+use crate::decide::step::rules::{BaselineEffect, Requester};
+use crate::model::{Bytes, Limit, Pod, Reason, Scope, Sizes, Time, Verdict, annotations};
+
+/// The resizes of one Pod: at most one request and one spec change.
+#[derive(Debug)]
+pub struct Resizes {
+    request: Option<Request>,
+    spec_change: Option<SpecChange>,
+    annotation: RequestAnnotation,
+    /// Those that have failed or were dropped since the last step.
+    ended: Vec<Ended>,
+    /// The sizes that the user chose.
+    baseline: Sizes,
+    /// The baseline of the sizes that a withdrawal goes back to, which may be rescued ones.
+    previous_baseline: Option<Sizes>,
+    /// A user's new resize has yet to be checked for risks.
+    needs_risk_check: bool,
+}
+
+impl Resizes {
+    pub fn recover(pod: &Pod, now: Time) -> Self {
+        let Recovered { spec_change, request, annotation, baseline, previous_baseline } = recover(pod, now);
+        let mut resizes = Self {
+            request: None,
+            spec_change,
+            annotation,
+            ended: Vec::new(),
+            baseline,
+            previous_baseline,
+            needs_risk_check: false,
+        };
+        let Some(UnfinishedRequest { record, target, condition }) = request else { return resizes };
+        if record.requester() == Requester::Annotation && resizes.annotation != RequestAnnotation::Absent {
+            let request = resizes.read_annotation(pod, record, now);
+            resizes.request = request.map(|request| request.recovered_from(condition));
+        } else {
+            // A policy that still wants its size asks again.
+            resizes.end(record, target, Reason::Cancelled.because("The request is gone."));
+        }
+        resizes
+    }
+
+    pub fn request(&self) -> Option<&Request> {
+        self.request.as_ref()
+    }
+
+    pub fn request_mut(&mut self) -> Option<&mut Request> {
+        self.request.as_mut()
+    }
+
+    pub fn spec_change(&self) -> Option<&SpecChange> {
+        self.spec_change.as_ref()
+    }
+
+    pub fn spec_change_mut(&mut self) -> Option<&mut SpecChange> {
+        self.spec_change.as_mut()
+    }
+
+    pub fn annotation(&self) -> &RequestAnnotation {
+        &self.annotation
+    }
+
+    pub fn baseline(&self) -> &Sizes {
+        &self.baseline
+    }
+
+    pub fn set_baseline(&mut self, baseline: Sizes) {
+        self.baseline = baseline;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.request.is_none() && self.spec_change.is_none() && self.annotation == RequestAnnotation::Absent
+    }
+
+    pub fn for_report(&mut self) -> Records<'_> {
+        Records {
+            request: self.request.as_mut().map(Request::for_report),
+            spec_change: self.spec_change.as_mut().map(SpecChange::for_report),
+            baseline: &self.baseline,
+            previous_baseline: self.previous_baseline.as_ref(),
+            annotation: &self.annotation,
+        }
+    }
+
+    pub fn take_ended(&mut self) -> Vec<Ended> {
+        std::mem::take(&mut self.ended)
+    }
+
+    /// The sizes before and after a user's new resize, once.
+    pub fn take_risk_check(&mut self, pod: &Pod) -> Option<(&Sizes, Sizes)> {
+        if !std::mem::take(&mut self.needs_risk_check) {
+            return None;
+        }
+        match &self.request {
+            Some(request) => Some((request.record().previous(), request.target().clone())),
+            None => Some((self.spec_change.as_ref()?.record().previous(), pod.spec())),
+        }
+    }
+
+    /// Begins the spec change from `old` to `pod`, and returns who asked for it. `None` if the agent has only taken
+    /// back a growth that found no room.
+    pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, now: Time) -> Option<Requester> {
+        let spec = pod.spec();
+        if let Some(verdict) = self.spec_change.as_ref().and_then(|change| change.withdrawn_by(&spec)) {
+            let way_back = SpecChange::left_to_kubelet(Record::new(Requester::Spec, None, now, spec.clone()), now);
+            let record = self.spec_change.replace(way_back)?.into_record();
+            if record.rules().baseline == BaselineEffect::Replace {
+                self.baseline = self.previous_baseline.take().unwrap_or(spec);
+            }
+            self.end(record, old.spec(), verdict);
+            return None;
+        }
+        // A spec that the kubelet never applied is not where this resize starts from.
+        let previous = if old.is_resizing() && old.applied() != spec { old.applied() } else { old.spec() };
+        let record = match self.hand_over_request(&old.spec(), &spec) {
+            Some(record) => record.starting_from(previous),
+            None => Record::new(Requester::Spec, None, now, previous),
+        };
+        let requester = record.requester();
+        self.needs_risk_check = requester == Requester::Spec;
+        if *record.previous() == old.spec() {
+            self.previous_baseline = Some(self.baseline.clone());
+        }
+        self.baseline = record.rules().baseline.apply(&self.baseline, &old.spec(), &spec);
+        self.spec_change = Some(SpecChange::between(old, pod, record, now));
+        Some(requester)
+    }
+
+    /// No request outlasts a change of the spec. Returns its record if the new spec is its doing.
+    fn hand_over_request(&mut self, old: &Sizes, new: &Sizes) -> Option<Record> {
+        let request = self.request.as_ref()?;
+        let is_users = request.requester() == Requester::Annotation;
+        if request.led_to(new) {
+            if is_users {
+                self.annotation.mark_served();
+            }
+            return self.request.take().map(|request| request.into_parts().0);
+        }
+        if is_users && overlaps(request.target(), old, new) {
+            self.end_request(Reason::Conflict.because(format!(
+                "Someone changed the same resources in the spec meanwhile ({}), and the later word counts.",
+                new.describe_from(old)
+            )));
+        } else {
+            self.withdraw_request();
+        }
+        None
+    }
+
+    /// The kubelet reports the new size of a container in a crash loop, but leaves its Pod's cgroup too small.
+    pub fn notice_stuck_pod(&mut self, input: &Input) {
+        let pod = input.pod;
+        let wanted: Option<Bytes> = pod.limit(|container| container.spec.limits.memory);
+        let held = input.cgroups.get(&Scope::Pod).map(|reading| reading.memory_max);
+        let (Some(wanted), Some(Limit::At(held))) = (wanted, held) else { return };
+        let was_resized = pod.generation > 1;
+        if was_resized && self.spec_change.is_none() && held < wanted && !held.stands_for(wanted) {
+            let record = Record::new(Requester::Spec, None, input.now, pod.spec());
+            self.spec_change = Some(SpecChange::new(record, input.now));
+        }
+    }
+
+    /// Drops the user's request if its annotation was removed or rewritten.
+    pub fn check_annotation(&mut self, pod: &Pod) {
+        if !self.annotation.is_outdated(pod) {
+            return;
+        }
+        self.annotation = RequestAnnotation::Absent;
+        if self.request.as_ref().is_some_and(|request| request.requester() == Requester::Annotation) {
+            if pod.annotations.request.is_none() {
+                self.end_request(
+                    Reason::Cancelled.because("The request was removed. The Pod keeps the limits it had."),
+                );
+            }
+            self.request = None;
+        }
+    }
+
+    pub fn notice_annotation(&mut self, pod: &Pod, now: Time) {
+        self.annotation.notice(pod, now);
+    }
+
+    /// Begins what the open request annotation asks for.
+    pub fn begin_users_request(&mut self, pod: &Pod, now: Time) {
+        let Some(since) = self.annotation.open_since() else { return };
+        let record = Record::new(Requester::Annotation, annotation::id(pod), since, pod.spec());
+        self.request = self.read_annotation(pod, record, now);
+        self.needs_risk_check |= self.request.is_some();
+    }
+
+    /// `None` if the annotation has a mistake, or asks for the sizes that the spec has already.
+    fn read_annotation(&mut self, pod: &Pod, record: Record, now: Time) -> Option<Request> {
+        match annotation::target(pod) {
+            Ok(target) if target != pod.spec() => return Some(Request::new(record, target, now)),
+            Ok(target) => {
+                self.annotation.mark_served();
+                self.baseline = target;
+                match self.spec_change.as_mut().filter(|change| change.is_applying()) {
+                    Some(change) => change.adopt(record),
+                    None => self.spec_change = Some(SpecChange::new(record, now)),
+                }
+            }
+            Err(cause) => self.end(record, pod.spec(), Reason::InvalidRequest.because(format!("{cause}."))),
+        }
+        None
+    }
+
+    pub fn begin_request(&mut self, requester: Requester, target: Sizes, pod: &Pod, now: Time) {
+        self.request = Some(Request::new(Record::new(requester, None, now, pod.spec()), target, now));
+    }
+
+    /// A user's request stays open, and begins again later. One of the agent's own is cancelled.
+    pub fn withdraw_request(&mut self) {
+        if self.request.as_ref().is_some_and(|own| own.requester() != Requester::Annotation && own.has_waited()) {
+            self.end_request(Reason::Cancelled.because("The agent's own resize is no longer called for."));
+        }
+        self.request = None;
+    }
+
+    pub fn end_request(&mut self, verdict: Verdict) {
+        if let Some((record, target)) = self.request.take().map(Request::into_parts) {
+            self.end(record, target, verdict);
+        }
+    }
+
+    /// For a Pod that the agent no longer serves.
+    pub fn cancel_all(&mut self, pod: &Pod) {
+        let why = format!("The Pod is now outside the agent's reach ({}, or its namespaces).", annotations::IGNORE);
+        let verdict = Reason::Cancelled.because(why);
+        // The change is dropped in any case. Only a condition that is left open needs a last word.
+        if let Some(record) = self.spec_change.take().map(SpecChange::into_record).filter(Record::is_open) {
+            self.end(record, pod.spec(), verdict.clone());
+        }
+        if self.request.as_ref().is_some_and(Request::has_waited) {
+            self.end_request(verdict);
+        }
+        self.request = None;
+    }
+
+    /// After `--dry-run` has only logged a write or a patch: nothing has changed, so there is nothing to wait for.
+    pub fn drop_all(&mut self) {
+        self.request = None;
+        self.spec_change = None;
+        self.annotation.mark_failed();
+    }
+
+    fn end(&mut self, record: Record, target: Sizes, mut verdict: Verdict) {
+        if record.requester() == Requester::Annotation && self.annotation.dates_from(record.since()) {
+            if !matches!(self.annotation, RequestAnnotation::Served { .. }) {
+                self.annotation.mark_failed();
+            }
+            if verdict.reason != Reason::InvalidRequest {
+                let retry = format!("The request changed nothing; a new {} tries it again.", annotations::REQUEST_ID);
+                verdict = verdict.and(&retry);
+            }
+        }
+        self.ended.push(Ended { record, target, verdict });
+    }
+}
+
+/// Whether the way from `old` to `target` and the way to `new` change any of the same values.
+fn overlaps(target: &Sizes, old: &Sizes, new: &Sizes) -> bool {
+    let ours = target.changes_from(old);
+    let theirs = new.changes_from(old);
+    old.with(&ours).with(&theirs) != old.with(&theirs).with(&ours)
+}

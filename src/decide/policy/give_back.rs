@@ -1,0 +1,74 @@
+//! The way back down to the baseline after a rescue, once the Pod has been quiet for `shrink.history`.
+
+use std::time::Duration;
+
+use super::least_memory::least_memory;
+use super::proposal::{Policy, PolicyContext, Proposal};
+use crate::decide::step::Input;
+use crate::decide::step::rules::Requester;
+use crate::model::{Bytes, Config, Container, MilliCpu, Resources, Sizes, Unit};
+
+/// Proposes one step at a time, which at most halves each limit.
+#[derive(Debug)]
+pub struct GiveBack;
+
+impl Policy for GiveBack {
+    fn requester(&self) -> Requester {
+        Requester::GiveBack
+    }
+
+    fn setting(&self) -> &'static str {
+        "The baseline"
+    }
+
+    fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal {
+        if context.quiet_for < input.config.shrink.history {
+            return Proposal::default();
+        }
+        Proposal::of(next_step(input, context.baseline))
+    }
+
+    fn resized(&mut self, config: &Config) -> Option<Duration> {
+        Some(config.shrink.observe)
+    }
+}
+
+/// `None` if nothing can be given back now.
+fn next_step(input: &Input, baseline: &Sizes) -> Option<Sizes> {
+    let window = input.config.shrink.history;
+    let mut target = input.pod.spec();
+    for container in &input.pod.containers {
+        let name = &container.name;
+        let Some(history) = input.histories.get(name) else { continue };
+        if !input.ownership.may_rescue(name) || !history.memory().covers(window, input.now) {
+            continue;
+        }
+        let resources = target.get_mut(name)?;
+        // A limit close to the use would throttle again.
+        let least_cpu = history.cpu().peak(window, input.now).scaled(3, 2);
+        lower::<MilliCpu>(container, resources, baseline.of(name), least_cpu);
+        lower::<Bytes>(container, resources, baseline.of(name), least_memory(input, container)?);
+    }
+    (target != input.pod.spec()).then_some(target)
+}
+
+fn lower<U: Unit>(container: &Container, resources: &mut Resources, baseline: Resources, least_limit: U) {
+    let (request, limit) = resources.pair::<U>();
+    let (base_request, base_limit) = baseline.pair::<U>();
+    let Some((limit, base_limit)) = limit.zip(base_limit) else { return };
+    let new_limit = limit.share(1, 2).max(least_limit).max(base_limit);
+    let is_worthwhile = new_limit < limit && (new_limit == base_limit || new_limit <= limit.share(9, 10));
+    if !is_worthwhile || container.restarts_for::<U>() {
+        return;
+    }
+    let new_request = request.map(|request| match base_request {
+        // A Guaranteed Pod must stay Guaranteed.
+        _ if request == limit && base_request == Some(base_limit) => new_limit,
+        Some(base_request) if new_limit == base_limit => base_request.min(request),
+        _ => {
+            let in_proportion = request.in_ratio(new_limit, limit);
+            in_proportion.max(base_request.unwrap_or_default()).min(request).min(new_limit)
+        }
+    });
+    resources.set(new_request, Some(new_limit));
+}

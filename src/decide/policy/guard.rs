@@ -1,0 +1,82 @@
+//! The floors: the memory limits under which the guard's admission policy refuses a patch. They resize nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::decide::step::ownership::Ownership;
+use crate::decide::step::{Input, Output};
+use crate::decide::usage::margin::safe_limit;
+use crate::model::{Bytes, Time, VpaMode, annotations};
+
+/// The mean time between samples of a guarded Pod.
+const SAMPLE: Duration = Duration::from_millis(250);
+
+/// The floors to rewrite, by container. `None` removes one.
+pub type FloorChanges = BTreeMap<String, Option<Bytes>>;
+
+/// Whether a Pod is to have floors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Guard {
+    On,
+    Off,
+    /// It is not known yet whether a VPA updates the Pod, so its floors stay as they are.
+    Undecided,
+}
+
+impl Guard {
+    fn of(input: &Input) -> Self {
+        if !input.pod.annotations.guard || !input.pod.phase.is_live() {
+            return Self::Off;
+        }
+        match input.ownership {
+            Ownership::Unknown | Ownership::NeedsAncestors => Self::Undecided,
+            // Such a VPA evicts a Pod whose resize is denied.
+            Ownership::Vpa(vpa) if vpa.mode != VpaMode::InPlace => Self::Off,
+            Ownership::Agent { .. } | Ownership::Vpa(_) => Self::On,
+        }
+    }
+}
+
+pub fn floor_changes(input: &Input, last_written: Time, out: &mut Output) -> FloorChanges {
+    match Guard::of(input) {
+        Guard::On => {
+            out.wake_by(input.now.next_sample(SAMPLE));
+            follow_peaks(input, last_written)
+        }
+        Guard::Off => remove_all(input),
+        Guard::Undecided => FloorChanges::new(),
+    }
+}
+
+pub fn remove_all(input: &Input) -> FloorChanges {
+    input.pod.annotations.floors.keys().map(|name| (name.clone(), None)).collect()
+}
+
+/// Each floor is a tenth above the safe limit, so that a creeping peak is not an API write a second.
+fn follow_peaks(input: &Input, last_written: Time) -> FloorChanges {
+    let Input { pod, now, .. } = *input;
+    let window = input.config.shrink.history;
+    let published = &pod.annotations.floors;
+    let own = pod.annotations.floors_of(&pod.id.uid);
+    let mark = annotations::floor_mark(&pod.id.uid);
+    // Another Pod's floors go in the same write that brings the mark, which would make them this Pod's.
+    let copies = published.keys().filter(|name| **name != mark && !own.contains_key(name.as_str()));
+    let mut changes: FloorChanges = copies.map(|name| (name.clone(), None)).collect();
+    for (name, history) in input.histories.iter() {
+        let memory = history.memory();
+        // The kubelet reclaims nothing, so nothing would show whether the slab can be freed.
+        let safe = safe_limit(memory.peak(window, now) + memory.slab());
+        let floor = safe.scaled(11, 10).approx();
+        // After a restart the history is short, and the published floor is all that remembers the peak.
+        let may_fall = memory.covers(window, now) && now.since(last_written) >= window / 4;
+        let is_outdated = |old: &Bytes| safe > *old || (may_fall && floor < old.scaled(9, 10));
+        if own.get(name.as_str()).is_none_or(is_outdated) {
+            changes.insert(name.clone(), Some(floor));
+        }
+    }
+    let has_floors = !own.is_empty() || changes.values().any(Option::is_some);
+    if has_floors && !published.contains_key(&mark) {
+        changes.insert(mark, Some(Bytes::ZERO));
+    }
+    changes
+}

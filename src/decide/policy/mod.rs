@@ -1,0 +1,127 @@
+//! Which size a Pod should have when no user asks for one.
+//!
+//! A new source of resizes is a `Policy` in a file here, named in `Policies::default`, and a row in `step/rules.rs`.
+
+pub mod consent;
+mod give_back;
+pub mod guard;
+mod least_memory;
+mod proposal;
+mod rescue;
+mod restore;
+mod sizes_annotation;
+mod vpa;
+
+use std::collections::BTreeMap;
+
+use strum::IntoEnumIterator;
+
+use self::proposal::{FAILURE_PAUSE, Policy, PolicyContext};
+use crate::decide::capacity::ledger::Ledger;
+use crate::decide::status::warnings;
+use crate::decide::step::rules::Requester;
+use crate::decide::step::{Input, Output, validate};
+use crate::model::{Bytes, Config, Event, Scope, Sizes, Time};
+
+/// What all the policies of a Pod ask for in one step.
+#[derive(Debug, Default)]
+pub struct Proposals {
+    pub targets: BTreeMap<Requester, Sizes>,
+    pub warnings: Vec<Event>,
+    pub tripwires: BTreeMap<Scope, Bytes>,
+    pub slab_trials: BTreeMap<Scope, Bytes>,
+}
+
+/// One Pod's policies, and the pauses between their requests.
+#[derive(Debug)]
+pub struct Policies {
+    all: Vec<Box<dyn Policy>>,
+    paused_until: BTreeMap<Requester, Time>,
+    /// When the Pod last needed a rescue; at first, when its policies were first asked.
+    quiet_since: Option<Time>,
+}
+
+impl Default for Policies {
+    fn default() -> Self {
+        // Rescue is first, because the others go by the quiet time that it ends.
+        let all: Vec<Box<dyn Policy>> = vec![
+            Box::new(rescue::Rescue::default()),
+            Box::new(vpa::FollowVpa),
+            Box::new(give_back::GiveBack),
+            Box::new(restore::Restore),
+        ];
+        Self { all, paused_until: BTreeMap::new(), quiet_since: None }
+    }
+}
+
+impl Policies {
+    /// Asks each policy. `PolicyContext` explains the arguments.
+    pub fn propose(
+        &mut self,
+        input: &Input,
+        baseline: &Sizes,
+        ledger: &Ledger,
+        requesting: Option<Requester>,
+        is_shrinking: bool,
+        out: &mut Output,
+    ) -> Proposals {
+        let mut proposals = Proposals::default();
+        proposals.warnings.extend(input.ownership.warning(input.pod));
+        for policy in &mut self.all {
+            let quiet_for = input.now.since(*self.quiet_since.get_or_insert(input.now));
+            let context = PolicyContext { baseline, ledger, requesting, is_shrinking, quiet_for };
+            let proposal = policy.propose(input, &context);
+            if proposal.under_pressure {
+                self.quiet_since = Some(input.now);
+            }
+            if let Some(time) = proposal.wake {
+                out.wake_by(time);
+            }
+            proposals.warnings.extend(proposal.warnings);
+            proposals.tripwires.extend(proposal.tripwires);
+            proposals.slab_trials.extend(proposal.slab_trials);
+
+            let is_worthwhile = policy.requester().rules().during_vpa_boost || !input.extras.is_boosted_by_vpa;
+            let Some(target) = proposal.target.filter(|_| is_worthwhile) else { continue };
+            match validate::target(input.pod, &target) {
+                Ok(target) => {
+                    proposals.targets.insert(policy.requester(), target);
+                }
+                Err(cause) => proposals.warnings.push(warnings::invalid(policy.setting(), &cause)),
+            }
+        }
+        proposals
+    }
+
+    /// Whether `proposed` is to replace the requester's own request for `current`.
+    pub fn supersedes(&self, requester: Requester, input: &Input, proposed: &Sizes, current: &Sizes) -> bool {
+        let policy = self.all.iter().find(|policy| policy.requester() == requester);
+        policy.is_some_and(|policy| policy.supersedes(input, proposed, current))
+    }
+
+    pub fn is_paused(&self, requester: Requester, now: Time) -> bool {
+        self.paused_until.get(&requester).is_some_and(|until| now < *until)
+    }
+
+    /// A request for `target` has failed.
+    pub fn failed(&mut self, requester: Requester, input: &Input, target: &Sizes) {
+        let policy = self.all.iter_mut().find(|policy| policy.requester() == requester);
+        let pause = policy.map_or(Some(FAILURE_PAUSE), |policy| policy.failed(input, target));
+        if let Some(pause) = pause {
+            self.paused_until.insert(requester, input.now + pause);
+        }
+    }
+
+    /// The spec has changed, by whoever's doing.
+    pub fn resized(&mut self, config: &Config, now: Time) {
+        for policy in &mut self.all {
+            if let Some(pause) = policy.resized(config) {
+                self.paused_until.insert(policy.requester(), now + pause);
+            }
+        }
+    }
+
+    pub fn pause_all(&mut self, now: Time) {
+        self.paused_until.extend(Requester::iter().map(|requester| (requester, now + FAILURE_PAUSE)));
+    }
+}

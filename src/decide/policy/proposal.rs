@@ -1,0 +1,89 @@
+//! What a source of automatic resizes is given, and what it answers.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::time::Duration;
+
+use crate::decide::capacity::ledger::Ledger;
+use crate::decide::step::Input;
+use crate::decide::step::rules::Requester;
+use crate::model::{Bytes, Config, Event, Scope, Sizes, Time};
+
+/// A policy whose request has failed makes no other for this long.
+pub const FAILURE_PAUSE: Duration = Duration::from_secs(30);
+
+/// A source of automatic resizes for one Pod. It says which size it wants; validation, room, the safe shrink and
+/// reporting are the same for all, by its row in `step/rules.rs`.
+///
+/// The supertraits are those that the public `Engine` has, which holds the policies.
+pub trait Policy: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
+    fn requester(&self) -> Requester;
+
+    /// What to name in the warning when the proposed sizes are not valid for the Pod.
+    fn setting(&self) -> &'static str;
+
+    /// Called in each step of a Pod that lets the agent act by itself or is away from its baseline, unless the Pod
+    /// cannot be resized now. The policy's request is withdrawn once it proposes no target any more.
+    fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal;
+
+    /// Whether `proposed` is to replace the policy's request for `requested`, which is under way.
+    fn supersedes(&self, _input: &Input, _proposed: &Sizes, _requested: &Sizes) -> bool {
+        false
+    }
+
+    /// The Pod's spec has changed, by whoever's doing. Returns how long the policy is to begin no request.
+    fn resized(&mut self, _config: &Config) -> Option<Duration> {
+        None
+    }
+
+    /// Its request for `target` has failed. Returns how long the policy is to begin no request.
+    fn failed(&mut self, _input: &Input, _target: &Sizes) -> Option<Duration> {
+        Some(FAILURE_PAUSE)
+    }
+}
+
+/// What a policy knows beyond the step's `Input`.
+#[derive(Clone, Copy)]
+pub struct PolicyContext<'a> {
+    /// The sizes that the user chose.
+    pub baseline: &'a Sizes,
+    pub ledger: &'a Ledger,
+    /// The requester of the Pod's request, if it has one.
+    pub requesting: Option<Requester>,
+    /// A memory shrink is under way, and the actuator watches the heap.
+    pub is_shrinking: bool,
+    /// How long the Pod has been watched without needing a rescue.
+    pub quiet_for: Duration,
+}
+
+/// A policy's answer in one step. The default asks for nothing.
+#[derive(Debug, Default)]
+pub struct Proposal {
+    /// The sizes of the whole Pod.
+    pub target: Option<Sizes>,
+    /// The warnings that hold now. Each is recorded once.
+    pub warnings: Vec<Event>,
+    /// When to ask the policy again, at the latest.
+    pub wake: Option<Time>,
+    /// The Pod is running out of memory or CPU, which ends its quiet time.
+    pub under_pressure: bool,
+    /// The levels of `memory.high` at which to slow a container and wake the agent.
+    pub tripwires: BTreeMap<Scope, Bytes>,
+    /// What to reclaim, to learn whether the slab that fills a container can be freed.
+    pub slab_trials: BTreeMap<Scope, Bytes>,
+}
+
+impl Proposal {
+    pub fn of(target: Option<Sizes>) -> Self {
+        Self { target, ..Self::default() }
+    }
+
+    pub fn warning(event: Event) -> Self {
+        Self { warnings: vec![event], ..Self::default() }
+    }
+
+    pub fn wake_by(&mut self, time: Time) {
+        self.wake = Some(self.wake.map_or(time, |earlier| earlier.min(time)));
+    }
+}

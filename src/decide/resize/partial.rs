@@ -1,0 +1,72 @@
+//! As much of a request as fits, or is safe, in the same QoS class.
+
+use crate::decide::usage::fit::Shortage;
+use crate::model::{Amounts, Bytes, MilliCpu, Pod, Qos, Resources, Scope, Sizes, Unit};
+
+/// `target` with its growth cut down to `available`, which containers take in the order of their names.
+pub fn within_room(pod: &Pod, target: &Sizes, available: Amounts) -> Option<Sizes> {
+    let mut cut = target.clone();
+    cut_growth::<MilliCpu>(&pod.spec(), &mut cut, available.cpu);
+    cut_growth::<Bytes>(&pod.spec(), &mut cut, available.memory.rounded_down(Bytes::MIB));
+    worthwhile(pod, target, cut)
+}
+
+fn cut_growth<U: Unit>(spec: &Sizes, target: &mut Sizes, mut available: U) {
+    let guaranteed = Qos::of(spec) == Qos::Guaranteed;
+    for (name, resources) in target.iter_mut() {
+        let old = U::of(spec.of(name).requests);
+        let wanted = U::of(resources.requests).unwrap_or_default() - old.unwrap_or_default();
+        if wanted > available {
+            let request = if available == U::default() { old } else { Some(old.unwrap_or_default() + available) };
+            *U::slot(&mut resources.requests) = request;
+            if guaranteed {
+                *U::slot(&mut resources.limits) = request;
+            }
+        }
+        available = available - wanted;
+    }
+}
+
+/// Half of the growth in `target`, unless that is too little to help.
+pub fn halved(pod: &Pod, target: &Sizes) -> Option<Sizes> {
+    fn halve<U: Unit>(old: Resources, new: &mut Resources) {
+        let half =
+            |old: Option<U>, new: Option<U>| old.zip(new).map(|(old, new)| old + (new - old).share(1, 2)).min(new);
+        let (old_request, old_limit) = old.pair::<U>();
+        let (request, limit) = new.pair::<U>();
+        let limit = half(old_limit, limit);
+        if limit >= old_limit.map(|old| old.share(11, 10)) {
+            new.set(half(old_request, request), limit);
+        } else {
+            new.set(old_request, old_limit);
+        }
+    }
+    let spec = pod.spec();
+    let mut cut = target.clone();
+    for (name, resources) in cut.iter_mut() {
+        halve::<MilliCpu>(spec.of(name), resources);
+        halve::<Bytes>(spec.of(name), resources);
+    }
+    worthwhile(pod, target, cut)
+}
+
+/// `target` with the limit that is too low raised to what its container needs, and a little more so that it holds.
+pub fn above_use(pod: &Pod, target: &Sizes, shortage: &Shortage) -> Option<Sizes> {
+    let Scope::Container(name) = &shortage.scope else { return None };
+    if shortage.climbing {
+        return None;
+    }
+    let safe = shortage.need.scaled(21, 20).approx();
+    let limit = pod.container(name)?.spec.limits.memory.map_or(safe, |old| old.min(safe));
+    let mut cut = target.clone();
+    let resources = cut.get_mut(name)?;
+    resources.limits.memory = Some(limit);
+    if Qos::of(target) == Qos::Guaranteed {
+        resources.requests.memory = Some(limit);
+    }
+    worthwhile(pod, target, cut)
+}
+
+fn worthwhile(pod: &Pod, target: &Sizes, cut: Sizes) -> Option<Sizes> {
+    (cut != pod.spec() && cut != *target && Qos::of(&cut) == Qos::of(target)).then_some(cut)
+}

@@ -1,0 +1,436 @@
+//! A resize that is not in the spec yet: validate, wait for room, shrink, see that it holds, and only then submit.
+
+use std::time::Duration;
+
+use super::request_state::{DryRun, RequestState};
+use super::timeouts::{Clock, Timeouts};
+use super::wait::Wait;
+use super::{partial, support, write_ahead};
+use crate::decide::actuate::actuator::{Actuator, Progress};
+use crate::decide::capacity::kueue::{Charger, Objection};
+use crate::decide::capacity::ledger::{Ledger, Via};
+use crate::decide::capacity::queue::{Claim, ClaimKind, Rank};
+use crate::decide::status::messages;
+use crate::decide::status::record::Record;
+use crate::decide::step::room::{Preemption, Shortfall};
+use crate::decide::step::rules::{BaselineEffect, Partial, Requester};
+use crate::decide::step::{Caller, Input, Output};
+use crate::decide::usage::fit::Shortage;
+use crate::model::{Amounts, Call, CallError, Phase, Pod, Reason, Sizes, Time, Verdict};
+
+/// Gates are removed one Pod at a time. Requests released within this time compete by rank, and not by luck.
+const GATHER: Duration = Duration::from_secs(2);
+/// A patch that was sent may yet change the spec, so its reply and the watch get this much longer than the timeout.
+const GRACE_ONCE_SENT: Duration = Duration::from_mins(5);
+const SHORTEST_WAKE: Duration = Duration::from_millis(100);
+
+/// A wanted size on its way into the Pod's spec. It ends in the spec or changes nothing.
+#[derive(Debug)]
+pub struct Request {
+    record: Record,
+    target: Sizes,
+    state: RequestState,
+    /// What it last had to wait for. Its condition is computed from this.
+    wait: Option<Wait>,
+    timeouts: Timeouts,
+}
+
+/// Who gives the actuator its goal in one step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    Request,
+    SpecChange,
+}
+
+/// Why a request stops short of the spec in this step.
+enum Halt {
+    /// It goes on by itself in a moment, so its condition stays as it is.
+    Busy,
+    Wait(Wait),
+    Fail(Verdict),
+}
+
+impl Request {
+    pub fn new(record: Record, target: Sizes, now: Time) -> Self {
+        let state = if record.rules().dry_run {
+            RequestState::Validating { dry_run: DryRun::Due }
+        } else {
+            RequestState::Queued { held_since: None }
+        };
+        Self { record, target, state, wait: None, timeouts: Timeouts::new(Clock::Work, now) }
+    }
+
+    /// For a request that had this condition when the agent restarted. It is validated again.
+    pub fn recovered_from(self, condition: Verdict) -> Self {
+        let wait = if condition.reason == Reason::NotRunning { Wait::Start } else { Wait::Recovered };
+        Self { wait: Some(wait(condition)), ..self }
+    }
+
+    pub fn requester(&self) -> Requester {
+        self.record.requester()
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub fn target(&self) -> &Sizes {
+        &self.target
+    }
+
+    pub fn for_report(&mut self) -> (&mut Record, &Sizes) {
+        (&mut self.record, &self.target)
+    }
+
+    pub fn into_parts(self) -> (Record, Sizes) {
+        (self.record, self.target)
+    }
+
+    /// Whether a new spec is this request's doing.
+    pub fn led_to(&self, spec: &Sizes) -> bool {
+        self.target == *spec || self.state == RequestState::Submitted
+    }
+
+    /// Whether nothing but room and Kueue could still hold it back.
+    pub fn is_chargeable(&self) -> bool {
+        self.state.is_valid() && self.timeouts.running() != Clock::Gates
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.state.has_room()
+    }
+
+    /// Whether the spec may have changed already, so that the request can no longer be dropped.
+    pub fn is_sent(&self) -> bool {
+        self.state.is_sent()
+    }
+
+    /// Whether it waits for gates, quota, room or the Pod's start.
+    pub fn is_pending(&self) -> bool {
+        self.timeouts.running() != Clock::Work
+    }
+
+    pub fn waits_for_kueue(&self) -> bool {
+        matches!(self.wait, Some(Wait::Kueue(_)))
+    }
+
+    /// Whether it has had to wait for anything. One that has not can be dropped without a word.
+    pub fn has_waited(&self) -> bool {
+        self.wait.is_some()
+    }
+
+    pub fn replied(&mut self, result: Result<(), &CallError>, pod: &Pod, now: Time) {
+        // Otherwise the call was an earlier request's.
+        if !self.state.awaits_reply() {
+            return;
+        }
+        if matches!(result, Err(CallError::OverQuota(_) | CallError::Rejected(_)))
+            && self.record.rules().partial == Partial::Always
+            && let Some(smaller) = partial::halved(pod, &self.target)
+        {
+            self.target = smaller;
+            self.state.queue();
+        } else {
+            self.state.replied(result, now);
+        }
+    }
+
+    /// Returns the request's condition if it has news; an outcome ends the request. `actuator` is absent while an
+    /// earlier resize still needs it.
+    pub fn step(
+        &mut self,
+        input: &Input,
+        ledger: &mut Ledger,
+        charger: &Charger,
+        actuator: Option<&mut Actuator>,
+        out: &mut Output,
+    ) -> (Option<Verdict>, Driver) {
+        let (halt, driver) = if let Some(halt) = self.check(input, ledger, charger, out) {
+            self.leave_queue(input.pod, ledger);
+            (halt, Driver::SpecChange)
+        } else {
+            self.proceed(input, ledger, actuator, out)
+        };
+        let verdict = match halt {
+            Halt::Fail(verdict) => Some(verdict),
+            Halt::Wait(wait) => self.keep_waiting(Some(wait), driver, input, out),
+            Halt::Busy => self.keep_waiting(None, driver, input, out),
+        };
+        (verdict, driver)
+    }
+
+    /// Finds whatever keeps the request out of the queue. What can never pass comes first. The dry run is sent even
+    /// behind gates, so that a mistake shows at once.
+    fn check(&mut self, input: &Input, ledger: &Ledger, charger: &Charger, out: &mut Output) -> Option<Halt> {
+        if let RequestState::Refused(verdict) = &self.state {
+            return Some(Halt::Fail(verdict.clone()));
+        }
+        if let Some(verdict) = support::obstacle(input) {
+            let is_lasting = verdict.reason.is_outcome();
+            return Some(if is_lasting { Halt::Fail(verdict) } else { Halt::Wait(Wait::Start(verdict)) });
+        }
+        let infeasible = support::swap_obstacle(input, &self.target).or_else(|| self.fit_to_node(input, ledger));
+        if let Some(verdict) = infeasible {
+            return Some(Halt::Fail(verdict));
+        }
+        self.send_dry_run(input, out);
+        if self.is_gated(input) {
+            return Some(Halt::Wait(Wait::Gates));
+        }
+        if let RequestState::OverQuota { message, .. } = &self.state {
+            return Some(Halt::Wait(Wait::Quota(message.clone())));
+        }
+        match charger.objection(input, &self.target).filter(|_| !self.is_sent()) {
+            Some(Objection::NotAdmitted(extra)) => Some(Halt::Wait(Wait::Kueue(extra))),
+            Some(Objection::Refused(verdict)) => Some(Halt::Fail(verdict)),
+            None => support::stopped_container(input, &self.target).map(|verdict| Halt::Wait(Wait::Start(verdict))),
+        }
+    }
+
+    /// Cuts a target that is larger than the whole node, or returns the verdict on it.
+    fn fit_to_node(&mut self, input: &Input, ledger: &Ledger) -> Option<Verdict> {
+        let pod = input.pod;
+        let verdict = ledger.infeasible(pod.room_for(&self.target))?;
+        let most = ledger.node().allocatable - pod.room_desired();
+        let was_cut = self.cut(pod, partial::within_room(pod, &self.target, most));
+        (!was_cut).then_some(verdict)
+    }
+
+    /// Takes the smaller target and returns true, if there is one and a part will do.
+    fn cut(&mut self, pod: &Pod, smaller: Option<Sizes>) -> bool {
+        let accepts_part = match self.record.rules().partial {
+            Partial::Never => false,
+            Partial::IfAnnotated => pod.annotations.partial,
+            Partial::Always => true,
+        };
+        let Some(smaller) = smaller.filter(|_| accepts_part) else { return false };
+        let larger = std::mem::replace(&mut self.target, smaller);
+        self.record.cut_from(larger);
+        true
+    }
+
+    fn send_dry_run(&mut self, input: &Input, out: &mut Output) {
+        match &mut self.state {
+            RequestState::OverQuota { retry_at, .. } if input.now < *retry_at => out.wake_by(*retry_at),
+            RequestState::Validating { dry_run } | RequestState::OverQuota { dry_run, .. }
+                if *dry_run == DryRun::Due =>
+            {
+                let call = Call::Validate(self.target.changes_from(&input.pod.spec()));
+                if input.try_call(Caller::Request, call, out) {
+                    *dry_run = DryRun::Sent;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Enters and leaves `Gated`. Gates hold back only a user's request.
+    fn is_gated(&mut self, input: &Input) -> bool {
+        let has_gates = self.requester() == Requester::Annotation && !input.pod.annotations.gates().is_empty();
+        if has_gates {
+            if self.state.is_valid() && !self.is_sent() {
+                self.state = RequestState::Gated;
+            }
+            return true;
+        }
+        if self.timeouts.running() == Clock::Gates {
+            self.timeouts = Timeouts::new(Clock::Queue, input.now);
+        }
+        // The last gate may have gone while the dry run was under way.
+        let passed_behind_gates = matches!((&self.state, &self.wait), (RequestState::Queued { .. }, Some(Wait::Gates)));
+        if self.state == RequestState::Gated || passed_behind_gates {
+            self.state = RequestState::Gathering { until: input.now + GATHER };
+        }
+        false
+    }
+
+    /// Room comes before the shrink, because a fence may stand for only a short time.
+    fn proceed(
+        &mut self,
+        input: &Input,
+        ledger: &mut Ledger,
+        actuator: Option<&mut Actuator>,
+        out: &mut Output,
+    ) -> (Halt, Driver) {
+        let pod = input.pod;
+        let no_room = self.take_room(input, ledger, out);
+        self.claim(pod, ledger);
+
+        let lowers_memory = pod.containers.iter().any(|c| write_ahead::lowered(c, &self.target).is_some());
+        if !lowers_memory || !self.state.is_valid() {
+            self.submit(input, ledger, out);
+            // The status annotation goes out with the patch. After a crash it alone shows that the new spec is not
+            // the user's, and so not the baseline.
+            let needs_status = self.is_sent() && self.record.rules().baseline == BaselineEffect::Keep;
+            let wait = no_room.or(needs_status.then_some(Wait::Patch));
+            return (wait.map_or(Halt::Busy, Halt::Wait), Driver::SpecChange);
+        }
+        let Some(actuator) = actuator else {
+            self.leave_queue(pod, ledger);
+            return (Halt::Wait(Wait::EarlierResize), Driver::SpecChange);
+        };
+        let halt = match self.shrink(input, ledger, actuator, out) {
+            Ok(wait) => no_room.or(wait).map_or(Halt::Busy, Halt::Wait),
+            // A shrink that cannot go on now needs no room.
+            Err(halt) => {
+                if !self.is_sent() {
+                    self.leave_queue(pod, ledger);
+                }
+                halt
+            }
+        };
+        (halt, Driver::Request)
+    }
+
+    fn claim(&self, pod: &Pod, ledger: &mut Ledger) {
+        let kind = if self.is_sent() {
+            ClaimKind::Sent
+        } else if self.has_room() {
+            ClaimKind::Taken
+        } else {
+            ClaimKind::Waiting
+        };
+        let rank = Rank::new(pod.priority, self.record.since());
+        ledger.set_claim(&pod.id.uid, Via::Request, Some(Claim { rank, extra: self.extra_room(pod), kind }));
+    }
+
+    fn extra_room(&self, pod: &Pod) -> Amounts {
+        pod.room_for(&self.target) - pod.room_held().max(pod.room_desired())
+    }
+
+    fn leave_queue(&mut self, pod: &Pod, ledger: &mut Ledger) {
+        ledger.set_claim(&pod.id.uid, Via::Request, None);
+        if self.has_room() && !self.is_sent() {
+            self.state.queue();
+        }
+    }
+
+    /// Takes the room if it is this request's turn; otherwise says where it stands.
+    fn take_room(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) -> Option<Wait> {
+        let pod = input.pod;
+        let grows = !pod.room_for(&self.target).fits_in(pod.room_desired());
+        match self.state {
+            RequestState::Gathering { until } if grows && input.now < until => {
+                out.wake_by(until);
+                return None;
+            }
+            RequestState::Gathering { .. } | RequestState::Queued { .. } => {}
+            RequestState::Granted | RequestState::Holding { .. } if self.has_lost_room(input, ledger) => {}
+            _ => return None,
+        }
+        self.state.queue();
+        self.claim(pod, ledger);
+        let standing = ledger.standing(&pod.id.uid, Via::Request, input.config.queue.strategy);
+        // With a plan for preemption it is submitted as it is: a Deferred growth keeps the scheduler off the room.
+        // It must not overtake another Pod's patch, or the kubelet would give it that Pod's room.
+        let may_preempt_now = *input.preemption == Preemption::Ready && !ledger.has_sent_claim();
+        let standing = standing.filter(|standing| standing.blocked || !may_preempt_now);
+        if let Some(standing) = standing
+            && !self.cut(pod, partial::within_room(pod, &self.target, standing.available))
+        {
+            if self.record.rules().may_preempt && !standing.blocked {
+                out.ask_for_room(Shortfall { lacking: standing.lacking, in_spec: false });
+            }
+            return Some(Wait::Room(standing));
+        }
+        self.state.grant();
+        None
+    }
+
+    /// The kubelet knows of no grant, and so gives the room to a patch or a preemptor that comes first.
+    fn has_lost_room(&self, input: &Input, ledger: &Ledger) -> bool {
+        let lacking = ledger.lacking(&input.pod.id.uid, input.pod.room_for(&self.target));
+        *input.preemption != Preemption::Ready && !lacking.min(self.extra_room(input.pod)).is_zero()
+    }
+
+    /// Takes the fence down, holds it there, and then submits. `Err` if the shrink cannot go on now.
+    fn shrink(
+        &mut self,
+        input: &Input,
+        ledger: &mut Ledger,
+        actuator: &mut Actuator,
+        out: &mut Output,
+    ) -> Result<Option<Wait>, Halt> {
+        let goal = write_ahead::for_request(input.pod, &self.target);
+        let progress = actuator.advance(&goal, input.evidence(self.record.rules().window), self.has_room(), out);
+        let held_since = self.state.held_since().unwrap_or(input.now);
+        self.state.set_held_since((progress == Progress::Reached).then_some(held_since));
+        match progress {
+            Progress::Writing | Progress::Withheld => Ok(None),
+            Progress::Shrinking => Ok(Some(Wait::Shrink)),
+            Progress::Reached => {
+                let has_held = input.now >= held_since + input.config.shrink.hold;
+                if actuator.is_shrinking() && !has_held && self.state != RequestState::Submitted {
+                    return Ok(Some(Wait::Shrink));
+                }
+                self.submit(input, ledger, out);
+                Ok(None)
+            }
+            Progress::Observing => Err(Halt::Wait(Wait::Peak)),
+            Progress::InUse(shortage) => Err(self.memory_in_use(shortage, input, out)),
+            Progress::Contested(scope) => Err(Halt::Fail(messages::other_writer(&scope))),
+            Progress::Failed(cause) => Err(Halt::Fail(messages::cgroup_error(&cause))),
+        }
+    }
+
+    fn memory_in_use(&mut self, shortage: Shortage, input: &Input, out: &mut Output) -> Halt {
+        if self.is_sent() {
+            return Halt::Wait(Wait::Memory(shortage));
+        }
+        if self.cut(input.pod, partial::above_use(input.pod, &self.target, &shortage)) {
+            out.wake_by(input.now);
+            return Halt::Wait(Wait::Peak);
+        }
+        let timeout = input.shrink_timeout();
+        if self.timeouts.running() == Clock::Work && input.now >= self.timeouts.deadline(timeout) {
+            return Halt::Fail(messages::memory_in_use(&shortage, timeout));
+        }
+        Halt::Wait(Wait::Memory(shortage))
+    }
+
+    /// Does nothing unless the request has its room.
+    fn submit(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) {
+        if self.has_room() && !self.is_sent() {
+            let call = Call::Resize(self.target.changes_from(&input.pod.spec()));
+            if input.try_call(Caller::Request, call, out) {
+                self.state = RequestState::Submitting { held_since: self.state.held_since() };
+                self.claim(input.pod, ledger);
+            }
+        }
+    }
+
+    /// The condition of a request that goes on, unless its time is up or its Pod has ended.
+    fn keep_waiting(&mut self, wait: Option<Wait>, driver: Driver, input: &Input, out: &mut Output) -> Option<Verdict> {
+        let condition = wait.as_ref().map(|wait| wait.condition(input, &self.target));
+        let waited_while_running = self.wait.as_ref().is_some_and(|wait| !matches!(wait, Wait::Start(_)));
+        if let Some(wait) = wait {
+            self.timeouts.switch_to(wait.clock(), input.now);
+            self.wait = Some(wait);
+        }
+        if let Some(timeout) = self.expired_timeout(driver, input, out) {
+            let last_state = condition.map_or("The API server has not accepted it.".into(), |verdict| verdict.message);
+            return Some(messages::timed_out(timeout, &last_state));
+        }
+        let has_ended = !input.pod.phase.is_live() && input.pod.phase != Phase::Unknown;
+        if has_ended && waited_while_running {
+            return condition.map(|verdict| Reason::Cancelled.because(verdict.message));
+        }
+        condition
+    }
+
+    fn expired_timeout(&self, driver: Driver, input: &Input, out: &mut Output) -> Option<Duration> {
+        let timeout = match (self.timeouts.running(), driver) {
+            (Clock::Gates, _) => return None,
+            (Clock::Queue, _) => input.config.queue.timeout,
+            (Clock::Work, Driver::Request) => input.shrink_timeout(),
+            (Clock::Work, Driver::SpecChange) => input.control_plane_timeout(),
+        };
+        let deadline = self.timeouts.deadline(timeout);
+        let grace = if self.is_sent() { GRACE_ONCE_SENT } else { Duration::ZERO };
+        if input.now >= deadline + grace {
+            return Some(timeout);
+        }
+        out.wake_by(deadline.max(input.now + SHORTEST_WAKE));
+        None
+    }
+}

@@ -1,0 +1,332 @@
+//! A resize that is in the spec, where the kubelet is acting too. `docs/architecture.md` has the diagram.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use super::activity::Activity;
+use super::admission::{Admission, NoRoom};
+use super::drift::DriftRepair;
+use super::nudges::Nudges;
+use super::{support, write_ahead};
+use crate::decide::actuate::actuator::{Actuator, Progress};
+use crate::decide::actuate::goal::Goal;
+use crate::decide::capacity::kueue;
+use crate::decide::capacity::ledger::Ledger;
+use crate::decide::status::messages;
+use crate::decide::status::record::Record;
+use crate::decide::step::rules::Requester;
+use crate::decide::step::{Caller, Input, Output};
+use crate::model::{Actuation, Call, Condition, Phase, Pod, Reason, Sizes, Time, Verdict};
+
+/// The kubelet gets this long to confirm a write before the wait is worth a condition of its own.
+const CONFIRMATION: Duration = Duration::from_secs(30);
+/// How often a resize that is left to the kubelet looks whether systemd is back.
+const RECONNECTION: Duration = Duration::from_secs(1);
+
+/// Where a spec change stands.
+#[derive(Debug)]
+enum SpecChangeState {
+    Applying(Activity),
+    /// The agent shrinks no further, but the kubelet may yet finish.
+    TimedOut,
+    /// Spec, kubelet and kernel agree. What someone else changes from now on is put back.
+    Completed(DriftRepair),
+    /// The agent leaves the limits alone until the next resize.
+    Abandoned,
+}
+
+/// The latest change of a Pod's spec. It stays until the next one, because completed limits are still watched.
+#[derive(Debug)]
+pub struct SpecChange {
+    record: Record,
+    state: SpecChangeState,
+    /// The spec just before this one, and its generation, if the agent saw it.
+    spec_before: Option<(Sizes, i64)>,
+    admission: Admission,
+    began: Time,
+    /// The timeout runs from here. Time spent blocked does not count.
+    unblocked_at: Time,
+    has_written: bool,
+    nudges: Option<Nudges>,
+    /// The agent submitted this growth, no room came, and it has asked to take it back. This is the verdict then.
+    withdrawal: Option<Verdict>,
+}
+
+impl SpecChange {
+    pub fn new(record: Record, now: Time) -> Self {
+        Self {
+            record,
+            state: SpecChangeState::Applying(Activity::Starting),
+            spec_before: None,
+            admission: Admission::default(),
+            began: now,
+            unblocked_at: now,
+            has_written: false,
+            nudges: None,
+            withdrawal: None,
+        }
+    }
+
+    /// The change from `old` to `new`, both of which the watch has shown.
+    pub fn between(old: &Pod, new: &Pod, record: Record, now: Time) -> Self {
+        let is_next_generation = new.generation <= old.generation + 1;
+        let spec_before = is_next_generation.then(|| (old.spec(), old.generation));
+        Self { spec_before, admission: Admission::after(old), ..Self::new(record, now) }
+    }
+
+    /// A change that the agent only cleans up after.
+    pub fn left_to_kubelet(record: Record, now: Time) -> Self {
+        Self { state: SpecChangeState::Abandoned, ..Self::new(record, now) }
+    }
+
+    /// For a change that had this condition when the agent restarted.
+    pub fn recovered(record: Record, condition: Verdict, now: Time) -> Self {
+        let state = match condition.reason {
+            reason if reason.condition() == Condition::Completed => SpecChangeState::Completed(DriftRepair::default()),
+            Reason::MemoryInUse | Reason::TimedOut => SpecChangeState::TimedOut,
+            Reason::Conflict | Reason::InvalidRequest | Reason::Cancelled => SpecChangeState::Abandoned,
+            Reason::Growing | Reason::Shrinking | Reason::WaitingForKubelet => {
+                SpecChangeState::Applying(Activity::Starting)
+            }
+            _ => SpecChangeState::Applying(Activity::Blocked(condition)),
+        };
+        Self { state, ..Self::new(record, now) }
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    pub fn for_report(&mut self) -> &mut Record {
+        &mut self.record
+    }
+
+    pub fn into_record(self) -> Record {
+        self.record
+    }
+
+    /// Goes on under the record of a request that asks for the same sizes.
+    pub fn adopt(&mut self, record: Record) {
+        self.record = record.starting_from(self.record.previous().clone());
+    }
+
+    pub fn is_applying(&self) -> bool {
+        matches!(self.state, SpecChangeState::Applying(_))
+    }
+
+    /// Whether the limits are in motion, so that no other shrink may begin.
+    pub fn is_moving(&self) -> bool {
+        matches!(&self.state, SpecChangeState::Applying(activity) if activity.is_moving())
+    }
+
+    /// The verdict on this change, if `spec` is the agent's own withdrawal of it.
+    pub fn withdrawn_by(&self, spec: &Sizes) -> Option<Verdict> {
+        self.withdrawal.clone().filter(|_| self.record.previous() == spec)
+    }
+
+    /// Whether it is time to make a late kubelet look at the Pod again.
+    pub fn take_nudge(&mut self, now: Time, out: &mut Output) -> bool {
+        matches!(self.state, SpecChangeState::Applying(Activity::WaitingForKubelet))
+            && self.nudges.as_mut().is_some_and(|nudges| nudges.take(now, out))
+    }
+
+    /// Returns the change's condition, unless it has had its outcome already.
+    pub fn block(&mut self, obstacle: Verdict) -> Option<Verdict> {
+        let SpecChangeState::Applying(activity) = &mut self.state else { return None };
+        *activity = Activity::Blocked(obstacle.clone());
+        Some(obstacle)
+    }
+
+    /// Returns the change's condition, if it has news.
+    pub fn step(
+        &mut self,
+        input: &Input,
+        ledger: &Ledger,
+        actuator: &mut Actuator,
+        out: &mut Output,
+    ) -> Option<Verdict> {
+        let uncharged = self.kueue_obstacle(input.pod);
+        let is_uncharged = uncharged.is_some();
+        let obstacle = support::obstacle(input).or(uncharged);
+        if obstacle.is_some() || matches!(self.state, SpecChangeState::Abandoned) {
+            actuator.clean_up(input.cgroups, input.now, out);
+            self.unblocked_at = input.now;
+            if let SpecChangeState::Completed(repair) = &mut self.state {
+                *repair = DriftRepair::default();
+            }
+            let verdict = self.block(obstacle?);
+            // Left as applying, it would keep the agent's own resizes from beginning for ever.
+            if is_uncharged && input.pod.kubelet_agrees() {
+                self.state = SpecChangeState::Abandoned;
+            }
+            return verdict;
+        }
+        if let SpecChangeState::Completed(repair) = &mut self.state {
+            let verdict = repair.step(input, actuator, out)?;
+            return Some(self.abandon(verdict, input, out));
+        }
+        match self.admission.check(input, ledger, self.record.previous(), out) {
+            Some(no_room) => Some(self.wait_for_room(no_room, input, actuator, out)),
+            None => self.apply(input, ledger, actuator, out),
+        }
+    }
+
+    /// Only a request can be charged to Kueue before it takes effect.
+    fn kueue_obstacle(&self, pod: &Pod) -> Option<Verdict> {
+        let is_uncharged = self.record.requester() == Requester::Spec
+            && pod.kueue.is_some()
+            && !pod.room_desired().fits_in(pod.room_for(self.record.previous()));
+        is_uncharged.then(|| kueue::would_bypass_quota().and("This change of the spec is left to the kubelet."))
+    }
+
+    fn wait_for_room(&mut self, no_room: NoRoom, input: &Input, actuator: &mut Actuator, out: &mut Output) -> Verdict {
+        let NoRoom { verdict, is_refused } = no_room;
+        if is_refused && input.pod.kubelet.actuation == Actuation::Idle {
+            // Whatever was written ahead of the kubelet goes back.
+            let goal = Goal::at(input.pod, |container| container.applied().limits);
+            let is_back = actuator.follow_spec(&goal, input, out) == Progress::Reached;
+            if is_back && actuator.is_shrinking() && !out.writes() {
+                actuator.clean_up(input.cgroups, input.now, out);
+            }
+        } else {
+            actuator.clean_up(input.cgroups, input.now, out);
+        }
+        self.unblocked_at = input.now;
+        if !verdict.reason.is_outcome() {
+            self.withdraw_if_overdue(input, out);
+        }
+        self.block(verdict.clone());
+        verdict
+    }
+
+    /// A growth that the agent submitted must not keep its room from everyone else for ever.
+    fn withdraw_if_overdue(&mut self, input: &Input, out: &mut Output) {
+        let timeout = input.config.queue.timeout;
+        let spec = input.pod.spec();
+        let previous = self.record.previous();
+        // Kubernetes cannot remove a request or a limit that the change has added.
+        let is_reversible = spec.with(previous) == *previous;
+        if self.record.requester() == Requester::Spec || input.now < self.began + timeout || !is_reversible {
+            return;
+        }
+        let waited = format_duration(timeout);
+        let message =
+            format!("No room came in {waited}, so the agent took this back: {}.", spec.describe_from(previous));
+        self.withdrawal = Some(Reason::TimedOut.because(message));
+        input.try_call(Caller::Nobody, Call::Resize(previous.changes_from(&spec)), out);
+    }
+
+    /// Takes the kernel's limits as far as the agent may ahead of the kubelet, and waits for the kubelet to agree.
+    fn apply(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Output) -> Option<Verdict> {
+        let Input { pod, cgroups, now, .. } = *input;
+        let is_applied =
+            |(spec, generation): &(Sizes, i64)| pod.applied() == *spec && pod.kubelet_has_seen(*generation);
+        let goal = write_ahead::for_spec(input, ledger, self.spec_before.as_ref().is_some_and(is_applied));
+        if matches!(self.state, SpecChangeState::TimedOut) && !goal.to_shrink(cgroups).is_empty() {
+            actuator.clean_up(cgroups, now, out);
+            return None;
+        }
+        // Once the kubelet has applied it too, a rising heap is no reason to go back.
+        let is_done = pod.kubelet_agrees() && goal.is_met(cgroups);
+        let progress = if is_done { Progress::Reached } else { actuator.follow_spec(&goal, input, out) };
+        let activity = match progress {
+            Progress::Writing => {
+                self.has_written = true;
+                return None;
+            }
+            Progress::Contested(scope) => return Some(self.abandon(messages::other_writer(&scope), input, out)),
+            Progress::Failed(cause) => return Some(self.abandon(messages::cgroup_error(&cause), input, out)),
+            // A Pod's cgroup is made with no limit, which is no reason to speak of a shrink.
+            Progress::Reached | Progress::Withheld | Progress::Shrinking
+                if pod.phase == Phase::Pending && cgroups.len() == 1 =>
+            {
+                self.unblocked_at = now;
+                Activity::Blocked(support::not_started())
+            }
+            Progress::Reached if is_done => {
+                if actuator.clean_up(cgroups, now, out) {
+                    return Some(self.complete(input));
+                }
+                Activity::WaitingForSystemd(actuator.systemd_error()?.clone())
+            }
+            Progress::Reached => self.wait_for_kubelet(input, actuator, out),
+            Progress::InUse(shortage) => Activity::WaitingForMemory(shortage),
+            Progress::Observing => Activity::Observing,
+            Progress::Withheld | Progress::Shrinking => Activity::Shrinking,
+        };
+        let timeout = if goal.is_met(cgroups) { input.control_plane_timeout() } else { input.shrink_timeout() };
+        self.go_on_with(activity, timeout, input, out)
+    }
+
+    fn wait_for_kubelet(&mut self, input: &Input, actuator: &Actuator, out: &mut Output) -> Activity {
+        // A kubelet that has found the usage too high retries only after 10 to 15 s.
+        if actuator.is_shrinking() || matches!(input.pod.kubelet.actuation, Actuation::Error(_)) {
+            self.nudges.get_or_insert_with(|| Nudges::new(input.now));
+        }
+        if !input.abilities.writes_ahead {
+            out.wake_by(input.now + RECONNECTION);
+        }
+        if let Some(error) = actuator.systemd_error() {
+            return Activity::WaitingForSystemd(error.clone());
+        }
+        let late_at = self.unblocked_at + CONFIRMATION;
+        if self.has_written && input.abilities.writes_ahead && self.nudges.is_none() && input.now < late_at {
+            out.wake_by(late_at);
+            return Activity::Written;
+        }
+        Activity::WaitingForKubelet
+    }
+
+    /// Enters `activity` and returns its condition, or times out.
+    fn go_on_with(
+        &mut self,
+        activity: Activity,
+        timeout: Duration,
+        input: &Input,
+        out: &mut Output,
+    ) -> Option<Verdict> {
+        if !self.is_applying() {
+            return None;
+        }
+        let condition = activity.condition(input, self.record.previous())?;
+        let deadline = self.unblocked_at + timeout;
+        if input.now < deadline {
+            self.state = SpecChangeState::Applying(activity);
+            out.wake_by(deadline);
+            return Some(condition);
+        }
+        self.state = SpecChangeState::TimedOut;
+        // The next step cleans up.
+        out.wake_by(input.now);
+        let verdict = match activity {
+            Activity::WaitingForMemory(shortage) => messages::memory_in_use(&shortage, input.shrink_timeout()),
+            Activity::WaitingForSystemd(_) => condition,
+            _ => messages::timed_out(timeout, &condition.message),
+        };
+        Some(verdict.and(&messages::stays_in_spec(input.pod)))
+    }
+
+    fn complete(&mut self, input: &Input) -> Verdict {
+        self.state = SpecChangeState::Completed(DriftRepair::default());
+        let spec = input.pod.spec();
+        let change = spec.describe_from(self.record.previous());
+        if self.record.requester() == Requester::Rescue {
+            let quiet = format_duration(input.config.shrink.history);
+            Reason::Rescued
+                .because(format!("Grown in place under pressure: {change}. It goes back after a quiet {quiet}."))
+        } else if let Some(full_target) = self.record.full_target() {
+            let rest = full_target.describe_from(&spec);
+            Reason::Partial.because(format!("Resized in part: {change}. Not done: {rest}. Ask again for the rest."))
+        } else {
+            Reason::Completed.because(format!("Resized in place: {change}."))
+        }
+    }
+
+    fn abandon(&mut self, verdict: Verdict, input: &Input, out: &mut Output) -> Verdict {
+        self.state = SpecChangeState::Abandoned;
+        // The next step cleans up.
+        out.wake_by(input.now);
+        if input.pod.is_resizing() { verdict.and(&messages::stays_in_spec(input.pod)) } else { verdict }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a request can be waiting for, and the condition that says so.
+
+use super::timeouts::Clock;
+use crate::decide::capacity::queue::Standing;
+use crate::decide::status::messages;
+use crate::decide::step::Input;
+use crate::decide::usage::fit::Shortage;
+use crate::model::{Amounts, Reason, Sizes, Verdict, text};
+
+/// Why a request is not in the spec yet.
+#[derive(Clone, Debug)]
+pub enum Wait {
+    Gates,
+    /// A `ResourceQuota`, in the API server's words.
+    Quota(String),
+    /// Kueue has yet to admit a Workload for this much.
+    Kueue(Amounts),
+    /// The Pod, or a container that is to shrink, is not running.
+    Start(Verdict),
+    Room(Standing),
+    /// The spec change before it still needs the actuator.
+    EarlierResize,
+    /// A container has not been watched for long enough to know its peak.
+    Peak,
+    Memory(Shortage),
+    /// The fence is on its way down, or is being held.
+    Shrink,
+    /// The API server has yet to show the patch.
+    Patch,
+    /// What the agent said before it restarted.
+    Recovered(Verdict),
+}
+
+impl Wait {
+    pub fn clock(&self) -> Clock {
+        match self {
+            Self::Gates => Clock::Gates,
+            Self::Quota(_) | Self::Kueue(_) | Self::Start(_) | Self::Room(_) => Clock::Queue,
+            Self::EarlierResize | Self::Peak | Self::Memory(_) | Self::Shrink | Self::Patch | Self::Recovered(_) => {
+                Clock::Work
+            }
+        }
+    }
+
+    pub fn condition(&self, input: &Input, target: &Sizes) -> Verdict {
+        let pod = input.pod;
+        let change = target.describe_from(&pod.spec());
+        match self {
+            Self::Gates => Reason::Gated.because(format!(
+                "{change} waits for these gates: {}. To remove one: kubectl resize ungate {} GATE -n {}",
+                text::plain(&text::list(pod.annotations.gates()), 200),
+                pod.id.name,
+                pod.id.namespace
+            )),
+            Self::Quota(message) => {
+                Reason::QuotaExceeded.because(format!("{change} goes on when there is quota: {message}."))
+            }
+            Self::Kueue(extra) => {
+                Reason::QuotaExceeded.because(format!("It goes on when Kueue admits a Workload for the extra {extra}."))
+            }
+            Self::Start(verdict) | Self::Recovered(verdict) => verdict.clone(),
+            Self::Room(standing) => messages::no_room(&standing.to_string(), &change, input.preemption),
+            Self::EarlierResize => {
+                Reason::WaitingForKubelet.because(format!("{change} waits for an earlier resize to finish."))
+            }
+            Self::Peak => messages::observing(&change, input.config),
+            Self::Memory(shortage) => messages::waiting_for_memory(shortage),
+            Self::Shrink => messages::shrinking(&change),
+            Self::Patch => messages::direction(&pod.spec(), target).because(format!("{change}. Applying it now.")),
+        }
+    }
+}

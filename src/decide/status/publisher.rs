@@ -1,0 +1,92 @@
+//! Writes a Pod's conditions and the guard's floors to the API server, and keeps trying until the latest is through.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::decide::step::Output;
+use crate::decide::step::backoff::Backoff;
+use crate::model::{Action, Bytes, CallError, Condition, Publication, Report, StatusAdditions, Time};
+
+/// Floors are rewritten no sooner than this, which also gives the watch time to show the last ones.
+const FLOOR_GAP: Duration = Duration::from_secs(1);
+
+/// The write that is under way.
+#[derive(Clone, Copy, Debug)]
+enum InFlight {
+    Report(Condition),
+    Floors,
+}
+
+/// One Pod's writes to `pods/status`, one at a time. A report that is overtaken before it is sent is never sent.
+#[derive(Debug, Default)]
+pub struct Publisher {
+    latest: Option<(Report, StatusAdditions)>,
+    latest_is_unsent: bool,
+    /// The condition that is true on the Pod.
+    published: Option<Condition>,
+    in_flight: Option<InFlight>,
+    backoff: Backoff<CallError>,
+    floors_written: Time,
+}
+
+impl Publisher {
+    pub fn new(published: Option<Condition>) -> Self {
+        Self { published, ..Self::default() }
+    }
+
+    pub fn set_report(&mut self, report: Report, additions: StatusAdditions) {
+        self.latest = Some((report, additions));
+        self.latest_is_unsent = true;
+    }
+
+    /// Any change of an annotation makes the kubelet look at the Pod again.
+    pub fn nudge(&mut self) {
+        if let Some((report, _)) = &mut self.latest {
+            report.status.nudge = Some(report.status.nudge.unwrap_or_default() + 1);
+            self.latest_is_unsent = true;
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        !self.latest_is_unsent && self.in_flight.is_none()
+    }
+
+    pub fn floors_written(&self) -> Time {
+        self.floors_written
+    }
+
+    /// Sends the latest report if it is unsent, and otherwise the `floors` that are to change.
+    pub fn flush(&mut self, floors: BTreeMap<String, Option<Bytes>>, now: Time, out: &mut Output) {
+        let has_work = self.latest_is_unsent || !floors.is_empty();
+        if self.in_flight.is_some() || !has_work || !self.backoff.is_due(now, out) {
+            return;
+        }
+        if self.latest_is_unsent
+            && let Some((report, additions)) = &self.latest
+        {
+            let report = Report { was: self.published, ..report.clone() };
+            self.latest_is_unsent = false;
+            self.in_flight = Some(InFlight::Report(report.status.outcome.condition()));
+            out.push_with(Action::Publish(Publication::Report(Box::new(report))), additions.clone());
+        } else if now >= self.floors_written + FLOOR_GAP {
+            self.in_flight = Some(InFlight::Floors);
+            out.push(Action::Publish(Publication::Floors(floors)));
+        } else {
+            out.wake_by(self.floors_written + FLOOR_GAP);
+        }
+    }
+
+    pub fn finished(&mut self, result: Result<(), CallError>, now: Time) {
+        let in_flight = self.in_flight.take();
+        if let Err(error) = result {
+            self.latest_is_unsent |= matches!(in_flight, Some(InFlight::Report(_)));
+            self.backoff.failed(error, now);
+            return;
+        }
+        self.backoff.reset();
+        match in_flight {
+            Some(InFlight::Report(condition)) => self.published = Some(condition),
+            Some(InFlight::Floors) | None => self.floors_written = now,
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Exponential back-off after a failure. The agent's loop adds the jitter.
+
+use std::time::Duration;
+
+use super::output::Output;
+use crate::model::Time;
+
+const FIRST: Duration = Duration::from_millis(250);
+const LONGEST: Duration = Duration::from_secs(8);
+
+/// The failures in a row of one kind of work, and when to try it again.
+#[derive(Debug)]
+pub struct Backoff<E> {
+    failures: u32,
+    last_error: Option<E>,
+    not_before: Time,
+}
+
+impl<E> Default for Backoff<E> {
+    fn default() -> Self {
+        Self { failures: 0, last_error: None, not_before: Time::default() }
+    }
+}
+
+impl<E> Backoff<E> {
+    pub fn failed(&mut self, error: E, now: Time) {
+        self.not_before = now + FIRST.saturating_mul(1 << self.failures.min(8)).min(LONGEST);
+        self.failures = self.failures.saturating_add(1);
+        self.last_error = Some(error);
+    }
+
+    pub fn reset(&mut self) {
+        *self = Self::default();
+    }
+
+    /// Waits, without counting a failure.
+    pub fn pause(&mut self, duration: Duration, now: Time) {
+        self.not_before = now + duration;
+    }
+
+    pub fn last_error(&self) -> Option<&E> {
+        self.last_error.as_ref()
+    }
+
+    /// The last error, once there have been this many failures in a row.
+    pub fn error_after(&self, failures: u32) -> Option<&E> {
+        self.last_error().filter(|_| self.failures >= failures)
+    }
+
+    /// Whether to try now. If not, `out` wakes the Pod when it is time.
+    pub fn is_due(&self, now: Time, out: &mut Output) -> bool {
+        if now < self.not_before {
+            out.wake_by(self.not_before);
+        }
+        now >= self.not_before
+    }
+}

@@ -1,0 +1,81 @@
+//! What one reconcile step of a Pod may read.
+
+use std::time::Duration;
+
+use super::output::{Caller, Output};
+use super::ownership::Ownership;
+use super::room::Preemption;
+use super::rules::Window;
+use crate::decide::usage::fit::Evidence;
+use crate::decide::usage::history::Histories;
+use crate::model::{
+    Abilities, Call, Charge, Config, Container, Observation, Pod, PodExtras, Reading, Scope, Sizes, Time,
+    parse_duration,
+};
+
+/// One Pod as the API server and the kernel show it at `now`.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub pod: &'a Pod,
+    pub extras: &'a PodExtras,
+    pub cgroups: &'a Observation,
+    pub abilities: Abilities,
+    pub histories: &'a Histories,
+    pub config: &'a Config,
+    /// The Pod's settings let the agent act by itself.
+    pub is_delegated: bool,
+    pub ownership: Ownership<'a>,
+    /// The Kueue Workloads that charge the Pod's growth, once they are listed.
+    pub charges: Option<&'a [Charge]>,
+    /// What preemption is doing for this Pod's growth.
+    pub preemption: &'a Preemption,
+    pub now: Time,
+    /// The API server has lately confirmed `pod`. A broken watch must not lead to a shrink that nobody wants.
+    pub is_fresh: bool,
+    /// When the last dry run that passed was sent. Unlike a watch event, it shows that `pod` was the latest then.
+    pub known_latest_at: Time,
+    /// No API call is under way for the Pod, and none is backing off.
+    pub can_call: bool,
+}
+
+impl<'a> Input<'a> {
+    /// `None` if the container has no cgroup.
+    pub fn reading(&self, container: &Container) -> Option<&'a Reading> {
+        self.cgroups.get(&Scope::Container(container.name.clone()))
+    }
+
+    /// How long to wait for memory to be freed: the Pod's own timeout, or else the configured one.
+    pub fn shrink_timeout(&self) -> Duration {
+        let own = self.pod.annotations.timeout.as_deref().and_then(|timeout| parse_duration(timeout).ok());
+        own.unwrap_or(self.config.shrink.timeout)
+    }
+
+    /// How long to wait for the API server or the kubelet. A Pod's own timeout is about its memory, and hurries neither.
+    pub fn control_plane_timeout(&self) -> Duration {
+        self.shrink_timeout().max(self.config.shrink.timeout)
+    }
+
+    /// What a shrink is judged by.
+    pub fn evidence(&self, window: Window) -> Evidence<'a> {
+        let shrink = &self.config.shrink;
+        let window = match window {
+            Window::Observe => shrink.observe,
+            Window::History => shrink.history,
+        };
+        Evidence { cgroups: self.cgroups, histories: self.histories, observe: shrink.observe, window, now: self.now }
+    }
+
+    /// Makes an empty dry run, which passes only if the Pod is still as the agent knows it.
+    pub fn refresh(&self, out: &mut Output) {
+        self.try_call(Caller::Nobody, Call::Validate(Sizes::default()), out);
+    }
+
+    /// Makes the call and returns true, unless another call is under way or backing off.
+    pub fn try_call(&self, caller: Caller, call: Call, out: &mut Output) -> bool {
+        let is_free = self.can_call && out.call().is_none();
+        if is_free {
+            out.push_call(caller, call);
+        }
+        is_free
+    }
+}

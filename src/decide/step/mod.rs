@@ -1,0 +1,19 @@
+//! The input and the output of one reconcile step of one Pod, and the words that all the layers above share.
+
+pub mod backoff;
+mod input;
+pub mod namespaces;
+mod output;
+pub mod ownership;
+pub mod room;
+pub mod rules;
+pub mod store;
+pub mod validate;
+
+use std::time::Duration;
+
+pub use input::Input;
+pub use output::{Caller, Output};
+
+/// The time between samples of a Pod that has nothing else going on.
+pub const SWEEP: Duration = Duration::from_secs(10);

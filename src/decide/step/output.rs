@@ -1,0 +1,76 @@
+//! What one reconcile step of a Pod asks for.
+
+use super::room::Shortfall;
+use crate::model::{Action, Call, Effect, Event, StatusAdditions, Time};
+
+/// The part of a Pod's state that made an API call, and so gets its reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Request,
+    Victim,
+    Kueue,
+    OwnerLookup,
+    /// Nothing waits for the reply: the watch shows whether the call worked.
+    Nobody,
+}
+
+/// Collects the actions of one step, and the time of the next.
+#[derive(Debug, Default)]
+pub struct Output {
+    effects: Vec<Effect>,
+    call: Option<(Caller, Call)>,
+    wake: Option<Time>,
+    shortfall: Option<Shortfall>,
+}
+
+impl Output {
+    pub fn push(&mut self, action: Action) {
+        self.push_with(action, StatusAdditions::default());
+    }
+
+    /// For an action that reports on a resize.
+    pub fn push_with(&mut self, action: Action, additions: StatusAdditions) {
+        self.effects.push(Effect { action, additions });
+    }
+
+    pub fn event(&mut self, event: Event) {
+        self.push(Action::Event(event));
+    }
+
+    pub(super) fn push_call(&mut self, caller: Caller, call: Call) {
+        self.call = Some((caller, call.clone()));
+        self.push(Action::Call(call));
+    }
+
+    /// The API call of this step. There is at most one.
+    pub fn call(&self) -> Option<&(Caller, Call)> {
+        self.call.as_ref()
+    }
+
+    /// Whether this step writes to a cgroup.
+    pub fn writes(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect.action, Action::Write(_)))
+    }
+
+    /// Asks for the next step at `time`, or sooner.
+    pub fn wake_by(&mut self, time: Time) {
+        self.wake = Some(self.wake.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    pub fn wake(&self) -> Option<Time> {
+        self.wake
+    }
+
+    /// Asks for room to be made by preemption.
+    pub fn ask_for_room(&mut self, shortfall: Shortfall) {
+        self.shortfall = Some(shortfall);
+    }
+
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        self.shortfall
+    }
+
+    pub fn into_effects(self) -> Vec<Effect> {
+        self.effects
+    }
+}

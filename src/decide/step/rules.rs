@@ -1,0 +1,179 @@
+//! The sources of resizes, and the one table of all that differs between them.
+
+use strum::{EnumIter, IntoEnumIterator};
+
+use crate::model::{Sizes, Source};
+
+/// Who asked for a resize. The model's `Source` is the released name under which a requester is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter)]
+pub enum Requester {
+    /// Someone changed the Pod's spec.
+    Spec,
+    Rescue,
+    /// A user set the request annotation.
+    Annotation,
+    /// A victim gives room to a Pod of higher priority, or quota back to Kueue.
+    Preemption,
+    /// The Pod follows a VPA's recommendation.
+    Vpa,
+    GiveBack,
+    Restore,
+}
+
+/// How the resizes of one requester are treated.
+#[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are the columns of a table")]
+pub struct Rules {
+    /// Released agents drop a status whose source they do not know, so every requester is stored as one that they do.
+    pub stored_as: Source,
+    /// The name of a requester that `stored_as` does not name. It goes into the status annotation, logs and metrics.
+    pub own_name: Option<&'static str>,
+    /// A Pod has one request at a time. One of higher precedence displaces it.
+    pub precedence: u8,
+    /// The API server checks the request before anything else happens.
+    pub dry_run: bool,
+    pub partial: Partial,
+    pub may_preempt: bool,
+    pub when_pending: WhenPending,
+    /// It may begin before the kubelet has confirmed the last resize.
+    pub begins_early: bool,
+    /// It acts while a VPA boosts the Pod's CPU, though the VPA will then put the sizes back.
+    pub during_vpa_boost: bool,
+    pub window: Window,
+    pub baseline: BaselineEffect,
+}
+
+/// Whether a part of the target will do, if the whole does not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Partial {
+    Never,
+    /// If the Pod has `resize-agent/partial`.
+    IfAnnotated,
+    /// Also when the API server refuses the whole.
+    Always,
+}
+
+/// What a request does while it waits for room or quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenPending {
+    Wait,
+    /// It makes way for a user's request, which would otherwise wait behind it.
+    YieldToUser,
+    GiveUp,
+}
+
+/// How far back the peak counts that a lower memory limit must fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Window {
+    /// `shrink.observe`.
+    Observe,
+    /// `shrink.history`.
+    History,
+}
+
+/// What a resize does to the baseline, which is the size that the Pod returns to after a rescue or a preemption.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BaselineEffect {
+    Keep,
+    /// The values that the resize changes become part of it.
+    Amend,
+    Replace,
+}
+
+impl BaselineEffect {
+    /// The baseline after a resize from `old` to `new`.
+    pub fn apply(self, baseline: &Sizes, old: &Sizes, new: &Sizes) -> Sizes {
+        match self {
+            Self::Keep => baseline.clone(),
+            Self::Amend => baseline.with(&new.changes_from(old)),
+            Self::Replace => new.clone(),
+        }
+    }
+}
+
+impl Requester {
+    pub const fn rules(self) -> Rules {
+        // A row names only what differs from this: by default a request waits for room, and may preempt other Pods.
+        const fn automatic(stored_as: Source, precedence: u8) -> Rules {
+            Rules {
+                stored_as,
+                own_name: None,
+                precedence,
+                dry_run: true,
+                partial: Partial::Never,
+                may_preempt: true,
+                when_pending: WhenPending::Wait,
+                begins_early: false,
+                during_vpa_boost: false,
+                window: Window::History,
+                baseline: BaselineEffect::Keep,
+            }
+        }
+        const fn by_user(stored_as: Source, precedence: u8) -> Rules {
+            Rules { window: Window::Observe, baseline: BaselineEffect::Replace, ..automatic(stored_as, precedence) }
+        }
+        match self {
+            Self::Spec => by_user(Source::Spec, 70),
+            // A rescue has no time for a dry run, and the real call checks the same.
+            Self::Rescue => Rules {
+                dry_run: false,
+                partial: Partial::Always,
+                when_pending: WhenPending::YieldToUser,
+                begins_early: true,
+                during_vpa_boost: true,
+                ..automatic(Source::Rescue, 60)
+            },
+            Self::Annotation => Rules { partial: Partial::IfAnnotated, ..by_user(Source::Request, 50) },
+            Self::Preemption => automatic(Source::Preemption, 40),
+            Self::Vpa => Rules { baseline: BaselineEffect::Amend, ..automatic(Source::Follower, 30) },
+            Self::GiveBack => automatic(Source::GiveBack, 20),
+            // It does not queue, so that it never holds up anyone else.
+            Self::Restore => {
+                Rules { may_preempt: false, when_pending: WhenPending::GiveUp, ..automatic(Source::Restore, 10) }
+            }
+        }
+    }
+
+    pub fn outranks(self, other: Self) -> bool {
+        self.rules().precedence > other.rules().precedence
+    }
+
+    /// The requester of a stored status. An own name that only a later release knows falls back to the released one.
+    pub fn from_stored(source: Source, own_name: Option<&str>) -> Self {
+        let find = |own_name: Option<&str>| {
+            Self::iter().find(|requester| {
+                let rules = requester.rules();
+                rules.stored_as == source && rules.own_name == own_name
+            })
+        };
+        find(own_name).or_else(|| find(None)).unwrap_or(Self::GiveBack)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_requester_is_read_back_as_itself() {
+        for requester in Requester::iter() {
+            let rules = requester.rules();
+            assert_eq!(Requester::from_stored(rules.stored_as, rules.own_name), requester);
+        }
+    }
+
+    #[test]
+    fn an_unknown_own_name_is_read_as_the_released_name_beside_it() {
+        for source in Source::iter() {
+            assert_eq!(Requester::from_stored(source, Some("YetToCome")).rules().stored_as, source);
+        }
+    }
+
+    #[test]
+    fn no_two_requesters_have_the_same_precedence() {
+        for (first, second) in Requester::iter().flat_map(|first| Requester::iter().map(move |second| (first, second)))
+        {
+            assert_eq!(first.outranks(second) || second.outranks(first), first != second);
+        }
+    }
+}

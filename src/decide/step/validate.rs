@@ -1,0 +1,53 @@
+//! Finds the mistakes in a resize that can be named without asking the API server.
+
+use crate::model::{Bytes, MilliCpu, Pod, Qos, Resources, Sizes, Unit, resources_map, text};
+
+/// Reads a resources map that is about `pod`.
+pub fn read(pod: &Pod, input: &str) -> Result<Sizes, String> {
+    let sizes = resources_map::parse(input)?;
+    names(pod, &sizes)?;
+    Ok(sizes)
+}
+
+fn names(pod: &Pod, changes: &Sizes) -> Result<(), String> {
+    match changes.keys().find(|name| pod.container(name).is_none()) {
+        Some(name) => {
+            let known = text::list(pod.containers.iter().map(|container| &container.name));
+            Err(format!("the Pod has no container \"{}\"; it has {known}", text::plain(name, 64)))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The Pod's sizes after `changes`.
+pub fn target(pod: &Pod, changes: &Sizes) -> Result<Sizes, String> {
+    names(pod, changes)?;
+    let spec = pod.spec();
+    let target = spec.with(changes);
+    let (from, to) = (Qos::of(&spec), Qos::of(&target));
+    if from != to {
+        let remedy = match (from, to) {
+            (Qos::Guaranteed, _) => "give requests and limits the same values",
+            (Qos::BestEffort, _) => "re-create the Pod with requests",
+            _ => "keep a request below its limit",
+        };
+        return Err(format!(
+            "it would change the QoS class from {from} to {to}, which a running Pod cannot do; {remedy}"
+        ));
+    }
+    for (name, resources) in target.iter() {
+        ordered::<MilliCpu>(name, *resources)?;
+        ordered::<Bytes>(name, *resources)?;
+    }
+    Ok(target)
+}
+
+fn ordered<U: Unit>(container: &str, resources: Resources) -> Result<(), String> {
+    match resources.pair::<U>() {
+        (Some(request), Some(limit)) if request > limit => Err(format!(
+            "the {} request of {container}, {request}, would be above its limit, {limit}; change both",
+            U::NAME
+        )),
+        _ => Ok(()),
+    }
+}

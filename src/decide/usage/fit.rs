@@ -1,0 +1,84 @@
+//! Whether a memory limit may be lowered, judged by the recent peak of unreclaimable memory.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::history::Histories;
+use super::margin::{margin, safe_limit};
+use crate::model::{Bytes, Observation, Scope, Time};
+
+/// A heap that would outgrow the target within this time does not fit it.
+const HORIZON: Duration = Duration::from_secs(30);
+
+/// All that a shrink is judged by: the cgroups as they are now, and the history of their usage.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub cgroups: &'a Observation,
+    pub histories: &'a Histories,
+    /// How long a container must have been watched.
+    pub observe: Duration,
+    /// How far back the peak counts.
+    pub window: Duration,
+    pub now: Time,
+}
+
+/// Why a target is too low.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shortage {
+    pub scope: Scope,
+    pub peak: Bytes,
+    pub climbing: bool,
+    /// The lowest limit that would be safe.
+    pub need: Bytes,
+    pub target: Bytes,
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { scope, peak, need, target, .. } = self;
+        let climbing = if self.climbing { " and is climbing" } else { "" };
+        write!(
+            f,
+            "memory of {scope} that cannot be reclaimed peaked at {peak}{climbing}, so it needs {need}, not {target}"
+        )
+    }
+}
+
+impl Evidence<'_> {
+    /// `None` if what has been seen of the cgroup fits under `target`.
+    pub fn shortage(&self, scope: &Scope, target: Bytes) -> Option<Shortage> {
+        let unreclaimable = self.cgroups.get(scope)?.usage.floor;
+        let (peak, climb, need) = match scope {
+            Scope::Pod => {
+                let need = unreclaimable + margin(scope, target);
+                (unreclaimable.approx(), Bytes::ZERO, need.approx())
+            }
+            Scope::Container(name) => {
+                let memory = self.histories.memory(name)?;
+                let peak = memory.peak(self.window, self.now);
+                let climb = memory.climb(HORIZON);
+                (peak, climb, safe_limit(peak.max(unreclaimable + climb)))
+            }
+        };
+        (need > target).then(|| Shortage { scope: scope.clone(), peak, climbing: climb > Bytes::ZERO, need, target })
+    }
+
+    /// Whether the peak fits `target` only if slab can be freed, which takes a trial reclaim to know.
+    pub fn depends_on_slab(&self, scope: &Scope, target: Bytes) -> bool {
+        let Scope::Container(name) = scope else { return false };
+        let Some(memory) = self.histories.memory(name) else { return false };
+        let unseen = memory.unseen_peak(self.observe, self.now).filter(|peak| safe_limit(*peak) <= target);
+        let peak = memory.peak(self.window, self.now).max(unseen.unwrap_or_default());
+        memory.slab() >= Bytes::MIB && safe_limit(peak + memory.slab()) > target
+    }
+
+    /// Whether no peak that is too high for `target` can have gone unseen in the last `observe`. If one can, fast
+    /// samples over a whole window settle it.
+    pub fn is_observed(&self, scope: &Scope, target: Bytes) -> bool {
+        let Scope::Container(name) = scope else { return true };
+        let Some(memory) = self.histories.memory(name) else { return false };
+        let fits = |peak: Bytes| safe_limit(peak) <= target;
+        let has_always_fit = memory.has_run_for(self.observe, self.now) && memory.usage().peak.is_some_and(fits);
+        has_always_fit || memory.unseen_peak(self.observe, self.now).is_some_and(fits)
+    }
+}

@@ -1,0 +1,96 @@
+//! The usage of each of a Pod's containers.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::cpu::CpuHistory;
+use super::interval::Sample;
+use super::memory::{Cache, MemoryHistory};
+use crate::model::{Container, CpuTime, Time};
+
+/// What one container has used lately.
+#[derive(Debug)]
+pub struct History {
+    memory: MemoryHistory,
+    cpu: CpuHistory,
+}
+
+impl History {
+    fn new(sample: Sample, now: Time) -> Self {
+        Self { memory: MemoryHistory::new(sample, now), cpu: CpuHistory::default() }
+    }
+
+    pub fn memory(&self) -> &MemoryHistory {
+        &self.memory
+    }
+
+    pub fn cpu(&self) -> &CpuHistory {
+        &self.cpu
+    }
+}
+
+/// The histories by container name. A container has one from its first sample on.
+#[derive(Debug, Default)]
+pub struct Histories(BTreeMap<String, History>);
+
+impl Histories {
+    pub fn get(&self, container: &str) -> Option<&History> {
+        self.0.get(container)
+    }
+
+    pub fn memory(&self, container: &str) -> Option<&MemoryHistory> {
+        self.get(container).map(History::memory)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &History)> {
+        self.0.iter()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The first sample of a container also takes in what the kernel and the Pod's status say about its past.
+    pub fn record_memory(&mut self, container: &Container, sample: Sample, cache: Cache, observe: Duration, now: Time) {
+        let started = container.running.as_ref().map(|instance| instance.started.min(now));
+        let begin = || {
+            let mut history = History::new(sample, now);
+            let limit = container.applied().limits.memory;
+            history.memory.look_back(limit.into(), started.unwrap_or(now));
+            if let Some((killed_at, limit)) = container.last_oom_kill.zip(limit) {
+                history.memory.reached(limit, killed_at.min(now));
+            }
+            history
+        };
+        let history = self.0.entry(container.name.clone()).or_insert_with(begin);
+        history.memory.set_started(started);
+        history.memory.record(sample, cache, observe, now);
+    }
+
+    /// For a cgroup outside any Pod, whose past is not known.
+    pub fn record_standalone(&mut self, name: String, sample: Sample, cache: Cache, observe: Duration, now: Time) {
+        let history = self.0.entry(name).or_insert_with(|| History::new(sample, now));
+        history.memory.record(sample, cache, observe, now);
+    }
+
+    pub fn record_cpu(&mut self, container: &str, total: CpuTime, now: Time) {
+        if let Some(history) = self.0.get_mut(container) {
+            history.cpu.record(total, now);
+        }
+    }
+
+    /// An OOM kill shows that the container reached the limit that it had `before`.
+    pub fn record_oom_kill(&mut self, before: &Container, at: Time) {
+        if let Some(history) = self.0.get_mut(&before.name)
+            && let Some(limit) = before.applied().limits.memory
+        {
+            history.memory.reached(limit, at);
+        }
+    }
+
+    pub fn limits_changed(&mut self) {
+        for history in self.0.values_mut() {
+            history.cpu.limit_changed();
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! How much room a memory limit must leave.
+
+use crate::model::{Bytes, Scope};
+
+const LEAST: Bytes = Bytes::mib(8);
+/// The containers' limits are what protects a Pod's processes. Its own margin must fit inside theirs.
+const POD: Bytes = Bytes::mib(4);
+/// Left under the fence for the pages of the program itself.
+const SLACK: Bytes = Bytes::mib(4);
+
+/// The distance between a limit and the fence under it: 5%, and at least 8Mi.
+pub fn margin(scope: &Scope, limit: Bytes) -> Bytes {
+    match scope {
+        Scope::Pod => POD,
+        Scope::Container(_) => limit.scaled(1, 20).max(LEAST),
+    }
+}
+
+/// The lowest limit that is safe for a container whose unreclaimable memory has reached `peak`.
+pub fn safe_limit(peak: Bytes) -> Bytes {
+    (peak + SLACK + LEAST).max((peak + SLACK).scaled(20, 19)).approx()
+}

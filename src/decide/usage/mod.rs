@@ -1,0 +1,12 @@
+//! The history of each container's usage, and whether a memory limit fits it.
+//!
+//! The *heap* is the memory that can never be reclaimed. *Unreclaimable* memory is the heap and all that cannot be
+//! reclaimed just now, such as dirty pages; the model's `Usage::floor` holds it.
+
+mod cpu;
+pub mod fit;
+pub mod history;
+pub mod interval;
+pub mod margin;
+pub mod memory;
+mod peaks;
