@@ -32,6 +32,9 @@ pub struct ApplyArgs {
     /// When to give up
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = parse_duration)]
     pub timeout: Duration,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub paths: Paths,
 }
@@ -98,20 +101,41 @@ impl Drop for Display {
     }
 }
 
+fn check_systemd(host: &Host, cgroup: &Cgroup, name: &str) -> anyhow::Result<()> {
+    if cgroup.unit().is_some() {
+        host.systemd.version().with_context(|| format!("systemd would undo a change of {name}, so none is made"))?;
+    }
+    Ok(())
+}
+
+/// It only reads: it takes no lock, and undoes nothing that an earlier run left.
+fn preview(host: &Host, cgroup: &Cgroup, name: &str, limits: Quantities) -> anyhow::Result<()> {
+    check_systemd(host, cgroup, name)?;
+    let reading = cgroup.read()?;
+    let cpu = limits.cpu.map(|cpu| format!("cpu limit {} -> {cpu}", reading.cpu_max));
+    let memory = limits.memory.map(|memory| format!("memory limit {} -> {memory}", reading.memory_max));
+    println!("{name}: {} (dry run)", text::list(cpu.into_iter().chain(memory)));
+    if let Some(forecast) = Standalone::forecast(limits, &reading) {
+        println!("  {forecast}");
+    }
+    Ok(())
+}
+
 pub async fn apply(args: ApplyArgs) -> anyhow::Result<()> {
     Host::check(&args.paths.cgroup_root)?;
     let root = args.paths.cgroup_root.canonicalize()?;
     let reader = Host::new(&root, None);
     let (name, path) = locate(&reader, &args.subject)?;
+    if args.dry_run {
+        return preview(&reader, &Cgroup::open(&reader, &path)?, &name, args.limits);
+    }
     let state_dir = release::apply_dir(&args.paths.state_dir, Cgroup::open(&reader, &path)?.id());
     let host = Host::new(&root, Some(release::lock(&state_dir)?));
     release::logged(&host);
 
     let scope = Scope::Container(name.clone());
     let cgroup = Cgroup::open(&host, &path)?;
-    if cgroup.unit().is_some() {
-        host.systemd.version().with_context(|| format!("systemd would undo a change of {name}, so none is made"))?;
-    }
+    check_systemd(&host, &cgroup, &name)?;
     host.require_minders();
     let shrinks = Limit::from(args.limits.memory) < cgroup.read()?.memory_max;
     if shrinks && let Err(error) = host.probe_minder() {

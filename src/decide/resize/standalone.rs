@@ -9,8 +9,9 @@ use crate::decide::step::Output;
 use crate::decide::usage::fit::Evidence;
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::interval::Sample;
+use crate::decide::usage::margin::safe_limit;
 use crate::model::{
-    Limit, Observation, Quantities, Reason, Scope, ShrinkConfig, Sight, Term, Time, Verdict, WriteError,
+    Limit, Observation, Quantities, Reading, Reason, Scope, ShrinkConfig, Sight, Term, Time, Verdict, WriteError,
 };
 
 /// Where the resize of a single cgroup stands.
@@ -47,6 +48,19 @@ impl Standalone {
             term: Term::Temporary,
             held_since: None,
         }
+    }
+
+    /// What a lower memory limit would lead to, as far as one reading tells. `None` for any other change.
+    pub fn forecast(limits: Quantities, reading: &Reading) -> Option<String> {
+        let target = limits.memory.filter(|target| Limit::At(*target) < reading.memory_max)?;
+        let unreclaimable = reading.usage.floor.approx();
+        let need = safe_limit(unreclaimable);
+        let outlook = if need > target {
+            format!("which needs {need}, so the shrink would wait for memory to be freed")
+        } else {
+            "which fits, so the limit would be lowered step by step if the peak fits too".into()
+        };
+        Some(format!("{unreclaimable} of its memory cannot be reclaimed now, {outlook}."))
     }
 
     pub fn written(&mut self, result: Result<(), WriteError>, now: Time) {

@@ -22,6 +22,11 @@ fn resizes_a_unit_and_tells_systemd() -> Result<()> {
     let apply =
         |limits| lab::ssh(&format!("resize-agent apply --unit e2e-load.service --observe 2s --limits {limits}"));
 
+    mentions(&apply("cpu=2,memory=32Mi --dry-run")?, &["512Mi -> 32Mi (dry run)", "would wait"])?;
+    mentions(&apply("memory=256Mi --dry-run")?, &["step by step"])?;
+    unit.holds("cpu.max", "100000 100000")?;
+    untouched_at(&unit, 512)?;
+
     apply("cpu=2,memory=1Gi")?;
     unit.holds("cpu.max", "200000 100000")?;
     unit.holds("memory.max", mib(1024))?;
