@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 
+use super::launch;
 use super::object::Object;
 use super::requests::Requests;
 use super::wire::{Container, PodSpec};
-use crate::model::{Bytes, PodExtras, Quantities};
+use crate::model::{AnnotationMistake, Bytes, PodExtras, Quantities, annotations};
 
 const VPA_BOOST: &str = "vpaCpuStartupBoost/";
 
@@ -18,7 +19,17 @@ pub fn of(pod: &Object<PodSpec>) -> PodExtras {
         is_boosted_by_vpa: pod.annotations().keys().any(|key| key.starts_with(VPA_BOOST)),
         allocated: allocated(pod),
         hugepages: hugepages(&pod.spec),
+        rescue_status: pod.annotations().get(annotations::RESCUE).cloned(),
+        launches: launch::of(&pod.spec),
+        unready: unready(pod),
+        annotation_mistakes: AnnotationMistake::find(pod.annotations(), pod.labels()),
     }
+}
+
+fn unready(pod: &Object<PodSpec>) -> Vec<String> {
+    let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
+    let unready = statuses.filter(|status| status.state.running.is_some() && !status.ready);
+    unready.map(|status| status.name.clone()).collect()
 }
 
 fn own_requests(spec: &PodSpec) -> Option<&Requests> {

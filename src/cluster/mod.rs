@@ -9,6 +9,7 @@ mod errors;
 mod extras;
 mod kubeconfig;
 mod kueue;
+mod launch;
 mod lookup;
 mod object;
 mod owners;

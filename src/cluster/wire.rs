@@ -63,10 +63,27 @@ impl Sides {
 
 /// An environment variable of a container.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Variable {
     pub name: String,
     pub value: String,
+    pub value_from: Option<VariableSource>,
+}
+
+/// A variable's `valueFrom`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VariableSource {
+    pub resource_field_ref: Option<Box<ResourceField>>,
+}
+
+/// A request or a limit, as the downward API gives it to a program.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResourceField {
+    pub container_name: String,
+    pub resource: String,
+    pub divisor: String,
 }
 
 /// Whether a change of one resource restarts the container.
@@ -82,6 +99,8 @@ pub struct ResizePolicy {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     pub phase: String,
+    pub reason: String,
+    pub message: String,
     pub observed_generation: Option<i64>,
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
@@ -116,6 +135,8 @@ pub struct ContainerStatus {
     pub name: String,
     #[serde(rename = "containerID")]
     pub container_id: Option<String>,
+    pub ready: bool,
+    pub restart_count: u32,
     pub state: ContainerState,
     pub last_state: ContainerState,
     pub resources: Option<Resources>,
@@ -125,8 +146,17 @@ pub struct ContainerStatus {
 /// A container's `state` or `lastState`.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct ContainerState {
+    pub waiting: Option<Waiting>,
     pub running: Option<Run>,
     pub terminated: Option<Run>,
+}
+
+/// Why a container does not run yet.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    pub reason: String,
+    pub message: String,
 }
 
 /// One run of a container, under way or ended.
@@ -135,6 +165,7 @@ pub struct ContainerState {
 pub struct Run {
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
+    pub exit_code: i32,
     pub reason: String,
 }
 

@@ -19,7 +19,7 @@ pub(crate) mod engine;
 mod pod;
 mod policy;
 pub(crate) mod resize;
-mod status;
+pub(crate) mod status;
 pub(crate) mod step;
 mod usage;
 

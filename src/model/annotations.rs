@@ -15,9 +15,21 @@ pub const VPA: &str = "resize-agent/vpa";
 pub const GUARD: &str = "resize-agent/guard";
 pub const IGNORE: &str = "resize-agent/ignore";
 pub const STATUS: &str = "resize-agent/status";
+pub(crate) const RESCUE: &str = "resize-agent/rescue";
 pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
 /// After `FLOOR_PREFIX` and before a UID, it marks the floors as that Pod's. No container's name has a dot.
 const FLOOR_MARK: &str = "uid.";
+
+/// Before a request's id, it names the gate behind which `kubectl resize set` shows that request's risks.
+const CONFIRMATION_PREFIX: &str = "kubectl-resize/";
+
+pub(crate) fn confirmation_gate(request_id: &str) -> String {
+    format!("{CONFIRMATION_PREFIX}{request_id}")
+}
+
+pub(crate) fn is_confirmation_gate(gate: &str) -> bool {
+    gate.starts_with(CONFIRMATION_PREFIX)
+}
 
 /// The name, among the floors, that marks them as this Pod's.
 pub(crate) fn floor_mark(uid: &str) -> String {
@@ -74,7 +86,24 @@ impl Annotations {
         }
     }
 
+    /// The gates that hold the request. One that a killed `kubectl resize set` left holds no later request.
     pub fn gates(&self) -> Vec<&str> {
+        let own = self.request_id.as_deref().map(confirmation_gate);
+        let mut gates = self.written_gates();
+        gates.retain(|gate| !is_confirmation_gate(gate) || Some(*gate) == own.as_deref());
+        gates
+    }
+
+    /// The gate that holds the request until its user has seen the risks.
+    pub(crate) fn confirmation_gate(&self) -> Option<&str> {
+        self.gates().into_iter().find(|gate| is_confirmation_gate(gate))
+    }
+
+    pub(crate) fn awaits_only_confirmation(&self) -> bool {
+        matches!(self.gates()[..], [gate] if is_confirmation_gate(gate))
+    }
+
+    pub(crate) fn written_gates(&self) -> Vec<&str> {
         let names = self.gates_text.iter().flat_map(|gates| gates.split([',', '\n']));
         names.map(str::trim).filter(|gate| !gate.is_empty()).collect()
     }

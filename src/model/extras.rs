@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bytes, News, Quantities};
+use super::{AnnotationMistake, Bytes, Launch, News, Quantities};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PodExtras {
@@ -15,6 +15,13 @@ pub(crate) struct PodExtras {
     pub allocated: Option<Quantities>,
     /// The limit of the Pod's cgroup on huge pages, by page size.
     pub hugepages: BTreeMap<Bytes, Bytes>,
+    /// The text of `resize-agent/rescue`.
+    pub rescue_status: Option<String>,
+    /// How each container that has a memory setting is started.
+    pub launches: BTreeMap<String, Launch>,
+    /// The containers that run and are not ready.
+    pub unready: Vec<String>,
+    pub annotation_mistakes: Vec<AnnotationMistake>,
 }
 
 /// An event of a watch. The extras are empty unless it shows a Pod.

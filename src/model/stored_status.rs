@@ -1,8 +1,11 @@
 //! The `resize-agent/status` annotation in a form that outlives an upgrade and a rollback.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::start::Start;
 use super::{Reason, Sizes, Source, Status};
 
 /// The released [`Status`], whose shape is public and fixed, and the fields that were added beside it.
@@ -25,6 +28,15 @@ pub(crate) struct StatusAdditions {
     /// The baseline to return to if the agent takes back a user's growth that finds no room.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous_baseline: Option<Sizes>,
+    /// The risks of a request that waits for its confirmation. Unlike an empty list, `None` says nothing about them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risks: Option<Vec<String>>,
+    /// By container.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub starts: BTreeMap<String, Start>,
+    /// An earlier spec that took effect, although this resize overtook it before it was complete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_force: Option<Sizes>,
 }
 
 impl StoredStatus {

@@ -5,7 +5,9 @@ mod baselines;
 mod mixed;
 mod neighbours;
 mod no_systemd;
+mod overtaken;
 mod peaks;
+mod risks;
 mod slab;
 #[allow(dead_code, reason = "the stories outside the crate use the rest")]
 #[path = "../stories/world/mod.rs"]

@@ -3,10 +3,12 @@
 mod annotation;
 mod api_slot;
 mod misreports;
+mod overtaken;
 mod reconciler;
 mod recover;
 mod report;
 mod resizes;
+mod risk_checks;
 mod select;
 
 use std::collections::BTreeMap;
@@ -25,6 +27,7 @@ use crate::decide::step::ownership::{Ancestors, Ownership};
 use crate::decide::step::{Caller, Input, Output, SWEEP};
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::interval::Sample;
+use crate::decide::usage::starts::Starts;
 use crate::model::{
     Bytes, CallError, Charge, Config, Observation, Owner, Pod, PodExtras, PodId, PreemptionMode, Scope, Sight, Time,
     WriteError,
@@ -54,6 +57,7 @@ pub struct PodState {
     /// The Pod has changed since its last step.
     is_updated: bool,
     histories: Histories,
+    starts: Starts,
     reconciler: Reconciler,
     preemptor: Preemptor,
     api: ApiSlot,
@@ -75,6 +79,7 @@ impl PodState {
             first_seen: now,
             is_updated: true,
             histories: Histories::default(),
+            starts: Starts::default(),
             preemptor: Preemptor::default(),
             api: ApiSlot::new(now),
             is_writing: false,
@@ -152,6 +157,10 @@ impl PodState {
         if let Some(container) = self.pod.container(container) {
             let cache = self.reconciler.effect_on_cache();
             self.histories.record_memory(container, sample, cache, config.shrink.observe, now);
+            if let Some(memory) = self.histories.memory(&container.name) {
+                let is_ready = !self.extras.unready.contains(&container.name);
+                self.starts.record(&self.pod, container, is_ready, memory, now);
+            }
         }
     }
 
@@ -184,6 +193,7 @@ impl PodState {
             cgroups: &cgroups,
             abilities: sight.abilities,
             histories: &self.histories,
+            starts: &self.starts,
             config,
             is_delegated,
             ownership: Ownership::of(&self.pod, namespace.filter(|_| is_delegated), &self.ancestors),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::annotation::RequestAnnotation;
 use super::api_slot::Finished;
+use super::overtaken::Overtaken;
 use super::report::{Ended, Verdicts, report};
 use super::resizes::Resizes;
 use super::select::select_request;
@@ -31,6 +32,7 @@ pub struct Reconciler {
     consent: Consent,
     victim: Victim,
     resizes: Resizes,
+    overtaken: Overtaken,
     charger: Charger,
     actuator: Actuator,
     /// A resize that is over has left something to undo in the cgroups, or to tell systemd.
@@ -46,6 +48,7 @@ impl Reconciler {
             consent: Consent::default(),
             victim: Victim::default(),
             resizes: Resizes::recover(pod, now),
+            overtaken: Overtaken::recover(pod),
             charger: Charger::new(pod.status().and_then(|status| status.owed)),
             actuator: Actuator::default(),
             has_leftovers: false,
@@ -148,12 +151,13 @@ impl Reconciler {
     }
 
     fn warn(&mut self, mut holding: Vec<Event>, input: &Input, out: &mut Output) {
-        if let Some((previous, target)) = self.resizes.take_risk_check(input.pod) {
+        for (previous, target) in self.resizes.take_risk_checks(input.pod) {
             for risk in warnings::about_shrink(input, previous, &target) {
                 out.event(risk);
             }
         }
         holding.extend(warnings::about_timeout(input.pod));
+        holding.extend(warnings::about_annotations(input.extras));
         self.warnings.update(holding, out);
     }
 
@@ -211,6 +215,7 @@ impl Reconciler {
             ledger.set_claim(&input.pod.id.uid, Via::Request, None);
         }
         report(verdicts, self.resizes.for_report(), self.charger.owed(), &mut self.publisher, input, out);
+        self.publisher.set_in_force(self.overtaken.in_force(input));
         if self.resizes.spec_change_mut().is_some_and(|change| change.take_nudge(input.now, out)) {
             self.publisher.nudge();
         }
@@ -222,6 +227,7 @@ impl Reconciler {
     }
 
     pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, config: &Config, now: Time) {
+        self.overtaken.replaced(old);
         let Some(requester) = self.resizes.spec_changed(old, pod, now) else { return };
         if requester != Requester::Preemption {
             self.victim.drop_order();

@@ -3,6 +3,7 @@
 use super::annotation::RequestAnnotation;
 use crate::decide::status::publisher::Publisher;
 use crate::decide::status::record::Record;
+use crate::decide::status::risks;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Input, Output};
 use crate::model::{Condition, Container, Footprint, Report, Sizes, Status, StatusAdditions, Verdict, text};
@@ -67,9 +68,14 @@ pub fn report(
             && status.target == pod.spec();
         let previous_baseline =
             records.previous_baseline.filter(|sizes| may_be_taken_back && **sizes != status.previous);
+        let awaits_confirmation =
+            record.requester() == Requester::Annotation && pod.annotations.confirmation_gate().is_some();
         let additions = StatusAdditions {
             requester: record.rules().own_name.map(Into::into),
             previous_baseline: previous_baseline.cloned(),
+            risks: awaits_confirmation.then(|| risks::all(input, &status.previous, &status.target)),
+            starts: input.starts.all(),
+            in_force: None,
         };
         publisher.set_report(Report { status, message, at: now, was: None }, additions);
     };

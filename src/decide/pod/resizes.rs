@@ -3,6 +3,7 @@
 use super::annotation::{self, RequestAnnotation};
 use super::recover::{Recovered, UnfinishedRequest, recover};
 use super::report::{Ended, Records};
+use super::risk_checks::RiskChecks;
 use crate::decide::resize::request::Request;
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::status::record::Record;
@@ -22,8 +23,7 @@ pub struct Resizes {
     baseline: Sizes,
     /// The baseline of the sizes that a withdrawal goes back to, which may be rescued ones.
     previous_baseline: Option<Sizes>,
-    /// A user's new resize has yet to be checked for risks.
-    needs_risk_check: bool,
+    risk_checks: RiskChecks,
 }
 
 impl Resizes {
@@ -36,7 +36,7 @@ impl Resizes {
             ended: Vec::new(),
             baseline,
             previous_baseline,
-            needs_risk_check: false,
+            risk_checks: RiskChecks::recover(pod),
         };
         let Some(UnfinishedRequest { record, target, condition }) = request else { return resizes };
         if record.requester() == Requester::Annotation && resizes.annotation != RequestAnnotation::Absent {
@@ -95,15 +95,9 @@ impl Resizes {
         std::mem::take(&mut self.ended)
     }
 
-    /// The sizes before and after a user's new resize, once.
-    pub fn take_risk_check(&mut self, pod: &Pod) -> Option<(&Sizes, Sizes)> {
-        if !std::mem::take(&mut self.needs_risk_check) {
-            return None;
-        }
-        match &self.request {
-            Some(request) => Some((request.record().previous(), request.target().clone())),
-            None => Some((self.spec_change.as_ref()?.record().previous(), pod.spec())),
-        }
+    /// The sizes before and after each new resize of a user's, once.
+    pub fn take_risk_checks(&mut self, pod: &Pod) -> Vec<(&Sizes, Sizes)> {
+        self.risk_checks.take(pod, self.spec_change.as_ref(), self.request.as_ref())
     }
 
     /// Begins the spec change from `old` to `pod`, and returns who asked for it. `None` if the agent has only taken
@@ -126,7 +120,7 @@ impl Resizes {
             None => Record::new(Requester::Spec, None, now, previous),
         };
         let requester = record.requester();
-        self.needs_risk_check = requester == Requester::Spec;
+        self.risk_checks.spec_change = requester == Requester::Spec;
         if *record.previous() == old.spec() {
             self.previous_baseline = Some(self.baseline.clone());
         }
@@ -194,7 +188,7 @@ impl Resizes {
         let Some(since) = self.annotation.open_since() else { return };
         let record = Record::new(Requester::Annotation, annotation::id(pod), since, pod.spec());
         self.request = self.read_annotation(pod, record, now);
-        self.needs_risk_check |= self.request.is_some();
+        self.risk_checks.request = true;
     }
 
     /// `None` if the annotation has a mistake, or asks for the sizes that the spec has already.

@@ -174,6 +174,11 @@ impl Request {
             return Some(Halt::Fail(verdict));
         }
         self.send_dry_run(input, out);
+        if self.requester() == Requester::Annotation && input.pod.annotations.awaits_only_confirmation() {
+            // Nobody should be asked about a size that the API server then refuses.
+            let is_validating = matches!(self.state, RequestState::Validating { .. });
+            return Some(if is_validating { Halt::Busy } else { Halt::Wait(Wait::Confirmation) });
+        }
         if self.is_gated(input) {
             return Some(Halt::Wait(Wait::Gates));
         }

@@ -10,6 +10,8 @@ use crate::model::{Amounts, Reason, Sizes, Verdict, text};
 /// Why a request is not in the spec yet.
 #[derive(Clone, Debug)]
 pub enum Wait {
+    /// `kubectl resize set` is showing its risks. Unlike other gates, this one is followed by no time to gather.
+    Confirmation,
     Gates,
     /// A `ResourceQuota`, in the API server's words.
     Quota(String),
@@ -34,7 +36,7 @@ pub enum Wait {
 impl Wait {
     pub fn clock(&self) -> Clock {
         match self {
-            Self::Gates => Clock::Gates,
+            Self::Confirmation | Self::Gates => Clock::Gates,
             Self::Quota(_) | Self::Kueue(_) | Self::Start(_) | Self::Room(_) => Clock::Queue,
             Self::EarlierResize | Self::Peak | Self::Memory(_) | Self::Shrink | Self::Patch | Self::Recovered(_) => {
                 Clock::Work
@@ -46,6 +48,11 @@ impl Wait {
         let pod = input.pod;
         let change = target.describe_from(&pod.spec());
         match self {
+            Self::Confirmation => Reason::Gated.because(format!(
+                "{change} waits behind the gate {} while `kubectl resize set` shows its risks. {}",
+                text::plain(pod.annotations.confirmation_gate().unwrap_or_default(), 200),
+                messages::how_to_cancel(pod)
+            )),
             Self::Gates => Reason::Gated.because(format!(
                 "{change} waits for these gates: {}. To remove one: kubectl resize ungate {} GATE -n {}",
                 text::plain(&text::list(pod.annotations.gates()), 200),

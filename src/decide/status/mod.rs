@@ -3,4 +3,5 @@
 pub mod messages;
 pub mod publisher;
 pub mod record;
+pub mod risks;
 pub mod warnings;

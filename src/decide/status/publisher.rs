@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::decide::step::Output;
 use crate::decide::step::backoff::Backoff;
-use crate::model::{Action, Bytes, CallError, Condition, Publication, Report, StatusAdditions, Time};
+use crate::model::{Action, Bytes, CallError, Condition, Publication, Report, Sizes, StatusAdditions, Time};
 
 /// Floors are rewritten no sooner than this, which also gives the watch time to show the last ones.
 const FLOOR_GAP: Duration = Duration::from_secs(1);
@@ -43,6 +43,16 @@ impl Publisher {
     pub fn nudge(&mut self) {
         if let Some((report, _)) = &mut self.latest {
             report.status.nudge = Some(report.status.nudge.unwrap_or_default() + 1);
+            self.latest_is_unsent = true;
+        }
+    }
+
+    /// This can change while the resize's reason stays the same.
+    pub fn set_in_force(&mut self, sizes: Option<&Sizes>) {
+        if let Some((_, additions)) = &mut self.latest
+            && additions.in_force.as_ref() != sizes
+        {
+            additions.in_force = sizes.cloned();
             self.latest_is_unsent = true;
         }
     }

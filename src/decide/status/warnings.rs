@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::risks;
 use crate::decide::step::{Input, Output};
-use crate::decide::usage::margin::safe_limit;
-use crate::model::{Event, Limit, Pod, Sizes, annotations, parse_duration};
+use crate::model::{Event, Pod, PodExtras, Sizes, annotations, parse_duration};
+
+/// A longer event is cut short.
+const MAX_MESSAGE: usize = 1000;
 
 /// The messages of the warnings that hold now. A warning that lapses and comes back is recorded again.
 #[derive(Debug, Default)]
@@ -29,32 +32,18 @@ pub fn about_timeout(pod: &Pod) -> Option<Event> {
     Some(invalid(annotations::TIMEOUT, &cause))
 }
 
-/// A user may shrink below the peak of the whole history, but should know.
+pub fn about_annotations(extras: &PodExtras) -> impl Iterator<Item = Event> {
+    extras.annotation_mistakes.iter().map(|mistake| invalid(&mistake.key, &mistake.cause))
+}
+
+/// A user may make a risky shrink, but should know. Its risks share one event, as far as they fit.
 pub fn about_shrink(input: &Input, previous: &Sizes, target: &Sizes) -> Vec<Event> {
-    let window = input.config.shrink.history;
-    let mut events = Vec::new();
-    for (name, resources) in target.iter() {
-        let old_limit = Limit::from(previous.of(name).limits.memory);
-        let Some(limit) = resources.limits.memory.filter(|new| Limit::At(*new) < old_limit) else { continue };
-        let self_size = input.pod.container(name).and_then(|container| container.self_size.as_ref());
-        if let Some(self_size) = self_size.filter(|size| size.bytes > limit) {
-            let message = format!(
-                "{name} sized its heap at start, with {}, and does not notice a lower limit. \
-                 Under {limit} it may be OOM-killed as it grows; lower that setting and restart it.",
-                self_size.setting
-            );
-            events.push(Event::warning("ResizeRisky", message));
-        }
-        let peak = input.histories.memory(name).map(|memory| memory.peak(window, input.now));
-        if let Some(peak) = peak.filter(|peak| safe_limit(*peak) > limit) {
-            let message = format!(
-                "Memory of {name} that cannot be reclaimed peaked at {peak} within the last {}. \
-                 Under {limit}, such a peak would get it OOM-killed; {} is safe.",
-                humantime::format_duration(window),
-                safe_limit(peak)
-            );
-            events.push(Event::warning("ResizeRisky", message));
+    let mut messages: Vec<String> = Vec::new();
+    for risk in risks::all(input, previous, target) {
+        match messages.last_mut() {
+            Some(message) if message.len() + risk.len() < MAX_MESSAGE => message.extend([" ", &risk]),
+            _ => messages.push(risk),
         }
     }
-    events
+    messages.into_iter().map(|message| Event::warning("ResizeRisky", message)).collect()
 }

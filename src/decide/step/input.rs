@@ -8,6 +8,7 @@ use super::room::Preemption;
 use super::rules::Window;
 use crate::decide::usage::fit::Evidence;
 use crate::decide::usage::history::Histories;
+use crate::decide::usage::starts::Starts;
 use crate::model::{
     Abilities, Call, Charge, Config, Container, Observation, Pod, PodExtras, Reading, Scope, Sizes, Time,
     parse_duration,
@@ -21,6 +22,7 @@ pub struct Input<'a> {
     pub cgroups: &'a Observation,
     pub abilities: Abilities,
     pub histories: &'a Histories,
+    pub starts: &'a Starts,
     pub config: &'a Config,
     /// The Pod's settings let the agent act by itself.
     pub is_delegated: bool,

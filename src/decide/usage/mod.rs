@@ -10,3 +10,4 @@ pub mod interval;
 pub mod margin;
 pub mod memory;
 mod peaks;
+pub mod starts;

@@ -1,0 +1,31 @@
+//! What a Pod itself tells of how a container's present run started.
+
+use super::start::Start;
+use super::{Bytes, Container, Instance, Pod};
+
+/// As many characters of a container's ID as runtimes show.
+const RUN_LENGTH: usize = 12;
+
+impl Start {
+    /// `None` if the container is not running.
+    pub fn from_pod(pod: &Pod, container: &Container) -> Option<Self> {
+        let instance = container.running.as_ref()?;
+        let stored = pod.annotations.stored_status(&pod.id.uid);
+        let known = stored.as_ref().and_then(|stored| stored.additions.starts.get(&container.name));
+        if let Some(known) = known.filter(|known| known.is_of(instance)) {
+            return Some(known.clone());
+        }
+        let resized_since = stored.as_ref().filter(|stored| stored.status.since > instance.started);
+        let size_before = resized_since.and_then(|stored| stored.status.previous.get(&container.name).copied());
+        Some(Self {
+            run: instance.id.chars().take(RUN_LENGTH).collect(),
+            size: size_before.unwrap_or(container.applied()),
+            peak: known.map_or(Bytes::ZERO, |earlier| earlier.peak),
+            inferred: known.is_some_and(|earlier| earlier.inferred),
+        })
+    }
+
+    pub fn is_of(&self, instance: &Instance) -> bool {
+        instance.id.chars().take(RUN_LENGTH).eq(self.run.chars())
+    }
+}
