@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Cluster;
 use super::errors::has_code;
+use super::object::Object;
 use super::patch::{self, annotation_path, metadata_path};
 use super::wire::{NodeSpec, PodSpec};
 use crate::model::{CallError, Node, Pod, PodId, Seen};
@@ -63,6 +64,10 @@ impl Workload {
 
 impl Cluster {
     pub async fn pod(&self, namespace: &str, name: &str) -> anyhow::Result<Pod> {
+        self.pod_as(namespace, name).await
+    }
+
+    pub(super) async fn pod_as<T: From<Object<PodSpec>>>(&self, namespace: &str, name: &str) -> anyhow::Result<T> {
         match self.api::<PodSpec>(Some(namespace)).get(name).await {
             Ok(pod) => Ok(pod.into()),
             Err(error) if has_code(&error, 404) => bail!("there is no Pod \"{name}\" in the namespace {namespace}"),
@@ -71,6 +76,10 @@ impl Cluster {
     }
 
     pub async fn pods(&self, selection: &Selection) -> anyhow::Result<Vec<Pod>> {
+        self.pods_as(selection).await
+    }
+
+    pub(super) async fn pods_as<T: From<Object<PodSpec>>>(&self, selection: &Selection) -> anyhow::Result<Vec<T>> {
         let watcher::Config { label_selector, field_selector, .. } = selection.config();
         let mut params = ListParams { label_selector, field_selector, limit: Some(500), ..ListParams::default() };
         let mut pods = Vec::new();
@@ -80,7 +89,7 @@ impl Cluster {
                 .list(&params)
                 .await
                 .map_err(|error| self.explain(&error))?;
-            pods.extend(page.items.into_iter().map(Pod::from));
+            pods.extend(page.items.into_iter().map(T::from));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(pods);
@@ -92,13 +101,16 @@ impl Cluster {
         self.watch::<PodSpec, _>(selection.namespace.as_deref(), selection.config(), |pod| Box::new(pod.into()))
     }
 
+    pub(super) async fn workload(&self, kind: Workload, namespace: &str, name: &str) -> anyhow::Result<Value> {
+        match self.fetch(kind.in_namespace(namespace).get(name, &GetParams::default())).await {
+            Err(CallError::Stale) => bail!("there is no {kind} \"{name}\" in the namespace {namespace}"),
+            other => Ok(other?),
+        }
+    }
+
     /// The label selector of a workload's Pods.
     pub async fn selector(&self, kind: Workload, namespace: &str, name: &str) -> anyhow::Result<String> {
-        let mut workload: Value = match self.fetch(kind.in_namespace(namespace).get(name, &GetParams::default())).await
-        {
-            Err(CallError::Stale) => bail!("there is no {kind} \"{name}\" in the namespace {namespace}"),
-            other => other?,
-        };
+        let mut workload = self.workload(kind, namespace, name).await?;
         let selector: LabelSelector =
             serde_json::from_value(workload["spec"]["selector"].take()).context("it has no selector")?;
         Ok(Selector::try_from(selector)?.to_string())

@@ -3,10 +3,13 @@
 mod autoscaling;
 mod backoff;
 mod calls;
+mod config_maps;
 mod connect;
 mod convert;
+mod details;
 mod errors;
 mod extras;
+mod health;
 mod kubeconfig;
 mod kueue;
 mod launch;
@@ -17,6 +20,7 @@ mod patch;
 mod proxy;
 mod publish;
 mod requests;
+mod template;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod watch;
@@ -24,6 +28,8 @@ mod wire;
 
 pub use connect::Cluster;
 pub use convert::pod_from_json;
+pub(crate) use details::PodDetails;
 pub use kubeconfig::Access;
 pub(crate) use kubeconfig::Overrides;
 pub use lookup::{Selection, Workload};
+pub(crate) use template::Template;

@@ -1,22 +1,48 @@
 //! `kubectl resize cancel` and `ungate`.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
-use super::output::say;
+use super::output::{complain, say};
+use super::request;
+use super::subject::Subject;
 use super::view::current_status;
 use crate::cluster::Cluster;
-use crate::model::{Call, CallError, Pod, annotations, text};
+use crate::model::{Call, CallError, Pod, Sizes, annotations, text};
 
 /// Several controllers may remove their gates at once.
 const ATTEMPTS: usize = 10;
 
-pub async fn cancel(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
+/// A failure for one Pod of a workload does not keep the others' resizes going.
+pub async fn run(cluster: &Cluster, subject: &Subject) -> anyhow::Result<()> {
+    let pods = subject.details(cluster).await?;
+    if let [only] = &pods[..] {
+        return cancel(cluster, &only.pod).await;
+    }
+    let mut failures = 0;
+    for details in pods.iter().filter(|details| details.pod.phase.is_live()) {
+        if let Err(error) = cancel(cluster, &details.pod).await {
+            complain(&error);
+            failures += 1;
+        }
+    }
+    ensure!(failures == 0, "the resizes of {failures} of {} Pods are not cancelled", pods.len());
+    Ok(())
+}
+
+/// The sizes that the Pod had before its unfinished resize, or has been given by an earlier one since.
+fn size_in_force(pod: &Pod) -> Sizes {
+    let Some(status) = current_status(pod).filter(|status| status.target == pod.spec()) else { return pod.applied() };
+    let stored = pod.annotations.stored_status(&pod.id.uid);
+    stored.and_then(|stored| stored.additions.in_force).unwrap_or(status.previous)
+}
+
+async fn cancel(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
     let name = &pod.id.name;
-    if let Some(request) = &pod.annotations.request {
-        cluster.annotate(&pod.id, Some((annotations::REQUEST, request)), &[(annotations::REQUEST, None)]).await?;
+    if pod.annotations.request.is_some() {
+        request::withdraw(cluster, pod).await.with_context(|| format!("pod/{name}"))?;
         say(&format!("pod/{name}: the request is withdrawn"))?;
         if pod.is_resizing() {
-            eprintln!("The spec holds an unfinished resize too. Cancel again to take that back.");
+            eprintln!("The spec of pod/{name} holds an unfinished resize too. Cancel again to take that back.");
         }
         return Ok(());
     }
@@ -24,9 +50,7 @@ pub async fn cancel(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
         return say(&format!("pod/{name}: nothing to cancel"));
     }
     let spec = pod.spec();
-    let previous = current_status(pod)
-        .filter(|status| status.target == spec)
-        .map_or_else(|| pod.applied(), |status| status.previous);
+    let previous = size_in_force(pod);
     let back = spec.with(&previous);
     if back != previous {
         let added = back.describe_from(&previous);

@@ -6,15 +6,15 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use super::connection::Connection;
-use super::output::{Format, say};
+use super::interrupt::Interrupt;
+use super::output::{Format, complain, say};
 use super::set::{self, SetArgs};
 use super::status::{self, StatusArgs};
-use super::subject::pod_name;
+use super::subject::{Subject, pod_name};
 use super::{cancel, explain, queue};
-use crate::model::text;
 
 const EXAMPLES: &str = "Examples:
-  kubectl resize set db-0 --limits memory=4Gi
+  kubectl resize set db-0 --size memory=4Gi
   kubectl resize set deploy/web -c app --requests cpu=500m --limits cpu=1
   kubectl resize status -A
   kubectl resize explain db-0";
@@ -39,17 +39,24 @@ enum Command {
     Set(SetArgs),
     /// List desired, allocated and actual sizes
     Status(StatusArgs),
-    /// Say why a Pod's resize is where it is, and what to do next
+    /// Say how a Pod is doing, what protects it, where its resize is, and what to do next
     Explain {
-        pod: String,
+        /// A Pod, or a workload for each of its Pods
+        #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, required = true)]
+        subject: Vec<String>,
         #[arg(short, long)]
         output: Option<Format>,
     },
     /// Withdraw a request, or take back a resize that the kubelet has not applied
-    Cancel { pod: String },
-    /// List the resizes that wait on a node, in their order
+    Cancel {
+        /// A Pod, or a workload for each of its Pods
+        #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, required = true)]
+        subject: Vec<String>,
+    },
+    /// List the resizes that wait, in each node's order
     Queue {
-        node: String,
+        /// One node [default: every node]
+        node: Option<String>,
         #[arg(short, long)]
         output: Option<Format>,
     },
@@ -59,7 +66,7 @@ enum Command {
     Completion { shell: clap_complete::Shell },
 }
 
-async fn run(cli: Cli) -> anyhow::Result<()> {
+async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
     if let Command::Completion { shell } = cli.command {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Cli::command(), "kubectl-resize", &mut script);
@@ -68,36 +75,41 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     let cluster = &cli.connection.open()?;
     let namespace = cli.namespace.as_deref().unwrap_or(cluster.default_namespace());
     let pod = async |name: &str| cluster.pod(namespace, pod_name(name)?).await;
+    let resolve = async |words: &[String]| Subject::resolve(cluster, Some(namespace), words, None).await;
     match cli.command {
-        Command::Set(args) => set::run(cluster, namespace, &args).await,
+        Command::Set(args) => set::run(cluster, namespace, &args, interrupt).await,
         Command::Status(args) => status::run(cluster, namespace, &args).await,
-        Command::Explain { pod: name, output } => explain::run(&pod(&name).await?, output),
-        Command::Cancel { pod: name } => cancel::cancel(cluster, &pod(&name).await?).await,
+        Command::Explain { subject, output } => explain::run(cluster, &resolve(&subject).await?, output).await,
+        Command::Cancel { subject } => cancel::run(cluster, &resolve(&subject).await?).await,
         Command::Ungate { pod: name, gate } => cancel::ungate(cluster, pod(&name).await?, gate.trim()).await,
-        Command::Queue { node, output } => queue::run(cluster, namespace, &node, output).await,
+        Command::Queue { node, output } => queue::run(cluster, namespace, node.as_deref(), output).await,
         Command::Completion { .. } => Ok(()),
     }
 }
 
 pub fn main() -> ExitCode {
-    let fail = |message: &str| {
-        eprintln!("error: {}", text::plain(message, 2000));
+    let fail = |error: anyhow::Error| {
+        complain(&error);
         ExitCode::FAILURE
     };
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.kind() == clap::error::ErrorKind::ValueValidation => {
-            return fail(&std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string));
+            let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+            return fail(anyhow::Error::msg(cause));
         }
         Err(error) => error.exit(),
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(run(cli))) {
+    let interrupt = Interrupt::default();
+    let code = match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(run(cli, &interrupt))) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader, such as `head`, has had enough.
         Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }
-        Err(error) => fail(&format!("{error:#}")),
-    }
+        Err(error) => fail(error),
+    };
+    interrupt.pass_on();
+    code
 }

@@ -2,132 +2,201 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use anyhow::{Context, anyhow, bail, ensure};
+use indicatif::ProgressBar;
 use tokio::time::{Instant, sleep};
 
-use super::output::{paint, say};
+use super::interrupt::Interrupt;
+use super::output::paint;
 use super::plan::Plan;
+use super::request::SentRequest;
+use super::risks;
+use super::terminal::Terminal;
 use super::view::View;
 use crate::cluster::Cluster;
-use crate::model::{CallError, Condition, Pod, Reason, Verdict, annotations, text};
+use crate::model::{Condition, Pod, Reason, Verdict, annotations, text};
 
 /// An agent answers within milliseconds. This allows for a busy node.
 const ECHO: Duration = Duration::from_secs(10);
 /// Reading needs only `get`, which more users have than `watch`.
 const POLL: Duration = Duration::from_millis(250);
 
-/// How far to follow a request, and whether to print its progress.
-#[derive(Clone, Copy)]
-pub struct Options {
+/// What the Pods of one `set` have in common.
+pub struct Session<'a> {
+    pub cluster: &'a Cluster,
+    pub terminal: Terminal,
+    pub interrupt: &'a Interrupt,
     /// Stop at the agent's first answer.
     pub no_wait: bool,
     pub timeout: Duration,
+    /// Print no progress.
     pub quiet: bool,
 }
 
-/// A spinner on a terminal; a line for each change anywhere else.
-struct ProgressLine<'a> {
-    display: &'a MultiProgress,
+struct Follower<'a> {
+    session: &'a Session<'a>,
+    plan: &'a Plan,
+    node: &'a str,
+    request: SentRequest,
     spinner: ProgressBar,
-    name: &'a str,
-    quiet: bool,
+    /// The agent's latest answer.
     last: Option<Verdict>,
 }
 
-impl ProgressLine<'_> {
-    fn show(&mut self, verdict: &Verdict, last: bool) -> anyhow::Result<()> {
-        let reason = paint(verdict.reason.into(), Some(verdict.reason.condition()));
-        let line = format!("pod/{}: {reason}: {}", self.name, text::plain(&verdict.message, 1000));
-        let is_news = self.last.replace(verdict.clone()).as_ref() != Some(verdict);
-        if !self.quiet && (last || (is_news && self.display.is_hidden())) {
-            self.display.suspend(|| say(&line))?;
+pub async fn resize(session: &Session<'_>, plan: &Plan) -> anyhow::Result<View> {
+    let node = plan.pod.node.as_ref().context("it is not on a node yet, so no agent can resize it.")?;
+    let spinner = session.terminal.spinner(format!("pod/{}: asking the agent on {node}", plan.pod.id.name))?;
+    let request = SentRequest::send(session.cluster, plan).await?;
+    let mut follower = Follower { session, plan, node, request, spinner, last: None };
+    if follower.request.gate().is_some() {
+        follower.pass_gate().await?;
+    }
+    follower.await_outcome().await
+}
+
+impl Follower<'_> {
+    /// The gate goes either way. Unless the request is confirmed, it goes too.
+    async fn pass_gate(&mut self) -> anyhow::Result<()> {
+        let cluster = self.session.cluster;
+        let Err(error) = self.review().await else {
+            let stuck = format!("the request still waits behind its gate ({})", self.cancel_command());
+            return self.request.confirm(cluster).await.context(stuck);
+        };
+        Err(match self.request.take_back(cluster).await {
+            Ok(true) => anyhow!("{error:#} The request is taken back, and the Pod keeps its size."),
+            Ok(false) => error,
+            Err(cause) if cause.to_string() == error.to_string() => error,
+            Err(cause) => {
+                anyhow!("{error:#} The request could not be taken back ({}): {cause:#}", self.cancel_command())
+            }
+        })
+    }
+
+    /// Waits for the agent's first answer, and puts the risks to the user.
+    async fn review(&mut self) -> anyhow::Result<()> {
+        let Session { cluster, terminal, interrupt, .. } = self.session;
+        let began = Instant::now();
+        loop {
+            let pod = self.look().await?;
+            if let Some(verdict) = self.answer(&pod) {
+                self.last = Some(verdict.clone());
+                if verdict.reason.is_outcome() {
+                    return Ok(());
+                }
+                let risks = risks::find_with_agents(cluster, &pod, self.plan).await?;
+                return terminal.confirm(&pod.id.name, &risks, interrupt).await;
+            }
+            ensure!(!interrupt.has_come(), "interrupted.");
+            ensure!(began.elapsed() <= ECHO, "no resize-agent serves it on the node {}. {}", self.node, self.checks());
+            sleep(POLL).await;
         }
-        self.spinner.set_message(line);
+    }
+
+    async fn await_outcome(&mut self) -> anyhow::Result<View> {
+        let Session { cluster, interrupt, no_wait, timeout, .. } = *self.session;
+        let mut has_answered = self.last.take().is_some();
+        let began = Instant::now();
+        loop {
+            // Both come before the look, so that the last word is about the Pod as it is then.
+            let waited = began.elapsed();
+            let is_interrupted = interrupt.has_come();
+            let pod = self.look().await?;
+            match self.answer(&pod) {
+                Some(verdict) if verdict.reason.condition() == Condition::Failed => {
+                    bail!("{}: {}", verdict.reason, verdict.message)
+                }
+                // The agent has yet to notice that the gate is gone.
+                Some(verdict) if self.request.gate().is_some_and(|gate| verdict.message.contains(gate)) => {}
+                Some(verdict) if verdict.reason.is_outcome() || no_wait => return self.finish(verdict, &pod).await,
+                Some(verdict) => {
+                    has_answered = true;
+                    self.show(verdict).await?;
+                }
+                None if has_answered && pod.annotations.request.is_none() => {
+                    if let Some(verdict) = self.outcome_by_spec(&pod)? {
+                        return self.finish(&verdict, &pod).await;
+                    }
+                }
+                None if !has_answered && waited > ECHO => {
+                    let taken_back = self.request.take_back(cluster).await;
+                    ensure!(
+                        !taken_back.context("no agent answered, and the request could not be taken back")?,
+                        "no resize-agent serves it on the node {}, so the request is taken back. {}",
+                        self.node,
+                        self.checks()
+                    );
+                }
+                None => {}
+            }
+            ensure!(!is_interrupted, "interrupted.{}", self.standing(has_answered));
+            if waited > timeout && (has_answered || waited > ECHO * 2) {
+                bail!("not done after {}.{}", humantime::format_duration(timeout), self.standing(has_answered));
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    async fn look(&self) -> anyhow::Result<Pod> {
+        let id = &self.plan.pod.id;
+        let pod = self.session.cluster.pod(&id.namespace, &id.name).await?;
+        ensure!(pod.id.uid == id.uid, "it was replaced by a new Pod of the same name.");
+        ensure!(pod.annotations.request_id.as_ref() == Some(self.request.id()), "someone else replaced the request.");
+        Ok(pod)
+    }
+
+    /// The Pod's condition, if it is about this request.
+    fn answer<'p>(&self, pod: &'p Pod) -> Option<&'p Verdict> {
+        let is_ours = pod.status().is_some_and(|status| status.id.as_ref() == Some(self.request.id()));
+        pod.condition.as_ref().filter(|_| is_ours)
+    }
+
+    /// For a request whose conditions a later resize has taken over.
+    fn outcome_by_spec(&self, pod: &Pod) -> anyhow::Result<Option<Verdict>> {
+        let Plan { pod: before, changes, target } = self.plan;
+        ensure!(
+            pod.spec().with(changes) == pod.spec(),
+            "another resize took its place; see `kubectl resize explain {}`.",
+            pod.id.name
+        );
+        Ok(pod.kubelet_agrees().then(|| Reason::Completed.because(target.describe_from(&before.spec()))))
+    }
+
+    fn line(&self, verdict: &Verdict) -> String {
+        let reason = paint(verdict.reason.into(), Some(verdict.reason.condition()));
+        format!("pod/{}: {reason}: {}", self.plan.pod.id.name, text::plain(&verdict.message, 1000))
+    }
+
+    /// A spinner on a terminal; a line for each change anywhere else.
+    async fn show(&mut self, verdict: &Verdict) -> anyhow::Result<()> {
+        let is_news = self.last.replace(verdict.clone()).as_ref() != Some(verdict);
+        if is_news && !self.session.quiet {
+            self.session.terminal.say_unless_spinning(&self.line(verdict)).await?;
+        }
+        self.spinner.set_message(self.line(verdict));
         Ok(())
     }
-}
 
-/// Leaves the annotations as they were. False if an agent got there first.
-async fn take_back(cluster: &Cluster, before: &Pod, request: &str) -> anyhow::Result<bool> {
-    let notes = &before.annotations;
-    let earlier =
-        [(annotations::REQUEST, notes.request.as_deref()), (annotations::REQUEST_ID, notes.request_id.as_deref())];
-    match cluster.annotate(&before.id, Some((annotations::REQUEST, request)), &earlier).await {
-        Err(CallError::Stale) => Ok(false),
-        other => other.map(|()| true).context("no agent answered, and the request could not be taken back"),
+    async fn finish(&self, verdict: &Verdict, pod: &Pod) -> anyhow::Result<View> {
+        if !self.session.quiet {
+            self.session.terminal.say(&self.line(verdict)).await?;
+        }
+        Ok(View::from(pod))
     }
-}
 
-pub async fn resize(cluster: &Cluster, plan: &Plan, options: Options, display: &MultiProgress) -> anyhow::Result<View> {
-    let pod = &plan.pod;
-    let request = serde_json::to_string(&plan.changes)?;
-    let node = pod.node.as_ref().context("it is not on a node yet, so no agent can resize it.")?;
-    let id = format!("kubectl-{:08x}", fastrand::u32(..));
-    cluster
-        .annotate(&pod.id, None, &[(annotations::REQUEST, Some(&request)), (annotations::REQUEST_ID, Some(&id))])
-        .await?;
+    /// What becomes of the request when the command stops following it.
+    fn standing(&self, has_answered: bool) -> String {
+        let state = self.last.as_ref().map(|verdict| format!(" {}: {}", verdict.reason, verdict.message));
+        let future = if has_answered { "The agent goes on" } else { "No agent has answered, and the request stays" };
+        format!("{} {future}; {}", state.unwrap_or_default(), self.cancel_command())
+    }
 
-    let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {wide_msg}")?);
-    let spinner = display.add(
-        spinner
-            .with_finish(ProgressFinish::AndClear)
-            .with_message(format!("pod/{}: asking the agent on {node}", pod.id.name)),
-    );
-    spinner.enable_steady_tick(Duration::from_millis(120));
-    let mut progress = ProgressLine { display, spinner, name: &pod.id.name, quiet: options.quiet, last: None };
-    let began = Instant::now();
-    loop {
-        let now = cluster.pod(&pod.id.namespace, &pod.id.name).await?;
-        if now.id.uid != pod.id.uid {
-            bail!("it was replaced by a new Pod of the same name.");
-        }
-        if now.annotations.request_id.as_ref() != Some(&id) {
-            bail!("someone else replaced the request.");
-        }
-        let ours = now.status().is_some_and(|status| status.id.as_ref() == Some(&id));
-        match now.condition.as_ref().filter(|_| ours) {
-            Some(verdict) if verdict.reason.condition() == Condition::Failed => {
-                bail!("{}: {}", verdict.reason, verdict.message)
-            }
-            Some(verdict) if verdict.reason.is_outcome() || options.no_wait => {
-                return progress.show(verdict, true).map(|()| View::from(&now));
-            }
-            Some(verdict) => progress.show(verdict, false)?,
-            // A later resize has taken the conditions over.
-            None if now.annotations.request.is_none() && progress.last.is_some() => {
-                anyhow::ensure!(
-                    now.spec().with(&plan.changes) == now.spec(),
-                    "another resize took its place; see `kubectl resize explain {}`.",
-                    pod.id.name
-                );
-                if now.kubelet_agrees() {
-                    return progress
-                        .show(&Reason::Completed.because(plan.target.describe_from(&pod.spec())), true)
-                        .map(|()| View::from(&now));
-                }
-            }
-            None if progress.last.is_none() && began.elapsed() > ECHO && take_back(cluster, pod, &request).await? => {
-                let why = if pod.annotations.ignore { annotations::IGNORE } else { "the agent's `namespaces`" };
-                bail!(
-                    "no resize-agent serves it on the node {node}, so the request is taken back. Check that one runs there, and {why}."
-                );
-            }
-            None => {}
-        }
-        if began.elapsed() > options.timeout && (progress.last.is_some() || began.elapsed() > ECHO * 2) {
-            let state = progress
-                .last
-                .as_ref()
-                .map(|verdict| format!(" {}: {}", verdict.reason, verdict.message))
-                .unwrap_or_default();
-            let timeout = humantime::format_duration(options.timeout);
-            let name = &pod.id.name;
-            let namespace = &pod.id.namespace;
-            bail!(
-                "not done after {timeout}.{state} The agent goes on; to stop it: kubectl resize cancel {name} -n {namespace}"
-            );
-        }
-        sleep(POLL).await;
+    fn cancel_command(&self) -> String {
+        let id = &self.plan.pod.id;
+        format!("to stop it: kubectl resize cancel {} -n {}", id.name, id.namespace)
+    }
+
+    fn checks(&self) -> String {
+        let setting = if self.plan.pod.annotations.ignore { annotations::IGNORE } else { "the agent's `namespaces`" };
+        format!("Check that one runs there, and {setting}.")
     }
 }

@@ -1,9 +1,9 @@
-//! Tables, colour and machine-readable output. Every cell and paragraph is made plain text first.
+//! Colour, paragraphs and machine-readable output. All that is shown is made plain text first.
 
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-use console::{Alignment, Style, Term, measure_text_width, pad_str, strip_ansi_codes};
+use console::{Style, Term};
 use serde::Serialize;
 
 use crate::model::{Condition, Time, text};
@@ -18,6 +18,10 @@ pub enum Format {
 
 pub fn say(text: &str) -> anyhow::Result<()> {
     Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+pub fn complain(error: &anyhow::Error) {
+    eprintln!("error: {}", text::plain(&format!("{error:#}"), 2000));
 }
 
 /// Prints `value` if the format is one for machines, and says whether it did.
@@ -67,64 +71,4 @@ pub fn age(since: Option<Time>) -> String {
     let units = [(Duration::from_hours(24), 'd'), (Duration::from_hours(1), 'h'), (Duration::from_mins(1), 'm')];
     let (unit, letter) = units.into_iter().find(|(unit, _)| age >= *unit * 2).unwrap_or((Duration::from_secs(1), 's'));
     format!("{}{letter}", age.as_secs() / unit.as_secs())
-}
-
-/// The text of one cell of a table.
-pub struct Cell(String);
-
-impl Cell {
-    pub fn painted(text: &str, condition: Option<Condition>) -> Self {
-        Self(paint(text, condition))
-    }
-}
-
-impl<T: std::fmt::Display> From<T> for Cell {
-    fn from(value: T) -> Self {
-        Self::painted(&value.to_string(), None)
-    }
-}
-
-/// Its columns keep their widths from one `print` to the next, as in `kubectl get --watch`.
-pub struct Table {
-    header: Vec<String>,
-    widths: Vec<usize>,
-    begun: bool,
-}
-
-impl Table {
-    pub fn new<'a>(header: impl IntoIterator<Item = &'a str>) -> Self {
-        let header: Vec<String> = header.into_iter().map(String::from).collect();
-        Self { widths: header.iter().map(String::len).collect(), header, begun: false }
-    }
-
-    pub fn print(&mut self, rows: impl IntoIterator<Item = Vec<Cell>>) -> anyhow::Result<()> {
-        let rows: Vec<Vec<String>> =
-            rows.into_iter().map(|row| row.into_iter().map(|Cell(text)| text).collect()).collect();
-        for row in &rows {
-            for (width, text) in self.widths.iter_mut().zip(row) {
-                *width = measure_text_width(text).max(*width);
-            }
-        }
-        // The last column may run on, but a terminal that breaks the others makes a table unreadable.
-        let needed: usize = self.widths.iter().map(|width| width + 2).sum::<usize>()
-            - self.widths.last().map_or(0, |last| last.saturating_sub(8));
-        if Term::stdout().size_checked().is_some_and(|(_, columns)| usize::from(columns) + 2 < needed) {
-            return rows.iter().try_for_each(|row| say(&self.labelled(row)));
-        }
-        let header = (!std::mem::replace(&mut self.begun, true)).then_some(&self.header);
-        header.into_iter().chain(&rows).try_for_each(|row| {
-            let cells = row.iter().zip(&self.widths).map(|(text, width)| pad_str(text, *width, Alignment::Left, None));
-            say(cells.collect::<Vec<_>>().join("  ").trim_end())
-        })
-    }
-
-    /// A row as `name=value` words, with all lines but the first indented.
-    fn labelled(&self, row: &[String]) -> String {
-        let words = self
-            .header
-            .iter()
-            .zip(row)
-            .map(|(name, text)| format!("{}={}", name.to_lowercase(), strip_ansi_codes(text)));
-        paragraph(&words.collect::<Vec<_>>().join(" ")).trim_start().to_owned()
-    }
 }

@@ -5,11 +5,13 @@ use serde_json::{Value, json};
 
 use super::output::{Format, for_machines, paragraph, say};
 use super::plan::Plan;
+use super::risks;
 use crate::cluster::{Cluster, Selection};
 use crate::decide::capacity::kueue;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::resize::{support, write_ahead};
-use crate::model::{Call, CallError, PodExtras, Time, text};
+use crate::decide::status;
+use crate::model::{Call, CallError, PodExtras, Time, annotations, text};
 
 /// What the Pod's own fields tell.
 fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
@@ -24,16 +26,15 @@ fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
             ));
             let floor = pod.annotations.floors_of(&pod.id.uid).remove(name.as_str()).filter(|floor| *floor > limit);
             notes.extend(floor.map(|floor| format!("Its recent peak needs about {floor}, so that may never be.")));
-            let own = container.self_size.as_ref().filter(|own| own.bytes > limit);
-            notes.extend(
-                own.map(|own| {
-                    format!("It sized its heap at start, with {}, and may be OOM-killed later.", own.setting)
-                }),
-            );
         }
     }
-    if !pod.annotations.gates().is_empty() {
-        notes.push(format!("It would wait for its gates: {}.", text::list(pod.annotations.gates())));
+    if status::risks::are_possible(pod, target) {
+        notes.push("The risks that only its usage shows would be printed before anything is changed.".into());
+    }
+    let mut gates = pod.annotations.gates();
+    gates.retain(|gate| !annotations::is_confirmation_gate(gate));
+    if !gates.is_empty() {
+        notes.push(format!("It would wait for its gates: {}.", text::list(gates)));
     }
     if kueue::needs_charge(pod, target) {
         notes.push("Kueue admitted it, so it would be refused unless the agent has kueue.charge on.".into());
@@ -90,7 +91,9 @@ pub async fn run(cluster: &Cluster, plans: &[Plan], ask_server: bool, output: Op
         if let Some(verdict) = support::unsupported(&plan.pod) {
             bail!("pod/{}: {}: {}", plan.pod.id.name, verdict.reason, verdict.message);
         }
-        let mut notes = from_spec(plan);
+        let risks = risks::find(cluster, &plan.pod, plan).await?;
+        let mut notes: Vec<_> = risks.iter().map(|risk| format!("Risk: {risk}")).collect();
+        notes.extend(from_spec(plan));
         if ask_server {
             notes.extend(from_cluster(cluster, plan).await?);
         }

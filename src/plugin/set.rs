@@ -3,19 +3,24 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
-use futures::{StreamExt, stream};
-use indicatif::MultiProgress;
+use futures::{FutureExt, StreamExt, stream};
 
-use super::output::{Format, for_machines};
+use super::follow::{self, Session};
+use super::interrupt::Interrupt;
+use super::output::{Format, complain, for_machines};
 use super::plan::Plan;
 use super::subject::Subject;
+use super::terminal::Terminal;
 use super::view::{List, View};
-use super::{follow, preview};
-use crate::cluster::{Cluster, Workload};
+use super::{preview, template};
+use crate::cluster::Cluster;
 use crate::decide::step::validate;
 use crate::model::{Pod, Quantities, Resources, Role, Sizes, parse_duration, resources_map, text};
+
+/// How long an interrupted command may take to find out where its Pods stand.
+const LAST_LOOK: Duration = Duration::from_secs(5);
 
 // The arguments of `set`.
 #[derive(Args)]
@@ -39,6 +44,12 @@ pub struct SetArgs {
     /// The new limits, such as cpu=2,memory=4Gi
     #[arg(long, group = "sizes", value_name = "LIST", value_parser = resources_map::parse_list)]
     pub limits: Option<Quantities>,
+    /// The new requests and limits at once, as a Guaranteed Pod needs them
+    #[arg(long, group = "sizes", value_name = "LIST", value_parser = resources_map::parse_list)]
+    pub size: Option<Quantities>,
+    /// Print the risks of a shrink, but do not ask whether to go on
+    #[arg(short, long)]
+    pub yes: bool,
     /// Say what would happen, and change nothing
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "server", value_parser = ["server", "client"], hide_possible_values = true, value_name = "server|client")]
     pub dry_run: Option<String>,
@@ -55,95 +66,103 @@ pub struct SetArgs {
     pub output: Option<Format>,
 }
 
-fn plan(pod: Pod, args: &SetArgs) -> anyhow::Result<Plan> {
+impl SetArgs {
+    fn resources(&self) -> anyhow::Result<Resources> {
+        let size = self.size.unwrap_or_default();
+        let with_size = |flag: &str, given: Option<Quantities>| {
+            let given = given.unwrap_or_default();
+            ensure!(
+                given.or(size) == size.or(given),
+                "--size and --{flag} give different values for the same resource"
+            );
+            Ok(given.or(size))
+        };
+        Ok(Resources { requests: with_size("requests", self.requests)?, limits: with_size("limits", self.limits)? })
+    }
+}
+
+fn plan(pod: Pod, resources: Resources, args: &SetArgs) -> anyhow::Result<Plan> {
     let mains: Vec<_> = pod.containers.iter().filter(|c| c.role == Role::Main).map(|c| &c.name).collect();
     let container = match (args.container.as_ref().or(pod.annotations.default_container.as_ref()), &mains[..]) {
         (Some(name), _) | (None, &[name]) => name.clone(),
         _ => bail!("pod/{} has several containers ({}); choose one with -c", pod.id.name, text::list(mains)),
     };
-    let resources = Resources { requests: args.requests.unwrap_or_default(), limits: args.limits.unwrap_or_default() };
     let changes: Sizes = [(container, resources)].into_iter().collect();
     let target = validate::target(&pod, &changes).map_err(|cause| anyhow!("pod/{}: {cause}", pod.id.name))?;
     Ok(Plan { pod, changes, target })
 }
 
-/// New Pods come from the template, which a resize does not touch.
-fn template_note(kind: Workload, name: &str, namespace: &str, changes: &Sizes) -> String {
-    if kind == Workload::Job {
-        return format!(
-            "The template of job/{name} is unchanged, and a Job's cannot be changed: its new Pods get the old size."
-        );
-    }
-    let list = |flag: &str, Quantities { cpu, memory }| {
-        let pairs: Vec<_> = cpu
-            .map(|cpu| format!("cpu={cpu}"))
-            .into_iter()
-            .chain(memory.map(|memory| format!("memory={memory}")))
-            .collect();
-        if pairs.is_empty() { String::new() } else { format!(" --{flag} {}", pairs.join(",")) }
-    };
-    let flags = changes
-        .iter()
-        .map(|(name, r)| format!("-c {name}{}{}", list("requests", r.requests), list("limits", r.limits)));
-    format!(
-        "The template of {kind}/{name} is unchanged, so new Pods get the old size. To change it, which replaces the Pods:\n  \
-         kubectl set resources {kind}/{name} -n {namespace} {}",
-        text::list(flags)
-    )
-}
-
-pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs) -> anyhow::Result<()> {
+pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: &Interrupt) -> anyhow::Result<()> {
+    let resources = args.resources()?;
     let subject =
         Subject::resolve(cluster, (!args.all_namespaces).then_some(namespace), &args.subject, args.selector.as_deref())
             .await?;
     let mut pods = subject.pods(cluster).await?;
     if let (Some(_), [pod]) = (&subject.selection.field, &pods[..]) {
-        anyhow::ensure!(pod.phase.is_live(), "pod/{} is {}, so there is nothing to resize", pod.id.name, pod.phase);
+        ensure!(pod.phase.is_live(), "pod/{} is {}, so there is nothing to resize", pod.id.name, pod.phase);
     }
     pods.retain(|pod| pod.phase.is_live());
     // A mistake for any Pod stops the command before it has touched one.
-    let plans = pods.into_iter().map(|pod| plan(pod, args)).collect::<anyhow::Result<Vec<_>>>()?;
+    let plans = pods.into_iter().map(|pod| plan(pod, resources, args)).collect::<anyhow::Result<Vec<_>>>()?;
     let first = plans.first().context("no running Pod matches")?;
 
-    let result = if let Some(mode) = &args.dry_run {
-        preview::run(cluster, &plans, mode == "server", args.output).await
+    if let Some(mode) = &args.dry_run {
+        preview::run(cluster, &plans, mode == "server", args.output).await?;
     } else {
-        resize(cluster, &plans, args).await
-    };
-    if let Some((kind, name)) = subject.workload.as_ref().filter(|_| result.is_ok()) {
-        eprintln!("{}", template_note(*kind, name, namespace, &first.changes));
+        resize(cluster, &plans, args, interrupt).await?;
     }
-    result
+    // The resizes are done, so a workload that cannot be read again is no failure.
+    if let Some((kind, name)) = &subject.workload
+        && let Ok(found) = cluster.template(*kind, namespace, name).await
+    {
+        eprintln!("{}", template::note(*kind, name, namespace, &found, &first.changes));
+    }
+    Ok(())
 }
 
 /// A few at a time. After a failure, those under way are seen through and no other begins.
-async fn resize(cluster: &Cluster, plans: &[Plan], args: &SetArgs) -> anyhow::Result<()> {
-    let display = MultiProgress::new();
-    let failed = Cell::new(false);
-    let options = follow::Options {
+async fn resize(cluster: &Cluster, plans: &[Plan], args: &SetArgs, interrupt: &Interrupt) -> anyhow::Result<()> {
+    interrupt.listen()?;
+    let session = Session {
+        cluster,
+        terminal: Terminal::new(args.yes, plans.len()),
+        interrupt,
         no_wait: args.no_wait,
         timeout: args.timeout,
         quiet: matches!(args.output, Some(Format::Json | Format::Yaml)),
     };
+    let failed = Cell::new(false);
     let one = async |plan: &Plan| {
-        if failed.get() {
+        if failed.get() || interrupt.has_come() {
             return None;
         }
-        let result = follow::resize(cluster, plan, options, &display).await;
+        let result = follow::resize(&session, plan).await;
         failed.set(failed.get() || result.is_err());
         Some(result.with_context(|| format!("pod/{}", plan.pod.id.name)))
     };
-    let results: Vec<_> = stream::iter(plans).map(&one).buffer_unordered(args.parallel.get()).collect().await;
-    let untouched = results.iter().filter(|result| result.is_none()).count();
-    let (done, errors): (Vec<_>, Vec<_>) = results.into_iter().flatten().partition(Result::is_ok);
-    let views: Vec<View> = done.into_iter().flatten().collect();
-    for_machines(args.output, &List { items: &views })?;
-    match errors.into_iter().find_map(Result::err) {
-        Some(error) if plans.len() > 1 => bail!(
-            "{error:#} Stopped: {} of {} Pods are resized, and {untouched} were not tried.",
-            views.len(),
-            plans.len()
+    let all = stream::iter(plans).map(&one).buffer_unordered(args.parallel.get()).collect::<Vec<_>>();
+    let results = tokio::select! {
+        results = all => results,
+        () = interrupt.wait().then(|()| tokio::time::sleep(LAST_LOOK)) => bail!(
+            "interrupted, and the API server does not answer. A sent request stays; see `kubectl resize status`."
         ),
+    };
+    conclude(results.into_iter().flatten().collect(), plans.len(), args.output)
+}
+
+/// Prints the Pods that are resized and each failure, and says how far the command has come.
+fn conclude(results: Vec<anyhow::Result<View>>, planned: usize, output: Option<Format>) -> anyhow::Result<()> {
+    let untouched = planned - results.len();
+    let (done, errors): (Vec<_>, Vec<_>) = results.into_iter().partition(Result::is_ok);
+    let views: Vec<View> = done.into_iter().flatten().collect();
+    for_machines(output, &List { items: &views })?;
+    let mut errors: Vec<_> = errors.into_iter().filter_map(Result::err).collect();
+    let last = errors.pop().or_else(|| (untouched > 0).then(|| anyhow!("interrupted.")));
+    errors.iter().for_each(complain);
+    match last {
+        Some(error) if planned > 1 => {
+            bail!("{error:#} Stopped: {} of {planned} Pods are resized, and {untouched} were not tried.", views.len())
+        }
         Some(error) => Err(error),
         None => Ok(()),
     }

@@ -6,8 +6,9 @@ use std::pin::pin;
 use clap::Args;
 use futures::StreamExt;
 
-use super::output::{Cell, Format, Table, age, for_machines};
+use super::output::{Format, age, for_machines};
 use super::subject::Subject;
+use super::table::{Cell, Table};
 use super::view::{KubeletState, List, State, View};
 use crate::cluster::Cluster;
 use crate::model::{Bytes, MilliCpu, Resources, Seen, Unit, text};
@@ -78,7 +79,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &StatusArgs) -> anyho
     let views: Vec<View> = subject.pods(cluster).await?.iter().map(View::from).collect();
     let wide = ["NODE", "SOURCE", "MESSAGE"].into_iter().filter(|_| args.output == Some(Format::Wide));
     let first = args.all_namespaces.then_some("NAMESPACE").into_iter().chain(["POD"]);
-    let mut table = Table::new(first.chain(SIZE_COLUMNS).chain(["STATE", "AGE"]).chain(wide));
+    let mut table = Table::new(first.chain(SIZE_COLUMNS).chain(["STATE", "AGE"]).chain(wide), args.output);
     if !for_machines(args.output, &List { items: &views })? {
         if !views.is_empty() {
             table.print(views.iter().flat_map(|view| rows(view, args)))?;

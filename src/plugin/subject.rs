@@ -1,8 +1,8 @@
 //! Which Pods a command is about.
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
-use crate::cluster::{Cluster, Selection, Workload};
+use crate::cluster::{Cluster, PodDetails, Selection, Workload};
 use crate::model::{Pod, text};
 
 /// The Pods that a command line names, and their workload if it names one.
@@ -72,6 +72,17 @@ impl Subject {
     pub async fn pods(&self, cluster: &Cluster) -> anyhow::Result<Vec<Pod>> {
         let mut pods = cluster.pods(&self.selection).await?;
         pods.retain(|pod| self.includes(pod));
+        Ok(pods)
+    }
+
+    /// At least one Pod. A single one is read by its name, which needs no right to list.
+    pub async fn details(&self, cluster: &Cluster) -> anyhow::Result<Vec<PodDetails>> {
+        if let (Some(namespace), Some((_, name))) = (&self.selection.namespace, &self.selection.field) {
+            return Ok(vec![cluster.pod_details(namespace, name).await?]);
+        }
+        let mut pods = cluster.details_of_pods(&self.selection).await?;
+        pods.retain(|details| self.includes(&details.pod));
+        ensure!(!pods.is_empty(), "the workload has no Pods");
         Ok(pods)
     }
 }

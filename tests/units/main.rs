@@ -8,6 +8,7 @@ mod connection;
 mod fuzz;
 #[cfg(target_os = "linux")]
 mod layouts;
+mod plugin;
 mod pods;
 mod quantities;
 mod resources_maps;

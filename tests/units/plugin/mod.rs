@@ -1,0 +1,8 @@
+//! What `kubectl resize` prints and does, against a mock of the API server and of the agent.
+
+mod api;
+mod explain;
+mod set;
+#[cfg(target_os = "linux")]
+mod terminal;
+mod waiting;
