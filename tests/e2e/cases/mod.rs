@@ -23,6 +23,7 @@ mod slab;
 mod startup;
 mod states;
 mod systemd;
+mod told;
 mod vpa;
 
 use crate::harness::case::Case;
@@ -77,6 +78,7 @@ pub fn all() -> Vec<Case> {
         guard::cases,
         growth::cases,
         plugin::cases,
+        told::cases,
         input::cases,
         states::cases,
         queue::cases,

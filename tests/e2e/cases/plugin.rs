@@ -76,13 +76,15 @@ fn a_workload_is_resized_by_a_user_of_one_namespace() -> Result<()> {
     let said = run("set deploy/shop --limits memory=512Mi")?;
     mentions(&said, &["Completed", "kubectl set resources deployment/shop -n e2e -c app --limits memory=512Mi"])?;
     pods.iter().try_for_each(|pod| pod.app().holds("memory.max", mib(512)))?;
+    mentions(&run("set deploy/shop --limits memory=256Mi --dry-run")?, &["already has this size"])?;
+    mentions(&run("explain deploy/shop")?, &[&pods[0].name, &pods[1].name, "Last resize: Completed"])?;
     let status: Value = serde_json::from_str(&run("status -l app=shop -o json")?)?;
     same("the actual size", &status["items"][1]["actual"]["app"]["limits"]["memory"], "512Mi")?;
 
     refused(run("set -l app=shop --limits memory=48Mi --parallel 1"), &["MemoryInUse", "1 were not tried"])?;
     let name = &pods[0].name;
     mentions(&run(&format!("explain {name}"))?, &["MemoryInUse", "[###", "| target 48Mi", "Next:"])?;
-    mentions(&run(&format!("cancel {name}"))?, &["withdrawn"])?;
+    mentions(&run("cancel deploy/shop")?, &["withdrawn", "nothing to cancel"])?;
 
     one_line(user, "set nobody --limits cpu=1", &["no Pod \"nobody\""])?;
     one_line(user, &format!("set {name} -c ap --limits cpu=1"), &["no container \"ap\"; it has app"])?;
@@ -101,6 +103,7 @@ fn a_workload_is_resized_by_a_user_of_one_namespace() -> Result<()> {
             .map(|args| run(&args))
             .collect::<Result<String>>()?;
     mentions(&said, &["Gated", "[2J", "PLACE", "removed the gate ops"])?;
+    mentions(&run("queue")?, &["NODE", "node1", &pods[1].name])?;
     ensure!(!said.contains('\u{1b}'), "an escape code got through: {said:?}");
     Ok(())
 }
