@@ -28,6 +28,8 @@ spec:
       expression: oldObject.metadata.?annotations.orValue({})
     - name: after
       expression: object.metadata.?annotations.orValue({})
+    - name: own
+      expression: "['resize-agent/status', 'resize-agent/rescue']"
     - name: conditions
       expression: "['ResizePending', 'ResizeInProgress', 'ResizeCompleted', 'ResizeFailed']"
   validations:
@@ -43,9 +45,9 @@ spec:
       reason: Forbidden
       message: resize-agent may not change labels, finalizers or owners
     - expression: >-
-        variables.after.all(k, k == 'resize-agent/status' || k.startsWith('floor.resize-agent/') ||
+        variables.after.all(k, k in variables.own || k.startsWith('floor.resize-agent/') ||
         (k in variables.before && variables.before[k] == variables.after[k])) &&
-        variables.before.all(k, k in variables.after || k in ['resize-agent/status', 'resize-agent/request'] ||
+        variables.before.all(k, k in variables.after || k in variables.own || k == 'resize-agent/request' ||
         k.startsWith('floor.resize-agent/'))
       reason: Forbidden
       message: resize-agent may change only its own annotations, and remove resize-agent/request
@@ -96,15 +98,18 @@ spec:
       expression: variables.after.filter(k, !(k in variables.before) || variables.before[k] != variables.after[k])
     - name: creating
       expression: request.operation == 'CREATE' && request.kind.kind == 'Pod'
-    # A new Pod may carry a status and floors that name a UID. Nobody can choose a Pod's UID, so they are known as copies.
+    # A new Pod may carry the agent's annotations if they name a UID. Nobody can choose a UID, so they are known as copies.
     - name: copiedStatus
       expression: variables.creating && variables.after[?'resize-agent/status'].orValue('').contains('"uid"')
+    - name: copiedRescue
+      expression: variables.creating && variables.after[?'resize-agent/rescue'].orValue('').contains('"uid"')
     - name: copiedFloors
       expression: variables.creating && variables.after.exists(k, k.startsWith('floor.resize-agent/uid.'))
     - name: forged
       expression: >-
         (variables.written + variables.before.filter(k, !(k in variables.after)))
         .filter(k, (k == 'resize-agent/status' && !variables.copiedStatus) ||
+        (k == 'resize-agent/rescue' && !variables.copiedRescue) ||
         (k.startsWith('floor.resize-agent/') && !variables.copiedFloors))
     - name: resizing
       expression: >-

@@ -56,7 +56,7 @@ spec:
             timeoutSeconds: 5
           # No CPU limit: reclaim runs on the agent's time, and a throttled agent would leave a fence standing.
           resources:
-            requests: { cpu: 100m, memory: 32Mi }
+            requests: { cpu: 250m, memory: 32Mi }
             limits: { memory: 128Mi }
           securityContext:
             # Root owns the cgroup files; writing them takes no capability.

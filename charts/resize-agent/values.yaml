@@ -62,5 +62,5 @@ securityContext: {}
 
 # No CPU limit: reclaim runs on the agent's time, and a throttled agent would leave a fence standing.
 resources:
-  requests: { cpu: 100m, memory: 32Mi }
+  requests: { cpu: 250m, memory: 32Mi }
   limits: { memory: 128Mi }

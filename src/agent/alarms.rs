@@ -1,6 +1,6 @@
-//! Hears from the kernel when a container crosses its tripwire, or a limit on huge pages is written.
+//! Hears from the kernel when a container crosses its tripwire, and when a watched cgroup or setting changes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,15 +10,26 @@ use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::model::Uid;
 
-/// A throttled container rings a hundred times a second.
-const GAP: Duration = Duration::from_millis(50);
+/// Events are gathered for this long, because each throttled container rings a hundred times a second.
+const GAP: Duration = Duration::from_millis(10);
+
+/// What a change of a watched path means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Alarm {
+    /// Usage is over a tripwire.
+    Tripwire,
+    /// Someone has written a limit or a tripwire.
+    Setting,
+    /// A cgroup has come or gone in this directory.
+    Children,
+}
 
 /// The watched cgroup files of every Pod, and the changes that inotify reports on them.
 pub struct Alarms {
     inotify: Arc<Inotify>,
     events: Receiver<Vec<InotifyEvent>>,
-    /// For each Pod, its files. One that cannot be watched is still read at each look.
-    watched: HashMap<Uid, Vec<(PathBuf, Option<WatchDescriptor>)>>,
+    /// For each Pod, its paths. One that cannot be watched is still read at each look.
+    watched: HashMap<Uid, BTreeMap<(Alarm, PathBuf), Option<WatchDescriptor>>>,
 }
 
 impl Alarms {
@@ -34,27 +45,35 @@ impl Alarms {
         Ok(Self { inotify, events, watched: HashMap::new() })
     }
 
-    /// Watches these files of the Pod, and no others.
-    pub fn set(&mut self, uid: &Uid, files: Vec<PathBuf>) {
-        if self.watched.get(uid).into_iter().flatten().map(|(path, _)| path).eq(&files) {
-            return;
+    /// Watches these paths of the Pod, and no others. A path that stays is watched without a gap.
+    pub fn set(&mut self, uid: &Uid, paths: Vec<(Alarm, PathBuf)>) {
+        let mut old = self.watched.remove(uid).unwrap_or_default();
+        let mut new = BTreeMap::new();
+        for key in paths {
+            let flags = match key.0 {
+                Alarm::Tripwire | Alarm::Setting => AddWatchFlags::IN_MODIFY,
+                Alarm::Children => AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE,
+            };
+            let watch = old.remove(&key).unwrap_or_else(|| self.inotify.add_watch(&key.1, flags).ok());
+            new.insert(key, watch);
         }
-        let inotify = &self.inotify;
-        for watch in self.watched.remove(uid).into_iter().flatten().filter_map(|(_, watch)| watch) {
+        for watch in old.into_values().flatten() {
             // The watch of a cgroup that was removed is gone already.
-            let _ = inotify.rm_watch(watch);
+            let _ = self.inotify.rm_watch(watch);
         }
-        if !files.is_empty() {
-            let watch = |path: PathBuf| (path.clone(), inotify.add_watch(&path, AddWatchFlags::IN_MODIFY).ok());
-            self.watched.insert(uid.clone(), files.into_iter().map(watch).collect());
+        if !new.is_empty() {
+            self.watched.insert(uid.clone(), new);
         }
     }
 
-    /// The Pods whose files have changed.
-    pub async fn ringing(&mut self) -> Option<Vec<Uid>> {
+    /// The Pods whose paths have changed.
+    pub async fn ringing(&mut self) -> Option<Vec<(Uid, Alarm)>> {
         let events = self.events.recv().await?;
-        let rang = |watch: &Option<WatchDescriptor>| events.iter().any(|event| Some(event.wd) == *watch);
-        let pods = self.watched.iter().filter(|(_, files)| files.iter().any(|(_, watch)| rang(watch)));
-        Some(pods.map(|(uid, _)| uid.clone()).collect())
+        let mut ringing = Vec::new();
+        for (uid, paths) in &self.watched {
+            let changed = paths.iter().filter(|(_, watch)| events.iter().any(|event| Some(event.wd) == **watch));
+            ringing.extend(changed.map(|((alarm, _), _)| (uid.clone(), *alarm)));
+        }
+        Some(ringing)
     }
 }

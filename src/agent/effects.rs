@@ -12,13 +12,16 @@ use crate::cgroup::{self, Host, PodCgroups};
 use crate::cluster::Cluster;
 use crate::decide::engine::Reply;
 use crate::model::{
-    Bytes, Call, CallError, Condition, Event, Owner, Pod, PodId, Publication, Scope, StatusAdditions, Transition, Uid,
-    Write, WriteError, text,
+    Annotate, Bytes, Call, CallError, Condition, Event, Owner, Patched, Pod, PodId, Publication, Scope, Severity,
+    StatusAdditions, Transition, Uid, Write, WriteError, text,
 };
 
 /// With this many API tasks under way, events are dropped. Conditions never are.
 const MAX_TASKS: usize = 1000;
 const EVENT_ATTEMPTS: u32 = 4;
+/// A kill during an outage is still worth an event after it. These span about ten minutes.
+const WARNING_ATTEMPTS: u32 = 22;
+const LONGEST_EVENT_PAUSE: Duration = Duration::from_secs(30);
 
 /// What a task brings back to the loop, with the Pod's cgroups if it had borrowed them.
 pub struct Done {
@@ -30,6 +33,8 @@ pub struct Done {
 /// The result of a task, for the engine.
 pub enum Answer {
     Reply(Reply),
+    /// To `Call::Resize` and `Call::Validate`.
+    Patched(Box<Patched>),
     /// To `Call::FindOwner`.
     Owners(Result<Vec<Owner>, CallError>),
 }
@@ -50,6 +55,8 @@ pub struct Effects {
 async fn absorb<T>(result: &Result<T, CallError>, operation: &'static str, pod: &PodId, metrics: &Metrics) {
     match result {
         Ok(_) | Err(CallError::Stale | CallError::OverQuota(_)) => {}
+        // A dry run is there to be refused.
+        Err(CallError::Rejected(_) | CallError::OverCapacity(_)) if operation == "validate" => {}
         Err(error) => {
             tracing::warn!(%pod, operation, %error, "an API call failed");
             metrics.api_error(operation);
@@ -109,6 +116,8 @@ impl Effects {
             let result = cgroups.apply(&host, &batch);
             match &result {
                 Ok(()) => tracing::info!(%pod, writes = words(&batch), "wrote"),
+                // A minder is still starting.
+                Err(WriteError::Overtaken) if batch.iter().any(|(_, write)| matches!(write, Write::Tripwire(_))) => {}
                 Err(error @ WriteError::Overtaken) => {
                     tracing::info!(%pod, writes = words(&batch), %error, "stopped short");
                 }
@@ -161,6 +170,12 @@ impl Effects {
         let cluster = self.cluster.clone();
         let metrics = self.metrics.clone();
         self.tasks.spawn(async move {
+            if let Call::Resize(changes) | Call::Validate(changes) = &call {
+                let patched = cluster.resize(&pod, changes, matches!(call, Call::Validate(_))).await;
+                tracing::debug!(pod = %pod.id, %call, result = ?patched.result, "called");
+                absorb(&patched.result, (&call).into(), &pod.id, &metrics).await;
+                return Some(Done { uid: pod.id.uid, answer: Answer::Patched(Box::new(patched)), cgroups: None });
+            }
             let result = cluster.call(&pod, &call).await;
             tracing::debug!(pod = %pod.id, %call, ?result, "called");
             absorb(&result, (&call).into(), &pod.id, &metrics).await;
@@ -195,21 +210,34 @@ impl Effects {
     }
 
     pub fn publish(&mut self, pod: &PodId, publication: Publication, additions: StatusAdditions) {
+        let (cluster, id) = (self.cluster.clone(), pod.clone());
+        self.write_status(pod, async move { cluster.publish_with(&id, &publication, additions).await });
+    }
+
+    pub fn annotate(&mut self, pod: &PodId, annotation: Annotate) {
+        let (cluster, id) = (self.cluster.clone(), pod.clone());
+        self.write_status(pod, async move { cluster.publish_annotation(&id, &annotation).await });
+    }
+
+    fn write_status(&mut self, pod: &PodId, write: impl Future<Output = Result<(), CallError>> + Send + 'static) {
         if self.dry_run {
             return self.answer(pod, Reply::Published(Ok(())), None);
         }
         let pod = pod.clone();
-        let cluster = self.cluster.clone();
         let metrics = self.metrics.clone();
         self.tasks.spawn(async move {
-            let result = cluster.publish_with(&pod, &publication, additions).await;
+            let result = write.await;
             absorb(&result, "publish", &pod, &metrics).await;
             Some(Done { uid: pod.uid, answer: Answer::Reply(Reply::Published(result)), cgroups: None })
         });
     }
 
     pub fn record(&mut self, pod: &PodId, event: Event) {
-        tracing::debug!(%pod, reason = event.reason, detail = event.message, "event");
+        if self.metrics.count_event(event.reason, &pod.namespace) {
+            tracing::warn!(%pod, reason = event.reason, detail = text::plain(&event.message, 1000), "event");
+        } else {
+            tracing::debug!(%pod, reason = event.reason, detail = event.message, "event");
+        }
         if self.dry_run || self.tasks.len() >= MAX_TASKS {
             return;
         }
@@ -219,13 +247,14 @@ impl Effects {
         let node = self.node.clone();
         let at = self.clock.now();
         self.tasks.spawn(async move {
-            for attempt in 0..EVENT_ATTEMPTS {
+            let attempts = if event.severity == Severity::Warning { WARNING_ATTEMPTS } else { EVENT_ATTEMPTS };
+            for attempt in 0..attempts {
                 let result = cluster.record(&pod, &node, &event, at).await;
                 absorb(&result, "event", &pod, &metrics).await;
                 if !result.is_err_and(|error| error.may_pass()) {
                     break;
                 }
-                tokio::time::sleep(Duration::from_secs(2 << attempt)).await;
+                tokio::time::sleep(Duration::from_secs(2 << attempt).min(LONGEST_EVENT_PAUSE)).await;
             }
             None
         });

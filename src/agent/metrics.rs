@@ -1,4 +1,4 @@
-//! The metrics. Every label takes its values from a fixed set, and none names a Pod.
+//! The metrics. A label is a namespace or takes its values from a fixed set, and none names a Pod.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::model::{Bytes, Condition, PreemptionMode, Reason, Transition};
+use crate::model::{Bytes, Condition, PreemptionMode, Reason, Transition, counted_events};
 
 /// A metric's labels, as names and values.
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -27,6 +27,12 @@ pub struct Metrics {
     queue_length: Gauge,
     queue_wait: Histogram,
     preemptions: Family<Labels<1>, Counter>,
+    oom_kills: Family<Labels<1>, Counter>,
+    ceilings: Family<Labels<1>, Counter>,
+    limitations: Family<Labels<1>, Counter>,
+    risky_shrinks: Family<Labels<1>, Counter>,
+    thrashing: Family<Labels<1>, Counter>,
+    ignored_settings: Family<Labels<1>, Counter>,
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -69,6 +75,22 @@ impl Metrics {
                 "Pods shrunk or evicted for a Pod of higher priority",
                 Family::default(),
             ),
+            oom_kills: add(r, "oom_kills", "Containers that were OOM-killed", Family::default()),
+            ceilings: add(
+                r,
+                "rescue_ceilings",
+                "Times that a container needed more than its ceiling",
+                Family::default(),
+            ),
+            limitations: add(r, "rescue_limitations", "Ceilings that were found to be out of reach", Family::default()),
+            risky_shrinks: add(r, "risky_shrinks", "Warnings about the risk of a user's shrink", Family::default()),
+            thrashing: add(r, "thrashing", "Periods in which a container was short of page cache", Family::default()),
+            ignored_settings: add(
+                r,
+                "ignored_settings",
+                "Annotations that were found to have no effect",
+                Family::default(),
+            ),
             registry,
         }
     }
@@ -105,6 +127,21 @@ impl Metrics {
 
     pub fn api_error(&self, operation: &'static str) {
         self.api_errors.get_or_create(&[("operation", operation.to_owned())]).inc();
+    }
+
+    /// Returns whether events of this reason are counted.
+    pub fn count_event(&self, reason: &str, namespace: &str) -> bool {
+        let counter = match reason {
+            counted_events::OOM_KILLED => &self.oom_kills,
+            counted_events::CEILING => &self.ceilings,
+            counted_events::LIMITED => &self.limitations,
+            counted_events::RISKY => &self.risky_shrinks,
+            counted_events::THRASHING => &self.thrashing,
+            counted_events::INVALID | counted_events::OWNED_BY_VPA => &self.ignored_settings,
+            _ => return false,
+        };
+        counter.get_or_create(&[("namespace", namespace.to_owned())]).inc();
+        true
     }
 
     pub fn preempted(&self, kind: PreemptionMode) {

@@ -7,21 +7,22 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
-use super::alarms::Alarms;
+use super::alarms::{Alarm, Alarms};
 use super::effects::{Answer, Done, Effects};
 use super::http::Health;
 use super::signals::Stop;
 use super::watches::Watches;
-use crate::cgroup::{Layout, PodCgroups};
+use crate::cgroup::{Layout, NodeMeter, PodCgroups};
 use crate::decide::engine::{Chore, Depth, Engine};
 use crate::decide::step::SWEEP;
-use crate::model::{Action, Effect, Heard, Time, Uid};
+use crate::model::{Action, Annotate, Effect, Heard, Time, Uid};
 
 /// The main loop: it feeds the engine with watch events and readings, and hands its actions on.
 pub struct Agent {
     engine: Engine,
     effects: Effects,
     layout: Layout,
+    node: NodeMeter,
     watches: Watches,
     alarms: Alarms,
     /// A Pod's cgroups are away while a thread writes to them.
@@ -43,7 +44,17 @@ impl Agent {
         watches: Watches,
         health: Arc<Health>,
     ) -> std::io::Result<Self> {
-        Ok(Self { engine, effects, layout, watches, alarms: Alarms::new()?, cgroups: HashMap::new(), health })
+        let alarms = Alarms::new()?;
+        Ok(Self {
+            engine,
+            effects,
+            layout,
+            node: NodeMeter::default(),
+            watches,
+            alarms,
+            cgroups: HashMap::new(),
+            health,
+        })
     }
 
     /// Returns once no write is under way, so that the caller can undo the journal.
@@ -62,24 +73,35 @@ impl Agent {
                     None => std::future::pending().await,
                 }
             };
+            // No source goes first, or on a node that is short of CPU a busy one would starve the others.
             tokio::select! {
-                biased;
                 () = stop.asked() => break,
                 _ = heartbeat.tick() => {
                     self.health.beat();
                     notify(NotifyState::Watchdog);
                     self.effects.delete_charges(self.engine.orphaned_charges());
                 }
-                Some(pods) = self.alarms.ringing() => pods.iter().for_each(|uid| self.engine.alarm(uid)),
+                Some(alarms) = self.alarms.ringing() => self.heed(alarms),
                 Some(heard) = self.watches.next() => self.hear(heard),
                 Some(done) = self.effects.next() => self.conclude(done),
                 () = turn => {}
             }
             self.look();
             self.effects.metrics.count(self.engine.pod_count(), self.engine.queue_length());
+            // The API calls are tasks on this thread, and run only while the loop does not.
+            tokio::task::yield_now().await;
         }
         notify(NotifyState::Stopping);
         self.effects.finish().await;
+    }
+
+    fn heed(&mut self, alarms: Vec<(Uid, Alarm)>) {
+        for (uid, alarm) in alarms {
+            match alarm {
+                Alarm::Tripwire => self.engine.alarm(&uid),
+                Alarm::Setting | Alarm::Children => self.engine.cgroups_changed(&uid),
+            }
+        }
     }
 
     fn hear(&mut self, heard: Heard) {
@@ -115,6 +137,7 @@ impl Agent {
         let now = self.effects.clock.now();
         match answer {
             Answer::Reply(reply) => self.engine.replied(&uid, reply, now),
+            Answer::Patched(patched) => self.engine.patched(&uid, *patched, now),
             Answer::Owners(owners) => self.engine.found_owners(&uid, owners, now),
         }
     }
@@ -136,18 +159,34 @@ impl Agent {
         // Before the decisions, so that no resize is called complete while its Pod cannot map a huge page.
         if let Some(limits) = self.engine.hugepages(&uid) {
             found = found.and_then(|()| self.effects.restore_hugepages(&pod.id, cgroups, limits));
-            alarms = cgroups.hugepage_files(limits);
+            alarms.extend(cgroups.hugepage_files(limits).into_iter().map(|file| (Alarm::Setting, file)));
         }
-        let seen = found.and_then(|()| cgroups.look(host)).map_err(|error| error.to_string());
+        let finished = self.engine.finished_if_armed(&uid);
+        if let Some(finished) = finished {
+            found = found.and_then(|()| cgroups.find_newcomers(host, pod, finished));
+            alarms.extend(cgroups.pod_path().map(|path| (Alarm::Children, path)));
+        }
+        let mut seen = found.and_then(|()| cgroups.look(host)).map_err(|error| error.to_string());
+        if let Ok((_, sight)) = &mut seen
+            && self.engine.needs_ooms(&uid)
+        {
+            sight.ooms = cgroups.ooms();
+            sight.node_memory = finished.and_then(|_| self.node.read(&self.layout));
+        }
         self.effects.metrics.move_fences(fences, cgroups.fences());
-        alarms.extend(cgroups.alarms());
+        alarms.extend(cgroups.alarms().into_iter().map(|file| (Alarm::Tripwire, file)));
+        alarms.extend(cgroups.tripwire_settings().map(|file| (Alarm::Setting, file)));
         self.alarms.set(&uid, alarms);
-        let effects = self.engine.step(&uid, seen, now);
-        let Some(pod) = self.engine.pod(&uid) else { return };
+        let (effects, annotation) = self.engine.step(&uid, seen, now);
+        self.carry_out(&uid, effects, annotation);
+    }
+
+    fn carry_out(&mut self, uid: &Uid, effects: Vec<Effect>, annotation: Option<Annotate>) {
+        let Some(pod) = self.engine.pod(uid) else { return };
         for Effect { action, additions } in effects {
             match action {
                 Action::Write(batch) => {
-                    self.effects.write(&pod.id, self.cgroups.remove(&uid).unwrap_or_default(), batch);
+                    self.effects.write(&pod.id, self.cgroups.remove(uid).unwrap_or_default(), batch);
                 }
                 Action::Call(call) => self.effects.call(pod, call),
                 Action::Publish(publication) => self.effects.publish(&pod.id, publication, additions),
@@ -155,6 +194,9 @@ impl Agent {
                 Action::Preempted(kind) => self.effects.metrics.preempted(kind),
                 Action::Note(transition) => self.effects.note(&pod.id, &transition, additions.requester.as_deref()),
             }
+        }
+        if let Some(annotation) = annotation {
+            self.effects.annotate(&pod.id, annotation);
         }
     }
 }

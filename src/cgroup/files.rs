@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use procfs::{FromRead, MemoryPressure};
 
-use crate::model::{Bytes, CpuTime, Limit, MilliCpu};
+use crate::model::{Bytes, CpuTime, Limit, MilliCpu, OomCounts};
 
 pub fn number(text: &str) -> Option<u64> {
     text.trim().parse().ok()
@@ -79,6 +79,11 @@ pub fn cpu_stat(text: &str) -> Option<CpuTime> {
         periods: periods.unwrap_or(0),
         throttled: throttled.unwrap_or(0),
     })
+}
+
+pub(super) fn memory_events(text: &str) -> Option<OomCounts> {
+    let [at_limit, kills] = keyed(text, ["oom", "oom_kill"]);
+    Some(OomCounts { at_limit: at_limit?, kills: kills? })
 }
 
 /// Whether any process is in the cgroup or below it.

@@ -67,13 +67,20 @@ impl Layout {
     }
 }
 
-/// `<id>`, or `<runtime>-<id>` with or without `.scope`; never CRI-O's monitor, `crio-conmon-<id>`.
+/// The cgroups in a Pod's, except those of CRI-O's monitors, `crio-conmon-<id>`.
+pub fn children(pod: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    subdirectories(pod).filter(|(name, _)| !name.contains("conmon")).map(|(_, path)| path)
+}
+
+/// Whether the cgroup is named `<id>`, or `<runtime>-<id>` with or without `.scope`.
+pub fn has_id(cgroup: &Path, id: &str) -> bool {
+    let name = cgroup.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let prefix = name.strip_suffix(".scope").unwrap_or(name).strip_suffix(id);
+    !id.is_empty() && prefix.is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('-'))
+}
+
 pub fn container(pod: &Path, id: &str) -> Option<PathBuf> {
-    let is_it = |name: &str| {
-        let prefix = name.strip_suffix(".scope").unwrap_or(name).strip_suffix(id);
-        prefix.is_some_and(|prefix| prefix.is_empty() || (prefix.ends_with('-') && !prefix.contains("conmon")))
-    };
-    subdirectories(pod).find(|(name, _)| !id.is_empty() && is_it(name)).map(|(_, path)| path)
+    children(pod).find(|path| has_id(path, id))
 }
 
 /// crun's child cgroup: `container`, or under CRI-O any only child. Other children are the container's own business.

@@ -8,6 +8,9 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::journal::Override;
@@ -34,6 +37,8 @@ const HOST_ROOT: &str = "/sys/fs/cgroup";
 const RENEWAL: Duration = Duration::from_secs(2);
 /// How long the service may take to start.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a write waits for a minder that starts in the background.
+const MOMENT: Duration = Duration::from_millis(20);
 
 /// The file that holds a temporary value: `memory.high` or `memory.max`.
 #[derive(Clone, Copy, Debug, strum::Display)]
@@ -87,6 +92,34 @@ impl Minder {
         }
         self.renewed = Instant::now();
         self.socket.write_all(line.as_bytes()).map_err(|cause| failed(&cause))
+    }
+}
+
+/// A minder that is being started on a thread of its own. One that is never collected ends by itself.
+#[derive(Debug)]
+pub struct Starting {
+    /// The lock is there only because a `Cgroup` is `Sync`.
+    result: Mutex<Receiver<Result<Minder, Error>>>,
+    began: Instant,
+}
+
+impl Starting {
+    pub fn new(systemd: &Systemd, layers: Vec<PathBuf>) -> Result<Self, Error> {
+        let systemd = systemd.share();
+        let (sender, result) = mpsc::channel();
+        let start = move || drop(sender.send(Minder::start(&systemd, &layers)));
+        thread::Builder::new().name("minder-start".into()).spawn(start).map_err(|cause| failed(&cause))?;
+        Ok(Self { result: Mutex::new(result), began: Instant::now() })
+    }
+
+    /// Whether the minder's first lease has time left.
+    pub fn is_current(&self) -> bool {
+        self.began.elapsed() + RENEWAL < LEASE
+    }
+
+    /// `None` if it is still starting.
+    pub fn wait_briefly(&self) -> Option<Result<Minder, Error>> {
+        self.result.lock().ok()?.recv_timeout(MOMENT).ok()
     }
 }
 

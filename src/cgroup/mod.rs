@@ -10,6 +10,8 @@ pub mod journal;
 mod layout;
 mod minder;
 pub(crate) mod monitor;
+mod newcomers;
+mod node;
 mod peak;
 mod pod;
 mod release;
@@ -21,6 +23,7 @@ use std::path::{Path, PathBuf};
 pub use control::Cgroup;
 pub use host::Host;
 pub use layout::Layout;
+pub(crate) use node::NodeMeter;
 pub use pod::PodCgroups;
 pub use release::Released;
 

@@ -1,27 +1,32 @@
 //! The open cgroups of one Pod, kept in step with its running containers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::{Cgroup, Error, Host, Layout, hugepages, layout, optional};
-use crate::model::{Abilities, Bytes, MemoryRecord, Observation, Pod, Reading, Scope, Sight, Usage, Write, WriteError};
+use super::newcomers::Newcomers;
+use super::{Cgroup, Error, Host, Layout, files, hugepages, layout, optional};
+use crate::model::{
+    Abilities, Bytes, MemoryRecord, Observation, OomCounts, Pod, Reading, Scope, Sight, Usage, Write, WriteError,
+};
 
 /// The cgroups of one Pod and of its running containers.
 #[derive(Debug, Default)]
 pub struct PodCgroups {
-    /// With the container's ID.
+    /// With the container's ID, unless the Pod's status has yet to show it.
     open: BTreeMap<Scope, (Option<String>, Cgroup)>,
+    newcomers: Newcomers,
 }
 
 impl PodCgroups {
     pub fn single(scope: Scope, cgroup: Cgroup) -> Self {
-        Self { open: [(scope, (None, cgroup))].into() }
+        Self { open: [(scope, (None, cgroup))].into(), ..Self::default() }
     }
 
     /// Opens the cgroups that have appeared, and closes those of containers that have stopped.
     pub fn find(&mut self, host: &Host, layout: &mut Layout, pod: &Pod) -> Result<(), Error> {
         let running_id = |name: &str| pod.container(name)?.running.as_ref().map(|instance| &instance.id);
-        self.close(host, |scope, id| matches!(scope, Scope::Container(name) if running_id(name) != id));
+        self.confirm_guesses(host, pod)?;
+        self.close(host, |scope, id| matches!(scope, Scope::Container(name) if id.is_some() && running_id(name) != id));
         if !self.open.contains_key(&Scope::Pod) {
             let Some(path) = layout.pod(&pod.id.uid) else { return Ok(()) };
             self.open.extend(optional(Cgroup::open_pod(host, &path))?.map(|cgroup| (Scope::Pod, (None, cgroup))));
@@ -40,6 +45,43 @@ impl PodCgroups {
                 self.open.insert(scope, (Some(instance.id.clone()), cgroup));
             }
         }
+        Ok(())
+    }
+
+    /// Opens the cgroups of containers that have started, though the Pod's status does not show that yet.
+    pub(crate) fn find_newcomers(&mut self, host: &Host, pod: &Pod, finished: &BTreeSet<String>) -> Result<(), Error> {
+        let Some((_, parent)) = self.open.get(&Scope::Pod) else { return Ok(()) };
+        let unfinished = pod.containers.iter().filter(|container| !finished.contains(&container.name));
+        let (present, absent): (Vec<_>, _) =
+            unfinished.partition(|container| self.open.contains_key(&Scope::Container(container.name.clone())));
+        self.newcomers.note_running(&present);
+        let is_open = |path: &std::path::Path| self.open.values().any(|(_, cgroup)| cgroup.path() == path);
+        for (container, path) in self.newcomers.claim(parent.path(), absent, is_open) {
+            let cgroup = optional(Cgroup::open(host, &path))?;
+            self.open.extend(cgroup.map(|cgroup| (Scope::Container(container.name.clone()), (None, cgroup))));
+        }
+        Ok(())
+    }
+
+    /// Gives each cgroup that was known by its limits its container's ID, or closes it if the status says otherwise.
+    fn confirm_guesses(&mut self, host: &Host, pod: &Pod) -> Result<(), Error> {
+        let running =
+            || pod.containers.iter().filter_map(|container| Some((&container.name, container.running.as_ref()?)));
+        let mut wrong = Vec::new();
+        for (scope, (id, cgroup)) in self.open.iter_mut().filter(|(_, (id, _))| id.is_none()) {
+            let Scope::Container(name) = scope else { continue };
+            optional(cgroup.look_again(host))?;
+            let has_other_cgroup = || {
+                let own = running().find(|(other, _)| *other == name).zip(cgroup.path().parent());
+                own.is_some_and(|((_, instance), parent)| layout::container(parent, &instance.id).is_some())
+            };
+            match running().find(|(_, instance)| layout::has_id(cgroup.path(), &instance.id)) {
+                Some((owner, instance)) if owner == name => *id = Some(instance.id.clone()),
+                None if !has_other_cgroup() => {}
+                _ => wrong.push(scope.clone()),
+            }
+        }
+        self.close(host, |scope, _| wrong.contains(scope));
         Ok(())
     }
 
@@ -70,7 +112,15 @@ impl PodCgroups {
             writes_ahead: !(has_units && host.systemd.is_off()),
             sets_temporary: !host.requires_minders() || host.has_minders(),
         };
-        Ok((seen, Sight { records, abilities }))
+        Ok((seen, Sight { records, abilities, has_new_cgroup: self.newcomers.has_recent(), ..Sight::default() }))
+    }
+
+    /// The Pod's totals are read first.
+    pub(crate) fn ooms(&self) -> BTreeMap<Scope, OomCounts> {
+        let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| {
+            Some((scope.clone(), cgroup.dir().read("memory.events", files::memory_events).ok()?))
+        };
+        self.open.iter().filter_map(read).collect()
     }
 
     /// A temporary setting stands only while someone watches its cgroup, so this also renews the leases.
@@ -127,11 +177,18 @@ impl PodCgroups {
 
     /// Blocks while the kernel reclaims, and while systemd answers.
     pub fn apply(&mut self, host: &Host, batch: &[(Scope, Write)]) -> Result<(), WriteError> {
-        batch.iter().try_for_each(|(scope, write)| {
+        for (index, (scope, write)) in batch.iter().enumerate() {
             self.renew_leases(host)?;
             let (_, cgroup) = self.open.get_mut(scope).ok_or(WriteError::Overtaken)?;
-            Ok(cgroup.apply(host, *write)?)
-        })
+            match (write, batch.get(index + 1)) {
+                // The tripwire is about to move, and a heap must not find it gone in between.
+                (Write::RaiseMemory(limit), Some((next, Write::Tripwire(_)))) if next == scope => {
+                    cgroup.raise_under_tripwire(host, *limit)?;
+                }
+                _ => cgroup.apply(host, *write)?,
+            }
+        }
+        Ok(())
     }
 
     /// Blocks while systemd answers.
@@ -153,6 +210,17 @@ impl PodCgroups {
 
     pub fn alarms(&self) -> Vec<PathBuf> {
         self.open.values().filter_map(|(_, cgroup)| cgroup.alarm()).collect()
+    }
+
+    /// The files in which someone else can take a tripwire away, or lower the limit above it.
+    pub(crate) fn tripwire_settings(&self) -> impl Iterator<Item = PathBuf> {
+        let guarded = self.open.values().map(|(_, cgroup)| cgroup).filter(|cgroup| cgroup.alarm().is_some());
+        guarded.flat_map(|cgroup| ["memory.high", "memory.max"].map(|file| cgroup.path().join(file)))
+    }
+
+    /// The Pod's own cgroup, in which those of its containers come and go.
+    pub(crate) fn pod_path(&self) -> Option<PathBuf> {
+        self.open.get(&Scope::Pod).map(|(_, cgroup)| cgroup.path().to_owned())
     }
 
     pub fn take_reclaimed(&mut self) -> Bytes {

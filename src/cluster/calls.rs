@@ -12,12 +12,12 @@ use kube::core::Request;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::Cluster;
 use super::errors::classify;
 use super::object::Object;
 use super::patch::{self, annotation_path, metadata_path};
 use super::wire::PodSpec;
-use crate::model::{Call, CallError, Owner, Pod, PodId, Role, Sizes, annotations};
+use super::{Cluster, extras};
+use crate::model::{Call, CallError, Owner, Patched, Pod, PodId, Role, Sizes, annotations};
 
 /// A request, or why it could not be built.
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
@@ -72,6 +72,14 @@ fn remove_request_patch(pod: &Pod) -> Patch<Value> {
     patch::json(operations)
 }
 
+fn patch_request(pod: &PodId, subresource: Option<&str>, patch: &Patch<Value>, dry_run: bool) -> Built {
+    let params = PatchParams { dry_run, field_manager: Some("resize-agent".into()), ..PatchParams::default() };
+    match subresource {
+        Some(subresource) => pods(pod).patch_subresource(subresource, &pod.name, &params, patch),
+        None => pods(pod).patch(&pod.name, &params, patch),
+    }
+}
+
 /// The UID keeps it off a namesake.
 fn eviction(pod: &PodId, dry_run: bool) -> Eviction {
     Eviction {
@@ -98,6 +106,22 @@ impl Cluster {
         done.map(|()| None)
     }
 
+    /// `Call::Resize`, or as a dry run `Call::Validate`, with the latest version of the Pod where that is news.
+    pub(crate) async fn resize(&self, pod: &Pod, changes: &Sizes, dry_run: bool) -> Patched {
+        let request = patch_request(&pod.id, Some("resize"), &resize_patch(pod, changes), dry_run);
+        let (result, latest) = match self.fetch::<Object<PodSpec>>(request).await {
+            Ok(patched) => (Ok(()), Some(patched).filter(|_| !dry_run)),
+            Err(CallError::Stale) => {
+                // An empty dry run answers with the Pod, and needs no right to get Pods.
+                let request = patch_request(&pod.id, Some("resize"), &patch::json(Vec::new()), true);
+                (Err(CallError::Stale), self.fetch(request).await.ok())
+            }
+            Err(error) => (Err(error), None),
+        };
+        let latest = latest.map(|object| (extras::of(&object), object)).map(|(extras, object)| (object.into(), extras));
+        Patched { result, latest }
+    }
+
     async fn evict(&self, pod: &PodId, dry_run: bool) -> Result<(), CallError> {
         let params = PostParams { dry_run, ..PostParams::default() };
         let body = serde_json::to_vec(&eviction(pod, dry_run)).map_err(kube::core::request::Error::SerializeBody);
@@ -112,12 +136,7 @@ impl Cluster {
         patch: &Patch<Value>,
         dry_run: bool,
     ) -> Result<(), CallError> {
-        let params = PatchParams { dry_run, field_manager: Some("resize-agent".into()), ..PatchParams::default() };
-        let request = match subresource {
-            Some(subresource) => pods(pod).patch_subresource(subresource, &pod.name, &params, patch),
-            None => pods(pod).patch(&pod.name, &params, patch),
-        };
-        self.send(request).await
+        self.send(patch_request(pod, subresource, patch, dry_run)).await
     }
 
     /// Sends a request whose answer does not matter: the watch brings the result.

@@ -1,13 +1,13 @@
 //! From a Pod of the API to its [`PodExtras`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 
 use super::launch;
 use super::object::Object;
 use super::requests::Requests;
-use super::wire::{Container, PodSpec};
+use super::wire::{Container, PodSpec, Run};
 use crate::model::{AnnotationMistake, Bytes, PodExtras, Quantities, annotations};
 
 const VPA_BOOST: &str = "vpaCpuStartupBoost/";
@@ -19,11 +19,24 @@ pub fn of(pod: &Object<PodSpec>) -> PodExtras {
         is_boosted_by_vpa: pod.annotations().keys().any(|key| key.starts_with(VPA_BOOST)),
         allocated: allocated(pod),
         hugepages: hugepages(&pod.spec),
+        finished: finished(pod),
         rescue_status: pod.annotations().get(annotations::RESCUE).cloned(),
         launches: launch::of(&pod.spec),
         unready: unready(pod),
         annotation_mistakes: AnnotationMistake::find(pod.annotations(), pod.labels()),
     }
+}
+
+/// The containers that have ended, and that the Pod's `restartPolicy` does not start again.
+fn finished(pod: &Object<PodSpec>) -> BTreeSet<String> {
+    let policy = pod.spec.restart_policy.as_deref().unwrap_or("Always");
+    let is_sidecar =
+        |name: &String| pod.spec.init_containers.iter().any(|init| init.name == *name && init.is_sidecar());
+    let init = pod.status.init_container_statuses.iter().filter(|status| !is_sidecar(&status.name));
+    let main = pod.status.container_statuses.iter().filter(|_| policy != "Always");
+    let is_final = |end: &Run| end.reason == "Completed" || policy == "Never";
+    let finished = init.chain(main).filter(|status| status.state.terminated.as_ref().is_some_and(is_final));
+    finished.map(|status| status.name.clone()).collect()
 }
 
 fn unready(pod: &Object<PodSpec>) -> Vec<String> {
@@ -104,6 +117,22 @@ mod tests {
         let spec = json!({"resourceClaims": [], "containers": [{"resources": {"requests": {"a.io/gpu": "1"}}}]});
         let status = json!({"allocatedResources": {"cpu": "1"}, "resources": {"requests": {"cpu": "1"}}});
         assert_eq!(extras(json!({"spec": spec, "status": status})), PodExtras::default());
+    }
+
+    #[test]
+    fn a_container_is_finished_if_nothing_starts_it_again() {
+        let ended = |name, reason| json!({"name": name, "state": {"terminated": {"reason": reason}}});
+        let status = json!({
+            "initContainerStatuses": [ended("init", "Completed"), ended("sidecar", "Completed")],
+            "containerStatuses": [ended("done", "Completed"), ended("killed", "OOMKilled")],
+        });
+        let init = json!([{"name": "init"}, {"name": "sidecar", "restartPolicy": "Always"}]);
+        let cases: [(_, &[&str]); 3] =
+            [("Always", &["init"]), ("OnFailure", &["done", "init"]), ("Never", &["done", "init", "killed"])];
+        for (policy, finished) in cases {
+            let pod = json!({"spec": {"restartPolicy": policy, "initContainers": init}, "status": status});
+            assert_eq!(Vec::from_iter(extras(pod).finished), finished);
+        }
     }
 
     #[test]

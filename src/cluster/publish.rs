@@ -7,7 +7,8 @@ use strum::IntoEnumIterator;
 
 use super::Cluster;
 use crate::model::{
-    CallError, Condition, Event, PodId, Publication, Report, StatusAdditions, StoredStatus, Time, annotations, text,
+    Annotate, CallError, Condition, Event, PodId, Publication, Report, StatusAdditions, StoredStatus, Time,
+    annotations, text,
 };
 
 /// Conditions merge by type, so this patch cannot touch the kubelet's.
@@ -59,6 +60,15 @@ impl Cluster {
                 patch["metadata"]["annotations"] = floors.collect::<Map<_, _>>().into();
             }
         }
+        self.patch(pod, Some("status"), &Patch::Strategic(patch), false).await
+    }
+
+    pub(crate) async fn publish_annotation(
+        &self,
+        pod: &PodId,
+        Annotate { key, value }: &Annotate,
+    ) -> Result<(), CallError> {
+        let patch = json!({"metadata": {"uid": pod.uid, "annotations": {*key: value}}});
         self.patch(pod, Some("status"), &Patch::Strategic(patch), false).await
     }
 

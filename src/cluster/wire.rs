@@ -20,6 +20,7 @@ pub struct PodSpec {
     pub priority: i32,
     pub preemption_policy: Option<String>,
     pub runtime_class_name: Option<String>,
+    pub restart_policy: Option<String>,
 }
 
 impl Kind for PodSpec {

@@ -7,6 +7,7 @@
 //! engine/                        watch events in, which Pod is next, commands between Pods
 //! pod/                           one Pod: its reconcile step, the choice among proposals, its API calls
 //! policy/    resize/             which size is wanted | how a wanted size reaches the spec and the kernel
+//! rescue/                        how far a rescue may go, and what a container needs
 //! capacity/  actuate/  status/   room, queue and preemption | cgroup writes | what users are told
 //! step/                          the input and the output of one reconcile step
 //! usage/                         the history of usage, and whether a limit fits it
@@ -18,6 +19,7 @@ mod compat;
 pub(crate) mod engine;
 mod pod;
 mod policy;
+mod rescue;
 pub(crate) mod resize;
 pub(crate) mod status;
 pub(crate) mod step;

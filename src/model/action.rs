@@ -30,6 +30,14 @@ pub(crate) struct Effect {
     pub additions: StatusAdditions,
 }
 
+/// A write of one of the agent's own annotations. It takes the place of a [`Publication`], and is answered like one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Annotate {
+    pub key: &'static str,
+    /// `None` removes the annotation.
+    pub value: Option<String>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Write {
     Cpu(MilliCpu),

@@ -1,8 +1,8 @@
-//! What the agent reads on a Pod beyond [`Pod`](super::Pod), whose shape is public and fixed.
+//! What the agent reads on a Pod beyond [`Pod`], whose shape is public and fixed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AnnotationMistake, Bytes, Launch, News, Quantities};
+use super::{AnnotationMistake, Bytes, CallError, Launch, News, Pod, Quantities};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PodExtras {
@@ -15,6 +15,8 @@ pub(crate) struct PodExtras {
     pub allocated: Option<Quantities>,
     /// The limit of the Pod's cgroup on huge pages, by page size.
     pub hugepages: BTreeMap<Bytes, Bytes>,
+    /// The containers that have ended, and will not start again.
+    pub finished: BTreeSet<String>,
     /// The text of `resize-agent/rescue`.
     pub rescue_status: Option<String>,
     /// How each container that has a memory setting is started.
@@ -22,6 +24,14 @@ pub(crate) struct PodExtras {
     /// The containers that run and are not ready.
     pub unready: Vec<String>,
     pub annotation_mistakes: Vec<AnnotationMistake>,
+}
+
+/// How a resize patch went.
+#[derive(Debug)]
+pub(crate) struct Patched {
+    pub result: Result<(), CallError>,
+    /// The Pod that the patch has made or, if the patch was outdated, the one that it should have been based on.
+    pub latest: Option<(Pod, PodExtras)>,
 }
 
 /// An event of a watch. The extras are empty unless it shows a Pod.

@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Add;
 
 use super::{
-    Amounts, Annotations, Bytes, Kueue, MilliCpu, Quantities, Resources, SelfSize, Sizes, Status, Time, Uid, Unit,
-    Verdict,
+    Amounts, Annotations, Bytes, Kueue, MilliCpu, Quantities, Reason, Resources, SelfSize, Sizes, Status, Time, Uid,
+    Unit, Verdict,
 };
 
 /// Names a Pod in calls and messages. The UID tells it from a namesake.
@@ -263,6 +263,12 @@ impl Pod {
         let refusal = self.kubelet.refusal.as_ref()?;
         let outdated = refusal.generation.is_some_and(|generation| generation < self.generation);
         (!outdated).then_some(&refusal.verdict)
+    }
+
+    /// While the kubelet calls any spec `Infeasible`, a `ResourceQuota` counts only what the kubelet has applied, and
+    /// so lets every patch pass.
+    pub(crate) fn evades_quota(&self) -> bool {
+        self.kubelet.refusal.as_ref().is_some_and(|refusal| refusal.verdict.reason == Reason::Infeasible)
     }
 
     /// Whether the kubelet has seen the spec of `generation`, as far as it tells.

@@ -169,6 +169,17 @@ pub struct Report {
     pub was: Option<Condition>,
 }
 
+/// The reasons of the events that are also counted by namespace, and logged as warnings.
+pub(crate) mod counted_events {
+    pub const OOM_KILLED: &str = "ContainerOOMKilled";
+    pub const THRASHING: &str = "ContainerThrashing";
+    pub const CEILING: &str = "ContainerRescueCeiling";
+    pub const LIMITED: &str = "ContainerRescueLimited";
+    pub const RISKY: &str = "ResizeRisky";
+    pub const INVALID: &str = "ResizeAnnotationInvalid";
+    pub const OWNED_BY_VPA: &str = "ResizeOwnedByVPA";
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub severity: Severity,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Bytes;
+use super::{Bytes, Scope};
 
 /// A temporary setting lapses by itself when the agent has not looked at its cgroup for this long.
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
@@ -14,6 +14,32 @@ pub(crate) struct Sight {
     /// By container name.
     pub records: BTreeMap<String, MemoryRecord>,
     pub abilities: Abilities,
+    /// It is read only for a Pod that has a ceiling or a new kill, and the two fields below only for the former.
+    pub ooms: BTreeMap<Scope, OomCounts>,
+    pub node_memory: Option<NodeMemory>,
+    /// A cgroup has just appeared in the Pod's, and does not show yet which container it belongs to.
+    pub has_new_cgroup: bool,
+}
+
+/// The totals in `memory.events`, which include those of the cgroups below.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct OomCounts {
+    /// How often an allocation failed at a memory limit.
+    pub at_limit: u64,
+    /// The processes that were killed, also because the whole node ran out of memory.
+    pub kills: u64,
+}
+
+/// The memory of the whole node, as the kernel has it, without huge pages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct NodeMemory {
+    pub total: Bytes,
+    /// `MemAvailable`: what is free, and the page cache that can go.
+    pub available: Bytes,
+    /// The limit of the cgroup of all Pods, which is the allocatable memory plus the eviction threshold.
+    pub pods_limit: Option<Bytes>,
+    /// The unreclaimable memory of all Pods.
+    pub pods_use: Bytes,
 }
 
 /// What the kernel has recorded of a container's memory, which shows what happened between two samples.

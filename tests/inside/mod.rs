@@ -1,10 +1,15 @@
 //! Stories that need what is private to the crate: the kernel's records, the way to systemd, and a Pod's extras.
 //! They run on the same model as `tests/stories`.
 
+mod arming;
 mod baselines;
+mod climbs;
+mod free_memory;
+mod kills;
 mod mixed;
 mod neighbours;
 mod no_systemd;
+mod outages;
 mod overtaken;
 mod peaks;
 mod risks;
@@ -13,22 +18,65 @@ mod slab;
 #[path = "../stories/world/mod.rs"]
 mod world;
 
+use proptest::test_runner::{Config, RngSeed};
+
 use self::world::World;
 use self::world::pod::SimPod;
-use crate::decide::{Depth, Engine};
-use crate::model::{Abilities, Action, Heard, MemoryRecord, News, PodExtras, Scope, Seen, Sight, Time, Uid};
+use crate::decide::{Depth, Engine, Reply};
+use crate::model::{
+    Abilities, Action, Annotate, Bytes, Heard, MemoryRecord, News, NodeMemory, OomCounts, Patched, PodExtras, Scope,
+    Seen, Sight, Time, Uid,
+};
+
+/// The settings of a property test. The environment can ask for more cases, or others.
+fn seeded(cases: u32) -> Config {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
+    Config {
+        cases: number("PROPTEST_CASES").unwrap_or(cases),
+        rng_seed: RngSeed::Fixed(number("PROPTEST_RNG_SEED").unwrap_or(2026).into()),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    }
+}
 
 /// A node whose agent is wired as the real one is, on Linux 6.12.
 fn node(config: &str) -> World {
     let mut world = World::new(config);
     world.look = look::<true>;
+    world.show_reply = Some(|engine, result, pod, now| {
+        let uid = pod.id.uid.clone();
+        engine.inner().patched(&uid, Patched { result, latest: Some((pod, PodExtras::default())) }, now);
+    });
     world
+}
+
+/// A node whose one Pod, `p`, has had a ceiling for long enough to be armed.
+fn armed(size: &str, ceiling: &str) -> World {
+    let mut w = node("");
+    w.add("p", size).annotate_sizes("max", ceiling);
+    w.run(15.0);
+    w
+}
+
+/// The node has its allocatable memory and an eviction threshold of 100Mi, and runs nothing but its Pods.
+fn node_memory(world: &World) -> NodeMemory {
+    let total = world.node.allocatable.memory + Bytes::mib(100);
+    let wholes = world.pods.values().filter_map(|pod| pod.cgroups.get(&Scope::Pod));
+    let pods_use = wholes.fold(Bytes::ZERO, |sum, whole| sum + whole.heap);
+    NodeMemory { total, available: total - pods_use, pods_limit: Some(total), pods_use }
 }
 
 fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &Uid, depth: Depth) -> Vec<Action> {
     let has_systemd = !world.faults.no_systemd;
     let mut sight =
         Sight { abilities: Abilities { writes_ahead: has_systemd, sets_temporary: has_systemd }, ..Sight::default() };
+    if engine.inner().needs_ooms(uid) {
+        let at_limit = world.pod(uid).kills.into();
+        let kills = at_limit + u64::from(world.pod(uid).kills_by_node);
+        sight.ooms.insert(Scope::Pod, OomCounts { at_limit, kills });
+        sight.node_memory = Some(node_memory(world));
+    }
     let mut samples = Vec::new();
     for (scope, cgroup) in world.pod(uid).cgroups.iter_mut().filter(|(scope, _)| **scope != Scope::Pod) {
         let usage = cgroup.read().usage;
@@ -47,7 +95,14 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
         engine.inner().sampled(uid, samples, world.now);
         return Vec::new();
     }
-    let effects = engine.inner().step(uid, Ok((world.pod(uid).observe(), sight)), world.now);
+    let (effects, annotation) = engine.inner().step(uid, Ok((world.pod(uid).observe(), sight)), world.now);
+    if let Some(Annotate { key, value }) = annotation {
+        let pod = world.pod(uid);
+        pod.api_writes += 1;
+        pod.annotations.remove(key);
+        pod.annotations.extend(value.map(|value| (key.to_owned(), value)));
+        engine.replied(uid, Reply::Published(Ok(())), world.now);
+    }
     if let Some(report) = effects.iter().find(|effect| matches!(effect.action, Action::Publish(_))) {
         world.pod(uid).status_additions = serde_json::json!(report.additions).as_object().unwrap().clone();
     }

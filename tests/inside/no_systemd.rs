@@ -60,7 +60,8 @@ fn rescue_goes_by_samples() {
     w.p().annotate_sizes("max", "memory=/1Gi").heap(Heap::Climb { to: 600, per_second: 50 });
     w.run(20.0);
     w.p().says(Rescued, &[]);
-    w.p().rests_at("memory=/1Gi");
+    w.p().is_consistent();
+    assert_eq!((w.p().kills, w.p().app().heap), (0, Bytes::mib(600)));
 }
 
 #[test]

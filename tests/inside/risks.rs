@@ -211,3 +211,14 @@ fn a_misspelt_annotation_gets_one_event() {
     w.run(300.0);
     is_one_with(&w.p().events("ResizeAnnotationInvalid"), &["resize-agent/gaurd is ignored", "resize-agent/guard"]);
 }
+
+#[test]
+fn give_back_stays_above_a_heap_that_was_sized_under_the_rescued_limit() {
+    let mut w = running("memory=64Mi/256Mi", "java -XX:MaxRAMPercentage=75", 30);
+    w.p().annotate_sizes("max", "memory=/1Gi").heap(Heap::Steady(700));
+    w.run(20.0);
+    let now = w.now;
+    w.p().heap(Heap::Steady(30)).restart("app", now);
+    w.run(600.0);
+    w.p().rests_at("memory=/768Mi");
+}

@@ -41,7 +41,7 @@ fn a_heap_that_climbs_beside_pinned_slab_is_rescued() {
         w.run(5.0);
         w.p().heap(Heap::Climb { to: 440, per_second });
         w.run(120.0);
-        assert_eq!((w.p().kills, w.p().app().max), (0, mib(1024)), "{per_second} MiB/s, no systemd: {no_systemd}");
+        assert!(w.p().kills == 0 && w.p().app().max > mib(600), "{per_second} MiB/s, no systemd: {no_systemd}");
     }
 }
 

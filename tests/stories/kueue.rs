@@ -2,6 +2,7 @@
 
 use resize_agent::model::{ChargeState, Kueue, Phase};
 
+use crate::world::pod::sizes;
 use crate::world::prelude::*;
 
 const ADMITTED: ChargeState = ChargeState::Admitted { ready: false };
@@ -115,13 +116,13 @@ fn two_calls_about_charges_do_not_take_turns_until_the_watch_shows_them() {
 #[test]
 fn a_restore_waits_for_kueues_answer() {
     let mut w = job("{kueue: {charge: true}, queue: {timeout: 1m}}", Kueue::Unmetered);
-    w.add("neighbour", "cpu=3/");
-    // A rescue on top of a deferred patch is taken back together with the patch, which is then restored.
-    w.patch("p", "cpu=2/");
-    w.p().annotate_sizes("max", "memory=/2Gi").heap(Heap::Steady(950));
-    w.run_until(70.0, |w| w.p().reason() == Some(TimedOut));
-    w.p().heap(Heap::Steady(20));
-    w.delete("neighbour");
+    // An earlier agent has left the Pod under its baseline.
+    w.patch("p", "memory=/2Gi");
+    w.run(5.0);
+    let mut status = w.p().api.status().unwrap();
+    status.baseline = status.baseline.with(&sizes("cpu=2/"));
+    w.p().annotate("status", &serde_json::to_string(&status).unwrap());
+    w.start_agent();
     w.run(45.0);
     w.p().says(QuotaExceeded, &["Kueue"]);
     w.kueue_decides(ADMITTED);

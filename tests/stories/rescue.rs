@@ -25,8 +25,10 @@ fn a_climbing_heap_is_rescued_with_a_tripwire_and_without() {
         w.run(10.0);
         w.faults.systemd_down = false;
         w.run(10.0);
-        w.p().says(Rescued, &["-> 1Gi"]);
-        w.p().rests_at("memory=64Mi/1Gi");
+        let limit = w.p().app().max;
+        w.p().says(Rescued, &[&format!("-> {limit}")]);
+        w.p().rests_at(&format!("memory=64Mi/{limit}"));
+        assert_eq!(w.p().app().heap, Bytes::mib(620));
         assert!(w.p().app().maxima.is_sorted());
     }
 }
@@ -60,7 +62,8 @@ fn page_cache_and_a_steady_heap_are_neither_rescued_nor_squeezed() {
         w.run(5.0);
         w.p().reread = Some(Bytes::mib(cache));
         w.run(300.0);
-        assert_eq!((w.p().api.generation, w.p().app().cache, w.p().api_writes), (1, Bytes::mib(cache), 0));
+        // The one write is the dry run for the ceiling.
+        assert_eq!((w.p().api.generation, w.p().app().cache, w.p().api_writes), (1, Bytes::mib(cache), 1));
         assert!(w.p().cgroup_writes <= 2);
     }
 }

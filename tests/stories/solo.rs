@@ -15,7 +15,7 @@ fn apply(heap: Heap, limits: &str) -> (SoloState, Cgroup) {
     let (observe, timeout) = (Duration::from_secs(5), Duration::from_secs(30));
     let mut solo = Solo::new(scope.clone(), parse_list(limits).unwrap(), observe, timeout, Time(0));
     for now in (0..1000).map(|tick| Time(tick * TICK)) {
-        cgroup.run(heap, None, now);
+        cgroup.run(heap, None, None, now);
         let (state, mut turn) = solo.step(&[(scope.clone(), cgroup.read())].into(), now);
         if let Some(Action::Write(batch)) = turn.actions.pop() {
             solo.written(batch.iter().try_for_each(|(_, write)| cgroup.apply(*write, now)), now);

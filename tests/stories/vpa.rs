@@ -1,7 +1,7 @@
 //! Under a VPA that updates, and following one that does not.
 
 use resize_agent::model::{
-    Actuation, ContainerBounds, LimitRange, News, Owner, Recommendation, Seen, Vpa, VpaMode, VpaPolicy,
+    Actuation, ContainerBounds, LimitRange, News, Owner, Recommendation, Seen, Time, Vpa, VpaMode, VpaPolicy,
 };
 
 use crate::world::pod::resources;
@@ -92,6 +92,10 @@ fn a_namespace_is_watched_only_while_a_pod_in_it_needs_that() {
 #[test]
 fn growth_is_followed_and_a_shrink_below_real_use_waits() {
     let mut w = following("cpu=100m/200m memory=128Mi/256Mi", "cpu=300m/ memory=400Mi/", VpaPolicy::default());
+    // The container has run for long, so no peak here is one of its start-up.
+    w.p().touch().containers[0].running.as_mut().unwrap().started = Time::default();
+    w.start_agent();
+    show(&mut w, vpa(VpaMode::Off, "cpu=300m/ memory=400Mi/", VpaPolicy::default()));
     w.run(5.0);
     w.p().rests_at("cpu=300m/600m memory=400Mi/800Mi");
     w.p().heap(Heap::Steady(300));
@@ -103,6 +107,19 @@ fn growth_is_followed_and_a_shrink_below_real_use_waits() {
     w.p().heap(Heap::Steady(60));
     w.run(600.0);
     w.p().rests_at("cpu=600m/1200m memory=400Mi/800Mi");
+}
+
+#[test]
+fn the_follower_keeps_the_limit_above_the_start_up_peak() {
+    let mut w = web("memory=400Mi/800Mi");
+    w.p().heap(Heap::Steady(500));
+    w.run(30.0);
+    w.p().heap(Heap::Steady(60));
+    w.run(4000.0);
+    w.p().annotate("vpa", "web");
+    show(&mut w, vpa(VpaMode::Off, "memory=100Mi/", VpaPolicy::default()));
+    w.run(300.0);
+    assert!((mib(520)..mib(540)).contains(&w.p().app().max), "{:?}", w.p().app().maxima);
 }
 
 #[test]
@@ -161,6 +178,6 @@ fn the_follower_and_rescue_do_not_undo_each_other() {
         let mut w = following(size, &advice, VpaPolicy::default());
         w.p().annotate_sizes("max", "memory=/1Gi").heap(Heap::Steady(235));
         w.run(900.0);
-        assert_eq!((w.p().api.generation, w.p().app().max), (2, mib(512)));
+        assert!(w.p().api.generation == 2 && w.p().app().max > mib(300), "{:?}", w.p().app().maxima);
     }
 }

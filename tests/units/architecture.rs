@@ -25,11 +25,12 @@ const RULES: [(&str, Words, &[Words]); 6] = [
 ];
 
 /// The folders of `decide/`. Each imports only those in the rows below its own.
-const DECIDE_ROWS: [Words; 7] = [
+const DECIDE_ROWS: [Words; 8] = [
     &["compat"],
     &["engine"],
     &["pod"],
     &["policy", "resize"],
+    &["rescue"],
     &["capacity", "actuate", "status"],
     &["step"],
     &["usage"],

@@ -16,6 +16,8 @@ spec:
   podMetricsEndpoints:
     - port: http
       interval: {{ .Values.podMonitor.interval }}
+      # Some metrics have a label "namespace" of their own, which is not the agent's.
+      honorLabels: true
       relabelings:
         - { action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance }
 {{- end }}

@@ -8,10 +8,17 @@ use std::path::{Path, PathBuf};
 
 use super::dir::{Dir, MemorySample, Precision};
 use super::journal::Entry;
-use super::minder::Minder;
+use super::minder::{Minder, Starting};
 use super::peak::RecentPeak;
 use super::{Error, Host, files, layout, optional};
 use crate::model::{Bytes, Limit, Management, MemoryRecord, Reading, Traces, Usage};
+
+/// Whose cgroup it is. One outside any Pod counts as a container's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Level {
+    Pod,
+    Container,
+}
 
 /// An open cgroup. Every write goes through it, so that the journal and systemd keep in step.
 #[derive(Debug)]
@@ -22,6 +29,8 @@ pub struct Cgroup {
     management: Management,
     entry: Entry,
     minder: Option<Minder>,
+    starting_minder: Option<Starting>,
+    level: Level,
     /// The `memory.high` in the entry is a tripwire, not a fence.
     tripwire: bool,
     /// Of lasting limits.
@@ -55,6 +64,8 @@ impl Cgroup {
             child,
             entry,
             minder: None,
+            starting_minder: None,
+            level: Level::Container,
             tripwire: false,
             precision: Precision::Exact,
             short_of: None,
@@ -70,7 +81,22 @@ impl Cgroup {
         let cgroup = Self::open(host, path)?;
         let is_short = cgroup.unit().is_some() && host.is_beside_kubelet();
         let precision = if is_short { Precision::JustShort } else { Precision::Exact };
-        Ok(Self { precision, recent_peak: None, ..cgroup })
+        Ok(Self { precision, recent_peak: None, level: Level::Pod, ..cgroup })
+    }
+
+    /// For a cgroup that was opened while its runtime was still setting it up.
+    pub(super) fn look_again(&mut self, host: &Host) -> Result<(), Error> {
+        self.management = self.dir.management()?;
+        if self.child.is_none()
+            && let Some(child) = layout::runtime_child(self.path())
+        {
+            self.child = Some(Dir::open(&child)?);
+            // A minder knows only the layers that it was started with.
+            self.undo(host)?;
+            self.minder = None;
+            self.starting_minder = None;
+        }
+        Ok(())
     }
 
     pub(super) fn dir(&self) -> &Dir {

@@ -1,9 +1,11 @@
 //! Temporary settings. Each is in the journal, and known to a minder, before it is in the kernel.
 
-use super::Cgroup;
+use std::path::PathBuf;
+
 use super::reclaim::RECLAIM_LIMIT;
+use super::{Cgroup, Level};
 use crate::cgroup::journal::{Controller, Entry, Override};
-use crate::cgroup::minder::{Minder, Setting};
+use crate::cgroup::minder::{Minder, Setting, Starting};
 use crate::cgroup::{Error, Host, deadline};
 use crate::model::{Bytes, Limit};
 
@@ -17,7 +19,11 @@ impl Cgroup {
     }
 
     pub(super) fn set_tripwire(&mut self, host: &Host, level: Bytes) -> Result<(), Error> {
-        self.start_minder(host)?;
+        if host.is_beside_kubelet() {
+            self.start_minder_briefly(host)?;
+        } else {
+            self.start_minder(host)?;
+        }
         self.tripwire = true;
         self.set_high(host, level)
     }
@@ -43,12 +49,36 @@ impl Cgroup {
     fn start_minder(&mut self, host: &Host) -> Result<(), Error> {
         self.renew_lease(host)?;
         if self.minder.is_none() {
-            let child = self.child.as_ref().and_then(|child| child.path.file_name());
-            let mut layers = vec![self.entry.cgroup.clone()];
-            layers.extend(child.map(|name| self.entry.cgroup.join(name)));
-            self.minder = Some(Minder::start(&host.systemd, &layers).inspect_err(|_| host.doubt_minders())?);
+            let started = Minder::start(&host.systemd, &self.layers_below_root());
+            self.minder = Some(started.inspect_err(|_| host.doubt_minders())?);
         }
         Ok(())
+    }
+
+    /// Nobody watches a Pod during its writes, so a tripwire does not wait for a slow systemd. It is asked for again.
+    fn start_minder_briefly(&mut self, host: &Host) -> Result<(), Error> {
+        self.renew_lease(host)?;
+        if self.minder.is_some() {
+            return Ok(());
+        }
+        let starting = match self.starting_minder.take().filter(Starting::is_current) {
+            Some(starting) => starting,
+            None => Starting::new(&host.systemd, self.layers_below_root())?,
+        };
+        let Some(started) = starting.wait_briefly() else {
+            self.starting_minder = Some(starting);
+            // The public `Error` cannot gain a variant, and this one means: look again.
+            return Err(Error::UsageRose);
+        };
+        self.minder = Some(started.inspect_err(|_| host.doubt_minders())?);
+        Ok(())
+    }
+
+    fn layers_below_root(&self) -> Vec<PathBuf> {
+        let child = self.child.as_ref().and_then(|child| child.path.file_name());
+        let mut layers = vec![self.entry.cgroup.clone()];
+        layers.extend(child.map(|name| self.entry.cgroup.join(name)));
+        layers
     }
 
     fn mind(&mut self, host: &Host, setting: Setting, record: Override) -> Result<(), Error> {
@@ -88,8 +118,8 @@ impl Cgroup {
         {
             self.dir.set_memory_high(record.original())?;
         }
-        // A tripwire's minder stays, so that the next tripwire is quick to set.
-        if !self.tripwire {
+        // The minder of a container's tripwire stays, so that the next tripwire is quick to set. A Pod seldom has one.
+        if !self.tripwire || self.level == Level::Pod {
             self.minder = None;
         }
         (self.entry.max, self.entry.high, self.tripwire) = (None, None, false);

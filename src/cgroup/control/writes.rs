@@ -11,8 +11,7 @@ impl Cgroup {
         match write {
             Write::Cpu(limit) => self.set_cpu(host, limit),
             Write::RaiseMemory(limit) => {
-                self.owe_systemd(host, Controller::Memory);
-                self.raise_memory(limit)?;
+                self.raise_under_tripwire(host, limit)?;
                 if self.tripwire { self.undo(host) } else { Ok(()) }
             }
             Write::Reclaim(amount) => self.reclaim(amount),
@@ -68,6 +67,12 @@ impl Cgroup {
         } else {
             self.layers().rev().try_for_each(write)
         }
+    }
+
+    /// Leaves any tripwire where it is.
+    pub(in crate::cgroup) fn raise_under_tripwire(&mut self, host: &Host, limit: Limit<Bytes>) -> Result<(), Error> {
+        self.owe_systemd(host, Controller::Memory);
+        self.raise_memory(limit)
     }
 
     pub(super) fn raise_memory(&mut self, limit: Limit<Bytes>) -> Result<(), Error> {

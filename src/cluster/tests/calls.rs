@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::server::{Asked, Server, object};
+use super::server::{Asked, Server, object, refusal};
 use crate::cluster::pod_from_json;
 use crate::model::annotations::{REQUEST, REQUEST_ID};
 use crate::model::{Call, Pod, resources_map};
@@ -120,5 +120,24 @@ async fn a_right_is_had_only_if_the_review_allows_it() {
         assert!(asked.uri.starts_with("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews?"), "{}", asked.uri);
         let attributes = json!({"verb": "patch", "group": "", "resource": "pods", "subresource": "resize"});
         assert_eq!(body(&asked)["spec"], json!({"resourceAttributes": attributes}));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resize_brings_back_the_latest_pod_even_when_it_was_outdated() {
+    for is_outdated in [false, true] {
+        let server = Server::start(move |asked| {
+            if is_outdated && body(asked) != json!([]) {
+                return refusal(409);
+            }
+            object(&json!({"metadata": {"name": "db", "uid": "u", "generation": 4}}))
+        })
+        .await;
+        let changes = resources_map::parse("app: {limits: {cpu: 2}}").unwrap();
+        let patched = server.cluster.resize(&pod(), &changes, false).await;
+        assert_eq!((patched.result.is_err(), patched.latest.unwrap().0.generation), (is_outdated, 4));
+        assert_eq!(server.asked().len(), if is_outdated { 2 } else { 1 });
+        // The Pod that a dry run has made does not exist.
+        assert_eq!(server.cluster.resize(&pod(), &changes, true).await.latest.is_some(), is_outdated);
     }
 }

@@ -11,7 +11,7 @@ use crate::decide::step::rules::Window;
 use crate::decide::step::{Input, Output};
 use crate::decide::usage::fit::{Evidence, Shortage};
 use crate::decide::usage::memory::Cache;
-use crate::model::{Abilities, Bytes, Observation, Reading, Scope, Term, Time, Write, WriteError};
+use crate::model::{Abilities, Bytes, Limit, Observation, Reading, Scope, Term, Time, Write, WriteError};
 
 /// The mean time between samples while a shrink waits.
 const WAITING_SAMPLE: Duration = Duration::from_millis(200);
@@ -48,6 +48,8 @@ pub struct Actuator {
     /// It belongs to no resize: it lasts for as long as the goals keep its targets. See `Shrink::carry_over`.
     shrink: Option<Shrink>,
     rest_until: Time,
+    /// The Pod must not go unwatched now, as it does while systemd answers.
+    avoids_systemd: bool,
     /// Where a tripwire was last wanted.
     tripwires: Vec<Scope>,
 }
@@ -55,6 +57,10 @@ pub struct Actuator {
 impl Actuator {
     pub fn set_abilities(&mut self, abilities: Abilities) {
         self.abilities = abilities;
+    }
+
+    pub fn avoid_systemd(&mut self, avoids: bool) {
+        self.avoids_systemd = avoids;
     }
 
     /// A new resize, or a new run of a container, does not answer for earlier failures and overwritten values.
@@ -98,6 +104,29 @@ impl Actuator {
     pub fn clean_up(&mut self, cgroups: &Observation, now: Time, out: &mut Output) -> bool {
         self.shrink = None;
         !self.undo_temporary(cgroups, now, out) && !self.tell_systemd(cgroups, now, out)
+    }
+
+    /// Raises the memory limits that are under `least`, the Pod's first. A tripwire that stands there moves to its
+    /// level in `tripwires` in the same batch, so that the heap is never without one.
+    pub fn raise_at_once(
+        &mut self,
+        least: &BTreeMap<Scope, Bytes>,
+        tripwires: &BTreeMap<Scope, Bytes>,
+        input: &Input,
+        out: &mut Output,
+    ) {
+        let mut batch = Vec::new();
+        for (scope, &limit) in least {
+            let Some(reading) = input.cgroups.get(scope) else { continue };
+            if reading.memory_max.finite().is_some_and(|held| held < limit && !held.stands_for(limit)) {
+                batch.push((scope.clone(), Write::RaiseMemory(Limit::At(limit))));
+                let level = tripwires.get(scope).filter(|_| reading.traces.tripwire.is_some());
+                batch.extend(level.map(|level| (scope.clone(), Write::Tripwire(*level))));
+            }
+        }
+        if !batch.is_empty() {
+            self.write(batch, Progress::Writing, input.now, out);
+        }
     }
 
     /// Sets and lifts tripwires, in a step that has nothing more urgent to write.
@@ -282,7 +311,9 @@ impl Actuator {
         let is_reachable = self.abilities.writes_ahead;
         let batch = write_where(cgroups, Write::TellSystemd, |reading| is_reachable && reading.traces.untold);
         let is_left = !batch.is_empty();
-        self.writer.send_to_systemd(batch, now, out);
+        if !self.avoids_systemd {
+            self.writer.send_to_systemd(batch, now, out);
+        }
         is_left
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::decide::step::emergency::{self, EmergencyLimits, NO_LIMITS};
 use crate::model::{Bytes, Container, Limit, MilliCpu, Observation, Pod, Quantities, Scope, Term, Unit, Write};
 
 /// Writes that are carried out in order, on one thread.
@@ -31,6 +32,14 @@ impl<U: Unit> Range<U> {
         let least = pod.limit(|container| range(container).least);
         let most = pod.limit(|container| range(container).most);
         Self { least, most }
+    }
+}
+
+impl Range<Bytes> {
+    /// The same, except that the container's emergency limit is left in place.
+    pub fn sparing(self, limits: &EmergencyLimits, container: &Container) -> Self {
+        let emergency = emergency::limit_of(limits, container).unwrap_or_default();
+        Self { most: self.most.map(|most| most.max(emergency)), ..self }
     }
 }
 
@@ -66,10 +75,10 @@ impl Goal {
         Self { ranges, term, adds_quota: false }
     }
 
-    /// Exactly these limits.
-    pub fn at(pod: &Pod, limits: fn(&Container) -> Quantities) -> Self {
+    /// Exactly these limits, or the emergency limits where those are higher.
+    pub fn at(pod: &Pod, limits: fn(&Container) -> Quantities, emergency: &EmergencyLimits) -> Self {
         let cpu = |container: &Container| Range::exactly(limits(container));
-        let memory = |container: &Container| Range::exactly(limits(container));
+        let memory = |container: &Container| Range::exactly(limits(container)).sparing(emergency, container);
         Self::for_pod(pod, Term::Lasting, cpu, memory)
     }
 
@@ -135,7 +144,7 @@ impl Goal {
 
 /// Describes each limit in the kernel that is not the spec's.
 pub fn drift(pod: &Pod, cgroups: &Observation) -> Vec<String> {
-    let goal = Goal::at(pod, |container| container.spec.limits);
+    let goal = Goal::at(pod, |container| container.spec.limits, &NO_LIMITS);
     let wrong_memory = |scope: &Scope, wanted: Limit<Bytes>| {
         Some(format!("memory.max of {scope} is {}, not {wanted}", cgroups.get(scope)?.memory_max))
     };

@@ -19,6 +19,7 @@ const REPEATS_BESIDE_KUBELET: usize = 8;
 const REPEAT_WINDOW: Duration = Duration::from_mins(10);
 /// Where a tripwire cannot be set, sampling serves until the next try.
 const TRIPWIRE_PAUSE: Duration = Duration::from_mins(1);
+const MINDER_PAUSE: Duration = Duration::from_millis(10);
 /// The pause after a write that found the cgroup changed.
 const OVERTAKEN_PAUSE: Duration = Duration::from_millis(50);
 
@@ -145,9 +146,10 @@ impl Writer {
     pub fn finished(&mut self, result: Result<(), WriteError>, now: Time) -> Aftermath {
         let batch = std::mem::take(&mut self.in_flight);
         let has = |is_kind: fn(&Write) -> bool| batch.iter().any(|(_, write)| is_kind(write));
-        let has_tripwire = has(|write| matches!(write, Write::Tripwire(_)));
+        let is_for_tripwires =
+            has(|write| matches!(write, Write::Tripwire(_))) && !has(|write| matches!(write, Write::RaiseMemory(_)));
         match result {
-            Ok(()) if has_tripwire => {}
+            Ok(()) if is_for_tripwires => {}
             Ok(()) if has(|write| *write == Write::TellSystemd) => self.systemd.reset(),
             Ok(()) => {
                 // An undo follows each failure, so it is no sign that writes work again.
@@ -160,7 +162,9 @@ impl Writer {
                 self.kernel.failed(cause, now);
                 return Aftermath::FenceRefused;
             }
-            Err(_) if has_tripwire => self.tripwires.pause(TRIPWIRE_PAUSE, now),
+            // A minder is still starting, or the container has gone.
+            Err(WriteError::Overtaken) if is_for_tripwires => self.tripwires.pause(MINDER_PAUSE, now),
+            Err(_) if is_for_tripwires => self.tripwires.pause(TRIPWIRE_PAUSE, now),
             Err(WriteError::Overtaken) => self.kernel.pause(OVERTAKEN_PAUSE, now),
             Err(WriteError::Systemd(cause)) => self.systemd.failed(cause, now),
             Err(WriteError::Failed(cause)) => self.kernel.failed(cause, now),

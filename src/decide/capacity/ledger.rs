@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::free_memory::{FreeMemory, Stake};
 use super::queue::{self, Claim, ClaimKind, Rank, Standing};
 use crate::model::{Amounts, Bytes, MilliCpu, Node, Pod, PodExtras, Reason, Strategy, Time, Uid, Verdict};
 
@@ -38,6 +39,7 @@ pub struct Ledger {
     held: HashMap<Uid, Amounts>,
     total_held: Total,
     claims: BTreeMap<(Uid, Via), Claim>,
+    free_memory: FreeMemory,
     /// The Node or the room that Pods hold has changed since `take_affected`.
     has_changed: bool,
     /// What each changed claim was at that time. One that a step makes and drops again affects nobody.
@@ -81,6 +83,15 @@ impl Ledger {
         self.set_held(uid, None);
         self.set_claim(uid, Via::Spec, None);
         self.set_claim(uid, Via::Request, None);
+        self.set_stake(uid, Stake::default());
+    }
+
+    pub fn free_memory(&self) -> &FreeMemory {
+        &self.free_memory
+    }
+
+    pub fn set_stake(&mut self, uid: &Uid, stake: Stake) {
+        self.free_memory.set(uid, stake);
     }
 
     fn set_held(&mut self, uid: &Uid, new: Option<Amounts>) {
@@ -154,6 +165,13 @@ impl Ledger {
     /// The room that nobody holds or waits for.
     pub fn spare(&self) -> Amounts {
         self.free() - self.claims.values().map(|claim| claim.extra).sum()
+    }
+
+    /// The room that nobody holds, and that no other Pod has been granted.
+    pub fn open_to(&self, uid: &Uid) -> Amounts {
+        let others = self.claims.iter().filter(|((other, _), _)| other != uid).map(|(_, claim)| claim);
+        let granted = others.filter(|claim| matches!(claim.kind, ClaimKind::Taken | ClaimKind::Sent));
+        self.free() - granted.map(|claim| claim.extra).sum()
     }
 
     pub fn queue_length(&self) -> usize {

@@ -66,7 +66,12 @@ impl Engine {
     /// One reconcile step of one Pod, on a reading of its cgroups or on the reason why there is none.
     pub fn step(&mut self, uid: &Uid, seen: Result<Observation, String>, now: Time) -> Vec<Action> {
         let reading = seen.map(|cgroups| (cgroups, Sight::default()));
-        self.inner.step(uid, reading, now).into_iter().map(|effect| effect.action).collect()
+        let (effects, annotation) = self.inner.step(uid, reading, now);
+        // No `Action` can carry it, and no decision depends on it.
+        if annotation.is_some() {
+            self.inner.replied(uid, Reply::Published(Ok(())), now);
+        }
+        effects.into_iter().map(|effect| effect.action).collect()
     }
 
     /// Lets the stories inside the crate say what the public types cannot.

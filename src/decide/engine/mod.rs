@@ -3,7 +3,8 @@
 mod messages;
 mod schedule;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 pub use self::messages::{Chore, Depth, Reply};
 use self::schedule::Schedule;
@@ -15,14 +16,16 @@ use crate::decide::step::namespaces::WatchedNamespaces;
 use crate::decide::step::store::{Listing, Store};
 use crate::decide::usage::interval::Sample;
 use crate::model::{
-    Bytes, CallError, Charge, Config, Effect, Heard, MemoryRecord, News, Node, Observation, Owner, Pod, PodExtras,
-    PodId, Seen, Sight, Time, Uid, Usage,
+    Annotate, Bytes, CallError, Charge, Config, Effect, Heard, MemoryRecord, News, Node, Observation, Owner, Patched,
+    Pod, PodExtras, PodId, Seen, Sight, Time, Uid, Usage,
 };
 
 /// Before any real time, so that a Pod that has changed comes ahead of the sweep.
 const AT_ONCE: Time = Time(0);
 /// Behind the Pods that have changed, which may have a growth that has yet to reach the kernel.
 const SOON: Time = Time(1);
+/// The least time between the steps of a Pod that stays over its tripwire.
+const ALARM_GAP: Duration = Duration::from_millis(50);
 
 /// The state of every decision on one node. The agent's loop feeds it, and carries out what it returns.
 #[derive(Debug)]
@@ -30,7 +33,8 @@ pub struct Engine {
     config: Config,
     /// The Pod that the agent runs in.
     own_pod: Option<Uid>,
-    pods: HashMap<Uid, PodState>,
+    /// Boxed, because up to half of the table is empty.
+    pods: HashMap<Uid, Box<PodState>>,
     pod_listing: Listing<Uid>,
     ledger: Ledger,
     namespaces: WatchedNamespaces,
@@ -58,7 +62,7 @@ impl Engine {
     }
 
     pub fn pod(&self, uid: &Uid) -> Option<&Pod> {
-        self.pods.get(uid).map(PodState::pod)
+        self.pods.get(uid).map(|state| state.pod())
     }
 
     pub fn pod_count(&self) -> usize {
@@ -74,6 +78,16 @@ impl Engine {
         self.pods.get(uid)?.hugepages(&self.config)
     }
 
+    /// For a Pod that has ceilings: its containers that will not start again. Any other may start at any moment.
+    pub fn finished_if_armed(&self, uid: &Uid) -> Option<&BTreeSet<String>> {
+        self.pods.get(uid)?.finished_if_armed(&self.config)
+    }
+
+    /// Whether the Pod's next step needs the kernel's counts of OOM kills.
+    pub fn needs_ooms(&self, uid: &Uid) -> bool {
+        self.finished_if_armed(uid).is_some() || self.pods.get(uid).is_some_and(|state| state.has_new_kill())
+    }
+
     /// The namespace and name of each Kueue Workload whose Pod is gone.
     pub fn orphaned_charges(&self) -> Vec<(String, String)> {
         let orphans = self.charges.iter().filter(|charge| self.is_ready() && !self.pods.contains_key(&charge.pod));
@@ -87,7 +101,10 @@ impl Engine {
             News::Node(Seen::Present(node)) => self.node_changed(node, now),
             News::Pod(Seen::Present(pod)) => chores.extend(self.pod_changed(*pod, extras, now)),
             News::Pod(Seen::Gone(pod)) => chores = self.pod_gone(&pod.id.uid, now),
-            News::Pod(Seen::ListBegan) => self.pod_listing.begin(self.pods.keys().cloned()),
+            News::Pod(Seen::ListBegan) => {
+                self.pod_listing.begin(self.pods.keys().cloned());
+                self.pods.values_mut().for_each(|state| state.trust_watch());
+            }
             News::Pod(Seen::ListEnded) => {
                 for uid in self.pod_listing.end() {
                     chores.extend(self.pod_gone(&uid, now));
@@ -120,11 +137,11 @@ impl Engine {
         let uid = pod.id.uid.clone();
         self.pod_listing.saw(&uid);
         let state = if let Some(state) = self.pods.get_mut(&uid) {
-            state.update(pod, extras, &self.config, now);
+            state.watched(pod, extras, &self.config, now);
             state
         } else {
             let is_agent = self.own_pod.as_ref() == Some(&uid);
-            self.pods.entry(uid.clone()).or_insert(PodState::new(pod, extras, is_agent, now))
+            self.pods.entry(uid.clone()).or_insert(Box::new(PodState::new(pod, extras, is_agent, now)))
         };
         state.record_in(&mut self.ledger, now);
         let id = &state.pod().id;
@@ -159,9 +176,28 @@ impl Engine {
         self.wake_soon(concerned);
     }
 
-    /// A container has crossed its tripwire.
+    /// A container is over its tripwire. It rings for as long as it is, so such Pods take turns, behind all replies.
     pub fn alarm(&mut self, uid: &Uid) {
+        if let Some(state) = self.pods.get(uid) {
+            self.wake(uid, state.stepped_at() + ALARM_GAP);
+        }
+    }
+
+    /// One of the Pod's cgroups has come or gone, or someone has written one of its limits.
+    pub fn cgroups_changed(&mut self, uid: &Uid) {
+        self.wake(uid, SOON);
+    }
+
+    /// The answer to a patch or its dry run in full. The resize goes on from it, so that a broken watch does not hold it up.
+    pub fn patched(&mut self, uid: &Uid, Patched { result, latest }: Patched, now: Time) {
+        let Some(state) = self.pods.get_mut(uid) else { return };
+        state.called(result.map(|()| Vec::new()), now);
+        if let Some((pod, extras)) = latest.filter(|(pod, _)| pod.id.uid == *uid) {
+            state.patched(pod, extras, &self.config, now);
+            state.record_in(&mut self.ledger, now);
+        }
         self.wake(uid, AT_ONCE);
+        self.wake_queue();
     }
 
     pub fn replied(&mut self, uid: &Uid, reply: Reply, now: Time) {
@@ -206,9 +242,15 @@ impl Engine {
     }
 
     /// One reconcile step of one Pod, on a reading of its cgroups or on the reason why there is none.
-    pub fn step(&mut self, uid: &Uid, reading: Result<(Observation, Sight), String>, now: Time) -> Vec<Effect> {
+    /// An annotation that it returns is answered as a publication is.
+    pub fn step(
+        &mut self,
+        uid: &Uid,
+        reading: Result<(Observation, Sight), String>,
+        now: Time,
+    ) -> (Vec<Effect>, Option<Annotate>) {
         // While it is out of the map, the Pod can be changed and the others read.
-        let Some(mut state) = self.pods.remove(uid) else { return Vec::new() };
+        let Some(mut state) = self.pods.remove(uid) else { return (Vec::new(), None) };
         let charges = self.charges_of(state.pod());
         let surroundings = Surroundings {
             config: &self.config,
@@ -216,14 +258,15 @@ impl Engine {
             charges: charges.as_deref(),
         };
         let mut out = state.step(reading, surroundings, &mut self.ledger, now);
-        let commands = state.preempt(self.pods.values(), &self.config, now, &mut out);
+        let commands = state.preempt(self.pods.values().map(Box::as_ref), &self.config, now, &mut out);
         self.deliver(&state.pod().id, commands, now);
         self.wake_queue();
 
         out.wake_by(now.next_tick(SWEEP));
         self.schedule.set(uid, out.wake().filter(|_| !state.is_writing()));
         self.pods.insert(uid.clone(), state);
-        out.into_effects()
+        let annotation = out.take_annotation();
+        (out.into_effects(), annotation)
     }
 
     fn charges_of(&self, pod: &Pod) -> Option<Vec<Charge>> {

@@ -87,6 +87,11 @@ pub fn id(pod: &Pod) -> Option<String> {
     pod.annotations.request_id.as_ref().map(|id| id.chars().take(MAX_ID).collect())
 }
 
+/// Only the values that the annotation has.
+pub fn named_values(pod: &Pod) -> Result<Sizes, String> {
+    validate::read(pod, pod.annotations.request.as_deref().unwrap_or_default())
+}
+
 /// The Pod's sizes as the annotation asks for them, or the mistake in it or in the annotations that go with it.
 pub fn target(pod: &Pod) -> Result<Sizes, String> {
     let set = &pod.annotations;
@@ -96,7 +101,7 @@ pub fn target(pod: &Pod) -> Result<Sizes, String> {
     if let Some(timeout) = &set.timeout {
         parse_duration(timeout).map_err(|cause| format!("{}: {cause}", annotations::TIMEOUT))?;
     }
-    validate::read(pod, set.request.as_deref().unwrap_or_default())
+    named_values(pod)
         .and_then(|changes| validate::target(pod, &changes))
         .map_err(|cause| format!("{}: {cause}", annotations::REQUEST))
 }

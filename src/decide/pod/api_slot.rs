@@ -11,6 +11,9 @@ const FRESH: Duration = Duration::from_secs(10);
 /// An API server that has just started denies every right. A denial that lasts this long is meant.
 const DENIAL: Duration = Duration::from_secs(5);
 
+/// A failed call says nothing about the API server after this long. It is more than the longest back-off.
+const FORGOTTEN: Duration = Duration::from_secs(20);
+
 /// Whether a call is under way, and whose.
 #[derive(Debug)]
 enum SlotState {
@@ -37,6 +40,8 @@ pub struct ApiSlot {
     confirmed_at: Time,
     /// When the last dry run that passed was sent.
     known_latest_at: Time,
+    /// The calls in a row that got no answer: when the first was sent, and when the last one ended.
+    unanswered: Option<(Time, Time)>,
 }
 
 impl ApiSlot {
@@ -47,6 +52,7 @@ impl ApiSlot {
             denied_since: None,
             confirmed_at: now,
             known_latest_at: Time::default(),
+            unanswered: None,
         }
     }
 
@@ -58,6 +64,15 @@ impl ApiSlot {
         self.known_latest_at
     }
 
+    /// Since when the API server has not answered, or could not serve, the Pod's calls.
+    pub fn unanswered_since(&self, now: Time) -> Option<Time> {
+        let earlier = self.unanswered.filter(|(_, last)| now.since(*last) < FORGOTTEN).map(|(since, _)| since);
+        match self.state {
+            SlotState::Busy { sent_at, .. } => earlier.or(Some(sent_at)),
+            SlotState::Free => earlier,
+        }
+    }
+
     pub fn can_call(&self, now: Time, out: &mut Output) -> bool {
         matches!(self.state, SlotState::Free) && self.backoff.is_due(now, out)
     }
@@ -67,6 +82,7 @@ impl ApiSlot {
         self.confirmed_at = now;
         if self.backoff.last_error() == Some(&CallError::Stale) {
             self.backoff.reset();
+            self.unanswered = None;
         }
     }
 
@@ -82,8 +98,15 @@ impl ApiSlot {
     /// Frees the slot, and says whom the result is for.
     pub fn finish(&mut self, result: Result<Vec<Owner>, CallError>, now: Time) -> Option<Finished> {
         let result = self.harden_denial(result, now);
+        let since = self.unanswered_since(now);
         let SlotState::Busy { caller, call, sent_at } = std::mem::replace(&mut self.state, SlotState::Free) else {
             return None;
+        };
+        self.unanswered = match (&result, &call) {
+            // A patch that stays outdated, though the agent reads the Pod after each try, is as bad as an outage.
+            (Err(CallError::Unavailable(_) | CallError::Unauthorized(_)), _)
+            | (Err(CallError::Stale), Call::Resize(_)) => since.zip(Some(now)),
+            _ => None,
         };
         match &result {
             Ok(_) => {
@@ -98,6 +121,9 @@ impl ApiSlot {
             }
             // A request decides for itself when to ask again.
             Err(CallError::OverQuota(_) | CallError::Rejected(_)) if caller == Caller::Request => {}
+            // A refusal is an answer to the search, and must not delay a rescue.
+            Err(CallError::OverQuota(_) | CallError::Rejected(_) | CallError::OverCapacity(_))
+                if caller == Caller::Arming => {}
             Err(error) => self.backoff.failed(error.clone(), now),
         }
         Some(Finished { caller, call, result })

@@ -7,11 +7,13 @@ mod overtaken;
 mod reconciler;
 mod recover;
 mod report;
+mod rescuer;
 mod resizes;
 mod risk_checks;
 mod select;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use self::api_slot::{ApiSlot, Finished};
 use self::misreports::Misreports;
@@ -27,11 +29,15 @@ use crate::decide::step::ownership::{Ancestors, Ownership};
 use crate::decide::step::{Caller, Input, Output, SWEEP};
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::interval::Sample;
+use crate::decide::usage::kills::Kills;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
     Bytes, CallError, Charge, Config, Observation, Owner, Pod, PodExtras, PodId, PreemptionMode, Scope, Sight, Time,
     WriteError,
 };
+
+/// The time between looks at a new cgroup, until the runtime has given it its limits.
+const NEW_CGROUP_SAMPLE: Duration = Duration::from_millis(50);
 
 /// What a step knows of the cluster beyond the Pod.
 #[derive(Clone, Copy)]
@@ -56,7 +62,12 @@ pub struct PodState {
     first_seen: Time,
     /// The Pod has changed since its last step.
     is_updated: bool,
+    /// When its last step was.
+    stepped_at: Time,
+    /// The generation that the reply to a patch has shown, until the watch gets that far.
+    ahead_of_watch: Option<i64>,
     histories: Histories,
+    kills: Kills,
     starts: Starts,
     reconciler: Reconciler,
     preemptor: Preemptor,
@@ -71,6 +82,7 @@ impl PodState {
         misreports.correct(&mut pod, now);
         Self {
             reconciler: Reconciler::recover(&pod, now),
+            kills: Kills::recover(&pod, now),
             pod,
             extras,
             misreports,
@@ -78,6 +90,8 @@ impl PodState {
             is_agent,
             first_seen: now,
             is_updated: true,
+            stepped_at: Time::default(),
+            ahead_of_watch: None,
             histories: Histories::default(),
             starts: Starts::default(),
             preemptor: Preemptor::default(),
@@ -94,6 +108,21 @@ impl PodState {
         self.is_writing
     }
 
+    pub fn stepped_at(&self) -> Time {
+        self.stepped_at
+    }
+
+    /// Whether the Pod has ceilings, so that its containers are to be found before its status names them. If so, these
+    /// are the ones that will not start again.
+    pub fn finished_if_armed(&self, config: &Config) -> Option<&BTreeSet<String>> {
+        let is_armed = self.pod.annotations.max.is_some() && self.pod.phase.is_live() && self.is_served(config);
+        (is_armed && !self.is_agent).then_some(&self.extras.finished)
+    }
+
+    pub fn has_new_kill(&self) -> bool {
+        self.kills.unreported().next().is_some()
+    }
+
     /// Whether the Pod needs whole steps. If not, the sweep's sample of its usage is enough.
     pub fn is_active(&self) -> bool {
         let set = &self.pod.annotations;
@@ -102,7 +131,9 @@ impl PodState {
             || set.request.is_some()
             || self.is_delegated()
             || !set.floors.is_empty()
+            || self.extras.rescue_status.is_some()
             || self.pod.kueue.is_some()
+            || self.histories.iter().any(|(_, history)| history.thrashing().is_suspected())
     }
 
     /// Whether the Pod's settings let the agent act by itself. A new policy's setting is added here.
@@ -130,16 +161,37 @@ impl PodState {
         ledger.record(&self.pod, &self.extras, now);
     }
 
-    /// Takes in a new version of the Pod from the watch.
-    pub fn update(&mut self, mut new: Pod, extras: PodExtras, config: &Config, now: Time) {
+    /// Takes in a version of the Pod from the watch, unless the reply to a patch has shown a later one.
+    pub fn watched(&mut self, new: Pod, extras: PodExtras, config: &Config, now: Time) {
+        self.ahead_of_watch.take_if(|generation| new.generation >= *generation);
+        if self.ahead_of_watch.is_none() {
+            self.update(new, extras, config, now);
+        }
+    }
+
+    /// Takes in the version that the API server has answered a patch with, unless the watch has shown it already.
+    pub fn patched(&mut self, new: Pod, extras: PodExtras, config: &Config, now: Time) {
+        if new.generation > self.pod.generation {
+            self.ahead_of_watch = Some(new.generation);
+            self.update(new, extras, config, now);
+        }
+    }
+
+    /// The watch lists the Pods anew, and whatever it shows then is the latest.
+    pub fn trust_watch(&mut self) {
+        self.ahead_of_watch = None;
+    }
+
+    fn update(&mut self, mut new: Pod, extras: PodExtras, config: &Config, now: Time) {
         self.misreports.correct(&mut new, now);
         let old = std::mem::replace(&mut self.pod, new);
         self.extras = extras;
         self.is_updated = true;
         self.api.pod_updated(now);
         for (before, after) in old.containers.iter().zip(&self.pod.containers) {
-            if before.last_oom_kill != after.last_oom_kill {
-                self.histories.record_oom_kill(before, after.last_oom_kill.unwrap_or(now).min(now));
+            if let Some(killed_at) = after.last_oom_kill.filter(|_| after.last_oom_kill > before.last_oom_kill) {
+                self.histories.record_oom_kill(before, killed_at.min(now));
+                self.kills.shown_in_status(before, now);
             }
         }
         if old.containers.iter().map(|c| &c.running).ne(self.pod.containers.iter().map(|c| &c.running)) {
@@ -179,12 +231,18 @@ impl PodState {
             Ok(_) => None,
         };
         let (cgroups, sight) = reading.unwrap_or_default();
+        self.stepped_at = now;
+        if sight.has_new_cgroup {
+            out.wake_by(now + NEW_CGROUP_SAMPLE);
+        }
         self.misreports.learn(&mut self.pod, now, &mut out);
         for (scope, reading) in &cgroups {
             let Scope::Container(name) = scope else { continue };
             self.sampled(name, Sample { usage: reading.usage, record: sight.records.get(name).copied() }, config, now);
-            self.histories.record_cpu(name, reading.cpu_time, now);
+            self.histories.record_reading(name, reading, self.reconciler.effect_on_cache(), now);
         }
+        self.kills.observe(&self.pod, &cgroups, sight.ooms, now);
+        let emergency = self.reconciler.emergency_limits().clone();
         let is_served = self.is_served(config);
         let is_delegated = self.is_delegated();
         let input = Input {
@@ -192,7 +250,10 @@ impl PodState {
             extras: &self.extras,
             cgroups: &cgroups,
             abilities: sight.abilities,
+            node_memory: sight.node_memory,
             histories: &self.histories,
+            kills: &self.kills,
+            emergency: &emergency,
             starts: &self.starts,
             config,
             is_delegated,
@@ -203,6 +264,7 @@ impl PodState {
             is_fresh: self.api.is_pod_fresh(now),
             known_latest_at: self.api.known_latest_at(),
             can_call: self.api.can_call(now, &mut out),
+            unanswered_since: self.api.unanswered_since(now),
         };
         if std::mem::take(&mut self.is_updated) {
             self.reconciler.notice_stuck_pod(&input);
@@ -212,6 +274,7 @@ impl PodState {
         } else {
             self.reconciler.wind_down(&input, ledger, &mut out);
         }
+        self.kills.mark_reported();
         self.is_writing = out.writes();
         if let Some((caller, call)) = out.call().cloned() {
             self.api.begin(caller, call, now);

@@ -1,24 +1,29 @@
 //! One reconcile step of a Pod: the parts that act on it, and the order in which they do.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::annotation::RequestAnnotation;
 use super::api_slot::Finished;
 use super::overtaken::Overtaken;
 use super::report::{Ended, Verdicts, report};
+use super::rescuer::Rescuer;
 use super::resizes::Resizes;
 use super::select::select_request;
 use crate::decide::actuate::actuator::Actuator;
+use crate::decide::capacity::free_memory::Stake;
 use crate::decide::capacity::kueue::Charger;
 use crate::decide::capacity::ledger::{Ledger, Via};
 use crate::decide::capacity::victim::{Victim, VictimCommand};
 use crate::decide::policy::consent::Consent;
-use crate::decide::policy::{Policies, Proposals, guard};
+use crate::decide::policy::{Policies, PolicyContext, Proposals, guard};
 use crate::decide::resize::request::{Driver, Request};
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::resize::support;
 use crate::decide::status::publisher::Publisher;
+use crate::decide::status::thrashing;
 use crate::decide::status::warnings::{self, Warnings};
+use crate::decide::step::emergency::EmergencyLimits;
 use crate::decide::step::ownership::Ownership;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Caller, Input, Output};
@@ -29,6 +34,7 @@ use crate::model::{Call, CallError, Config, Event, Pod, PodId, Reason, Time, Ver
 #[derive(Debug)]
 pub struct Reconciler {
     policies: Policies,
+    rescuer: Rescuer,
     consent: Consent,
     victim: Victim,
     resizes: Resizes,
@@ -45,6 +51,7 @@ impl Reconciler {
     pub fn recover(pod: &Pod, now: Time) -> Self {
         Self {
             policies: Policies::default(),
+            rescuer: Rescuer::new(now),
             consent: Consent::default(),
             victim: Victim::default(),
             resizes: Resizes::recover(pod, now),
@@ -64,25 +71,34 @@ impl Reconciler {
         self.actuator.set_abilities(input.abilities);
 
         // 1. Gather the wanted sizes: the policies', and any that a preemptor or Kueue demands.
+        let about_ceilings = self.rescuer.read_ceilings(input, self.resizes.baseline(), out);
         let mut proposals = self.ask_policies(input, obstacle.is_none(), ledger, out);
+        proposals.warnings.extend(about_ceilings);
         self.add_demands(&mut proposals, input, out);
 
-        // 2. Keep one of them as the request. It is selected before it is stepped, so a rescue loses no time.
+        // 2. Settle the emergency limits. All that follows must spare them.
+        self.rescuer.meet_needs(&mut proposals, &mut self.resizes, input, ledger, out);
+        let emergency = self.rescuer.emergency_limits().clone();
+        let input = &Input { emergency: &emergency, ..*input };
+
+        // 3. Keep one wanted size as the request. It is selected before it is stepped, so a rescue loses no time.
         select_request(&mut self.resizes, &mut self.policies, std::mem::take(&mut proposals.targets), input);
         self.warn(std::mem::take(&mut proposals.warnings), input, out);
 
-        // 3. Remove an annotation that has been served, ahead of any other patch. Left behind, it would be taken for
+        // 4. Remove an annotation that has been served, ahead of any other patch. Left behind, it would be taken for
         //    a new request after a restart, and undo whatever has changed since.
         if matches!(self.resizes.annotation(), RequestAnnotation::Served { .. }) {
             input.try_call(Caller::Nobody, Call::RemoveRequest, out);
         }
 
-        // 4. Move the request and the spec change on. Tripwires and trials of slab get the writes that those leave.
+        // 5. Write the emergency limits, and move the request and the spec change on. Other tripwires and trials of
+        //    slab get the writes that those leave.
         let mut verdicts = if let Some(obstacle) = obstacle {
             self.block(obstacle, out)
         } else {
+            let tripwires = self.rescuer.write(proposals.tripwires, &self.resizes, &mut self.actuator, input, out);
             let verdicts = self.step_resizes(input, ledger, out);
-            self.actuator.set_tripwires(&proposals.tripwires, input, out);
+            self.actuator.set_tripwires(&tripwires, input, out);
             // A trial keeps the Pod busy for up to a second, which a growth that is on its way cannot spare.
             if !self.resizes.request().is_some_and(Request::has_room) {
                 self.actuator.reclaim(&proposals.slab_trials, input.now, out);
@@ -93,17 +109,21 @@ impl Reconciler {
             self.resizes.end_request(outcome);
         }
 
-        // 5. Make the calls that can wait. Kueue comes after the request, so that one that has ended is not charged.
+        // 6. Make the calls that can wait. Kueue comes after the request, so that one that has ended is not charged.
         if let Ownership::NeedsAncestors = input.ownership {
             input.try_call(Caller::OwnerLookup, Call::FindOwner, out);
         }
         let chargeable = self.resizes.request().filter(|request| request.is_chargeable());
         self.charger.step(input, chargeable.map(Request::target), out);
+        self.rescuer.arm(input, self.resizes.baseline(), ledger, out);
 
-        // 6. Report last, so that the status annotation holds all that this step has decided.
+        // 7. Report last, so that the status annotation holds all that this step has decided.
+        verdicts.ended = self.resizes.take_ended();
+        self.rescuer.conclude(&verdicts, &self.resizes, input, ledger, out);
         self.conclude(verdicts, input, ledger, out);
         let floors = guard::floor_changes(input, self.publisher.floors_written(), out);
         self.publisher.flush(floors, input.now, out);
+        self.rescuer.publish(&mut self.publisher, input, out);
     }
 
     /// One step for a Pod that is ignored, or outside the agent's namespaces. Only what was under way is ended.
@@ -111,25 +131,38 @@ impl Reconciler {
         self.actuator.set_abilities(input.abilities);
         self.resizes.cancel_all(input.pod);
         self.victim = Victim::default();
+        self.rescuer = Rescuer::new(input.now);
+        self.actuator.avoid_systemd(false);
+        ledger.set_stake(&input.pod.id.uid, Stake::default());
         self.clean_up(input, out);
         self.actuator.set_tripwires(&BTreeMap::new(), input, out);
         self.charger.step(input, None, out);
-        self.conclude(Verdicts::default(), input, ledger, out);
+        let ended = self.resizes.take_ended();
+        self.conclude(Verdicts { ended, ..Verdicts::default() }, input, ledger, out);
         self.publisher.flush(guard::remove_all(input), input.now, out);
+        self.rescuer.publish(&mut self.publisher, input, out);
     }
 
     fn ask_policies(&mut self, input: &Input, can_read_cgroups: bool, ledger: &Ledger, out: &mut Output) -> Proposals {
         self.victim.set_least(None);
         let pod = input.pod;
         // A Pod that has lost its annotations still returns to its baseline.
-        let is_managed = input.is_delegated || *self.resizes.baseline() != pod.spec();
+        let is_managed = input.is_delegated || !input.emergency.is_empty() || *self.resizes.baseline() != pod.spec();
         if !can_read_cgroups || !is_managed || support::obstacle(input).is_some() {
             return Proposals::default();
         }
-        let requesting = self.resizes.request().map(Request::requester);
-        let is_shrinking = self.actuator.is_shrinking();
-        let mut proposals =
-            self.policies.propose(input, self.resizes.baseline(), ledger, requesting, is_shrinking, out);
+        let is_moving = self.resizes.spec_change().is_some_and(SpecChange::is_moving);
+        let context = PolicyContext {
+            baseline: self.resizes.baseline(),
+            ledger,
+            arming: self.rescuer.arming(),
+            request: self.resizes.request().map(|request| (request.requester(), request.target())),
+            is_settled: pod.kubelet_agrees() || (!is_moving && pod.refusal().is_none()),
+            is_shrinking: self.actuator.is_shrinking(),
+            quiet_for: Duration::ZERO,
+            is_paused: false,
+        };
+        let mut proposals = self.policies.propose(input, context, out);
         match self.consent.least_sizes(input) {
             Ok(least) => self.victim.set_least(least),
             Err(warning) => proposals.warnings.push(warning),
@@ -157,6 +190,7 @@ impl Reconciler {
             }
         }
         holding.extend(warnings::about_timeout(input.pod));
+        holding.extend(thrashing::warnings(input));
         holding.extend(warnings::about_annotations(input.extras));
         self.warnings.update(holding, out);
     }
@@ -173,11 +207,15 @@ impl Reconciler {
         let mut verdicts = Verdicts::default();
         let mut driver = Driver::SpecChange;
         let was_moving = self.resizes.spec_change().is_some_and(SpecChange::is_moving);
-        if let Some(request) = self.resizes.request_mut() {
+        // An emergency write has taken this step's batch. What needs the actuator goes on when that is done.
+        let is_busy = out.writes();
+        if let Some(request) = self.resizes.request_mut()
+            && (!is_busy || request.requester().rules().is_urgent)
+        {
             let actuator = (!was_moving).then_some(&mut self.actuator);
             (verdicts.request, driver) = request.step(input, ledger, &self.charger, actuator, out);
         }
-        if driver == Driver::Request {
+        if driver == Driver::Request || is_busy {
             return verdicts;
         }
         let has_request = self.resizes.request().is_some();
@@ -198,10 +236,11 @@ impl Reconciler {
     }
 
     /// Draws the consequences of the resizes that have ended, and reports on all.
-    fn conclude(&mut self, mut verdicts: Verdicts, input: &Input, ledger: &mut Ledger, out: &mut Output) {
-        verdicts.ended = self.resizes.take_ended();
+    fn conclude(&mut self, verdicts: Verdicts, input: &Input, ledger: &mut Ledger, out: &mut Output) {
         for Ended { record, target, verdict } in &verdicts.ended {
-            if verdict.reason != Reason::Cancelled {
+            // A rescue that has outwaited an outage is still needed.
+            let asks_again = verdict.reason == Reason::TimedOut && record.rules().is_urgent;
+            if verdict.reason != Reason::Cancelled && !asks_again {
                 self.policies.failed(record.requester(), input, target);
             }
             if record.requester() == Requester::Preemption {
@@ -250,11 +289,15 @@ impl Reconciler {
     pub fn called(&mut self, Finished { caller, call, result }: &Finished, pod: &Pod, now: Time) {
         let result = result.as_ref().map(drop);
         match (caller, call) {
+            (Caller::Arming, _) => self.rescuer.dry_run_replied(result),
             (Caller::Victim, _) => self.victim.replied(result, now),
             (Caller::Kueue, Call::Charge(call)) => self.charger.replied(call, result),
             (Caller::Request, _) => {
                 if let Some(request) = self.resizes.request_mut() {
-                    request.replied(result, pod, now);
+                    if request.requester() == Requester::Rescue {
+                        self.rescuer.patch_replied(result);
+                    }
+                    request.replied(result, pod, self.rescuer.emergency_limits(), now);
                 }
             }
             _ => {}
@@ -273,6 +316,7 @@ impl Reconciler {
     pub fn only_logged(&mut self, now: Time) {
         self.resizes.drop_all();
         self.actuator.only_logged(now);
+        self.rescuer.only_logged(now);
         self.has_leftovers = false;
         self.policies.pause_all(now);
     }
@@ -289,11 +333,19 @@ impl Reconciler {
         self.resizes.request()
     }
 
+    pub fn emergency_limits(&self) -> &EmergencyLimits {
+        self.rescuer.emergency_limits()
+    }
+
     pub fn effect_on_cache(&self) -> Cache {
         self.actuator.effect_on_cache()
     }
 
     pub fn is_idle(&self) -> bool {
-        self.resizes.is_empty() && !self.has_leftovers && self.victim.order().is_none() && self.publisher.is_idle()
+        self.resizes.is_empty()
+            && !self.has_leftovers
+            && self.victim.order().is_none()
+            && self.publisher.is_idle()
+            && self.emergency_limits().is_empty()
     }
 }

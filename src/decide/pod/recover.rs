@@ -61,10 +61,12 @@ pub fn recover(pod: &Pod, now: Time) -> Recovered {
         let is_unfinished = !status.outcome.is_outcome();
         found.request = is_unfinished.then_some(UnfinishedRequest { record, target: status.target, condition });
         found.baseline = status.baseline;
-    } else if found.spec_change.is_none() {
-        // A user resized the Pod while no agent was looking, and the kubelet has applied that.
+    } else {
+        // A user resized the Pod while no agent was looking.
         let had_reached_spec = requester == Requester::Spec || status.outcome.condition() == Condition::Completed;
-        found.spec_change = Some(change_from(if had_reached_spec { status.target } else { status.previous }));
+        let before = if had_reached_spec { status.target } else { status.previous };
+        found.baseline = Requester::Spec.rules().baseline.apply(&status.baseline, &before, &spec);
+        found.spec_change.get_or_insert_with(|| change_from(before));
     }
     found
 }

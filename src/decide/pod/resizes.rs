@@ -8,7 +8,7 @@ use crate::decide::resize::request::Request;
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::status::record::Record;
 use crate::decide::step::Input;
-use crate::decide::step::rules::{BaselineEffect, Requester};
+use crate::decide::step::rules::{self, BaselineEffect, Requester};
 use crate::model::{Bytes, Limit, Pod, Reason, Scope, Sizes, Time, Verdict, annotations};
 
 /// The resizes of one Pod: at most one request and one spec change.
@@ -107,7 +107,7 @@ impl Resizes {
         if let Some(verdict) = self.spec_change.as_ref().and_then(|change| change.withdrawn_by(&spec)) {
             let way_back = SpecChange::left_to_kubelet(Record::new(Requester::Spec, None, now, spec.clone()), now);
             let record = self.spec_change.replace(way_back)?.into_record();
-            if record.rules().baseline == BaselineEffect::Replace {
+            if record.rules().baseline == BaselineEffect::Amend {
                 self.baseline = self.previous_baseline.take().unwrap_or(spec);
             }
             self.end(record, old.spec(), verdict);
@@ -125,8 +125,23 @@ impl Resizes {
             self.previous_baseline = Some(self.baseline.clone());
         }
         self.baseline = record.rules().baseline.apply(&self.baseline, &old.spec(), &spec);
+        if requester == Requester::Annotation {
+            self.choose_named_values(old, &spec);
+        }
         self.spec_change = Some(SpecChange::between(old, pod, record, now));
         Some(requester)
+    }
+
+    /// A value that the request annotation names is the user's choice, even if a rescue had set it already.
+    fn choose_named_values(&mut self, pod: &Pod, spec: &Sizes) {
+        let named = annotation::named_values(pod).unwrap_or_default();
+        let chosen = named.changes_from(&named.changes_from(spec));
+        self.baseline = rules::amend(&self.baseline, &chosen, spec);
+    }
+
+    /// Begins the shrink from limits that are `held` in the kernel alone down to the spec's.
+    pub fn return_to_spec(&mut self, held: Sizes, now: Time) {
+        self.spec_change = Some(SpecChange::new(Record::new(Requester::GiveBack, None, now, held), now));
     }
 
     /// No request outlasts a change of the spec. Returns its record if the new spec is its doing.
@@ -197,7 +212,7 @@ impl Resizes {
             Ok(target) if target != pod.spec() => return Some(Request::new(record, target, now)),
             Ok(target) => {
                 self.annotation.mark_served();
-                self.baseline = target;
+                self.choose_named_values(pod, &target);
                 match self.spec_change.as_mut().filter(|change| change.is_applying()) {
                     Some(change) => change.adopt(record),
                     None => self.spec_change = Some(SpecChange::new(record, now)),

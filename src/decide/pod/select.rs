@@ -23,6 +23,15 @@ pub fn select_request(resizes: &mut Resizes, policies: &mut Policies, mut target
         if request.is_sent() || !(is_outranked || has_lapsed(request, policies, &targets, user_waits, input)) {
             return;
         }
+        // A rescue that needs more goes on under its condition, and keeps its age in the queue.
+        if requester.rules().is_urgent
+            && let Some(target) = targets.get(&requester)
+            && policies.supersedes(requester, input, target, request.target())
+            && let Some(request) = resizes.request_mut()
+        {
+            return request.retarget(target.clone(), input.now);
+        }
+        let Some(request) = resizes.request() else { return };
         // Without a pause it would begin again at once.
         let needs_pause = match requester.rules().when_pending {
             WhenPending::Wait => false,
@@ -50,14 +59,10 @@ fn first_in_line(resizes: &Resizes, policies: &Policies, targets: &Targets, inpu
     targets.keys().copied().filter(may_begin).chain(user).max_by_key(|requester| requester.rules().precedence)
 }
 
-/// One step at a time: the agent does not build on a size that the kubelet has yet to confirm.
+/// One step at a time: unless it is urgent, the agent does not build on a size that the kubelet has yet to confirm.
 fn may_follow_spec_change(requester: Requester, resizes: &Resizes, input: &Input) -> bool {
     let Some(change) = resizes.spec_change() else { return true };
-    if requester.rules().begins_early {
-        input.pod.kubelet_agrees() || !change.is_moving()
-    } else {
-        input.pod.kubelet_agrees() && !change.is_applying()
-    }
+    requester.rules().is_urgent || (input.pod.kubelet_agrees() && !change.is_applying())
 }
 
 /// Whether the request is no longer what its requester wants. A user's ends only with its annotation.

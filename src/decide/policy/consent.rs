@@ -1,9 +1,9 @@
 //! How far a Pod consents, in `resize-agent/min`, to be shrunk for a Pod of higher priority.
 
-use super::least_memory::least_memory;
-use super::sizes_annotation::SizesAnnotation;
+use super::least_memory::{least_for_start, least_memory};
 use crate::decide::status::warnings;
 use crate::decide::step::Input;
+use crate::decide::step::sizes_annotation::SizesAnnotation;
 use crate::model::{Container, Event, PreemptionMode, Qos, Resources, Role, Sizes, Unit, annotations};
 
 /// One Pod's `resize-agent/min`.
@@ -44,8 +44,10 @@ fn above_usage(input: &Input, min: &Sizes) -> Sizes {
         let cpu = history.cpu().peak(observe, input.now).scaled(11, 10);
         lower(resources, container, qos, consent.cpu, cpu);
         if let Some(memory) = least_memory(input, container) {
+            // Only in a Guaranteed Pod does the limit go down too.
+            let for_start = least_for_start(input, container).filter(|_| qos == Qos::Guaranteed);
             // With room for the peak to creep while the shrink is under way.
-            lower(resources, container, qos, consent.memory, memory.share(21, 20));
+            lower(resources, container, qos, consent.memory, memory.share(21, 20).max(for_start.unwrap_or_default()));
         }
     }
     sizes

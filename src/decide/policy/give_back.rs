@@ -47,20 +47,32 @@ fn next_step(input: &Input, baseline: &Sizes) -> Option<Sizes> {
         // A limit close to the use would throttle again.
         let least_cpu = history.cpu().peak(window, input.now).scaled(3, 2);
         lower::<MilliCpu>(container, resources, baseline.of(name), least_cpu);
-        lower::<Bytes>(container, resources, baseline.of(name), least_memory(input, container)?);
+        let least_memory = least_memory(input, container)?;
+        lower::<Bytes>(container, resources, baseline.of(name), least_memory);
+        lower_request(container, resources, baseline.of(name), least_memory);
     }
     (target != input.pod.spec()).then_some(target)
+}
+
+/// The next value on the way from `present` down to `base`. `None` if the step is not worth a resize.
+fn one_step<U: Unit>(container: &Container, present: U, base: U, least: U) -> Option<U> {
+    let next = present.share(1, 2).max(least).max(base);
+    let is_worthwhile = next < present && (next == base || next <= present.share(9, 10));
+    (is_worthwhile && !container.restarts_for::<U>()).then_some(next)
+}
+
+/// For a container with no memory limit, whose request has followed its heap.
+fn lower_request(container: &Container, resources: &mut Resources, baseline: Resources, least: Bytes) {
+    if let ((Some(request), None), Some(base)) = (resources.pair::<Bytes>(), baseline.requests.memory) {
+        resources.requests.memory = one_step(container, request, base, least).or(Some(request));
+    }
 }
 
 fn lower<U: Unit>(container: &Container, resources: &mut Resources, baseline: Resources, least_limit: U) {
     let (request, limit) = resources.pair::<U>();
     let (base_request, base_limit) = baseline.pair::<U>();
     let Some((limit, base_limit)) = limit.zip(base_limit) else { return };
-    let new_limit = limit.share(1, 2).max(least_limit).max(base_limit);
-    let is_worthwhile = new_limit < limit && (new_limit == base_limit || new_limit <= limit.share(9, 10));
-    if !is_worthwhile || container.restarts_for::<U>() {
-        return;
-    }
+    let Some(new_limit) = one_step(container, limit, base_limit, least_limit) else { return };
     let new_request = request.map(|request| match base_request {
         // A Guaranteed Pod must stay Guaranteed.
         _ if request == limit && base_request == Some(base_limit) => new_limit,

@@ -9,27 +9,30 @@ mod least_memory;
 mod proposal;
 mod rescue;
 mod restore;
-mod sizes_annotation;
 mod vpa;
 
 use std::collections::BTreeMap;
 
 use strum::IntoEnumIterator;
 
-use self::proposal::{FAILURE_PAUSE, Policy, PolicyContext};
-use crate::decide::capacity::ledger::Ledger;
+pub use self::proposal::PolicyContext;
+use self::proposal::{FAILURE_PAUSE, Policy};
+use crate::decide::capacity::free_memory::Stake;
 use crate::decide::status::warnings;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Input, Output, validate};
 use crate::model::{Bytes, Config, Event, Scope, Sizes, Time};
 
-/// What all the policies of a Pod ask for in one step.
+/// What all the policies of a Pod ask for in one step. `Proposal` explains the fields.
 #[derive(Debug, Default)]
 pub struct Proposals {
     pub targets: BTreeMap<Requester, Sizes>,
     pub warnings: Vec<Event>,
     pub tripwires: BTreeMap<Scope, Bytes>,
     pub slab_trials: BTreeMap<Scope, Bytes>,
+    pub needed_limits: BTreeMap<String, Bytes>,
+    pub unserved: Vec<String>,
+    pub stake: Stake,
 }
 
 /// One Pod's policies, and the pauses between their requests.
@@ -55,22 +58,14 @@ impl Default for Policies {
 }
 
 impl Policies {
-    /// Asks each policy. `PolicyContext` explains the arguments.
-    pub fn propose(
-        &mut self,
-        input: &Input,
-        baseline: &Sizes,
-        ledger: &Ledger,
-        requesting: Option<Requester>,
-        is_shrinking: bool,
-        out: &mut Output,
-    ) -> Proposals {
+    /// Asks each policy. It fills in the quiet time and the pause of `context` for each.
+    pub fn propose(&mut self, input: &Input, context: PolicyContext, out: &mut Output) -> Proposals {
         let mut proposals = Proposals::default();
         proposals.warnings.extend(input.ownership.warning(input.pod));
         for policy in &mut self.all {
             let quiet_for = input.now.since(*self.quiet_since.get_or_insert(input.now));
-            let context = PolicyContext { baseline, ledger, requesting, is_shrinking, quiet_for };
-            let proposal = policy.propose(input, &context);
+            let is_paused = self.paused_until.get(&policy.requester()).is_some_and(|until| input.now < *until);
+            let proposal = policy.propose(input, &PolicyContext { quiet_for, is_paused, ..context });
             if proposal.under_pressure {
                 self.quiet_since = Some(input.now);
             }
@@ -80,6 +75,9 @@ impl Policies {
             proposals.warnings.extend(proposal.warnings);
             proposals.tripwires.extend(proposal.tripwires);
             proposals.slab_trials.extend(proposal.slab_trials);
+            proposals.needed_limits.extend(proposal.needed_limits);
+            proposals.unserved.extend(proposal.unserved);
+            proposals.stake = proposal.stake.unwrap_or(proposals.stake);
 
             let is_worthwhile = policy.requester().rules().during_vpa_boost || !input.extras.is_boosted_by_vpa;
             let Some(target) = proposal.target.filter(|_| is_worthwhile) else { continue };

@@ -5,7 +5,9 @@ use std::fmt::Debug;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
+use crate::decide::capacity::free_memory::Stake;
 use crate::decide::capacity::ledger::Ledger;
+use crate::decide::rescue::arming::Arming;
 use crate::decide::step::Input;
 use crate::decide::step::rules::Requester;
 use crate::model::{Bytes, Config, Event, Scope, Sizes, Time};
@@ -49,12 +51,17 @@ pub struct PolicyContext<'a> {
     /// The sizes that the user chose.
     pub baseline: &'a Sizes,
     pub ledger: &'a Ledger,
-    /// The requester of the Pod's request, if it has one.
-    pub requesting: Option<Requester>,
+    pub arming: &'a Arming,
+    /// The requester and the target of the Pod's request, if it has one.
+    pub request: Option<(Requester, &'a Sizes)>,
+    /// The kubelet has applied the spec, or has admitted it and no limit is in motion.
+    pub is_settled: bool,
     /// A memory shrink is under way, and the actuator watches the heap.
     pub is_shrinking: bool,
     /// How long the Pod has been watched without needing a rescue.
     pub quiet_for: Duration,
+    /// The policy may begin no request now.
+    pub is_paused: bool,
 }
 
 /// A policy's answer in one step. The default asks for nothing.
@@ -72,6 +79,12 @@ pub struct Proposal {
     pub tripwires: BTreeMap<Scope, Bytes>,
     /// What to reclaim, to learn whether the slab that fills a container can be freed.
     pub slab_trials: BTreeMap<Scope, Bytes>,
+    /// The memory limits that containers cannot wait for, by name. They may become emergency limits.
+    pub needed_limits: BTreeMap<String, Bytes>,
+    /// The containers that need more memory than the node has free.
+    pub unserved: Vec<String>,
+    /// The Pod's part in the node's free memory.
+    pub stake: Option<Stake>,
 }
 
 impl Proposal {

@@ -31,7 +31,7 @@ impl Policy for Restore {
             return Proposal::default();
         }
         // Once its request is under way, its own claim has taken the spare room.
-        let is_under_way = context.requesting == Some(Requester::Restore);
+        let is_under_way = matches!(context.request, Some((Requester::Restore, _)));
         let extra = pod.room_for(&target) - pod.room_desired();
         Proposal::of((is_under_way || extra.fits_in(context.ledger.spare())).then_some(target))
     }

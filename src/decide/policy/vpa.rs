@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::least_memory::least_memory;
+use super::least_memory::{largest_setting, least_for_start, least_memory};
 use super::proposal::{FAILURE_PAUSE, Policy, PolicyContext, Proposal};
 use crate::decide::status::warnings;
 use crate::decide::step::Input;
@@ -37,7 +37,7 @@ impl Policy for FollowVpa {
         };
         match find(name, input.pod, namespace, ancestors) {
             Ok(vpa) => {
-                let bounds: Vec<_> = limit_ranges.iter().flat_map(|range| range.containers.clone()).collect();
+                let bounds: Vec<_> = namespace.bounds().copied().collect();
                 Proposal::of(target(input, context.baseline, vpa, &bounds))
             }
             Err(cause) => Proposal::warning(warnings::invalid(annotations::VPA, &cause)),
@@ -82,7 +82,7 @@ fn target(input: &Input, baseline: &Sizes, vpa: &Vpa, bounds: &[ContainerBounds]
         let resized = everything.get_mut(&container.name)?;
         // With a ceiling, a limit close to the heap would only be rescued again.
         let above_rescue = input.pod.annotations.max.as_ref().and_then(|_| least_memory(input, container));
-        let least_limit = above_rescue.or(container.self_size.as_ref().map(|size| size.bytes));
+        let least_limit = above_rescue.max(largest_setting(input, container)).max(least_for_start(input, container));
         if let Some(cpu) = recommended::<MilliCpu>(container, base, vpa, bounds, None) {
             adopt(cpu, base, grown, resized);
         }

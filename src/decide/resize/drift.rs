@@ -21,7 +21,7 @@ impl DriftRepair {
     /// A verdict is the reason to give up.
     pub fn step(&mut self, input: &Input, actuator: &mut Actuator, out: &mut Output) -> Option<Verdict> {
         let Input { pod, cgroups, now, .. } = *input;
-        let goal = Goal::at(pod, |container| container.spec.limits);
+        let goal = Goal::at(pod, |container| container.spec.limits, input.emergency);
         actuator.kubelet_is_done();
         // What a request that has ended left behind is the agent's own doing.
         let has_leftovers = matches!(self, Self::InSync) && cgroups.values().any(|reading| reading.traces.temporary);

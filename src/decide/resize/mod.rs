@@ -6,8 +6,10 @@
 mod activity;
 mod admission;
 mod drift;
+pub mod emergency;
 mod nudges;
 mod partial;
+mod replay;
 pub mod request;
 mod request_state;
 pub mod spec_change;

@@ -5,18 +5,19 @@ use std::time::Duration;
 use super::request_state::{DryRun, RequestState};
 use super::timeouts::{Clock, Timeouts};
 use super::wait::Wait;
-use super::{partial, support, write_ahead};
+use super::{emergency, partial, support, write_ahead};
 use crate::decide::actuate::actuator::{Actuator, Progress};
 use crate::decide::capacity::kueue::{Charger, Objection};
 use crate::decide::capacity::ledger::{Ledger, Via};
 use crate::decide::capacity::queue::{Claim, ClaimKind, Rank};
 use crate::decide::status::messages;
 use crate::decide::status::record::Record;
+use crate::decide::step::emergency::{self as emergency_limits, EmergencyLimits};
 use crate::decide::step::room::{Preemption, Shortfall};
 use crate::decide::step::rules::{BaselineEffect, Partial, Requester};
 use crate::decide::step::{Caller, Input, Output};
 use crate::decide::usage::fit::Shortage;
-use crate::model::{Amounts, Call, CallError, Phase, Pod, Reason, Sizes, Time, Verdict};
+use crate::model::{Amounts, Call, CallError, Phase, Pod, Reason, Sizes, Strategy, Time, Verdict};
 
 /// Gates are removed one Pod at a time. Requests released within this time compete by rank, and not by luck.
 const GATHER: Duration = Duration::from_secs(2);
@@ -78,6 +79,12 @@ impl Request {
         &self.target
     }
 
+    /// Goes on under the same record, for another target. It must not have been sent.
+    pub fn retarget(&mut self, target: Sizes, now: Time) {
+        self.state = Self::new(self.record.clone(), target.clone(), now).state;
+        self.target = target;
+    }
+
     pub fn for_report(&mut self) -> (&mut Record, &Sizes) {
         (&mut self.record, &self.target)
     }
@@ -119,7 +126,7 @@ impl Request {
         self.wait.is_some()
     }
 
-    pub fn replied(&mut self, result: Result<(), &CallError>, pod: &Pod, now: Time) {
+    pub fn replied(&mut self, result: Result<(), &CallError>, pod: &Pod, emergency: &EmergencyLimits, now: Time) {
         // Otherwise the call was an earlier request's.
         if !self.state.awaits_reply() {
             return;
@@ -127,6 +134,7 @@ impl Request {
         if matches!(result, Err(CallError::OverQuota(_) | CallError::Rejected(_)))
             && self.record.rules().partial == Partial::Always
             && let Some(smaller) = partial::halved(pod, &self.target)
+            && emergency_limits::are_in(emergency, &smaller)
         {
             self.target = smaller;
             self.state.queue();
@@ -156,7 +164,8 @@ impl Request {
             Halt::Wait(wait) => self.keep_waiting(Some(wait), driver, input, out),
             Halt::Busy => self.keep_waiting(None, driver, input, out),
         };
-        (verdict, driver)
+        let conflict = verdict.as_ref().and_then(|verdict| emergency::conflict(input.emergency, verdict));
+        (conflict.filter(|_| self.record.rules().is_urgent).or(verdict), driver)
     }
 
     /// Finds whatever keeps the request out of the queue. What can never pass comes first. The dry run is sent even
@@ -173,6 +182,9 @@ impl Request {
         if let Some(verdict) = infeasible {
             return Some(Halt::Fail(verdict));
         }
+        if !self.is_sent() && !emergency_limits::are_in(input.emergency, &self.target) {
+            return Some(Halt::Wait(Wait::EarlierResize));
+        }
         self.send_dry_run(input, out);
         if self.requester() == Requester::Annotation && input.pod.annotations.awaits_only_confirmation() {
             // Nobody should be asked about a size that the API server then refuses.
@@ -188,6 +200,7 @@ impl Request {
         match charger.objection(input, &self.target).filter(|_| !self.is_sent()) {
             Some(Objection::NotAdmitted(extra)) => Some(Halt::Wait(Wait::Kueue(extra))),
             Some(Objection::Refused(verdict)) => Some(Halt::Fail(verdict)),
+            None if !self.lowers_memory(input.pod) => None,
             None => support::stopped_container(input, &self.target).map(|verdict| Halt::Wait(Wait::Start(verdict))),
         }
     }
@@ -197,18 +210,23 @@ impl Request {
         let pod = input.pod;
         let verdict = ledger.infeasible(pod.room_for(&self.target))?;
         let most = ledger.node().allocatable - pod.room_desired();
-        let was_cut = self.cut(pod, partial::within_room(pod, &self.target, most));
+        // It is the spec that is too large, in a resource that this request leaves alone.
+        if self.record.rules().is_urgent && (pod.room_for(&self.target) - pod.room_desired()).fits_in(most) {
+            return None;
+        }
+        let was_cut = self.cut(input, partial::within_room(pod, &self.target, most));
         (!was_cut).then_some(verdict)
     }
 
     /// Takes the smaller target and returns true, if there is one and a part will do.
-    fn cut(&mut self, pod: &Pod, smaller: Option<Sizes>) -> bool {
+    fn cut(&mut self, input: &Input, smaller: Option<Sizes>) -> bool {
         let accepts_part = match self.record.rules().partial {
             Partial::Never => false,
-            Partial::IfAnnotated => pod.annotations.partial,
+            Partial::IfAnnotated => input.pod.annotations.partial,
             Partial::Always => true,
         };
-        let Some(smaller) = smaller.filter(|_| accepts_part) else { return false };
+        let will_do = |smaller: &Sizes| accepts_part && emergency_limits::are_in(input.emergency, smaller);
+        let Some(smaller) = smaller.filter(will_do) else { return false };
         let larger = std::mem::replace(&mut self.target, smaller);
         self.record.cut_from(larger);
         true
@@ -261,8 +279,7 @@ impl Request {
         let no_room = self.take_room(input, ledger, out);
         self.claim(pod, ledger);
 
-        let lowers_memory = pod.containers.iter().any(|c| write_ahead::lowered(c, &self.target).is_some());
-        if !lowers_memory || !self.state.is_valid() {
+        if !self.lowers_memory(pod) || !self.state.is_valid() {
             self.submit(input, ledger, out);
             // The status annotation goes out with the patch. After a crash it alone shows that the new spec is not
             // the user's, and so not the baseline.
@@ -285,6 +302,12 @@ impl Request {
             }
         };
         (halt, Driver::Request)
+    }
+
+    /// Also where it is the spec that has the lower limit already: this request may be what gets the spec admitted.
+    fn lowers_memory(&self, pod: &Pod) -> bool {
+        let is_lowered = |container| write_ahead::lowered(container, &self.target).is_some();
+        !self.record.rules().is_urgent && pod.containers.iter().any(is_lowered)
     }
 
     fn claim(&self, pod: &Pod, ledger: &mut Ledger) {
@@ -325,13 +348,15 @@ impl Request {
         }
         self.state.queue();
         self.claim(pod, ledger);
-        let standing = ledger.standing(&pod.id.uid, Via::Request, input.config.queue.strategy);
+        let strategy =
+            if self.record.rules().is_urgent { Strategy::BestEffortFifo } else { input.config.queue.strategy };
+        let standing = ledger.standing(&pod.id.uid, Via::Request, strategy);
         // With a plan for preemption it is submitted as it is: a Deferred growth keeps the scheduler off the room.
         // It must not overtake another Pod's patch, or the kubelet would give it that Pod's room.
         let may_preempt_now = *input.preemption == Preemption::Ready && !ledger.has_sent_claim();
         let standing = standing.filter(|standing| standing.blocked || !may_preempt_now);
         if let Some(standing) = standing
-            && !self.cut(pod, partial::within_room(pod, &self.target, standing.available))
+            && !self.cut(input, partial::within_room(pod, &self.target, standing.available))
         {
             if self.record.rules().may_preempt && !standing.blocked {
                 out.ask_for_room(Shortfall { lacking: standing.lacking, in_spec: false });
@@ -382,7 +407,7 @@ impl Request {
         if self.is_sent() {
             return Halt::Wait(Wait::Memory(shortage));
         }
-        if self.cut(input.pod, partial::above_use(input.pod, &self.target, &shortage)) {
+        if self.cut(input, partial::above_use(input.pod, &self.target, &shortage)) {
             out.wake_by(input.now);
             return Halt::Wait(Wait::Peak);
         }

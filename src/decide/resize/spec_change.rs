@@ -44,6 +44,8 @@ pub struct SpecChange {
     /// The spec just before this one, and its generation, if the agent saw it.
     spec_before: Option<(Sizes, i64)>,
     admission: Admission,
+    /// It is a rescue on top of a spec that the kubelet had refused.
+    follows_refusal: bool,
     began: Time,
     /// The timeout runs from here. Time spent blocked does not count.
     unblocked_at: Time,
@@ -60,6 +62,7 @@ impl SpecChange {
             state: SpecChangeState::Applying(Activity::Starting),
             spec_before: None,
             admission: Admission::default(),
+            follows_refusal: false,
             began: now,
             unblocked_at: now,
             has_written: false,
@@ -72,7 +75,8 @@ impl SpecChange {
     pub fn between(old: &Pod, new: &Pod, record: Record, now: Time) -> Self {
         let is_next_generation = new.generation <= old.generation + 1;
         let spec_before = is_next_generation.then(|| (old.spec(), old.generation));
-        Self { spec_before, admission: Admission::after(old), ..Self::new(record, now) }
+        let follows_refusal = record.rules().is_urgent && old.refusal().is_some();
+        Self { spec_before, admission: Admission::after(old), follows_refusal, ..Self::new(record, now) }
     }
 
     /// A change that the agent only cleans up after.
@@ -146,9 +150,21 @@ impl SpecChange {
         actuator: &mut Actuator,
         out: &mut Output,
     ) -> Option<Verdict> {
+        // A kill must not leave a condition that says that the container was rescued, even in a Pod that has ended.
+        let is_newly_killed = input.kills.unreported().next().is_some();
+        if is_newly_killed
+            && matches!(self.state, SpecChangeState::Completed(_))
+            && let Some(verdict) = self.failed_rescue(input)
+        {
+            return Some(verdict);
+        }
         let uncharged = self.kueue_obstacle(input.pod);
         let is_uncharged = uncharged.is_some();
-        let obstacle = support::obstacle(input).or(uncharged);
+        let obstacle = support::obstacle(input);
+        if is_uncharged && obstacle.is_none() && self.is_applying() && undo_own_overwrite(input, actuator, out) {
+            return None;
+        }
+        let obstacle = obstacle.or(uncharged);
         if obstacle.is_some() || matches!(self.state, SpecChangeState::Abandoned) {
             actuator.clean_up(input.cgroups, input.now, out);
             self.unblocked_at = input.now;
@@ -184,7 +200,7 @@ impl SpecChange {
         let NoRoom { verdict, is_refused } = no_room;
         if is_refused && input.pod.kubelet.actuation == Actuation::Idle {
             // Whatever was written ahead of the kubelet goes back.
-            let goal = Goal::at(input.pod, |container| container.applied().limits);
+            let goal = Goal::at(input.pod, |container| container.applied().limits, input.emergency);
             let is_back = actuator.follow_spec(&goal, input, out) == Progress::Reached;
             if is_back && actuator.is_shrinking() && !out.writes() {
                 actuator.clean_up(input.cgroups, input.now, out);
@@ -207,7 +223,9 @@ impl SpecChange {
         let previous = self.record.previous();
         // Kubernetes cannot remove a request or a limit that the change has added.
         let is_reversible = spec.with(previous) == *previous;
-        if self.record.requester() == Requester::Spec || input.now < self.began + timeout || !is_reversible {
+        // A rescue may be waiting behind someone else's refused resize, which is not the agent's to take back.
+        let is_agents = self.record.requester() != Requester::Spec && !self.follows_refusal;
+        if !is_agents || input.now < self.began + timeout || !is_reversible || !input.emergency.is_empty() {
             return;
         }
         let waited = format_duration(timeout);
@@ -311,7 +329,9 @@ impl SpecChange {
         self.state = SpecChangeState::Completed(DriftRepair::default());
         let spec = input.pod.spec();
         let change = spec.describe_from(self.record.previous());
-        if self.record.requester() == Requester::Rescue {
+        if let Some(verdict) = self.failed_rescue(input) {
+            verdict
+        } else if self.record.requester() == Requester::Rescue {
             let quiet = format_duration(input.config.shrink.history);
             Reason::Rescued
                 .because(format!("Grown in place under pressure: {change}. It goes back after a quiet {quiet}."))
@@ -323,10 +343,28 @@ impl SpecChange {
         }
     }
 
+    /// The outcome of a rescue that did not prevent a kill, or that answered one.
+    fn failed_rescue(&self, input: &Input) -> Option<Verdict> {
+        let killed = input.kills.around(self.record.since(), self.record.previous());
+        let killed = killed.filter(|_| self.record.requester() == Requester::Rescue)?;
+        let change = input.pod.spec().describe_from(self.record.previous());
+        Some(Reason::Completed.because(format!(
+            "Grown in place: {change}. But {killed} was OOM-killed; the event ContainerOOMKilled says why."
+        )))
+    }
+
     fn abandon(&mut self, verdict: Verdict, input: &Input, out: &mut Output) -> Verdict {
         self.state = SpecChangeState::Abandoned;
         // The next step cleans up.
         out.wake_by(input.now);
         if input.pod.is_resizing() { verdict.and(&messages::stays_in_spec(input.pod)) } else { verdict }
     }
+}
+
+/// Under a lagging watch the agent may have written an earlier spec's limit over the one that the kubelet has applied.
+/// Returns whether it is putting that right.
+fn undo_own_overwrite(input: &Input, actuator: &mut Actuator, out: &mut Output) -> bool {
+    let goal = Goal::at(input.pod, |container| container.spec.limits, input.emergency);
+    let is_overwritten = input.pod.kubelet_agrees() && !goal.immediate_writes(input.cgroups).is_empty();
+    is_overwritten && actuator.follow_spec(&goal, input, out) == Progress::Writing
 }

@@ -25,7 +25,7 @@ pub fn for_spec(input: &Input, ledger: &Ledger, kubelet_is_current: bool) -> Goa
     }
     // systemd would write its own, older limits over the agent's. Only a memory shrink is safe from that.
     if !input.abilities.writes_ahead {
-        let memory = |container: &Container| range::<Bytes>(input, container, Growth::ByKubelet);
+        let memory = |container: &Container| memory_range(input, container, Growth::ByKubelet);
         return Goal::for_pod(pod, Term::Lasting, Range::left_to_kubelet, memory);
     }
     // A higher memory limit cannot be taken back at once, so it is written only if the kubelet is sure to admit it.
@@ -37,8 +37,12 @@ pub fn for_spec(input: &Input, ledger: &Ledger, kubelet_is_current: bool) -> Goa
     let may_raise_memory = kubelet_is_current && is_sure_of_room && !pod.containers.iter().any(shrinks);
     let memory_growth = if may_raise_memory { Growth::ByAgent } else { Growth::ByKubelet };
     let cpu = |container: &Container| range::<MilliCpu>(input, container, Growth::ByAgent);
-    let memory = |container: &Container| range::<Bytes>(input, container, memory_growth);
+    let memory = |container: &Container| memory_range(input, container, memory_growth);
     Goal::for_pod(pod, Term::Lasting, cpu, memory)
+}
+
+fn memory_range(input: &Input, container: &Container, growth: Growth) -> Range<Bytes> {
+    range(input, container, growth).sparing(input.emergency, container)
 }
 
 fn range<U: Unit>(input: &Input, container: &Container, growth: Growth) -> Range<U> {

@@ -4,4 +4,5 @@ pub mod messages;
 pub mod publisher;
 pub mod record;
 pub mod risks;
+pub mod thrashing;
 pub mod warnings;

@@ -1,20 +1,21 @@
-//! Writes a Pod's conditions and the guard's floors to the API server, and keeps trying until the latest is through.
+//! Writes a Pod's conditions and the agent's annotations, and keeps trying until the latest is through.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::decide::step::Output;
 use crate::decide::step::backoff::Backoff;
-use crate::model::{Action, Bytes, CallError, Condition, Publication, Report, Sizes, StatusAdditions, Time};
+use crate::model::{Action, Annotate, Bytes, CallError, Condition, Publication, Report, Sizes, StatusAdditions, Time};
 
 /// Floors are rewritten no sooner than this, which also gives the watch time to show the last ones.
 const FLOOR_GAP: Duration = Duration::from_secs(1);
 
 /// The write that is under way.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 enum InFlight {
     Report(Condition),
     Floors,
+    Annotation(Annotate),
 }
 
 /// One Pod's writes to `pods/status`, one at a time. A report that is overtaken before it is sent is never sent.
@@ -27,6 +28,8 @@ pub struct Publisher {
     in_flight: Option<InFlight>,
     backoff: Backoff<CallError>,
     floors_written: Time,
+    /// What was last written to each annotation. The watch may be late in showing it.
+    annotated: BTreeMap<&'static str, Option<String>>,
 }
 
 impl Publisher {
@@ -86,8 +89,21 @@ impl Publisher {
         }
     }
 
-    pub fn finished(&mut self, result: Result<(), CallError>, now: Time) {
+    /// Writes an annotation that the Pod has another value for, if nothing else is being written.
+    pub fn annotate(&mut self, annotation: Annotate, on_pod: Option<&String>, now: Time, out: &mut Output) {
+        let present = self.annotated.get(annotation.key).map_or(on_pod, Option::as_ref);
+        if present != annotation.value.as_ref() && self.is_idle() && self.backoff.is_due(now, out) {
+            self.in_flight = Some(InFlight::Annotation(annotation.clone()));
+            out.annotate(annotation);
+        }
+    }
+
+    pub fn finished(&mut self, mut result: Result<(), CallError>, now: Time) {
         let in_flight = self.in_flight.take();
+        // The admission policy of an older release refuses a new annotation, and its retries would delay the reports.
+        if matches!((&in_flight, &result), (Some(InFlight::Annotation(_)), Err(CallError::Rejected(_)))) {
+            result = Ok(());
+        }
         if let Err(error) = result {
             self.latest_is_unsent |= matches!(in_flight, Some(InFlight::Report(_)));
             self.backoff.failed(error, now);
@@ -96,6 +112,7 @@ impl Publisher {
         self.backoff.reset();
         match in_flight {
             Some(InFlight::Report(condition)) => self.published = Some(condition),
+            Some(InFlight::Annotation(Annotate { key, value })) => _ = self.annotated.insert(key, value),
             Some(InFlight::Floors) | None => self.floors_written = now,
         }
     }

@@ -100,6 +100,8 @@ impl Record {
                     return false;
                 }
             }
+            // A correction: the resize has been counted and announced already.
+            Some((last, _)) if (last.reason, verdict.reason) == (Reason::Rescued, Reason::Completed) => {}
             _ => self.transition(verdict, now, out),
         }
         self.last_report = Some((verdict.clone(), now));

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
+use super::emergency::{self, EmergencyLimits};
 use super::output::{Caller, Output};
 use super::ownership::Ownership;
 use super::room::Preemption;
 use super::rules::Window;
 use crate::decide::usage::fit::Evidence;
 use crate::decide::usage::history::Histories;
+use crate::decide::usage::kills::Kills;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Abilities, Call, Charge, Config, Container, Observation, Pod, PodExtras, Reading, Scope, Sizes, Time,
-    parse_duration,
+    Abilities, Bytes, Call, Charge, Config, Container, NodeMemory, Observation, Pod, PodExtras, Reading, Scope, Sizes,
+    Time, parse_duration,
 };
 
 /// One Pod as the API server and the kernel show it at `now`.
@@ -21,7 +23,11 @@ pub struct Input<'a> {
     pub extras: &'a PodExtras,
     pub cgroups: &'a Observation,
     pub abilities: Abilities,
+    /// `None` unless the Pod has a ceiling.
+    pub node_memory: Option<NodeMemory>,
     pub histories: &'a Histories,
+    pub kills: &'a Kills,
+    pub emergency: &'a EmergencyLimits,
     pub starts: &'a Starts,
     pub config: &'a Config,
     /// The Pod's settings let the agent act by itself.
@@ -38,12 +44,25 @@ pub struct Input<'a> {
     pub known_latest_at: Time,
     /// No API call is under way for the Pod, and none is backing off.
     pub can_call: bool,
+    /// When the first of the calls was sent that the API server has not answered, or could not serve.
+    pub unanswered_since: Option<Time>,
 }
 
 impl<'a> Input<'a> {
     /// `None` if the container has no cgroup.
     pub fn reading(&self, container: &Container) -> Option<&'a Reading> {
         self.cgroups.get(&Scope::Container(container.name.clone()))
+    }
+
+    /// The memory limit that the kernel has for a container, or will have when the container next runs.
+    pub fn memory_limit(&self, container: &Container) -> Option<Bytes> {
+        let applied = container.applied().limits.memory;
+        let emergency = emergency::limit_of(self.emergency, container);
+        let Some(reading) = self.reading(container) else { return applied.max(emergency) };
+        let held = reading.memory_max.finite()?;
+        // The kernel rounds down to a whole page.
+        let mut written = [container.spec.limits.memory, applied, emergency].into_iter().flatten();
+        Some(written.find(|limit| held.stands_for(*limit)).unwrap_or(held))
     }
 
     /// How long to wait for memory to be freed: the Pod's own timeout, or else the configured one.

@@ -1,12 +1,14 @@
 //! The input and the output of one reconcile step of one Pod, and the words that all the layers above share.
 
 pub mod backoff;
+pub mod emergency;
 mod input;
 pub mod namespaces;
 mod output;
 pub mod ownership;
 pub mod room;
 pub mod rules;
+pub mod sizes_annotation;
 pub mod store;
 pub mod validate;
 

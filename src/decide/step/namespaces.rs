@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::store::Store;
-use crate::model::{LimitRange, PodId, Seen, Uid, Vpa};
+use crate::model::{ContainerBounds, LimitRange, PodId, Seen, Uid, Vpa};
 
 /// The objects in one namespace that limit what the agent does by itself.
 #[derive(Debug, Default)]
@@ -21,6 +21,11 @@ impl Namespace {
 
     pub fn limit_ranges(&self) -> &Store<LimitRange> {
         &self.limit_ranges
+    }
+
+    /// What all the LimitRanges say about containers.
+    pub fn bounds(&self) -> impl Iterator<Item = &ContainerBounds> {
+        self.limit_ranges.iter().flat_map(|range| &range.containers)
     }
 }
 

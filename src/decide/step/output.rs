@@ -1,13 +1,15 @@
 //! What one reconcile step of a Pod asks for.
 
 use super::room::Shortfall;
-use crate::model::{Action, Call, Effect, Event, StatusAdditions, Time};
+use crate::model::{Action, Annotate, Call, Effect, Event, StatusAdditions, Time};
 
 /// The part of a Pod's state that made an API call, and so gets its reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
     Request,
     Victim,
+    /// The dry runs that find out how far a rescue can go.
+    Arming,
     Kueue,
     OwnerLookup,
     /// Nothing waits for the reply: the watch shows whether the call worked.
@@ -19,6 +21,7 @@ pub enum Caller {
 pub struct Output {
     effects: Vec<Effect>,
     call: Option<(Caller, Call)>,
+    annotation: Option<Annotate>,
     wake: Option<Time>,
     shortfall: Option<Shortfall>,
 }
@@ -35,6 +38,14 @@ impl Output {
 
     pub fn event(&mut self, event: Event) {
         self.push(Action::Event(event));
+    }
+
+    pub fn annotate(&mut self, annotation: Annotate) {
+        self.annotation = Some(annotation);
+    }
+
+    pub fn take_annotation(&mut self) -> Option<Annotate> {
+        self.annotation.take()
     }
 
     pub(super) fn push_call(&mut self, caller: Caller, call: Call) {

@@ -1,7 +1,7 @@
 //! One owner for a Pod's size: what the agent may do by itself, given the VPAs in the Pod's namespace.
 
 use super::namespaces::Namespace;
-use crate::model::{Event, Owner, Pod, Vpa, VpaMode, annotations, text};
+use crate::model::{ContainerBounds, Event, Owner, Pod, Vpa, VpaMode, annotations, counted_events, text};
 
 /// The controllers above the Pod's own, such as its Deployment and the operator's object that owns the Deployment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -51,6 +51,21 @@ impl<'a> Ownership<'a> {
             .map_or(agent, |vpa| Self::Vpa(vpa))
     }
 
+    /// Whether the namespace's VPAs and LimitRanges, and the Pod's ancestors, are known as far as they matter.
+    pub fn is_known(self) -> bool {
+        match self {
+            Self::Unknown | Self::NeedsAncestors => false,
+            Self::Agent { namespace, .. } => namespace.is_none_or(|namespace| namespace.limit_ranges().is_synced()),
+            Self::Vpa(_) => true,
+        }
+    }
+
+    /// What the namespace's LimitRanges say about the containers of a Pod that the agent sizes.
+    pub fn bounds(self) -> impl Iterator<Item = &'a ContainerBounds> {
+        let namespace = if let Self::Agent { namespace, .. } = self { namespace } else { None };
+        namespace.into_iter().flat_map(Namespace::bounds)
+    }
+
     pub fn is_agent(self) -> bool {
         matches!(self, Self::Agent { .. })
     }
@@ -80,6 +95,6 @@ impl<'a> Ownership<'a> {
              To hand the Pod to the agent, set that VPA's updateMode to \"Off\".",
             vpa.name
         );
-        Some(Event::warning("ResizeOwnedByVPA", message))
+        Some(Event::warning(counted_events::OWNED_BY_VPA, message))
     }
 }

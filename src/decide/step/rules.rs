@@ -2,7 +2,7 @@
 
 use strum::{EnumIter, IntoEnumIterator};
 
-use crate::model::{Sizes, Source};
+use crate::model::{Bytes, MilliCpu, Qos, Resources, Sizes, Source, Unit};
 
 /// Who asked for a resize. The model's `Source` is the released name under which a requester is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter)]
@@ -35,8 +35,9 @@ pub struct Rules {
     pub partial: Partial,
     pub may_preempt: bool,
     pub when_pending: WhenPending,
-    /// It may begin before the kubelet has confirmed the last resize.
-    pub begins_early: bool,
+    /// It only grows, and no other resize holds it up: not one of its own Pod that the kubelet has yet to apply or
+    /// has refused, and not one that is ahead in a StrictFIFO queue.
+    pub is_urgent: bool,
     /// It acts while a VPA boosts the Pod's CPU, though the VPA will then put the sizes back.
     pub during_vpa_boost: bool,
     pub window: Window,
@@ -77,7 +78,6 @@ pub enum BaselineEffect {
     Keep,
     /// The values that the resize changes become part of it.
     Amend,
-    Replace,
 }
 
 impl BaselineEffect {
@@ -85,10 +85,25 @@ impl BaselineEffect {
     pub fn apply(self, baseline: &Sizes, old: &Sizes, new: &Sizes) -> Sizes {
         match self {
             Self::Keep => baseline.clone(),
-            Self::Amend => baseline.with(&new.changes_from(old)),
-            Self::Replace => new.clone(),
+            Self::Amend => amend(baseline, &new.changes_from(old), new),
         }
     }
+}
+
+/// The baseline with the `chosen` values, which are part of the sizes `new`. It stays a size that the Pod can have.
+pub fn amend(baseline: &Sizes, chosen: &Sizes, new: &Sizes) -> Sizes {
+    fn keep_in_order<U: Unit>(amended: &mut Resources, new: Resources) {
+        if matches!(amended.pair::<U>(), (Some(request), Some(limit)) if request > limit) {
+            let (request, limit) = new.pair::<U>();
+            amended.set(request, limit);
+        }
+    }
+    let mut amended = baseline.with(chosen);
+    for (name, resources) in amended.iter_mut() {
+        keep_in_order::<MilliCpu>(resources, new.of(name));
+        keep_in_order::<Bytes>(resources, new.of(name));
+    }
+    if Qos::of(&amended) == Qos::of(new) { amended } else { new.clone() }
 }
 
 impl Requester {
@@ -103,14 +118,14 @@ impl Requester {
                 partial: Partial::Never,
                 may_preempt: true,
                 when_pending: WhenPending::Wait,
-                begins_early: false,
+                is_urgent: false,
                 during_vpa_boost: false,
                 window: Window::History,
                 baseline: BaselineEffect::Keep,
             }
         }
         const fn by_user(stored_as: Source, precedence: u8) -> Rules {
-            Rules { window: Window::Observe, baseline: BaselineEffect::Replace, ..automatic(stored_as, precedence) }
+            Rules { window: Window::Observe, baseline: BaselineEffect::Amend, ..automatic(stored_as, precedence) }
         }
         match self {
             Self::Spec => by_user(Source::Spec, 70),
@@ -119,7 +134,7 @@ impl Requester {
                 dry_run: false,
                 partial: Partial::Always,
                 when_pending: WhenPending::YieldToUser,
-                begins_early: true,
+                is_urgent: true,
                 during_vpa_boost: true,
                 ..automatic(Source::Rescue, 60)
             },

@@ -6,18 +6,20 @@ use std::time::Duration;
 use super::cpu::CpuHistory;
 use super::interval::Sample;
 use super::memory::{Cache, MemoryHistory};
-use crate::model::{Container, CpuTime, Time};
+use super::thrashing::Thrashing;
+use crate::model::{Container, Reading, Time};
 
 /// What one container has used lately.
 #[derive(Debug)]
 pub struct History {
     memory: MemoryHistory,
     cpu: CpuHistory,
+    thrashing: Thrashing,
 }
 
 impl History {
     fn new(sample: Sample, now: Time) -> Self {
-        Self { memory: MemoryHistory::new(sample, now), cpu: CpuHistory::default() }
+        Self { memory: MemoryHistory::new(sample, now), cpu: CpuHistory::default(), thrashing: Thrashing::default() }
     }
 
     pub fn memory(&self) -> &MemoryHistory {
@@ -27,15 +29,20 @@ impl History {
     pub fn cpu(&self) -> &CpuHistory {
         &self.cpu
     }
+
+    pub fn thrashing(&self) -> &Thrashing {
+        &self.thrashing
+    }
 }
 
-/// The histories by container name. A container has one from its first sample on.
+/// The histories by container name. A container has one from its first sample on. They are boxed, because the
+/// map makes room for eleven at a time.
 #[derive(Debug, Default)]
-pub struct Histories(BTreeMap<String, History>);
+pub struct Histories(BTreeMap<String, Box<History>>);
 
 impl Histories {
     pub fn get(&self, container: &str) -> Option<&History> {
-        self.0.get(container)
+        self.0.get(container).map(Box::as_ref)
     }
 
     pub fn memory(&self, container: &str) -> Option<&MemoryHistory> {
@@ -43,7 +50,7 @@ impl Histories {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &History)> {
-        self.0.iter()
+        self.0.iter().map(|(name, history)| (name, &**history))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,29 +60,34 @@ impl Histories {
     /// The first sample of a container also takes in what the kernel and the Pod's status say about its past.
     pub fn record_memory(&mut self, container: &Container, sample: Sample, cache: Cache, observe: Duration, now: Time) {
         let started = container.running.as_ref().map(|instance| instance.started.min(now));
-        let begin = || {
+        if !self.0.contains_key(&container.name) {
             let mut history = History::new(sample, now);
             let limit = container.applied().limits.memory;
             history.memory.look_back(limit.into(), started.unwrap_or(now));
             if let Some((killed_at, limit)) = container.last_oom_kill.zip(limit) {
                 history.memory.reached(limit, killed_at.min(now));
             }
-            history
-        };
-        let history = self.0.entry(container.name.clone()).or_insert_with(begin);
+            self.0.insert(container.name.clone(), Box::new(history));
+        }
+        let Some(history) = self.0.get_mut(&container.name) else { return };
+        history.thrashing.sampled(sample.usage.refaults);
         history.memory.set_started(started);
         history.memory.record(sample, cache, observe, now);
     }
 
     /// For a cgroup outside any Pod, whose past is not known.
     pub fn record_standalone(&mut self, name: String, sample: Sample, cache: Cache, observe: Duration, now: Time) {
-        let history = self.0.entry(name).or_insert_with(|| History::new(sample, now));
+        let history = self.0.entry(name).or_insert_with(|| Box::new(History::new(sample, now)));
         history.memory.record(sample, cache, observe, now);
     }
 
-    pub fn record_cpu(&mut self, container: &str, total: CpuTime, now: Time) {
-        if let Some(history) = self.0.get_mut(container) {
-            history.cpu.record(total, now);
+    /// Takes in what only a whole reading has: CPU time and memory stalls.
+    pub fn record_reading(&mut self, container: &str, reading: &Reading, cache: Cache, now: Time) {
+        let Some(history) = self.0.get_mut(container) else { return };
+        history.cpu.record(reading.cpu_time, now);
+        match cache {
+            Cache::Undisturbed => history.thrashing.record(reading, now),
+            Cache::BeingReclaimed => history.thrashing.skip_span(),
         }
     }
 

@@ -20,3 +20,22 @@ pub fn margin(scope: &Scope, limit: Bytes) -> Bytes {
 pub fn safe_limit(peak: Bytes) -> Bytes {
     (peak + SLACK + LEAST).max((peak + SLACK).scaled(20, 19)).approx()
 }
+
+/// Percent of the limit: a heap at this level is rescued.
+pub const RESCUE_LEVEL: u64 = 90;
+/// Percent of the limit: above the rescue level, so that a heap that the kernel slows is always rescued.
+pub const TRIPWIRE_LEVEL: u64 = 92;
+
+/// The memory limit under which a heap that has reached `peak` is not about to be rescued.
+pub fn calm_limit(peak: Bytes) -> Bytes {
+    peak.scaled(100, RESCUE_LEVEL - 3).approx()
+}
+
+pub fn needs_rescue(heap: Bytes, limit: Bytes) -> bool {
+    heap >= limit.scaled(RESCUE_LEVEL, 100)
+}
+
+/// The `memory.high` that is the tripwire under `limit`.
+pub fn tripwire(limit: Bytes) -> Bytes {
+    limit.scaled(TRIPWIRE_LEVEL, 100).approx()
+}

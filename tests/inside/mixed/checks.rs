@@ -34,6 +34,9 @@ struct Record {
     granted: Amounts,
     /// Each spec that a user chose, the latest last.
     chosen: Vec<Sizes>,
+    /// The other baselines that the latest patch may have left. A patch cannot show that it chose a value that it
+    /// left unchanged, such as one that a rescue had set.
+    amended: Vec<Sizes>,
     /// The writes to the API and to cgroups, when the window began.
     writes: (u32, u32),
 }
@@ -45,6 +48,7 @@ impl Checks {
             spec: pod.api.spec(),
             granted: desired(&pod.api),
             chosen: vec![pod.api.spec()],
+            amended: Vec::new(),
             writes: (0, 0),
         };
         let pods = w.pods.iter().map(|(name, pod)| (name.clone(), record(pod))).collect();
@@ -54,6 +58,9 @@ impl Checks {
     pub fn patched(&mut self, pod: &SimPod) {
         let record = self.pods.get_mut(&pod.api.id.name).unwrap();
         if record.generation != pod.api.generation {
+            let changes = pod.api.spec().changes_from(&record.spec);
+            let earlier = record.amended.iter().chain(record.chosen.last());
+            record.amended = earlier.map(|baseline| baseline.with(&changes)).collect();
             record.generation = pod.api.generation;
             record.spec = pod.api.spec();
             record.granted = record.granted.min(desired(&pod.api));
@@ -120,6 +127,7 @@ impl Checks {
         record.granted = (record.granted + growth).min(wanted);
         let request = pod.api.annotations.request.as_ref().map(|text| serde_json::from_str::<Sizes>(text).unwrap());
         if request.as_ref() == Some(&record.spec) {
+            record.amended.clear();
             record.chosen.push(pod.api.spec());
         }
         let excess = self.granted_beside(w, name) - w.node.allocatable;
@@ -182,6 +190,8 @@ impl Checks {
             return true;
         }
         let was_withdrawn = pod.events("ResizeFailed").iter().any(|event| event.contains("took this back"));
-        record.chosen.last() == Some(&record.spec) || (was_withdrawn && record.chosen.contains(&record.spec))
+        record.chosen.last() == Some(&record.spec)
+            || record.amended.contains(&record.spec)
+            || (was_withdrawn && record.chosen.contains(&record.spec))
     }
 }

@@ -7,27 +7,20 @@ mod script;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 use strum::IntoEnumIterator;
 
 use self::play::Play;
+use crate::inside::seeded;
 use crate::model::Source;
 
 const CASES: u32 = 40;
 
 #[test]
 fn every_source_of_resizes_is_safe_among_faults() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
-    let config = Config {
-        cases: number("PROPTEST_CASES").unwrap_or(CASES),
-        rng_seed: RngSeed::Fixed(number("PROPTEST_RNG_SEED").unwrap_or(2026).into()),
-        failure_persistence: None,
-        max_shrink_iters: 200,
-        ..Config::default()
-    };
     let sources = RefCell::new(BTreeSet::new());
     let evictions = RefCell::new(0);
-    let result = TestRunner::new(config).run(&script::script(), |script| {
+    let result = TestRunner::new(seeded(CASES)).run(&script::script(), |script| {
         let play = Play::through(&script);
         sources.borrow_mut().extend(play.world.pods.values().flat_map(|pod| pod.sources.clone()));
         *evictions.borrow_mut() += script::PODS.len() - play.world.pods.len();

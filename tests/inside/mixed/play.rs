@@ -54,6 +54,8 @@ impl Play {
             start_program(world.add(name, &sizes_of(name, size)).heap(heap), load);
             usual_heaps.insert(name, heap);
         }
+        // Otherwise each peak of the script would be one of its start-up, and the follower would stay above it.
+        world.pod(FOLLOWER).api.containers[0].running.as_mut().unwrap().started = Time::default();
         world.pod(WEB).annotate_sizes("max", "cpu=/4 memory=/4Gi").api.priority = 100;
         world.pod(IDLE).annotate_sizes("max", "cpu=/2 memory=/2Gi").annotate("guard", "true");
         world.pod(IDLE).annotate_sizes("min", "cpu=100m/ memory=128Mi/");

@@ -1,8 +1,8 @@
 //! A model of the API server.
 
 use resize_agent::model::{
-    Amounts, Call, CallError, Charge, ChargeCall, ChargeState, News, Owner, Phase, Pod, Publication, Seen, Sizes,
-    annotations,
+    Amounts, Call, CallError, Charge, ChargeCall, ChargeState, News, Owner, Phase, Pod, Publication, Reason, Seen,
+    Sizes, annotations,
 };
 
 use super::World;
@@ -102,9 +102,10 @@ impl World {
     }
 
     fn admit(&self, pod: &Pod, changes: &Sizes) -> Result<(), CallError> {
+        (self.admission)(&pod.spec().with(changes))?;
         let used = self.pods.values().fold(Amounts::default(), |sum, pod| sum + desired(&pod.api));
         let extra = room(pod, &pod.spec().with(changes)) - desired(pod);
-        match self.quota {
+        match self.quota.filter(|_| pod.refusal().is_none_or(|refusal| refusal.reason != Reason::Infeasible)) {
             Some(quota) if !extra.fits_in(quota - used) => Err(CallError::OverQuota("exceeded quota: team".into())),
             _ => Ok(()),
         }

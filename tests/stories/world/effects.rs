@@ -55,6 +55,9 @@ impl World {
         for (_, uid, reply) in self.replies.extract_if(.., |(due, ..)| *due <= self.now) {
             engine.replied(&uid, reply, self.now);
         }
+        for (show, (result, pod)) in self.show_reply.into_iter().cycle().zip(self.patched.drain(..)) {
+            show(engine, result, pod, self.now);
+        }
         for batch in std::mem::take(&mut self.batches) {
             self.go_on_writing(batch);
         }
@@ -81,6 +84,13 @@ impl World {
             self.reply_after(CALL_TIMEOUT, &known.id.uid, Reply::Called(Err(no_answer())));
         } else {
             let result = self.call(known, &call);
+            if matches!(
+                (&call, &result),
+                (Call::Resize(_), Ok(_)) | (Call::Resize(_) | Call::Validate(_), Err(CallError::Stale))
+            ) && let Some(latest) = self.pods.get(&known.id.name).filter(|_| self.show_reply.is_some())
+            {
+                return self.patched.push((result.map(drop), latest.api.clone()));
+            }
             self.reply_after(Duration::ZERO, &known.id.uid, Reply::Called(result));
         }
     }
@@ -121,7 +131,7 @@ impl World {
             let is_temporary = matches!(write, Write::LowerMemory { term: Term::Temporary, .. });
             let needs_systemd = matches!(write, Write::Fence(_) | Write::Tripwire(_) | Write::TellSystemd);
             assert!(!is_temporary && !needs_systemd, "with no way to systemd: {write}");
-            cgroup.short |= *scope == Scope::Pod && matches!(write, Write::LowerMemory { .. });
+            cgroup.short |= *scope == Scope::Pod && matches!(write, Write::LowerMemory { .. } | Write::RaiseMemory(_));
             cgroup.untold = owed_before;
         }
         Ok(())

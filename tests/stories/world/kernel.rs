@@ -50,6 +50,7 @@ impl Heap {
 }
 
 #[derive(Clone, Debug, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Cgroup {
     pub cpu: Limit<MilliCpu>,
     pub max: Limit<Bytes>,
@@ -77,6 +78,8 @@ pub struct Cgroup {
     pub cpu_time: CpuTime,
     /// `high` is a tripwire, not a fence.
     pub tripwire: bool,
+    /// Someone else has rewritten the files under a tripwire, which the agent has yet to hear of.
+    pub is_rewritten: bool,
     pub peak: Option<Bytes>,
     /// What the kernel records: the peak since it was last reset, and the totals of faults and of reclaim.
     pub recent_peak: Bytes,
@@ -134,6 +137,7 @@ impl Cgroup {
     }
 
     pub fn reload(&mut self) {
+        self.is_rewritten |= self.tripwire && self.high.is_some();
         (self.cpu, self.high) = (self.systemd.0, None);
         self.set_max(self.systemd.1);
     }
@@ -145,8 +149,8 @@ impl Cgroup {
         self.cache = left;
     }
 
-    /// One tick of the program. Above a fence the kernel lets it gain only a little.
-    pub fn run(&mut self, heap: Heap, reread: Option<Bytes>, now: Time) {
+    /// One tick of the program. Above a fence, or above what the Pod's tripwire leaves it, it gains only a little.
+    pub fn run(&mut self, heap: Heap, reread: Option<Bytes>, left_in_pod: Option<Bytes>, now: Time) {
         let granted = self.cpu.min(Limit::At(self.cpu_demand)).finite().unwrap();
         self.cpu_time.used += Duration::from_micros(granted.0 * TICK);
         self.cpu_time.periods += 1;
@@ -156,7 +160,8 @@ impl Cgroup {
             self.stall = self.stall.map(|stall| stall + Duration::from_millis(TICK) * self.stall_under_fence / 100);
         }
         let wanted = heap.wanted(self.heap, now);
-        self.reached = self.high.map_or(wanted, |high| wanted.min(high.max(self.heap) + Bytes(128 << 10)));
+        let brake = self.high.into_iter().chain(left_in_pod).min();
+        self.reached = brake.map_or(wanted, |high| wanted.min(high.max(self.heap) + Bytes(128 << 10)));
         self.faulted = self.faulted + (self.reached - self.heap);
         self.heap = self.reached;
         let ceiling = self.max.min(self.high.into()).finite().unwrap_or(Bytes(u64::MAX));

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use resize_agent::decide::{Depth, Engine, FENCE_LIMIT, Reply};
 use resize_agent::model::{
-    Action, Amounts, CallError, Charge, ChargeCall, Config, News, Node, Observation, Pod, Scope, Seen, Time, Uid, Vpa,
-    Write,
+    Action, Amounts, CallError, Charge, ChargeCall, Config, LimitRange, News, Node, Observation, Pod, Scope, Seen,
+    Sizes, Time, Uid, Vpa, Write,
 };
 
 use self::effects::{Batch, LateCall};
@@ -58,6 +58,8 @@ pub struct Faults {
     pub reads: Option<String>,
 }
 
+type ShowReply = fn(&mut Engine, Result<(), CallError>, Pod, Time);
+
 pub struct World {
     pub now: Time,
     pub node: Node,
@@ -65,12 +67,18 @@ pub struct World {
     pub faults: Faults,
     /// The most that the Pods' specs may request together.
     pub quota: Option<Amounts>,
+    /// Admission's verdict on a Pod's new sizes.
+    pub admission: fn(&Sizes) -> Result<(), CallError>,
+    /// The one that the watch shows. Only `admission` enforces anything.
+    pub limit_range: Option<LimitRange>,
     /// The namespaces that the agent watches, and what they have to show.
     pub watched: Vec<String>,
     pub charges: Vec<Charge>,
     /// How the engine gets a new version of a Pod, and a look at its cgroups. Stories inside the crate replace these.
     pub show: fn(&mut Engine, &SimPod, Time),
     pub look: fn(&mut Self, &mut Engine, &Uid, Depth) -> Vec<Action>,
+    /// How the engine gets the latest Pod with the answer to a patch. The public API cannot take it.
+    pub show_reply: Option<ShowReply>,
     pub vpa: Option<Vpa>,
     news: Vec<News>,
     /// What the watches have yet to show, and when they will.
@@ -80,6 +88,7 @@ pub struct World {
     batches: Vec<Batch>,
     late_calls: Vec<LateCall>,
     replies: Vec<(Time, Uid, Reply)>,
+    patched: Vec<(Result<(), CallError>, Pod)>,
 }
 
 impl World {
@@ -91,10 +100,13 @@ impl World {
             pods: BTreeMap::new(),
             faults: Faults::default(),
             quota: None,
+            admission: |_| Ok(()),
+            limit_range: None,
             charges: Vec::new(),
             watched: Vec::new(),
             show: |engine, pod, now| engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), now),
             look: Self::look_by_public_api,
+            show_reply: None,
             vpa: None,
             news: Vec::new(),
             lagging: VecDeque::new(),
@@ -103,6 +115,7 @@ impl World {
             batches: Vec::new(),
             late_calls: Vec::new(),
             replies: Vec::new(),
+            patched: Vec::new(),
         };
         world.start_agent();
         world
@@ -138,6 +151,7 @@ impl World {
         self.engine = None;
         self.batches.clear();
         self.replies.clear();
+        self.patched.clear();
         self.lagging.clear();
     }
 
@@ -212,13 +226,12 @@ impl World {
 
     fn drive(&mut self, engine: &mut Engine) {
         self.deliver_news(engine);
-        for pod in self.pods.values() {
-            if pod
-                .cgroups
-                .values()
-                .any(|cgroup| cgroup.read().traces.tripwire.is_some_and(|level| cgroup.current() >= level))
-            {
-                engine.alarm(&pod.api.id.uid);
+        for pod in self.pods.values_mut() {
+            for cgroup in pod.cgroups.values_mut() {
+                let is_crossed = cgroup.read().traces.tripwire.is_some_and(|level| cgroup.current() >= level);
+                if std::mem::take(&mut cgroup.is_rewritten) || is_crossed {
+                    engine.alarm(&pod.api.id.uid);
+                }
             }
         }
         for (_, name) in engine.orphaned_charges() {

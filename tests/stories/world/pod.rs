@@ -1,6 +1,7 @@
 //! A Pod of the model: its API object, its cgroups and its programs.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use resize_agent::model::{
     Annotations, Bytes, Container, Event, Instance, Limit, Observation, Owner, Phase, Pod, PodId, Reason, Resources,
@@ -42,7 +43,16 @@ pub struct SimPod {
     pub heaps: BTreeMap<String, Heap>,
     /// The size of a file that `app` reads again and again.
     pub reread: Option<Bytes>,
+    /// What is charged to the Pod's cgroup alone, such as the files in a memory-backed volume.
+    pub leftover: Bytes,
     pub kills: u32,
+    /// Those that the kernel has counted for the Pod, though it was not at a limit.
+    #[allow(dead_code, reason = "only stories inside the crate can show the kernel's counts")]
+    pub kills_by_node: u32,
+    /// With this, a killed program starts again only after so long, and with the same heap.
+    pub back_off: Option<Duration>,
+    /// When each container that is down starts.
+    starts: BTreeMap<String, Time>,
     /// Its disruption budget allows an eviction.
     pub disruptable: bool,
     pub grandparent: Option<Owner>,
@@ -92,7 +102,11 @@ impl SimPod {
             annotations: BTreeMap::new(),
             heaps: sizes.keys().map(|name| (name.clone(), Heap::Steady(20))).collect(),
             reread: None,
+            leftover: Bytes::ZERO,
             kills: 0,
+            kills_by_node: 0,
+            back_off: None,
+            starts: BTreeMap::new(),
             disruptable: true,
             grandparent: None,
             inbox: VecDeque::new(),
@@ -218,7 +232,8 @@ impl SimPod {
     /// The Pod's cgroup holds its containers and a little of its own.
     pub fn add_up(&mut self) {
         let containers = self.cgroups.iter().filter(|(scope, _)| **scope != Scope::Pod);
-        let (heap, cache) = containers.fold((Bytes::MIB, Bytes::ZERO), |sum, (_, c)| (sum.0 + c.heap, sum.1 + c.cache));
+        let (heap, cache) =
+            containers.fold((Bytes::MIB + self.leftover, Bytes::ZERO), |sum, (_, c)| (sum.0 + c.heap, sum.1 + c.cache));
         let dirty = self.cgroups.iter().filter(|(scope, _)| **scope != Scope::Pod).map(|(_, c)| c.dirty.0).sum();
         if let Some(whole) = self.cgroups.get_mut(&Scope::Pod) {
             whole.dirty = Bytes(dirty);
@@ -226,19 +241,43 @@ impl SimPod {
         }
     }
 
-    /// One tick of the programs. One that outgrows a limit is killed, and starts again with a small heap.
+    /// One tick of the programs. One that outgrows a limit is killed, and by default starts again with a small heap.
     pub fn run(&mut self, now: Time) {
-        let pod_max = self.cgroups.get(&Scope::Pod).map_or(Limit::Unlimited, |whole| whole.max);
+        for (name, _) in self.starts.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
+            self.restart(&name, now);
+        }
+        self.add_up();
+        let whole = self.cgroups.get(&Scope::Pod).cloned().unwrap_or_default();
         for (name, heap) in self.heaps.clone() {
             let Some(cgroup) = self.cgroups.get_mut(&Scope::Container(name.clone())) else { continue };
-            cgroup.run(heap, self.reread.filter(|_| name == "app"), now);
-            if Limit::At(cgroup.reached + cgroup.pinned_slab) > cgroup.max.min(pod_max) {
-                self.kills += 1;
-                self.heaps.insert(name.clone(), Heap::Steady(20));
-                self.restart(&name, now).last_oom_kill = Some(now);
+            let left_in_pod = whole.high.filter(|_| whole.tripwire).map(|high| high - (whole.heap - cgroup.heap));
+            cgroup.run(heap, self.reread.filter(|_| name == "app"), left_in_pod, now);
+            let needs = cgroup.reached + cgroup.pinned_slab;
+            if Limit::At(needs) > cgroup.max || Limit::At(needs + self.leftover) > whole.max {
+                self.kill(&name, now);
             }
         }
         self.add_up();
+    }
+
+    fn kill(&mut self, name: &str, now: Time) {
+        self.kills += 1;
+        let container = if let Some(back_off) = self.back_off {
+            self.stop(name, now + back_off)
+        } else {
+            self.heaps.insert(name.into(), Heap::Steady(20));
+            self.restart(name, now)
+        };
+        container.last_oom_kill = Some(now);
+    }
+
+    /// The container has no cgroup until it starts at that time.
+    pub fn stop(&mut self, name: &str, until: Time) -> &mut Container {
+        self.cgroups.remove(&Scope::Container(name.into()));
+        self.starts.insert(name.into(), until);
+        let container = self.touch().containers.iter_mut().find(|container| container.name == name).unwrap();
+        container.running = None;
+        container
     }
 
     pub fn restart(&mut self, name: &str, now: Time) -> &mut Container {

@@ -50,6 +50,9 @@ impl World {
             engine.hear(News::Vpa(namespace.clone(), Seen::Present(Box::new(vpa))), self.now);
         }
         engine.hear(News::Vpa(namespace.clone(), Seen::ListEnded), self.now);
+        if let Some(range) = self.limit_range.clone() {
+            engine.hear(News::LimitRange(namespace.clone(), Seen::Present(range)), self.now);
+        }
         engine.hear(News::LimitRange(namespace.clone(), Seen::ListEnded), self.now);
         self.watched.push(namespace);
     }

@@ -1,6 +1,6 @@
 //! An annotation that holds a resources map, such as `resize-agent/max`.
 
-use crate::decide::step::validate;
+use super::validate;
 use crate::model::{Pod, Sizes};
 
 /// Parses the annotation once for each text that it has, and not in every step.

@@ -1,0 +1,196 @@
+//! The parts of rescue that outlast any one resize, and their places in a Pod's step.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::report::Verdicts;
+use super::resizes::Resizes;
+use crate::decide::actuate::actuator::Actuator;
+use crate::decide::capacity::ledger::Ledger;
+use crate::decide::policy::Proposals;
+use crate::decide::rescue::arming::Arming;
+use crate::decide::rescue::postmortem::Postmortem;
+use crate::decide::resize::emergency::{Emergency, Needs};
+use crate::decide::resize::request::Request;
+use crate::decide::resize::support;
+use crate::decide::status::publisher::Publisher;
+use crate::decide::step::emergency::EmergencyLimits;
+use crate::decide::step::rules::Requester;
+use crate::decide::step::{Input, Output};
+use crate::model::{Annotate, Bytes, CallError, Event, Phase, Reason, Scope, Sizes, Time, annotations, counted_events};
+
+/// The time between looks for the cgroup of a new Pod, and for how long they are that frequent.
+const NEW_POD_SAMPLE: Duration = Duration::from_millis(100);
+const NEW_POD: Duration = Duration::from_mins(1);
+const AFTER_LOGGING: Duration = Duration::from_secs(30);
+
+/// What one Pod's rescues may do, what they hold in the kernel, and what has stood in their way.
+#[derive(Debug)]
+pub struct Rescuer {
+    arming: Arming,
+    emergency: Emergency,
+    postmortem: Postmortem,
+    first_seen: Time,
+    /// With `--dry-run` an emergency limit never appears in the kernel, and would be logged at every step.
+    paused_until: Time,
+}
+
+impl Rescuer {
+    pub fn new(now: Time) -> Self {
+        Self {
+            arming: <_>::default(),
+            emergency: <_>::default(),
+            postmortem: <_>::default(),
+            first_seen: now,
+            paused_until: now,
+        }
+    }
+
+    pub fn arming(&self) -> &Arming {
+        &self.arming
+    }
+
+    pub fn emergency_limits(&self) -> &EmergencyLimits {
+        self.emergency.limits()
+    }
+
+    /// Returns the warnings about the ceilings.
+    pub fn read_ceilings(&mut self, input: &Input, baseline: &Sizes, out: &mut Output) -> Vec<Event> {
+        let mut warnings = self.arming.read(input, baseline);
+        if self.arming.max().is_empty() {
+            return warnings;
+        }
+        if let Some(verdict) = lasting_obstacle(input) {
+            let message = format!("{} is ignored. {verdict}", annotations::MAX);
+            warnings = vec![Event::warning(counted_events::INVALID, message)];
+        }
+        // No watch event shows the Pod's cgroup appear, and its tripwire has to be there before the first container.
+        let awaits_cgroup = input.pod.phase == Phase::Pending && input.cgroups.is_empty();
+        if awaits_cgroup && input.now.since(self.first_seen) < NEW_POD {
+            out.wake_by(input.now + NEW_POD_SAMPLE);
+        }
+        warnings
+    }
+
+    /// Sets and ends emergency limits, by what the policy has found the containers to need.
+    pub fn meet_needs(
+        &mut self,
+        proposals: &mut Proposals,
+        resizes: &mut Resizes,
+        input: &Input,
+        ledger: &mut Ledger,
+        out: &mut Output,
+    ) {
+        ledger.set_stake(&input.pod.id.uid, proposals.stake);
+        for container in proposals.unserved.drain(..) {
+            self.postmortem.node_is_full_for(container, input.now);
+        }
+        if input.now < self.paused_until {
+            return;
+        }
+        let needs = Needs {
+            limits: &proposals.needed_limits,
+            ceilings: self.arming.max(),
+            reach: self.arming.reach(),
+            sent: sent_target(resizes),
+        };
+        if let Some(held) = self.emergency.update(input, needs, ledger, out) {
+            resizes.return_to_spec(held, input.now);
+        }
+    }
+
+    /// Writes the emergency limits, and then their tripwires, ahead of any resize. Returns all wanted tripwires.
+    pub fn write(
+        &self,
+        mut tripwires: BTreeMap<Scope, Bytes>,
+        resizes: &Resizes,
+        actuator: &mut Actuator,
+        input: &Input,
+        out: &mut Output,
+    ) -> BTreeMap<Scope, Bytes> {
+        // The kubelet's update tells systemd too, and the agent has to be watching when it comes.
+        actuator.avoid_systemd(self.emergency.awaits_kubelet(sent_target(resizes), input.now));
+        if !self.emergency.limits().is_empty() {
+            self.emergency.place_tripwires(&mut tripwires, input, out);
+            actuator.raise_at_once(&self.emergency.least_limits(input), &tripwires, input, out);
+            actuator.set_tripwires(&tripwires, input, out);
+        }
+        tripwires
+    }
+
+    /// Sends the next dry run, in a step that has no more urgent call.
+    pub fn arm(&mut self, input: &Input, baseline: &Sizes, ledger: &Ledger, out: &mut Output) {
+        if !self.arming.max().is_empty() && input.pod.phase.is_live() && lasting_obstacle(input).is_none() {
+            if input.ownership.is_known() {
+                self.arming.step(input, baseline, ledger.node().allocatable, out);
+            }
+        } else {
+            self.arming.disarm();
+        }
+    }
+
+    /// `--dry-run` has only logged a write or a call.
+    pub fn only_logged(&mut self, now: Time) {
+        self.emergency = Emergency::default();
+        self.paused_until = now + AFTER_LOGGING;
+    }
+
+    pub fn dry_run_replied(&mut self, result: Result<(), &CallError>) {
+        self.arming.replied(result);
+    }
+
+    /// The API server has answered a rescue's patch.
+    pub fn patch_replied(&mut self, result: Result<(), &CallError>) {
+        if matches!(result, Err(CallError::Rejected(_) | CallError::OverQuota(_) | CallError::OverCapacity(_))) {
+            self.arming.doubt();
+        }
+    }
+
+    /// Takes in what has become of a rescue in this step, and reports the kills.
+    pub fn conclude(
+        &mut self,
+        verdicts: &Verdicts,
+        resizes: &Resizes,
+        input: &Input,
+        ledger: &Ledger,
+        out: &mut Output,
+    ) {
+        let is_rescuing = resizes.request().is_some_and(|request| request.requester() == Requester::Rescue);
+        let ended = verdicts.ended.iter().filter(|ended| ended.record.requester() == Requester::Rescue);
+        for verdict in ended.map(|ended| &ended.verdict).chain(verdicts.request.iter().filter(|_| is_rescuing)) {
+            match verdict.reason {
+                Reason::Cancelled => continue,
+                Reason::Conflict => self.emergency.refused(),
+                _ => {}
+            }
+            self.postmortem.note(verdict, input.now);
+        }
+        if input.kills.unreported().next().is_none() {
+            return;
+        }
+        let is_terminating = input.pod.phase == Phase::Terminating;
+        let obstacle = lasting_obstacle(input).or(is_terminating.then(|| "It is being deleted.".into()));
+        for event in self.postmortem.events(input, &self.arming, obstacle.as_deref(), ledger.node().allocatable) {
+            out.event(event);
+        }
+    }
+
+    /// Keeps `resize-agent/rescue` in step with the dry runs. That of a Pod that has ended stays as it is.
+    pub fn publish(&self, publisher: &mut Publisher, input: &Input, out: &mut Output) {
+        let status = self.arming.status(&input.pod.id.uid);
+        if (status.is_some() || self.arming.max().is_empty()) && input.pod.phase.is_live() {
+            let value = status.map(|status| serde_json::json!(status).to_string());
+            let annotation = Annotate { key: annotations::RESCUE, value };
+            publisher.annotate(annotation, input.extras.rescue_status.as_ref(), input.now, out);
+        }
+    }
+}
+
+fn sent_target(resizes: &Resizes) -> Option<&Sizes> {
+    resizes.request().filter(|request| request.is_sent()).map(Request::target)
+}
+
+/// Why the agent will never resize this Pod.
+fn lasting_obstacle(input: &Input) -> Option<String> {
+    support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported).map(|verdict| verdict.message)
+}

@@ -1,0 +1,244 @@
+//! The memory limits that a Pod's containers need, within their ceilings and the node's free memory.
+
+use std::collections::BTreeMap;
+
+use super::arming::Arming;
+use super::gauge::{self, Gauge, STEP_SPAN};
+use super::lever::Lever;
+use super::lookout::{Help, Lookout, Watch};
+use crate::decide::capacity::free_memory::{Share, Stake};
+use crate::decide::capacity::ledger::Ledger;
+use crate::decide::step::Input;
+use crate::decide::usage::kills::{AFTER_KILL, Exhausted};
+use crate::decide::usage::margin::needs_rescue;
+use crate::model::{Bytes, Container, Role, Scope, Sizes, Time, Unit};
+
+/// What becomes of one container's need for memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Raise(Bytes),
+    /// Its limit cannot go higher, and a kill is near or has happened.
+    AtTop,
+    NodeIsFull,
+}
+
+/// What an assessment knows beyond the step's `Input`.
+pub struct Situation<'a> {
+    pub baseline: &'a Sizes,
+    pub ledger: &'a Ledger,
+    pub arming: &'a Arming,
+    /// The target of a rescue that is under way.
+    pub requested: Option<&'a Sizes>,
+    pub is_shrinking: bool,
+    /// No rescue may begin now, because the last one has failed.
+    pub is_paused: bool,
+}
+
+/// What a Pod's memory calls for in one step.
+#[derive(Debug, Default)]
+pub struct Assessment {
+    /// For each container that needs more.
+    pub answers: BTreeMap<String, Answer>,
+    pub under_pressure: bool,
+    pub stake: Stake,
+    pub watch: Watch,
+}
+
+/// One container that has a memory limit and a ceiling, as it stands in this step.
+struct Candidate<'a> {
+    lever: &'a Lever<'a, Bytes>,
+    /// The limit in force.
+    limit: Bytes,
+    /// `None` while it does not run.
+    gauge: Option<Gauge>,
+    /// The highest limit that a rescue has given it or has asked for, if that is above the baseline.
+    granted: Option<Bytes>,
+}
+
+impl<'a> Candidate<'a> {
+    fn of(lever: &'a Lever<Bytes>, input: &Input, situation: &Situation) -> Option<Self> {
+        let limit = input.memory_limit(lever.container).filter(|_| lever.is_limit())?;
+        // The actuator watches this heap, and lifts the fence if it rises.
+        let is_fenced = input.reading(lever.container).is_some_and(|reading| reading.traces.temporary);
+        if situation.is_shrinking && (is_fenced || lever.present < limit) {
+            return None;
+        }
+        let requested = situation.requested.and_then(|target| lever.value_in(target)).unwrap_or_default();
+        let chosen = lever.value_in(situation.baseline).unwrap_or(lever.present);
+        Some(Self {
+            lever,
+            limit,
+            gauge: Gauge::of_container(input, lever.container),
+            granted: Some(limit.max(lever.present).max(requested)).filter(|granted| *granted > chosen),
+        })
+    }
+
+    /// The memory that it may take without asking again. One that is down may take all of its limit.
+    fn promised(&self) -> Bytes {
+        self.granted.unwrap_or_default() - self.gauge.map_or(Bytes::ZERO, |gauge| gauge.heap)
+    }
+
+    /// What its climb is likely to need beyond that.
+    fn expected(&self) -> Bytes {
+        let Some(gauge) = self.gauge else { return Bytes::ZERO };
+        (gauge.heap + gauge.climb(STEP_SPAN)).min(self.lever.top) - self.granted.unwrap_or(self.limit)
+    }
+}
+
+/// The watch over one Pod's memory.
+#[derive(Debug, Default)]
+pub struct MemoryRescue {
+    lookouts: BTreeMap<Scope, Lookout>,
+    /// The time of each container's last kill that has had its higher limit.
+    answered_kills: BTreeMap<String, Time>,
+}
+
+impl MemoryRescue {
+    pub fn assess(&mut self, levers: &[Lever<Bytes>], input: &Input, situation: &Situation) -> Assessment {
+        let mut candidates: Vec<_> = levers.iter().filter_map(|lever| Candidate::of(lever, input, situation)).collect();
+        let has_leftover = !situation.is_shrinking && gauge::leftover(input) > Bytes::ZERO;
+        let for_pod = if has_leftover { need_of_pod(&candidates, input) } else { None };
+        let mut free = free_memory(&candidates, input, situation);
+        let mut answers = BTreeMap::new();
+        let mut under_pressure = false;
+        for (index, candidate) in candidates.iter_mut().enumerate() {
+            let for_pod = for_pod.filter(|(chosen, _)| *chosen == index).map(|(_, needed)| needed);
+            let for_kill = self.need_after_kill(candidate, input);
+            let for_heap = candidate.gauge.and_then(|gauge| gauge.needed_limit());
+            let Some(needed) = for_heap.max(for_pod).max(for_kill) else { continue };
+            under_pressure = true;
+            let answer = answer(candidate, needed, situation, &mut free);
+            let is_dire = candidate.gauge.is_some_and(|gauge| gauge.is_at_level()) || for_pod.or(for_kill).is_some();
+            if answer != Answer::AtTop || is_dire {
+                answers.insert(candidate.lever.name().clone(), answer);
+            }
+        }
+        let stake = Stake {
+            priority: input.pod.priority,
+            promised: promised(&candidates, input),
+            expected: candidates.iter().fold(Bytes::ZERO, |sum, candidate| sum + candidate.expected()),
+        };
+        candidates.retain(|candidate| candidate.limit < candidate.lever.top);
+        let watch = self.watch(&candidates, &answers, has_leftover, input, situation);
+        Assessment { answers, under_pressure, stake, watch }
+    }
+
+    /// Twice the limit that the container was killed at.
+    fn need_after_kill(&mut self, candidate: &Candidate, input: &Input) -> Option<Bytes> {
+        let name = candidate.lever.name();
+        let kill = input.kills.latest(name).filter(|kill| self.answered_kills.get(name) != Some(&kill.at))?;
+        let limit = kill.limit.filter(|_| kill.exhausted == Exhausted::Limit)?;
+        if candidate.limit > limit || input.now.since(kill.at) >= AFTER_KILL {
+            self.answered_kills.insert(name.clone(), kill.at);
+            return None;
+        }
+        Some(limit.share(2, 1))
+    }
+
+    /// `candidates` are those whose limit can still rise.
+    fn watch(
+        &mut self,
+        candidates: &[Candidate],
+        answers: &BTreeMap<String, Answer>,
+        has_leftover: bool,
+        input: &Input,
+        situation: &Situation,
+    ) -> Watch {
+        let help_for = |name: &String| match answers.get(name) {
+            Some(Answer::Raise(_)) if !situation.is_paused => Help::Coming,
+            _ => Help::NotComing,
+        };
+        let mut lookouts = std::mem::take(&mut self.lookouts);
+        let mut watch = Watch::default();
+        let mut plan = |scope: Scope, gauge: &Gauge, help: Help, watch: &mut Watch| {
+            let mut lookout = lookouts.remove(&scope).unwrap_or_default();
+            lookout.plan(scope.clone(), gauge, help, input, watch);
+            self.lookouts.insert(scope, lookout);
+        };
+        let mut uncovered = Vec::new();
+        for candidate in candidates {
+            let scope = Scope::Container(candidate.lever.name().clone());
+            if let Some(gauge) = &candidate.gauge {
+                plan(scope.clone(), gauge, help_for(candidate.lever.name()), &mut watch);
+            }
+            if candidate.gauge.is_none_or(|gauge| gauge.tripwire.is_none() && watch.tripwires.contains_key(&scope)) {
+                uncovered.push(candidate);
+            }
+        }
+        if let Some(pod) = Gauge::of_pod(input)
+            && (covers_start(&pod, &uncovered, input) || (has_leftover && !candidates.is_empty()))
+        {
+            let is_helped = answers.keys().any(|name| help_for(name) == Help::Coming);
+            plan(Scope::Pod, &pod, if is_helped { Help::Coming } else { Help::NotComing }, &mut watch);
+        }
+        watch
+    }
+}
+
+/// Whether the Pod's tripwire is to stand in for the `uncovered` containers, which have none of their own yet. The
+/// Pod's cgroup is there before a container's first instruction.
+fn covers_start(pod: &Gauge, uncovered: &[&Candidate], input: &Input) -> bool {
+    let running = || input.pod.containers.iter().filter_map(|container| Some((container, input.reading(container)?)));
+    // No container starts while an init container runs.
+    let may_start = uncovered.iter().any(|candidate| candidate.gauge.is_none())
+        && running().all(|(container, _)| container.role != Role::Init);
+    let has_just_started = pod.tripwire.is_some() && uncovered.iter().any(|candidate| candidate.gauge.is_some());
+    // It must not slow the other containers.
+    let others = running().filter(|(other, _)| uncovered.iter().all(|candidate| *candidate.lever.name() != other.name));
+    let their_heap = others.fold(Bytes::ZERO, |sum, (_, reading)| sum + reading.usage.heap);
+    (may_start || has_just_started) && !needs_rescue(their_heap, pod.limit)
+}
+
+/// Which candidate is to grow so that the Pod's cgroup does, and to which limit. It is the one that climbs fastest.
+fn need_of_pod(candidates: &[Candidate], input: &Input) -> Option<(usize, Bytes)> {
+    let needed = Gauge::of_pod(input)?.needed_limit()?;
+    // An init container that has ended can set the Pod's limit, and the others then have to pass it.
+    let beside_each_other = input.pod.limit(|container: &Container| {
+        let has_ended = container.role == Role::Init && input.reading(container).is_none();
+        if has_ended { Some(Bytes::ZERO) } else { input.memory_limit(container) }
+    })?;
+    let running =
+        candidates.iter().enumerate().filter_map(|(index, candidate)| Some((index, candidate, candidate.gauge?)));
+    let (index, candidate, _) = running.max_by_key(|(_, candidate, gauge)| {
+        (candidate.limit < candidate.lever.top, gauge.climb(STEP_SPAN), gauge.heap)
+    })?;
+    (needed > beside_each_other).then(|| (index, (candidate.limit + (needed - beside_each_other)).approx()))
+}
+
+/// What the Pod's rescued containers may take without asking again. Its leftover takes from their limits.
+fn promised(candidates: &[Candidate], input: &Input) -> Bytes {
+    candidates.iter().fold(Bytes::ZERO, |sum, candidate| sum + candidate.promised()) - gauge::leftover(input)
+}
+
+/// What this Pod may still be given. `None` if the node's memory is not known.
+fn free_memory(candidates: &[Candidate], input: &Input, situation: &Situation) -> Option<Share> {
+    let (pod, ledger) = (input.pod, situation.ledger);
+    let allocatable = ledger.node().allocatable.memory;
+    let mut share = ledger.free_memory().share_for(&pod.id.uid, pod.priority, input.node_memory?, allocatable);
+    share.take(promised(candidates, input));
+    Some(share)
+}
+
+/// Takes the step out of `free`.
+fn answer(candidate: &mut Candidate, needed: Bytes, situation: &Situation, free: &mut Option<Share>) -> Answer {
+    let Candidate { lever, limit, .. } = *candidate;
+    // One step at a time: the last one has yet to reach the kernel.
+    if let Some(granted) = candidate.granted.filter(|granted| *granted > limit) {
+        return Answer::Raise(granted);
+    }
+    if limit >= lever.top {
+        return Answer::AtTop;
+    }
+    // Beyond the reach of the dry runs it is still worth a try, since a quota may have been freed.
+    let reach = situation.arming.reach().and_then(|reach| lever.value_in(reach)).filter(|reach| *reach > limit);
+    let mut step = needed.min(lever.top).min(reach.unwrap_or(needed)) - limit;
+    if let Some(free) = free {
+        step = step.min(free.largest_step(limit));
+        free.take(step);
+    }
+    if step == Bytes::ZERO {
+        return Answer::NodeIsFull;
+    }
+    candidate.granted = Some(limit + step);
+    Answer::Raise(limit + step)
+}

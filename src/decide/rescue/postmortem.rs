@@ -1,0 +1,101 @@
+//! The event about an OOM kill, which says why no rescue prevented it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::arming::Arming;
+use super::lever::{self, Lever};
+use crate::decide::step::Input;
+use crate::decide::usage::kills::{Exhausted, Kill};
+use crate::model::{Amounts, Bytes, Condition, Container, Event, Time, Verdict, annotations, counted_events};
+
+/// What held a rescue up this long ago can still be the cause of a kill, because the tripwire delays it.
+const RECENT: Duration = Duration::from_secs(45);
+
+/// What has lately stood in the way of one Pod's rescues.
+#[derive(Debug, Default)]
+pub struct Postmortem {
+    /// When each container was last refused for lack of free memory.
+    node_was_full: BTreeMap<String, Time>,
+    /// The last condition of a rescue that had to wait or failed.
+    held_up: Option<(Verdict, Time)>,
+}
+
+impl Postmortem {
+    pub fn node_is_full_for(&mut self, container: String, now: Time) {
+        self.node_was_full.insert(container, now);
+    }
+
+    /// Takes in the condition of a rescue's request.
+    pub fn note(&mut self, verdict: &Verdict, now: Time) {
+        let is_held_up = matches!(verdict.reason.condition(), Condition::Pending | Condition::Failed);
+        self.held_up = is_held_up.then(|| (verdict.clone(), now));
+    }
+
+    /// One for each kill that users have yet to hear of.
+    /// `obstacle` is what keeps the agent from resizing the Pod.
+    pub fn events(&self, input: &Input, arming: &Arming, obstacle: Option<&str>, allocatable: Amounts) -> Vec<Event> {
+        let pod_limit = input.pod.pod_resources.and_then(|resources| resources.limits.memory);
+        let event = |(name, kill): (&String, &Kill)| {
+            let container = input.pod.container(name)?;
+            let message = match (kill.limit, kill.exhausted) {
+                (Some(limit), Exhausted::Limit) => {
+                    let cause = match obstacle {
+                        Some(obstacle) => format!("The agent cannot rescue this Pod. {obstacle}"),
+                        None => self.cause(container, limit, input, arming, allocatable),
+                    };
+                    format!("{name} was OOM-killed under a memory limit of {limit}. {cause}")
+                }
+                (None, Exhausted::Limit) if pod_limit.is_some() => {
+                    format!("{name} was OOM-killed under its Pod's memory limit, which the agent does not resize.")
+                }
+                _ => format!("{name} was OOM-killed because the node itself ran out of memory, which no limit helps."),
+            };
+            Some(Event::warning(counted_events::OOM_KILLED, message))
+        };
+        input.kills.unreported().filter_map(event).collect()
+    }
+
+    fn cause(&self, container: &Container, limit: Bytes, input: &Input, arming: &Arming, node: Amounts) -> String {
+        let name = &container.name;
+        let Some(lever) = Lever::<Bytes>::of(input, container, arming.max().of(name), node) else {
+            return not_armed(container, arming);
+        };
+        let is_recent = |at: &Time| input.now.since(*at) < RECENT;
+        let reach = arming.reach().and_then(|reach| lever.value_in(reach));
+        if limit >= lever.ceiling {
+            format!("That is its ceiling. Raise {} to allow more.", annotations::MAX)
+        } else if reach.is_some_and(|reach| limit >= reach) && !arming.limitations().is_empty() {
+            arming.limitations().join(" ")
+        } else if self.node_was_full.get(name).is_some_and(is_recent) {
+            "It was not rescued, because the node has no memory to spare. Move it, or free memory on the node.".into()
+        } else if let Some((verdict, _)) = self.held_up.as_ref().filter(|(_, at)| is_recent(at)) {
+            format!("Its rescue was held up as {}: {}", verdict.reason, verdict.message)
+        } else if input.pod.evades_quota() && reach.is_none_or(|reach| limit >= reach) {
+            "Another resize of the Pod is Infeasible, and until it is cancelled no quota can be checked.".into()
+        } else if input.unanswered_since.is_some() && reach.is_none() {
+            "The API server did not answer, and no dry run had shown how far the limit may rise without it.".into()
+        } else {
+            too_fast(container, input)
+        }
+    }
+}
+
+fn too_fast(container: &Container, input: &Input) -> String {
+    let has_tripwires = input.abilities.sets_temporary && input.config.rescue.tripwire;
+    let why = if has_tripwires { "" } else { ", since this node has no tripwires" };
+    let is_finished = input.extras.finished.contains(&container.name) || !input.pod.phase.is_live();
+    let next = if is_finished { "Give it a higher limit from the start" } else { "Its next start gets a higher limit" };
+    format!("Its memory grew faster than the agent could act{why}. {next}.")
+}
+
+fn not_armed(container: &Container, arming: &Arming) -> String {
+    let max = arming.max().of(&container.name);
+    if max.limits.or(max.requests).memory.is_none() {
+        format!("It has no memory ceiling. Give it one in {} to have it rescued.", annotations::MAX)
+    } else if let Some(cause) = lever::without_effect::<Bytes>(container, max, container.spec) {
+        format!("Rescue is off for it: {cause}.")
+    } else {
+        "Rescue is off for it, because a VerticalPodAutoscaler owns its size, or the agent cannot list those.".into()
+    }
+}

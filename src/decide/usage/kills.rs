@@ -1,0 +1,180 @@
+//! The OOM kills of a Pod's containers.
+//!
+//! The kernel's counters show a kill at once, even in an API outage and when only one process dies. The Pod's status
+//! shows the kills that the counters cannot assign to a container, and all kills where they are not read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::model::{Bytes, Container, Observation, OomCounts, Pod, Role, Scope, Sizes, Time};
+
+/// A kill asks for a higher limit for this long, which covers the kubelet's longest back-off.
+pub const AFTER_KILL: Duration = Duration::from_mins(10);
+/// The processes of one container die one after another, and that is one kill.
+const SAME_KILL: Duration = Duration::from_secs(3);
+/// The kernel prints its report between the failed allocation and the kill, which takes long on a slow console.
+const REPORT: Duration = Duration::from_secs(10);
+
+/// What ran out of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Exhausted {
+    /// The container's limit, or its Pod's.
+    #[default]
+    Limit,
+    Node,
+}
+
+/// One OOM kill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kill {
+    /// When the agent learned of it.
+    pub at: Time,
+    /// The container's memory limit at that time.
+    pub limit: Option<Bytes>,
+    pub exhausted: Exhausted,
+}
+
+/// The latest kill of each container, and what it takes to notice the next.
+#[derive(Debug, Default)]
+pub struct Kills {
+    latest: BTreeMap<String, Kill>,
+    unreported: BTreeSet<String>,
+    /// The containers whose latest kill the Pod's status has yet to show.
+    ahead_of_status: BTreeSet<String>,
+    counts: BTreeMap<Scope, OomCounts>,
+    /// The limit that the kernel last showed for each container, which goes with its cgroup.
+    limits: BTreeMap<String, Bytes>,
+    limit_hit_at: Option<Time>,
+    /// Of the Pod's latest kill.
+    exhausted: Exhausted,
+}
+
+impl Kills {
+    /// A container that is down after a kill is in a crash loop, unless a resize has answered that kill already.
+    pub fn recover(pod: &Pod, now: Time) -> Self {
+        let mut kills = Self::default();
+        for container in pod.containers.iter().filter(|container| container.running.is_none()) {
+            let is_unanswered = |killed_at: Time| pod.status().is_none_or(|status| status.since < killed_at);
+            if pod.phase.is_live() && container.last_oom_kill.is_some_and(is_unanswered) {
+                kills.shown_in_status(container, now);
+            }
+        }
+        kills
+    }
+
+    pub fn latest(&self, container: &str) -> Option<Kill> {
+        self.latest.get(container).copied()
+    }
+
+    /// A container that has been killed since a resize `began`, or shortly before and under the `previous` limit.
+    pub fn around(&self, began: Time, previous: &Sizes) -> Option<&String> {
+        let is_related = |(name, kill): &(&String, &Kill)| {
+            let is_answered = began.since(kill.at) < AFTER_KILL && kill.limit >= previous.of(name).limits.memory;
+            kill.at >= began || is_answered
+        };
+        self.latest.iter().find(is_related).map(|(name, _)| name)
+    }
+
+    /// The kills that users have yet to hear of, by container.
+    pub fn unreported(&self) -> impl Iterator<Item = (&String, &Kill)> {
+        self.latest.iter().filter(|(name, _)| self.unreported.contains(*name))
+    }
+
+    pub fn mark_reported(&mut self) {
+        self.unreported.clear();
+    }
+
+    /// The Pod's status shows a new kill. `before` is the container as the status had it until then.
+    pub fn shown_in_status(&mut self, before: &Container, now: Time) {
+        if !self.ahead_of_status.remove(&before.name) {
+            self.add(before, now);
+        }
+    }
+
+    /// Takes in the kernel's counters.
+    pub fn observe(&mut self, pod: &Pod, cgroups: &Observation, counts: BTreeMap<Scope, OomCounts>, now: Time) {
+        let before = std::mem::replace(&mut self.counts, counts);
+        // The first totals are about the past.
+        if let Some((before_in_pod, in_pod)) = before.get(&Scope::Pod).zip(self.counts.get(&Scope::Pod).copied()) {
+            // The Pod's counters are read first, so a container's may be ahead of them.
+            let has_hit_limit = |(scope, counts): (&Scope, &OomCounts)| {
+                counts.at_limit > before.get(scope).map_or(0, |earlier| earlier.at_limit)
+            };
+            if self.counts.iter().any(has_hit_limit) {
+                self.limit_hit_at = Some(now);
+            }
+            let mut killed = self.with_more_kills(pod, &before);
+            let has_kill = in_pod.kills > before_in_pod.kills;
+            if has_kill && killed.is_empty() {
+                killed.extend(only_container_without_cgroup(pod, cgroups));
+            }
+            if has_kill || !killed.is_empty() {
+                let was_at_limit = self.limit_hit_at.is_some_and(|at| now.since(at) < REPORT);
+                self.exhausted = if was_at_limit { Exhausted::Limit } else { Exhausted::Node };
+            }
+            self.blame(self.exhausted);
+            for container in killed {
+                self.counted(container, now);
+            }
+        }
+        // In a Pod that has never reached a limit, any kill was the node's.
+        if self.counts.get(&Scope::Pod).is_some_and(|pod| pod.kills > 0)
+            && self.counts.values().all(|counts| counts.at_limit == 0)
+        {
+            self.blame(Exhausted::Node);
+        }
+        self.note_limits(cgroups);
+    }
+
+    /// For the kills that the status has shown before the counters were read.
+    fn blame(&mut self, exhausted: Exhausted) {
+        for (_, kill) in self.latest.iter_mut().filter(|(name, _)| self.unreported.contains(*name)) {
+            kill.exhausted = exhausted;
+        }
+    }
+
+    fn with_more_kills<'a>(&self, pod: &'a Pod, before: &BTreeMap<Scope, OomCounts>) -> Vec<&'a Container> {
+        let mut killed = Vec::new();
+        for (scope, counts) in &self.counts {
+            let Scope::Container(name) = scope else { continue };
+            let earlier = before.get(scope).copied().unwrap_or_default();
+            if counts.kills > earlier.kills {
+                killed.extend(pod.container(name));
+            }
+        }
+        killed
+    }
+
+    fn counted(&mut self, container: &Container, now: Time) {
+        if self.latest(&container.name).is_some_and(|kill| now.since(kill.at) < SAME_KILL) {
+            return;
+        }
+        self.ahead_of_status.insert(container.name.clone());
+        self.add(container, now);
+    }
+
+    fn add(&mut self, container: &Container, now: Time) {
+        let limit = self.limits.get(&container.name).copied().or(container.applied().limits.memory);
+        self.latest.insert(container.name.clone(), Kill { at: now, limit, exhausted: self.exhausted });
+        self.unreported.insert(container.name.clone());
+    }
+
+    /// A run that was never seen had the limit that the kubelet reports.
+    fn note_limits(&mut self, cgroups: &Observation) {
+        self.limits.clear();
+        for (scope, reading) in cgroups.iter().filter(|_| !self.counts.is_empty()) {
+            if let Some((Scope::Container(name), limit)) = Some(scope).zip(reading.memory_max.finite()) {
+                self.limits.insert(name.clone(), limit);
+            }
+        }
+    }
+}
+
+/// A cgroup is removed soon after its container is killed, so the Pod's counter is often all that is left.
+fn only_container_without_cgroup<'a>(pod: &'a Pod, cgroups: &Observation) -> Option<&'a Container> {
+    let mut gone = pod.containers.iter().filter(|container| {
+        let may_have_run = container.role != Role::Init || container.running.is_some();
+        may_have_run && !cgroups.contains_key(&Scope::Container(container.name.clone()))
+    });
+    gone.next().filter(|_| gone.next().is_none())
+}
