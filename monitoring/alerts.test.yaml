@@ -1,5 +1,5 @@
 # promtool test rules monitoring/alerts.test.yaml
-# Trouble starts at minute 20. Each alert is silent early, and then names the troubled nodes and no other.
+# Trouble starts at minute 20. Each alert is silent early, and then names the troubled nodes or namespaces and no other.
 rule_files: [alerts.yaml]
 evaluation_interval: 1m
 tests:
@@ -150,3 +150,108 @@ tests:
               summary: A Pod on first-time was evicted to make room for a resize.
               description: The events of the Pods say which. Shrinking alone did not free enough.
       - { alertname: ResizeAgentEvictions, eval_time: 40m, exp_alerts: [] }
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_oom_kills_total{namespace="troubled",instance="a"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_oom_kills_total{namespace="first-time",instance="a"}'
+        values: _x20 1x40
+      - series: 'resize_agent_oom_kills_total{namespace="well",instance="a"}'
+        values: 3x60
+    alert_rule_test:
+      - { alertname: ResizeAgentOOMKills, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentOOMKills
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: troubled }
+            exp_annotations:
+              summary: A container in the namespace troubled was OOM-killed.
+              description: The event ContainerOOMKilled on its Pod says why no rescue prevented it.
+          - exp_labels: { severity: warning, namespace: first-time }
+            exp_annotations:
+              summary: A container in the namespace first-time was OOM-killed.
+              description: The event ContainerOOMKilled on its Pod says why no rescue prevented it.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_rescue_ceilings_total{namespace="troubled",instance="a"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_rescue_ceilings_total{namespace="first-time",instance="a"}'
+        values: _x20 1x40
+      - series: 'resize_agent_rescue_ceilings_total{namespace="well",instance="a"}'
+        values: 3x60
+    alert_rule_test:
+      - { alertname: ResizeAgentCeilingReached, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentCeilingReached
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: troubled }
+            exp_annotations:
+              summary: A container in the namespace troubled needs more than its ceiling.
+              description: The event ContainerRescueCeiling names it. Raise resize-agent/max, or look for a leak.
+          - exp_labels: { severity: warning, namespace: first-time }
+            exp_annotations:
+              summary: A container in the namespace first-time needs more than its ceiling.
+              description: The event ContainerRescueCeiling names it. Raise resize-agent/max, or look for a leak.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_rescue_limitations_total{namespace="troubled",instance="a"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_rescue_limitations_total{namespace="first-time",instance="a"}'
+        values: _x20 1x40
+      - series: 'resize_agent_rescue_limitations_total{namespace="well",instance="a"}'
+        values: 3x60
+    alert_rule_test:
+      - { alertname: ResizeAgentCeilingOutOfReach, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentCeilingOutOfReach
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: info, namespace: troubled }
+            exp_annotations:
+              summary: A container in the namespace troubled cannot be rescued up to its ceiling.
+              description: The event ContainerRescueLimited names what stands in the way, such as a quota.
+          - exp_labels: { severity: info, namespace: first-time }
+            exp_annotations:
+              summary: A container in the namespace first-time cannot be rescued up to its ceiling.
+              description: The event ContainerRescueLimited names what stands in the way, such as a quota.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_risky_shrinks_total{namespace="troubled",instance="a"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_risky_shrinks_total{namespace="first-time",instance="a"}'
+        values: _x20 1x40
+      - series: 'resize_agent_risky_shrinks_total{namespace="well",instance="a"}'
+        values: 3x60
+    alert_rule_test:
+      - { alertname: ResizeAgentRiskyShrinks, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentRiskyShrinks
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: info, namespace: troubled }
+            exp_annotations:
+              summary: A resize in the namespace troubled may get a container OOM-killed.
+              description: The event ResizeRisky names the risk. Give the memory back, or lower the setting of the program.
+          - exp_labels: { severity: info, namespace: first-time }
+            exp_annotations:
+              summary: A resize in the namespace first-time may get a container OOM-killed.
+              description: The event ResizeRisky names the risk. Give the memory back, or lower the setting of the program.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_thrashing_total{namespace="troubled",instance="a"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_thrashing_total{namespace="first-time",instance="a"}'
+        values: _x20 1x40
+      - series: 'resize_agent_thrashing_total{namespace="well",instance="a"}'
+        values: 3x60
+    alert_rule_test:
+      - { alertname: ResizeAgentThrashing, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentThrashing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: info, namespace: troubled }
+            exp_annotations:
+              summary: A container in the namespace troubled is short of page cache.
+              description: The event ContainerThrashing names it. Raise its memory limit.
+          - exp_labels: { severity: info, namespace: first-time }
+            exp_annotations:
+              summary: A container in the namespace first-time is short of page cache.
+              description: The event ContainerThrashing names it. Raise its memory limit.

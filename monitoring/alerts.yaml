@@ -69,3 +69,53 @@ groups:
         annotations:
           summary: A Pod on {{ $labels.instance }} was evicted to make room for a resize.
           description: The events of the Pods say which. Shrinking alone did not free enough.
+      - alert: ResizeAgentOOMKills
+        expr: |
+          sum by (namespace) (
+            increase(resize_agent_oom_kills_total[15m]) > 0
+            or (resize_agent_oom_kills_total unless resize_agent_oom_kills_total offset 15m)
+          ) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A container in the namespace {{ $labels.namespace }} was OOM-killed.
+          description: The event ContainerOOMKilled on its Pod says why no rescue prevented it.
+      - alert: ResizeAgentCeilingReached
+        expr: |
+          sum by (namespace) (
+            increase(resize_agent_rescue_ceilings_total[15m]) > 0
+            or (resize_agent_rescue_ceilings_total unless resize_agent_rescue_ceilings_total offset 15m)
+          ) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A container in the namespace {{ $labels.namespace }} needs more than its ceiling.
+          description: The event ContainerRescueCeiling names it. Raise resize-agent/max, or look for a leak.
+      - alert: ResizeAgentCeilingOutOfReach
+        expr: |
+          sum by (namespace) (
+            increase(resize_agent_rescue_limitations_total[15m]) > 0
+            or (resize_agent_rescue_limitations_total unless resize_agent_rescue_limitations_total offset 15m)
+          ) > 0
+        labels: { severity: info }
+        annotations:
+          summary: A container in the namespace {{ $labels.namespace }} cannot be rescued up to its ceiling.
+          description: The event ContainerRescueLimited names what stands in the way, such as a quota.
+      - alert: ResizeAgentRiskyShrinks
+        expr: |
+          sum by (namespace) (
+            increase(resize_agent_risky_shrinks_total[15m]) > 0
+            or (resize_agent_risky_shrinks_total unless resize_agent_risky_shrinks_total offset 15m)
+          ) > 0
+        labels: { severity: info }
+        annotations:
+          summary: A resize in the namespace {{ $labels.namespace }} may get a container OOM-killed.
+          description: The event ResizeRisky names the risk. Give the memory back, or lower the setting of the program.
+      - alert: ResizeAgentThrashing
+        expr: |
+          sum by (namespace) (
+            increase(resize_agent_thrashing_total[15m]) > 0
+            or (resize_agent_thrashing_total unless resize_agent_thrashing_total offset 15m)
+          ) > 0
+        labels: { severity: info }
+        annotations:
+          summary: A container in the namespace {{ $labels.namespace }} is short of page cache.
+          description: The event ContainerThrashing names it. Raise its memory limit.
