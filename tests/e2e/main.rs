@@ -9,6 +9,7 @@ fn main() -> std::process::ExitCode {
     harness::runner::run(match std::env::var("LAB_SUITE").as_deref() {
         Ok("bench") => bench::all(),
         Ok("soak") => soak::all(),
+        Ok("programs") => cases::programs::all(),
         Ok("quick") => cases::quick(),
         _ => cases::all(),
     })

@@ -3,11 +3,12 @@
  * load STEP...   runs the steps in order, prints "ready", and idles.
  *   anon=MiB           touch anonymous memory and keep it
  *   cache=MiB          write and sync a file under /data: clean page cache
+ *   leave=MiB          write that file and exit, unless an earlier run has left it
  *   shmem=MiB          write a file under /dev/shm: not reclaimable without swap
  *   misses=COUNT       look up that many missing names: reclaimable slab
  *   names=COUNT        make that many empty files under /dev/shm: slab that looks reclaimable, and is not
  * These go on in the background:
- *   climb=MiB,RATE     on each SIGUSR2: touch that much more, at RATE MiB/s, then print "climbed"
+ *   climb=MiB,RATE     on each SIGUSR2: touch that much more, at RATE MiB/s; prints "halfway" and "climbed"
  *   churn=MiB          allocate, touch, hold, free, pause
  *   spike=MiB,SECONDS  hold that much for three seconds, print "spiked", rest for SECONDS
  *   blip=MiB,SECONDS   touch that much and free it at once, then rest for SECONDS
@@ -16,7 +17,8 @@
  *   echo=PORT          a TCP echo server that touches its heap for each request; "GET " gets HTTP 200
  * SIGUSR1 frees the anon and the climbed memory. SIGHUP reads the cache file once more.
  *
- * load await FILE is|not|has TEXT SECONDS   exits with 0 once the file's content is, is not or has TEXT
+ * load await {FILE TEST TEXT}... SECONDS    exits with 0 once a file's content passes its test, which is one
+ *                                           of "is", "not", "has" and "lacks"; a missing file passes only "lacks"
  * load mute SOCKET                          accepts every connection, and never answers
  * load record FILE...                       prints "MICROSECONDS INDEX CONTENT" for each file at the start
  *                                           and at each change, until standard input closes; answers
@@ -77,6 +79,12 @@ static void fill(const char *path, long mib) {
     if (fsync(fd) || close(fd)) die("fsync");
 }
 
+static void leave(long mib) {
+    if (!access(CACHE, F_OK)) return;
+    fill(CACHE, mib);
+    exit(0);
+}
+
 static void name_files(const char *directory, long count, int flags) {
     int parent = open(directory, O_RDONLY);
     if (parent < 0) die(directory);
@@ -108,6 +116,7 @@ static void *climb(void *unused) {
         long long next = microseconds();
         for (size_t done = 0; done < climbed.size && !freed; done += MIB) {
             touch((struct region){climbed.start + done, MIB});
+            if (done / MIB == climbed.size / MIB / 2) puts("halfway");
             long long early = (next += 1000000 / climb_rate) - microseconds();
             if (early > 0) usleep(early);
         }
@@ -185,6 +194,7 @@ static bool step(const char *word) {
     long n;
     if (sscanf(word, "anon=%ld", &n) == 1) kept = touch(reserve(n * MIB));
     else if (sscanf(word, "cache=%ld", &n) == 1) fill(CACHE, n);
+    else if (sscanf(word, "leave=%ld", &n) == 1) leave(n);
     else if (sscanf(word, "shmem=%ld", &n) == 1) fill("/dev/shm/load", n);
     else if (sscanf(word, "misses=%ld", &n) == 1) name_files("/data", n, O_RDONLY);
     else if (sscanf(word, "names=%ld", &n) == 1) name_files("/dev/shm", n, O_CREAT | O_WRONLY);
@@ -249,15 +259,24 @@ static bool doze(int watcher, int input) {
     return read(input, events, sizeof events) > 0 && printf("%lld\n", microseconds()) > 0;
 }
 
-static int await(const char *path, const char *test, const char *wanted, long seconds) {
+static bool passes(const char *path, const char *test, const char *wanted) {
+    bool readable = slurp(path, block, MIB);
+    if (!strcmp(test, "lacks")) return !readable || !strstr(block, wanted);
+    if (!readable) return false;
+    if (!strcmp(test, "has")) return strstr(block, wanted);
+    bool same = !strcmp(block, wanted);
+    return !strcmp(test, "not") ? !same : same;
+}
+
+/* Each three words are a file, a test and a text. */
+static int await(char **words, int count, long seconds) {
     int watcher = inotify_init();
-    inotify_add_watch(watcher, path, IN_MODIFY);
-    for (long long end = microseconds() + seconds * 1000000; microseconds() < end; doze(watcher, -1)) {
-        if (!slurp(path, block, MIB)) continue;
-        bool same = !strcmp(block, wanted);
-        if (!strcmp(test, "has") ? strstr(block, wanted) != NULL : !strcmp(test, "not") ? !same : same) return 0;
-    }
-    fprintf(stderr, "waited %ld s until %s %s \"%s\"; it holds \"%.200s\"\n", seconds, path, test, wanted, block);
+    inotify_add_watch(watcher, words[0], IN_MODIFY);
+    for (long long end = microseconds() + seconds * 1000000; microseconds() < end; doze(watcher, -1))
+        for (int i = 0; i < count; i += 3)
+            if (passes(words[i], words[i + 1], words[i + 2])) return 0;
+    if (!slurp(words[0], block, MIB)) strcpy(block, "nothing that can be read");
+    fprintf(stderr, "waited %ld s until %s %s \"%s\"; it holds \"%.200s\"\n", seconds, words[0], words[1], words[2], block);
     return 1;
 }
 
@@ -289,7 +308,7 @@ static int mute(const char *path) {
 
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (argc == 6 && !strcmp(argv[1], "await")) return await(argv[2], argv[3], argv[4], atol(argv[5]));
+    if (argc >= 6 && argc % 3 == 0 && !strcmp(argv[1], "await")) return await(argv + 2, argc - 3, atol(argv[argc - 1]));
     if (argc == 3 && !strcmp(argv[1], "mute")) return mute(argv[2]);
     if (argc > 2 && argc - 2 <= MAX_FILES && !strcmp(argv[1], "record")) return record(argv + 2, argc - 2);
     return workload(argv + 1);

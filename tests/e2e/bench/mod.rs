@@ -1,5 +1,6 @@
 //! Benchmarks. Each prints its figures beside their baseline, and checks only that what it timed did happen.
 
+pub mod bad_weather;
 mod footprint;
 mod latency;
 mod rescue;
@@ -9,15 +10,21 @@ use std::time::Duration;
 use crate::harness::prelude::*;
 
 pub fn all() -> Vec<Case> {
-    let cases = [latency::cases, rescue::cases, footprint::cases].into_iter().flat_map(|cases| cases());
-    cases.map(|case| case.with(Install::Service).alone()).collect()
+    let subjects = [
+        (latency::cases(), Install::Service),
+        (rescue::cases(), Install::Service),
+        (footprint::cases(), Install::Service),
+        (bad_weather::cases(), Install::Shipped),
+    ];
+    let staged = |(cases, install): (Vec<Case>, Install)| cases.into_iter().map(move |case| case.with(install).alone());
+    subjects.into_iter().flat_map(staged).collect()
 }
 
 pub fn figure(text: &str) {
     eprintln!("  => {text}");
 }
 
-fn percentile(times: &[Duration], percent: usize) -> Duration {
+pub fn percentile(times: &[Duration], percent: usize) -> Duration {
     let mut times = times.to_vec();
     times.sort();
     times[(times.len() * percent).div_ceil(100) - 1]

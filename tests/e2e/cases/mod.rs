@@ -13,6 +13,7 @@ mod kueue;
 mod nodes;
 mod peaks;
 mod plugin;
+pub mod programs;
 mod queue;
 mod requests;
 pub mod rescue;
@@ -25,6 +26,7 @@ mod states;
 mod systemd;
 mod told;
 mod vpa;
+pub mod weather;
 
 use crate::harness::case::Case;
 use crate::harness::lab::Node;
@@ -70,6 +72,7 @@ pub fn quick() -> Vec<Case> {
 pub fn all() -> Vec<Case> {
     let subjects = [
         rescue::cases,
+        weather::cases,
         vpa::cases,
         requests::cases,
         shrink::cases,

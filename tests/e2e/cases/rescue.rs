@@ -26,14 +26,10 @@ pub fn armed(cgroup: &Cgroup) -> Result<()> {
 
 /// By the kernel's count: containerd can miss the event, and the kubelet can drop the dead container's state.
 fn climbs_to_its_death(pod: &Pod, container: &str) -> Result<()> {
-    let kills = || -> Result<u32> {
-        let events = pod.cgroup().read("memory.events")?;
-        Ok(events.lines().find_map(|line| line.strip_prefix("oom_kill ")).context("no count of kills")?.parse()?)
-    };
-    let before = kills()?;
+    let before = pod.kills()?;
     pod.container(container).signal("USR2")?;
     pod.wait(&format!("{container} to restart"), |pod| status_of(pod, container)["restartCount"] == 1)?;
-    ensure!(kills()? > before, "the restart of {container} was not the kernel's doing");
+    ensure!(pod.kills()? > before, "the restart of {container} was not the kernel's doing");
     Ok(())
 }
 

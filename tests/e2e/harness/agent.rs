@@ -22,7 +22,10 @@ pub enum Install {
     /// Only the binary is on the node.
     Stopped,
     Service,
+    /// With the lab's overlay.
     DaemonSet,
+    /// The `DaemonSet` exactly as `deploy/` has it.
+    Shipped,
 }
 
 /// The static agent, built once a run.
@@ -41,7 +44,11 @@ pub fn binary() -> Result<String> {
 impl Install {
     /// Removes whatever ran before, so that a kept lab never tests an older binary.
     pub fn set_up(self) -> Result<()> {
-        let (overlay, namespace) = (source("tests/e2e/overlay"), "--namespace=resize-agent");
+        let namespace = "--namespace=resize-agent";
+        let apply = |directory: &str| {
+            lab::kubectl(&["apply", "-k", &source(directory)])?;
+            lab::kubectl(&["rollout", "status", namespace, "daemonset/resize-agent", TIMEOUT]).map(drop)
+        };
         apply_rights_and_policies()?;
         lab::kubectl(&["delete", namespace, "daemonsets", "--all"])?;
         lab::kubectl(&["delete", namespace, "pods", "--all", TIMEOUT])?;
@@ -49,10 +56,8 @@ impl Install {
         match self {
             Self::Stopped => Ok(()),
             Self::Service => install_service(),
-            Self::DaemonSet => {
-                lab::kubectl(&["apply", "-k", &overlay])?;
-                lab::kubectl(&["rollout", "status", namespace, "daemonset/resize-agent", TIMEOUT]).map(drop)
-            }
+            Self::DaemonSet => apply("tests/e2e/overlay"),
+            Self::Shipped => apply("deploy"),
         }
         .map_err(|error| anyhow!("{error:#}\n{}", log().unwrap_or_default()))
     }
@@ -146,7 +151,25 @@ pub fn metric(name: &str) -> Result<f64> {
     let page = http("/metrics")?;
     let samples: Vec<_> = page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name)).collect();
     ensure!(!samples.is_empty(), "no metric {name} in:\n{page}");
-    samples.iter().map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
+    total(samples)
+}
+
+/// Notes a counter of the tests' namespace, and returns a wait for it to rise.
+pub fn counter(name: &'static str) -> Result<impl Fn() -> Result<()> + Sync> {
+    let before = counted(name)?;
+    Ok(move || poll(&format!("{name} to rise"), || Ok(counted(name)? > before)))
+}
+
+/// A counter has no sample until it first counts.
+fn counted(name: &str) -> Result<f64> {
+    let page = http("/metrics")?;
+    let start = format!("{name}{{");
+    let label = format!("namespace=\"{NAMESPACE}\"");
+    total(page.lines().filter(|line| line.starts_with(&start) && line.contains(&label)))
+}
+
+fn total<'a>(samples: impl IntoIterator<Item = &'a str>) -> Result<f64> {
+    samples.into_iter().map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
 }
 
 /// Runs the agent on the node, expects it to give up with one line, and returns that line.

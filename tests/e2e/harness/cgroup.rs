@@ -51,6 +51,13 @@ impl Cgroup {
         lab::ssh(&format!("echo \"$(<{0})\"; [ -e {0} ]", self.file(name)))
     }
 
+    /// One number of a file such as `memory.stat`.
+    pub fn count(&self, name: &str, key: &str) -> Result<u64> {
+        let lines = self.read(name)?;
+        let value = lines.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("no {key} in {name}"))?.parse()?)
+    }
+
     pub fn write(&self, name: &str, value: impl Display) -> Result<()> {
         lab::ssh(&format!("echo '{value}' >{}", self.file(name))).map(drop)
     }

@@ -4,13 +4,17 @@ pub mod agent;
 pub mod audit;
 pub mod case;
 pub mod cgroup;
+pub mod kills;
 pub mod lab;
 pub mod manifest;
 pub mod objects;
 pub mod plugin;
 pub mod pod;
+pub mod program;
 pub mod resize;
 pub mod runner;
+pub mod sizes;
+pub mod trials;
 pub mod user;
 pub mod watch;
 

@@ -1,6 +1,7 @@
 //! A Pod in the lab, as the API server and the node show it.
 
 use std::cell::RefCell;
+use std::fmt::Display;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -120,10 +121,14 @@ impl Pod {
     pub fn says(&self, container: &str, word: &str) -> Result<()> {
         let what = format!("container {container} to run");
         let pod = self.wait(&what, |pod| status_of(pod, container)["state"]["running"].is_object())?;
-        let Self { namespace, name, uid } = self;
-        let run = &status_of(&pod, container)["restartCount"];
-        let log = format!("/var/log/pods/{namespace}_{name}_{uid}/{container}/{run}.log");
+        let log = self.log_of_run(container, &status_of(&pod, container)["restartCount"]);
         lab::ssh(&format!("load await {log} has {word} {}", PATIENCE.as_secs())).map(drop)
+    }
+
+    /// Its path on the node.
+    pub fn log_of_run(&self, container: &str, run: impl Display) -> String {
+        let Self { namespace, name, uid } = self;
+        format!("/var/log/pods/{namespace}_{name}_{uid}/{container}/{run}.log")
     }
 
     /// Waits until the kubelet reports a container's size; `path` is such as `limits/memory`.
@@ -149,6 +154,18 @@ impl Pod {
         kubectl.kill()?;
         kubectl.wait()?;
         Ok(first.with_context(|| format!("no {reason} event"))??["object"].take())
+    }
+
+    /// The events with this reason so far.
+    pub fn events(&self, reason: &str) -> Result<Vec<Value>> {
+        let selector = format!("--field-selector=involvedObject.uid={},reason={reason}", self.uid);
+        Ok(items(&lab::kubectl_json(&["get", "events", "-n", &self.namespace, &selector])?["items"]).cloned().collect())
+    }
+
+    pub fn has_no_event(&self, reason: &str) -> Result<()> {
+        let messages: Vec<_> = self.events(reason)?.iter().map(|event| event["message"].to_string()).collect();
+        ensure!(messages.is_empty(), "unwanted {reason}: {}", messages.join(", "));
+        Ok(())
     }
 
     pub fn ip(&self) -> Result<String> {

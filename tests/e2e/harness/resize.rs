@@ -120,6 +120,6 @@ impl Resize {
     }
 }
 
-fn has_ended(pod: &Value) -> bool {
+pub fn has_ended(pod: &Value) -> bool {
     ["ResizeCompleted", "ResizeFailed"].iter().any(|kind| condition(pod, kind)["status"] == "True")
 }
