@@ -1,6 +1,7 @@
 //! Benchmarks. Each prints its figures beside their baseline, and checks only that what it timed did happen.
 
 pub mod bad_weather;
+mod cpu_request;
 mod footprint;
 mod latency;
 mod rescue;
@@ -15,6 +16,7 @@ pub fn all() -> Vec<Case> {
         (rescue::cases(), Install::Service),
         (footprint::cases(), Install::Service),
         (bad_weather::cases(), Install::Shipped),
+        (cpu_request::cases(), Install::Shipped),
     ];
     let staged = |(cases, install): (Vec<Case>, Install)| cases.into_iter().map(move |case| case.with(install).alone());
     subjects.into_iter().flat_map(staged).collect()
