@@ -10,9 +10,13 @@ use fastrand::Rng;
 use crate::bench::figure;
 use crate::case;
 use crate::cases::rescue::{armed, climber};
-use crate::harness::pod::{condition, spec_of, status_of, take_created, text};
+use crate::cases::weather::{outages, pending, starts};
+use crate::harness::case::clean_up;
+use crate::harness::pod::{condition, spec_of, status_of, take_created};
 use crate::harness::prelude::*;
 use crate::harness::resize::{Resize, status};
+use crate::harness::sizes::{bytes, millis};
+use crate::harness::trials::Trials;
 
 pub fn all() -> Vec<Case> {
     vec![case!(soak).with(Install::Service).alone()]
@@ -27,6 +31,18 @@ const LOADS: [&str; 5] = ["anon=20", "anon=40", "anon=30 cache=120", "anon=20 ec
 
 /// Resizes from one restart to the next.
 const STRETCH: usize = 50;
+
+type Fault = (&'static str, fn(usize) -> Result<Trials>);
+
+/// One of these comes before every other restart.
+const FAULTS: [Fault; 6] = [
+    ("an API outage", outages::rescued_while_the_api_server_is_down),
+    ("the wake of an API outage", outages::rescued_as_the_api_server_comes_back),
+    ("a kubelet restart", outages::rescued_while_the_kubelet_restarts),
+    ("a Deferred patch", pending::rescued_behind_a_deferred_patch),
+    ("an Infeasible patch", pending::rescued_behind_an_infeasible_patch),
+    ("a crash loop", starts::alive_by_the_third_restart),
+];
 
 /// The soak lasts until both the time and the resizes are reached, so a slow host takes longer and does no less.
 struct Goal {
@@ -81,13 +97,6 @@ fn resize(pod: &Pod, swings: bool, size: &mut u64, rng: &mut Rng) -> Result<(&'s
     Ok((way, insisting(|| if by_request { pod.request(&sizes) } else { pod.patch(&sizes) })?))
 }
 
-/// The API server writes 1024Mi as 1Gi, and 1000m as 1.
-fn number(quantity: &str, units: [(&str, u64); 2]) -> Result<u64> {
-    let found = units.into_iter().find_map(|(suffix, unit)| Some((quantity.strip_suffix(suffix)?, unit)));
-    let (digits, unit) = found.with_context(|| format!("the unit of {quantity}"))?;
-    Ok(digits.parse::<u64>()? * unit)
-}
-
 /// Spec, kubelet, kernel and systemd agree, nothing temporary stands, and nothing was killed.
 fn at_rest(pod: &Pod) -> Result<()> {
     let now = pod.wait("the kubelet to agree, and an outcome", |pod| {
@@ -95,12 +104,12 @@ fn at_rest(pod: &Pod) -> Result<()> {
         !waits && status_of(pod, "app")["resources"] == spec_of(pod, "app")["resources"]
     })?;
     let limits = &spec_of(&now, "app")["resources"]["limits"];
-    let bytes = number(text(&limits["memory"]), [("Mi", mib(1)), ("Gi", mib(1024))])?;
+    let bytes = bytes(&limits["memory"])?;
     for cgroup in [pod.app(), pod.cgroup()] {
         cgroup.becomes("memory.max", bytes)?;
         cgroup.property_becomes("MemoryMax", bytes)?;
-        if let Some(cpu) = limits["cpu"].as_str() {
-            let millis = number(cpu, [("m", 1), ("", 1000)])?;
+        if limits["cpu"].is_string() {
+            let millis = millis(&limits["cpu"])?;
             cgroup.becomes("cpu.max", format!("{} 100000", millis * 100))?;
             let quota = match millis {
                 ..1000 => format!("{millis}ms"),
@@ -153,16 +162,28 @@ fn footprint() -> Result<Footprint> {
     Ok(Footprint { kib: kib.parse()?, files: files.parse()? })
 }
 
-/// A rescue needs a running agent and API server, so it takes turns with the restarts. In the second half the agent
-/// itself is spared, so that a leak would show.
-fn disturber(seed: u64, goal: &Goal, ended: Receiver<()>, footprints: &mut Vec<Footprint>) -> Result<Tally> {
+/// On a thread of its own, so that its cleanups are the only ones that run.
+fn rescue_in((name, play): Fault) -> Result<()> {
+    let rescue = || described(|| play(1)?.all_held()).and(clean_up());
+    std::thread::scope(|scope| scope.spawn(rescue).join().expect("no panic")).with_context(|| format!("in {name}"))
+}
+
+/// A rescue needs a running agent, so it takes turns with the restarts. In the second half the agent itself is spared,
+/// so that a leak would show.
+fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<Footprint>) -> Result<Tally> {
     let (mut rng, mut tally, mut restarts) = (Rng::with_seed(seed), Tally::new(), Tally::new());
     let pod = climber("climb=400,100", "1Gi").start()?;
     let mut victims = ["resize-agent", "kubelet", "containerd", "apiserver", "resize-agent by kill -9"];
     rng.shuffle(&mut victims);
     let mut victims = victims.into_iter().cycle();
-    let mut ended = ended.into_iter();
-    while ended.nth(STRETCH - 1).is_some() {
+    let mut faults = FAULTS.into_iter().flat_map(|fault| [Some(fault), None]).cycle();
+    while ended.iter().nth(STRETCH - 1).is_some() {
+        if let Some(fault) = faults.next().flatten() {
+            rescue_in(fault)?;
+            count(&mut tally, format!("rescue in {}: Rescued", fault.0));
+            // Or the restarts that fell due meanwhile would come all at once.
+            ended.try_iter().for_each(drop);
+        }
         armed(&pod.app())?;
         pod.app().signal("USR2")?;
         pod.wait("a rescue", |pod| status(pod)["outcome"] == "Rescued")?;
@@ -190,7 +211,7 @@ fn disturber(seed: u64, goal: &Goal, ended: Receiver<()>, footprints: &mut Vec<F
 }
 
 /// Says at once what went wrong: the other threads may go on to the end, and the Pod may be gone by then.
-fn described(work: impl FnOnce() -> Result<Tally>) -> Result<Tally> {
+fn described<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().inspect_err(|error| {
         eprintln!("{error:#}\n{}", take_created().last().map(Pod::describe).unwrap_or_default());
     })
@@ -227,7 +248,8 @@ fn soak() -> Result<()> {
             let sender = sender.clone();
             scope.spawn(move || described(|| resizer(load, seed * 10 + index, goal, &sender)))
         };
-        let disturber = scope.spawn(|| described(|| disturber(seed, goal, ended, &mut busy)));
+        let busy = &mut busy;
+        let disturber = scope.spawn(move || described(|| disturber(seed, goal, &ended, busy)));
         let threads: Vec<_> = (0..).zip(LOADS).map(resizer).chain([disturber]).collect();
         threads.into_iter().map(|thread| thread.join().expect("no panic")).collect()
     });
