@@ -32,7 +32,7 @@ use crate::harness::case::Case;
 use crate::harness::lab::Node;
 
 /// The cases on the node that every change must pass, by the promise that each covers.
-const QUICK: [&str; 13] = [
+const QUICK: [&str; 16] = [
     // Never the cause of a kill.
     "guard::a_swinging_heap_survives_patches_and_requests",
     "requests::a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes",
@@ -53,6 +53,10 @@ const QUICK: [&str; 13] = [
     "shrink::steps_down_through_page_cache_and_grows_the_cpu_first",
     "rescue::a_climbing_heap_is_rescued_and_given_back",
     "plugin::the_manuals_examples_work",
+    // No kill under the ceiling.
+    "weather::starts::alive_by_the_third_restart",
+    "weather::policies::under_a_ratio_the_request_rises_too",
+    "weather::pending::rescued_behind_an_infeasible_patch",
 ];
 
 /// Every case that needs no node, and those of [`QUICK`].
