@@ -122,7 +122,7 @@ fn a_request_needs_the_right_to_resize() -> Result<()> {
 fn only_the_agent_writes_its_annotations() -> Result<()> {
     let (admin, kubelet, agent) = (User::of("admin.conf")?, User::of("kubelet.conf")?, User::of("agent.conf")?);
     let pod = idle("forged").stuck_on("node1").create()?;
-    for key in ["resize-agent/status", "floor.resize-agent/app"] {
+    for key in ["resize-agent/status", "resize-agent/rescue", "floor.resize-agent/app"] {
         let why = ["only resize-agent writes", key];
         refused(gated("new").annotate(key, "1").create(), &why).context("on a new Pod, naming no UID")?;
         refused(admin.patch(&pod, "", &annotation(key, "1")), &why)?;
@@ -136,7 +136,11 @@ fn only_the_agent_writes_its_annotations() -> Result<()> {
     // What a new Pod may carry cannot be added later, when the Pod's UID is known.
     let unbound = idle("unbound").set("schedulerName", "none").create()?;
     let status = json!({"uid": unbound.uid}).to_string();
-    for notes in [json!({"resize-agent/status": status}), json!({FLOOR: "1Gi", mark(&unbound.uid): "true"})] {
+    for notes in [
+        json!({"resize-agent/status": status}),
+        json!({"resize-agent/rescue": status}),
+        json!({FLOOR: "1Gi", mark(&unbound.uid): "true"}),
+    ] {
         let why = ["only resize-agent writes"];
         refused(admin.patch(&unbound, "", &json!({"metadata": {"annotations": notes}})), &why)?;
         let binding = json!({"apiVersion": "v1", "kind": "Binding", "target": {"name": "node2"},

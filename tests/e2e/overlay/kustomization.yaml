@@ -7,7 +7,7 @@ configMapGenerator:
   - name: resize-agent
     behavior: replace
     files: [config.yaml]
-# An emulated CPU does a tenth of the work, and the cases keep both busy.
+# The cases that fill the node's two CPUs count on this request.
 patches:
   - target: { kind: DaemonSet }
     patch: '[{"op": "replace", "path": "/spec/template/spec/containers/0/resources/requests/cpu", "value": "200m"}]'

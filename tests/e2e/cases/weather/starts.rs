@@ -8,7 +8,11 @@ use crate::harness::prelude::*;
 use crate::harness::trials::{MAX, Trials};
 
 pub fn rows() -> Vec<Row> {
-    vec![row!(alive_by_the_third_restart), row!(rescued_beside_a_memory_volume_from_an_earlier_run, side_by_side: 5)]
+    // Five of the second take most of the node's memory.
+    vec![
+        row!(alive_by_the_third_restart),
+        row!(rescued_beside_a_memory_volume_from_an_earlier_run, side_by_side: 5).alone(),
+    ]
 }
 
 pub fn cases() -> Vec<Case> {
