@@ -59,7 +59,8 @@ fn a_heap_under_its_ceiling_lives_through_any_weather() {
         w.p().heap(Heap::Climb { to: TOP, per_second: 100 });
         w.run(60.0);
         prop_assert_eq!((w.p().kills, w.p().app().heap), (0, Bytes::mib(TOP)), "{:#?}", w.p().events);
-        w.p().says(Rescued, &[]);
+        // A last step that the heap turned out not to need is cancelled.
+        prop_assert!(matches!(w.p().reason(), Some(Rescued | Cancelled)), "{:#?}", w.p().verdicts);
         w.p().is_consistent();
         Ok(())
     });

@@ -44,6 +44,7 @@ fn seeded(cases: u32) -> Config {
 fn node(config: &str) -> World {
     let mut world = World::new(config);
     world.look = look::<true>;
+    world.ring = |engine, uid| engine.inner().alarm(uid);
     world.show_reply = Some(|engine, result, pod, now| {
         let uid = pod.id.uid.clone();
         engine.inner().patched(&uid, Patched { result, latest: Some((pod, PodExtras::default())) }, now);

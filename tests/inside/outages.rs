@@ -160,6 +160,23 @@ fn a_stopped_kubelet_holds_up_no_step_and_its_replay_kills_nothing() {
 }
 
 #[test]
+fn a_kubelet_that_starts_slowly_at_any_moment_of_a_climb_kills_nothing() {
+    for (per_second, down_for) in [6, 20].into_iter().flat_map(|rate| (1..40).map(move |step| (rate, step * 2))) {
+        let mut w = armed("cpu=100m/ memory=32Mi/64Mi", "memory=/2Gi");
+        w.faults.kubelet_down = true;
+        w.p().heap(Heap::Climb { to: 900, per_second }).kubelet_is_blind = true;
+        w.run(f64::from(down_for));
+        // It lists the latest spec, and writes it 9 s later.
+        let earlier = w.p().inbox.len().saturating_sub(1);
+        w.p().inbox.drain(..earlier);
+        w.run(9.0);
+        w.faults.kubelet_down = false;
+        w.run(10.0);
+        assert_eq!(w.p().kills, 0, "at {per_second} MiB/s, down for {down_for} s");
+    }
+}
+
+#[test]
 fn a_heap_is_rescued_behind_a_cpu_patch_that_the_kubelet_refuses() {
     for (size, patch, undo) in [
         (SMALL, "cpu=3/", "cpu=100m/"),

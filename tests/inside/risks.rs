@@ -215,7 +215,7 @@ fn a_misspelt_annotation_gets_one_event() {
 #[test]
 fn give_back_stays_above_a_heap_that_was_sized_under_the_rescued_limit() {
     let mut w = running("memory=64Mi/256Mi", "java -XX:MaxRAMPercentage=75", 30);
-    w.p().annotate_sizes("max", "memory=/1Gi").heap(Heap::Steady(700));
+    w.p().annotate_sizes("max", "memory=/1Gi").heap(Heap::Climb { to: 900, per_second: 100 });
     w.run(20.0);
     let now = w.now;
     w.p().heap(Heap::Steady(30)).restart("app", now);

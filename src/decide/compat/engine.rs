@@ -46,7 +46,7 @@ impl Engine {
 
     /// A container has crossed its tripwire.
     pub fn alarm(&mut self, uid: &Uid) {
-        self.inner.alarm(uid);
+        self.inner.cgroups_changed(uid);
     }
 
     pub fn replied(&mut self, uid: &Uid, reply: Reply, now: Time) {

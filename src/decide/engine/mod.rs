@@ -4,7 +4,6 @@ mod messages;
 mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::Duration;
 
 pub use self::messages::{Chore, Depth, Reply};
 use self::schedule::Schedule;
@@ -24,8 +23,6 @@ use crate::model::{
 const AT_ONCE: Time = Time(0);
 /// Behind the Pods that have changed, which may have a growth that has yet to reach the kernel.
 const SOON: Time = Time(1);
-/// The least time between the steps of a Pod that stays over its tripwire.
-const ALARM_GAP: Duration = Duration::from_millis(50);
 
 /// The state of every decision on one node. The agent's loop feeds it, and carries out what it returns.
 #[derive(Debug)]
@@ -179,7 +176,7 @@ impl Engine {
     /// A container is over its tripwire. It rings for as long as it is, so such Pods take turns, behind all replies.
     pub fn alarm(&mut self, uid: &Uid) {
         if let Some(state) = self.pods.get(uid) {
-            self.wake(uid, state.stepped_at() + ALARM_GAP);
+            self.wake(uid, state.next_alarm());
         }
     }
 
@@ -202,13 +199,15 @@ impl Engine {
 
     pub fn replied(&mut self, uid: &Uid, reply: Reply, now: Time) {
         let Some(state) = self.pods.get_mut(uid) else { return };
+        // Nothing waits for a report that has been written, so that step takes its turn.
+        let due = if matches!(reply, Reply::Published(_)) { now } else { SOON };
         match reply {
             Reply::Written(result) => state.written(result, now),
             Reply::Called(result) => state.called(result.map(Vec::from_iter), now),
             Reply::Published(result) => state.published(result, now),
             Reply::Rehearsed => state.only_logged(now),
         }
-        self.wake(uid, SOON);
+        self.wake(uid, due);
     }
 
     /// The answer to `Call::FindOwner` in full: every controller above the Pod's own, nearest first.

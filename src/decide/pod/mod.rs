@@ -32,10 +32,14 @@ use crate::decide::usage::interval::Sample;
 use crate::decide::usage::kills::Kills;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Bytes, CallError, Charge, Config, Observation, Owner, Pod, PodExtras, PodId, PreemptionMode, Scope, Sight, Time,
-    WriteError,
+    Bytes, CallError, Charge, Config, Observation, Owner, Pod, PodExtras, PodId, PreemptionMode, Reading, Scope, Sight,
+    Time, WriteError,
 };
 
+/// The least time from a step to the next one that an alarm brings. Once a step has seen the heap at its tripwire,
+/// the alarm is no news, and on a saturated node its steps would take the CPU from the rescue.
+const ALARM_GAP: Duration = Duration::from_millis(50);
+const ALARM_GAP_WHEN_KNOWN: Duration = Duration::from_secs(1);
 /// The time between looks at a new cgroup, until the runtime has given it its limits.
 const NEW_CGROUP_SAMPLE: Duration = Duration::from_millis(50);
 
@@ -62,8 +66,8 @@ pub struct PodState {
     first_seen: Time,
     /// The Pod has changed since its last step.
     is_updated: bool,
-    /// When its last step was.
-    stepped_at: Time,
+    /// A tripwire's alarm brings no step before this time.
+    next_alarm: Time,
     /// The generation that the reply to a patch has shown, until the watch gets that far.
     ahead_of_watch: Option<i64>,
     histories: Histories,
@@ -90,7 +94,7 @@ impl PodState {
             is_agent,
             first_seen: now,
             is_updated: true,
-            stepped_at: Time::default(),
+            next_alarm: Time::default(),
             ahead_of_watch: None,
             histories: Histories::default(),
             starts: Starts::default(),
@@ -108,8 +112,8 @@ impl PodState {
         self.is_writing
     }
 
-    pub fn stepped_at(&self) -> Time {
-        self.stepped_at
+    pub fn next_alarm(&self) -> Time {
+        self.next_alarm
     }
 
     /// Whether the Pod has ceilings, so that its containers are to be found before its status names them. If so, these
@@ -231,7 +235,8 @@ impl PodState {
             Ok(_) => None,
         };
         let (cgroups, sight) = reading.unwrap_or_default();
-        self.stepped_at = now;
+        let is_braked = |reading: &Reading| reading.traces.tripwire.is_some_and(|level| reading.usage.heap >= level);
+        self.next_alarm = now + if cgroups.values().any(is_braked) { ALARM_GAP_WHEN_KNOWN } else { ALARM_GAP };
         if sight.has_new_cgroup {
             out.wake_by(now + NEW_CGROUP_SAMPLE);
         }

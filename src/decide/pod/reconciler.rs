@@ -158,6 +158,7 @@ impl Reconciler {
             arming: self.rescuer.arming(),
             request: self.resizes.request().map(|request| (request.requester(), request.target())),
             is_settled: pod.kubelet_agrees() || (!is_moving && pod.refusal().is_none()),
+            is_kubelet_late: self.rescuer.is_kubelet_late(input.now),
             is_shrinking: self.actuator.is_shrinking(),
             quiet_for: Duration::ZERO,
             is_paused: false,

@@ -50,6 +50,10 @@ impl Rescuer {
         &self.arming
     }
 
+    pub fn is_kubelet_late(&self, now: Time) -> bool {
+        self.emergency.is_kubelet_late(now)
+    }
+
     pub fn emergency_limits(&self) -> &EmergencyLimits {
         self.emergency.limits()
     }
@@ -111,7 +115,7 @@ impl Rescuer {
         // The kubelet's update tells systemd too, and the agent has to be watching when it comes.
         actuator.avoid_systemd(self.emergency.awaits_kubelet(sent_target(resizes), input.now));
         if !self.emergency.limits().is_empty() {
-            self.emergency.place_tripwires(&mut tripwires, input, out);
+            self.emergency.place_tripwires(&mut tripwires, input);
             actuator.raise_at_once(&self.emergency.least_limits(input), &tripwires, input, out);
             actuator.set_tripwires(&tripwires, input, out);
         }

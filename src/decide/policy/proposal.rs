@@ -47,6 +47,7 @@ pub trait Policy: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
 
 /// What a policy knows beyond the step's `Input`.
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct PolicyContext<'a> {
     /// The sizes that the user chose.
     pub baseline: &'a Sizes,
@@ -56,6 +57,8 @@ pub struct PolicyContext<'a> {
     pub request: Option<(Requester, &'a Sizes)>,
     /// The kubelet has applied the spec, or has admitted it and no limit is in motion.
     pub is_settled: bool,
+    /// The kubelet is slow to apply a rescue.
+    pub is_kubelet_late: bool,
     /// A memory shrink is under way, and the actuator watches the heap.
     pub is_shrinking: bool,
     /// How long the Pod has been watched without needing a rescue.

@@ -44,6 +44,7 @@ impl Policy for Rescue {
             ledger: context.ledger,
             arming: context.arming,
             requested: context.request.filter(|(requester, _)| *requester == Requester::Rescue).map(|(_, sizes)| sizes),
+            is_kubelet_late: context.is_kubelet_late,
             is_shrinking: context.is_shrinking,
             is_paused: context.is_paused,
         };

@@ -10,6 +10,8 @@ use crate::model::{Bytes, Container, Scope, Unit, Usage, millis};
 pub const LEAD: Duration = Duration::from_secs(2);
 /// A step covers this much of the present climb, which is enough for a slow kubelet or systemd.
 pub const STEP_SPAN: Duration = Duration::from_secs(10);
+/// More than a late kubelet takes to write a limit that it has read.
+const LONG_LEAD: Duration = Duration::from_secs(20);
 /// Less than this in a Pod's cgroup is its sandbox.
 const LEAST_LEFTOVER: Bytes = Bytes::mib(4);
 
@@ -113,6 +115,15 @@ impl Gauge {
         let is_braked = self.tripwire.is_some_and(|level| self.usage.current >= level);
         let least = if is_braked { self.limit.share(2, 1) } else { self.limit.share(5, 4) };
         is_needed.then(|| calm_limit(self.heap + self.climb(STEP_SPAN)).clamp(least, self.limit.share(4, 1)))
+    }
+
+    /// The same while the kubelet is late. It may write the present limit for a while after the spec has the next one,
+    /// so the next one has to be there long before the heap needs it.
+    pub fn limit_far_ahead(&self) -> Option<Bytes> {
+        let is_needed = self.is_climbing() && needs_rescue(self.heap + self.climb(LONG_LEAD), self.limit);
+        is_needed.then(|| {
+            calm_limit(self.heap + self.climb(LONG_LEAD * 2)).clamp(self.limit.share(5, 4), self.limit.share(4, 1))
+        })
     }
 }
 

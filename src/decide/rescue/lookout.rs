@@ -69,15 +69,14 @@ impl Lookout {
         if wants_tripwire && input.config.rescue.tripwire {
             watch.tripwires.insert(scope, tripwire(gauge.limit));
         }
-        // The kubelet's update erases a tripwire, so it is not relied on during a resize.
-        if !gauge.has_brake || input.pod.is_resizing() {
+        if !gauge.has_brake {
             let headroom = gauge.limit - gauge.heap - gauge.slab;
             let time_to_limit = Duration::from_millis(headroom.0 / FASTEST_CLIMB.0);
             watch.sample_by(now + time_to_limit.clamp(SHORTEST_SAMPLE, LONGEST_SAMPLE));
         }
         // A steady climb is rescued before the tripwire has to slow it.
         if let Some(time) = gauge.time_to_level() {
-            watch.sample_by(now + time.max(SHORTEST_SAMPLE));
+            watch.sample_by(now + time.max(SHORTEST_SAMPLE * 4));
         }
     }
 

@@ -29,6 +29,7 @@ pub struct Situation<'a> {
     pub arming: &'a Arming,
     /// The target of a rescue that is under way.
     pub requested: Option<&'a Sizes>,
+    pub is_kubelet_late: bool,
     pub is_shrinking: bool,
     /// No rescue may begin now, because the last one has failed.
     pub is_paused: bool,
@@ -105,7 +106,8 @@ impl MemoryRescue {
             let for_pod = for_pod.filter(|(chosen, _)| *chosen == index).map(|(_, needed)| needed);
             let for_kill = self.need_after_kill(candidate, input);
             let for_heap = candidate.gauge.and_then(|gauge| gauge.needed_limit());
-            let Some(needed) = for_heap.max(for_pod).max(for_kill) else { continue };
+            let ahead = candidate.gauge.filter(|_| situation.is_kubelet_late).and_then(|gauge| gauge.limit_far_ahead());
+            let Some(needed) = for_heap.max(ahead).max(for_pod).max(for_kill) else { continue };
             under_pressure = true;
             let answer = answer(candidate, needed, situation, &mut free);
             let is_dire = candidate.gauge.is_some_and(|gauge| gauge.is_at_level()) || for_pod.or(for_kill).is_some();

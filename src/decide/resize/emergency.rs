@@ -18,8 +18,9 @@ use crate::model::{Bytes, Container, Qos, Reason, Scope, Sizes, Time, Verdict, t
 const OUTAGE: Duration = Duration::from_millis(300);
 /// Percent of the limit: halfway from the tripwire to a kill.
 const LAST_MOMENT: u64 = 96;
-/// The time between steps while a heap is held under a limit that the kubelet may replay.
-const HOLDING_STEP: Duration = Duration::from_millis(250);
+/// A kubelet that has not applied a spec in this time is late, and after the second it is taken to be stopped.
+const LATE: Duration = Duration::from_secs(2);
+const STOPPED: Duration = Duration::from_secs(10);
 
 /// What rescue needs and is allowed, for each container.
 #[derive(Clone, Copy)]
@@ -159,10 +160,16 @@ impl Emergency {
     /// Whether the kubelet may be about to update a container that has one, which erases its tripwire and may bring a
     /// lower limit. `sent` is the target of a patch that is on its way.
     pub fn awaits_kubelet(&self, sent: Option<&Sizes>, now: Time) -> bool {
+        let is_expected = self.replay.kubelet_behind_for(now).is_some_and(|time| time < STOPPED);
         self.limits.iter().any(|(name, emergency)| {
             let sent = sent.and_then(|sent| sent.of(name).limits.memory);
-            sent.is_some_and(|sent| sent < emergency.limit) || self.replay.lowest_limit(name, now).is_some()
+            is_expected || sent.is_some_and(|sent| sent < emergency.limit)
         })
+    }
+
+    /// Whether the kubelet is slow to apply a rescue, so that it may write that limit long after the next one.
+    pub fn is_kubelet_late(&self, now: Time) -> bool {
+        !self.limits.is_empty() && self.replay.kubelet_behind_for(now).is_some_and(|time| time >= LATE)
     }
 
     /// The least `memory.max` of each cgroup that has an emergency limit, and of the Pod's above them.
@@ -181,7 +188,7 @@ impl Emergency {
 
     /// Moves the wanted tripwires up with their limits. But while the kubelet may replay a lower limit, a tripwire
     /// keeps the heap under that one.
-    pub fn place_tripwires(&self, tripwires: &mut BTreeMap<Scope, Bytes>, input: &Input, out: &mut Output) {
+    pub fn place_tripwires(&self, tripwires: &mut BTreeMap<Scope, Bytes>, input: &Input) {
         let mut held_back = Bytes::ZERO;
         for (scope, limit) in self.least_limits(input).into_iter().rev() {
             let Some(reading) = input.cgroups.get(&scope) else { continue };
@@ -194,7 +201,6 @@ impl Emergency {
             if let Some(lower) = replayed.filter(is_worthwhile).filter(|_| input.config.rescue.tripwire) {
                 held_back = held_back + (limit - lower);
                 tripwires.insert(scope, tripwire(lower));
-                out.wake_by(input.now + HOLDING_STEP);
             } else if let Some(level) = tripwires.get_mut(&scope) {
                 *level = tripwire(limit).max(*level);
             }

@@ -66,7 +66,8 @@ impl SimPod {
                 }
                 Scope::Container(_) => (old.memory.into(), old != new),
             };
-            if Limit::from(new.memory) < old_max && Limit::At(cgroup.current()) >= new.memory.into() {
+            let is_too_low = Limit::from(new.memory) < old_max && Limit::At(cgroup.current()) >= new.memory.into();
+            if is_too_low && !self.kubelet_is_blind {
                 self.touch().kubelet.actuation = Actuation::Error("cannot decrease memory limits".into());
                 self.sync_at = Some(now + RETRY);
                 return;

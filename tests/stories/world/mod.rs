@@ -79,6 +79,8 @@ pub struct World {
     pub look: fn(&mut Self, &mut Engine, &Uid, Depth) -> Vec<Action>,
     /// How the engine gets the latest Pod with the answer to a patch. The public API cannot take it.
     pub show_reply: Option<ShowReply>,
+    /// How it hears that a tripwire is crossed.
+    pub ring: fn(&mut Engine, &Uid),
     pub vpa: Option<Vpa>,
     news: Vec<News>,
     /// What the watches have yet to show, and when they will.
@@ -107,6 +109,7 @@ impl World {
             show: |engine, pod, now| engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), now),
             look: Self::look_by_public_api,
             show_reply: None,
+            ring: Engine::alarm,
             vpa: None,
             news: Vec::new(),
             lagging: VecDeque::new(),
@@ -229,8 +232,10 @@ impl World {
         for pod in self.pods.values_mut() {
             for cgroup in pod.cgroups.values_mut() {
                 let is_crossed = cgroup.read().traces.tripwire.is_some_and(|level| cgroup.current() >= level);
-                if std::mem::take(&mut cgroup.is_rewritten) || is_crossed {
+                if std::mem::take(&mut cgroup.is_rewritten) {
                     engine.alarm(&pod.api.id.uid);
+                } else if is_crossed {
+                    (self.ring)(engine, &pod.api.id.uid);
                 }
             }
         }

@@ -63,6 +63,8 @@ pub struct SimPod {
     pub seen_generation: i64,
     pub sync_at: Option<Time>,
     pub report_at: Option<Time>,
+    /// The kubelet has no figure of the usage to refuse a lower limit by, as just after its start.
+    pub kubelet_is_blind: bool,
     /// What the runtime reports, given its last report and what it has applied.
     pub runtime_reports: fn(Resources, Resources) -> Resources,
     /// What the agent has published.
@@ -115,6 +117,7 @@ impl SimPod {
             seen_generation: 1,
             sync_at: None,
             report_at: None,
+            kubelet_is_blind: false,
             runtime_reports: |_, applied| applied,
             verdicts: Vec::new(),
             sources: Vec::new(),
