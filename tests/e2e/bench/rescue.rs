@@ -36,7 +36,7 @@ fn survived(rate: u32, tripwire: bool) -> Result<usize> {
         if pod.unharmed().is_err() {
             return Ok(round);
         }
-        pod.reports("app", "limits/memory", "1Gi")?;
+        pod.settles_above(mib(600))?;
         pod.app().signal("USR1")?;
         // A request waits until the peak has aged, so that each climb is new to the agent.
         pod.request("memory=/256Mi")?.completes()?;

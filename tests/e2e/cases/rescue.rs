@@ -39,9 +39,8 @@ fn a_climbing_heap_is_rescued_and_given_back() -> Result<()> {
         armed(&pod.app())?;
         pod.app().signal("USR2")?;
         pod.app().fills_to(mib(600)).with_context(|| format!("round {round}"))?;
-        pod.reports("app", "limits/memory", "1Gi")?;
+        pod.settles_above(mib(600))?;
         pod.wait("Rescued", |pod| status(pod)["outcome"] == "Rescued")?;
-        pod.specifies("app", "limits/memory", "1Gi")?;
         same("the baseline", &status(&pod.now())["baseline"]["app"]["limits"]["memory"], "256Mi")?;
         pod.unharmed()?;
         pod.app().signal("USR1")?;

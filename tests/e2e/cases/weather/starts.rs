@@ -1,8 +1,9 @@
 //! Containers that die as they start, or that inherit memory from an earlier run.
 
-use super::{Row, ceiling, rescued};
+use super::{Row, SMALL, ceiling, checked, rescued};
 use crate::case;
 use crate::cases::rescue::armed;
+use crate::harness::objects::temporary;
 use crate::harness::pod::{status_of, text};
 use crate::harness::prelude::*;
 use crate::harness::trials::{MAX, Trials};
@@ -16,7 +17,10 @@ pub fn rows() -> Vec<Row> {
 }
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(a_crash_loop_ends_when_it_gets_a_ceiling)]
+    vec![
+        case!(a_crash_loop_ends_when_it_gets_a_ceiling),
+        case!(under_crun_a_new_cgroup_is_rescued_before_its_status).alone(),
+    ]
 }
 
 fn looper() -> Manifest {
@@ -47,6 +51,8 @@ pub fn alive_by_the_third_restart(count: usize) -> Result<Trials> {
         }
         mentions(text(&pod.event("ContainerOOMKilled")?["message"]), &["faster than"])
     });
+    let unharmed = trials.pods.iter().filter(|pod| pod.restarts() == 0).count();
+    trials.notes.push(format!("{unharmed} lived at their first start"));
     trials.and_bare_dies()
 }
 
@@ -55,6 +61,31 @@ fn a_crash_loop_ends_when_it_gets_a_ceiling() -> Result<()> {
     poll("a loop", || Ok(pod.restarts() > 0))?;
     pod.annotate(&format!("{MAX}={}", ceiling("512Mi")))?;
     alive_by_restart(&pod, pod.restarts() + 3)
+}
+
+/// The container starts again while the API server is down, so only its limits show which cgroup is its own. The
+/// second container keeps the Pod's tripwire far above it.
+fn under_crun_a_new_cgroup_is_rescued_before_its_status() -> Result<()> {
+    temporary(
+        &json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "crun"}, "handler": "crun"}),
+    )?;
+    let manifest = Manifest::new("newcomer", "climb=200,30", SMALL).container("other", "", "memory=32Mi/256Mi");
+    let pod = manifest.set("runtimeClassName", "crun").annotate(MAX, &ceiling("448Mi")).start()?;
+    checked(&pod)?;
+    let (whole, first) = (pod.cgroup(), pod.app());
+    afterwards(|| lab::run(&["apiserver", "start"]));
+    lab::run(&["apiserver", "stop"])?;
+    first.signal("KILL")?;
+
+    let guarded = format!("grep -L max {}/*.scope/memory.high | grep -v {} || true", whole.0, first.0);
+    poll("a tripwire on the new cgroup", || Ok(!lab::ssh(&guarded)?.is_empty()))?;
+    let processes = Cgroup(lab::ssh(&guarded)?.replace("memory.high", "container"));
+    poll("the program to be ready", || {
+        Ok(lab::ssh(&format!("cat {} || true", pod.log_of_run("app", 1)))?.contains("ready"))
+    })?;
+    processes.signal("USR2")?;
+    poll("the climb", || Ok(processes.count("memory.stat", "anon")? >= mib(200)))?;
+    pod.never_killed()
 }
 
 /// The volume is charged to the Pod, and not to the new container, which stays under half of its own limit.
