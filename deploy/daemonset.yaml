@@ -54,6 +54,7 @@ spec:
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             timeoutSeconds: 5
+          # The CPU request is the agent's share of a saturated node, where a rescue has seconds.
           # No CPU limit: reclaim runs on the agent's time, and a throttled agent would leave a fence standing.
           resources:
             requests: { cpu: 250m, memory: 32Mi }

@@ -60,6 +60,7 @@ priorityClassName: system-node-critical
 # Merged over the container's defaults, which are in templates/_helpers.tpl.
 securityContext: {}
 
+# The CPU request is the agent's share of a saturated node, where a rescue has seconds.
 # No CPU limit: reclaim runs on the agent's time, and a throttled agent would leave a fence standing.
 resources:
   requests: { cpu: 250m, memory: 32Mi }

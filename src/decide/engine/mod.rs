@@ -182,7 +182,7 @@ impl Engine {
 
     /// One of the Pod's cgroups has come or gone, or someone has written one of its limits.
     pub fn cgroups_changed(&mut self, uid: &Uid) {
-        self.wake(uid, SOON);
+        self.wake(uid, AT_ONCE);
     }
 
     /// The answer to a patch or its dry run in full. The resize goes on from it, so that a broken watch does not hold it up.

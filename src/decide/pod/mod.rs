@@ -280,6 +280,9 @@ impl PodState {
             self.reconciler.wind_down(&input, ledger, &mut out);
         }
         self.kills.mark_reported();
+        for (name, emergency) in self.reconciler.emergency_limits() {
+            self.kills.note_raise(name, emergency.limit);
+        }
         self.is_writing = out.writes();
         if let Some((caller, call)) = out.call().cloned() {
             self.api.begin(caller, call, now);

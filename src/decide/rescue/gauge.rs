@@ -10,6 +10,8 @@ use crate::model::{Bytes, Container, Scope, Unit, Usage, millis};
 pub const LEAD: Duration = Duration::from_secs(2);
 /// A step covers this much of the present climb, which is enough for a slow kubelet or systemd.
 pub const STEP_SPAN: Duration = Duration::from_secs(10);
+/// The least that a step adds for a heap that has run into its tripwire.
+const HIDDEN_CLIMB: Bytes = Bytes::mib(512);
 /// More than a late kubelet takes to write a limit that it has read.
 const LONG_LEAD: Duration = Duration::from_secs(20);
 /// Less than this in a Pod's cgroup is its sandbox.
@@ -112,9 +114,10 @@ impl Gauge {
         let will_hit_limit = is_past_half && self.heap + self.climb(LEAD) >= self.limit;
         let is_needed = self.is_at_level() || (will_hit_limit && !self.has_brake);
         // The tripwire hides how fast a heap would climb.
-        let is_braked = self.tripwire.is_some_and(|level| self.usage.current >= level);
-        let least = if is_braked { self.limit.share(2, 1) } else { self.limit.share(5, 4) };
-        is_needed.then(|| calm_limit(self.heap + self.climb(STEP_SPAN)).clamp(least, self.limit.share(4, 1)))
+        let is_braked = self.tripwire.is_some_and(|level| self.usage.floor + self.percent(1) >= level);
+        let least = if is_braked { self.limit + self.limit.max(HIDDEN_CLIMB) } else { self.limit.share(5, 4) };
+        let for_climb = calm_limit(self.heap + self.climb(STEP_SPAN));
+        is_needed.then(|| for_climb.max(least.approx()).min(self.limit.share(4, 1)))
     }
 
     /// The same while the kubelet is late. It may write the present limit for a while after the spec has the next one,

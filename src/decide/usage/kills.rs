@@ -154,9 +154,16 @@ impl Kills {
     }
 
     fn add(&mut self, container: &Container, now: Time) {
-        let limit = self.limits.get(&container.name).copied().or(container.applied().limits.memory);
+        let limit = self.limits.get(&container.name).copied().max(container.applied().limits.memory);
         self.latest.insert(container.name.clone(), Kill { at: now, limit, exhausted: self.exhausted });
         self.unreported.insert(container.name.clone());
+    }
+
+    /// The agent is raising the limit of a running container, and may not see it again before a kill.
+    pub fn note_raise(&mut self, container: &str, limit: Bytes) {
+        if let Some(seen) = self.limits.get_mut(container) {
+            *seen = limit.max(*seen);
+        }
     }
 
     /// A run that was never seen had the limit that the kubelet reports.

@@ -14,7 +14,7 @@ use crate::harness::trials::{MAX, Trials};
 const CLIMBER_MILLIS: u64 = 50;
 
 pub fn rows() -> Vec<Row> {
-    vec![row!(rescued_beside_eight_spinning_threads).alone()]
+    vec![row!(rescued_beside_eight_spinning_threads, side_by_side: 5).alone()]
 }
 
 /// At least four heaps climb at once.
