@@ -1,7 +1,7 @@
 //! Under a VPA that updates, and following one that does not.
 
 use resize_agent::model::{
-    Actuation, ContainerBounds, LimitRange, News, Owner, Recommendation, Seen, Time, Vpa, VpaMode, VpaPolicy,
+    Actuation, ContainerBounds, LimitRange, News, Owner, Recommendation, Seen, Vpa, VpaMode, VpaPolicy,
 };
 
 use crate::world::pod::resources;
@@ -92,10 +92,6 @@ fn a_namespace_is_watched_only_while_a_pod_in_it_needs_that() {
 #[test]
 fn growth_is_followed_and_a_shrink_below_real_use_waits() {
     let mut w = following("cpu=100m/200m memory=128Mi/256Mi", "cpu=300m/ memory=400Mi/", VpaPolicy::default());
-    // The container has run for long, so no peak here is one of its start-up.
-    w.p().touch().containers[0].running.as_mut().unwrap().started = Time::default();
-    w.start_agent();
-    show(&mut w, vpa(VpaMode::Off, "cpu=300m/ memory=400Mi/", VpaPolicy::default()));
     w.run(5.0);
     w.p().rests_at("cpu=300m/600m memory=400Mi/800Mi");
     w.p().heap(Heap::Steady(300));

@@ -29,5 +29,7 @@ pub fn largest_setting(input: &Input, container: &Container) -> Option<Bytes> {
 pub fn least_for_start(input: &Input, container: &Container) -> Option<Bytes> {
     let start =
         input.starts.get(&container.name).filter(|start| !start.inferred && input.pod.annotations.max.is_none())?;
-    Some(safe_limit(start.peak))
+    // While the history still has such a peak, the safe shrink goes by that.
+    let recent = input.histories.memory(&container.name)?.peak(input.config.shrink.history, input.now);
+    (start.peak > recent).then(|| safe_limit(start.peak))
 }

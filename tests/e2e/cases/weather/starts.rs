@@ -75,7 +75,7 @@ fn under_crun_a_new_cgroup_is_rescued_before_its_status() -> Result<()> {
     let (whole, first) = (pod.cgroup(), pod.app());
     afterwards(|| lab::run(&["apiserver", "start"]));
     lab::run(&["apiserver", "stop"])?;
-    first.signal("KILL")?;
+    Cgroup(first.file("container")).signal("KILL")?;
 
     let guarded = format!("grep -L max {}/*.scope/memory.high | grep -v {} || true", whole.0, first.0);
     poll("a tripwire on the new cgroup", || Ok(!lab::ssh(&guarded)?.is_empty()))?;
