@@ -65,3 +65,21 @@ fn a_step_is_no_larger_than_the_climb_needs() {
         assert!(limit.contains(&held), "{held}Mi at {per_second} MiB/s");
     }
 }
+
+#[test]
+fn a_kill_after_a_rationed_step_is_laid_to_the_node() {
+    let mut w = node("");
+    w.add("bystander", "").heap(Heap::Steady(6500));
+    for name in ["p", "q", "r"] {
+        w.add(name, "memory=64Mi/256Mi").annotate_sizes("max", "memory=/4Gi");
+    }
+    w.run(15.0);
+    for name in ["p", "q", "r"] {
+        w.pod(name).heap(Heap::Climb { to: 1700, per_second: 100 });
+    }
+    w.run_until(10.0, |w| w.p().app().max > mib(256));
+    // As if the kubelet had erased the tripwire at a bad moment.
+    w.p().heap(Heap::Steady(1700)).cgroup("app").high = None;
+    w.run(1.0);
+    assert!(matches!(w.p().events("ContainerOOMKilled")[..], [event] if event.contains("no memory to spare")));
+}

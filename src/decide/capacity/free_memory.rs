@@ -38,11 +38,12 @@ impl FreeMemory {
 
     /// What the other Pods leave of the free memory for a Pod of this priority.
     pub fn share_for(&self, uid: &Uid, priority: i32, node: NodeMemory, allocatable: Bytes) -> Share {
-        let mut share = Share { left: above_threshold(node, allocatable), rivals: 0 };
+        let mut share = Share { left: above_threshold(node, allocatable), rivals: 0, wanted: Bytes::ZERO };
         for (_, stake) in self.0.iter().filter(|(other, _)| *other != uid) {
             let expected = if stake.priority > priority { stake.expected } else { Bytes::ZERO };
             share.take(stake.promised + expected);
             share.rivals += 1;
+            share.wanted = share.wanted + (stake.expected - expected);
         }
         share
     }
@@ -54,11 +55,18 @@ pub struct Share {
     left: Bytes,
     /// The other Pods that have been rescued, or are about to be.
     rivals: u64,
+    /// What their climbs are likely to need of it.
+    wanted: Bytes,
 }
 
 impl Share {
     pub fn take(&mut self, amount: Bytes) {
         self.left = self.left - amount;
+    }
+
+    /// Whether the node cannot serve both this step and the other Pods' climbs.
+    pub fn is_short_of(self, step: Bytes) -> bool {
+        self.left < step + self.wanted
     }
 
     /// How much one rescue may add to `limit`. What a heap is given and does not use is lost to all others, so the

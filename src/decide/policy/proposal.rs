@@ -84,7 +84,7 @@ pub struct Proposal {
     pub slab_trials: BTreeMap<Scope, Bytes>,
     /// The memory limits that containers cannot wait for, by name. They may become emergency limits.
     pub needed_limits: BTreeMap<String, Bytes>,
-    /// The containers that need more memory than the node has free.
+    /// The containers that get less than they need, because the node is short of memory.
     pub unserved: Vec<String>,
     /// The Pod's part in the node's free memory.
     pub stake: Option<Stake>,

@@ -54,6 +54,7 @@ impl Policy for Rescue {
             under_pressure: assessment.under_pressure,
             tripwires: assessment.watch.tripwires,
             slab_trials: assessment.watch.slab_trials,
+            unserved: assessment.rationed,
             stake: Some(assessment.stake),
             ..Proposal::default()
         };
@@ -117,8 +118,7 @@ impl Rescue {
             match answers.get(name) {
                 Some(Answer::Raise(limit)) => _ = proposal.needed_limits.insert(name.clone(), *limit),
                 Some(Answer::AtTop) => self.warn_of_top(lever),
-                Some(Answer::NodeIsFull) => proposal.unserved.push(name.clone()),
-                None => {}
+                Some(Answer::NodeIsFull) | None => {}
             }
         }
         for lever in levers {

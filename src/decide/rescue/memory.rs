@@ -40,6 +40,8 @@ pub struct Situation<'a> {
 pub struct Assessment {
     /// For each container that needs more.
     pub answers: BTreeMap<String, Answer>,
+    /// The containers that get no step, or a smaller one than they need, because the node is short of memory.
+    pub rationed: Vec<String>,
     pub under_pressure: bool,
     pub stake: Stake,
     pub watch: Watch,
@@ -54,6 +56,7 @@ struct Candidate<'a> {
     gauge: Option<Gauge>,
     /// The highest limit that a rescue has given it or has asked for, if that is above the baseline.
     granted: Option<Bytes>,
+    is_rationed: bool,
 }
 
 impl<'a> Candidate<'a> {
@@ -71,6 +74,7 @@ impl<'a> Candidate<'a> {
             limit,
             gauge: Gauge::of_container(input, lever.container),
             granted: Some(limit.max(lever.present).max(requested)).filter(|granted| *granted > chosen),
+            is_rationed: false,
         })
     }
 
@@ -115,6 +119,8 @@ impl MemoryRescue {
                 answers.insert(candidate.lever.name().clone(), answer);
             }
         }
+        let rationed = candidates.iter().filter(|candidate| candidate.is_rationed);
+        let rationed = rationed.map(|candidate| candidate.lever.name().clone()).collect();
         let stake = Stake {
             priority: input.pod.priority,
             promised: promised(&candidates, input),
@@ -122,7 +128,7 @@ impl MemoryRescue {
         };
         candidates.retain(|candidate| candidate.limit < candidate.lever.top);
         let watch = self.watch(&candidates, &answers, has_leftover, input, situation);
-        Assessment { answers, under_pressure, stake, watch }
+        Assessment { answers, rationed, under_pressure, stake, watch }
     }
 
     /// Twice the limit that the container was killed at.
@@ -235,7 +241,9 @@ fn answer(candidate: &mut Candidate, needed: Bytes, situation: &Situation, free:
     let reach = situation.arming.reach().and_then(|reach| lever.value_in(reach)).filter(|reach| *reach > limit);
     let mut step = needed.min(lever.top).min(reach.unwrap_or(needed)) - limit;
     if let Some(free) = free {
-        step = step.min(free.largest_step(limit));
+        let largest = free.largest_step(limit);
+        candidate.is_rationed = largest == Bytes::ZERO || (largest < step && free.is_short_of(step));
+        step = step.min(largest);
         free.take(step);
     }
     if step == Bytes::ZERO {

@@ -15,7 +15,7 @@ const RECENT: Duration = Duration::from_secs(45);
 /// What has lately stood in the way of one Pod's rescues.
 #[derive(Debug, Default)]
 pub struct Postmortem {
-    /// When each container was last refused for lack of free memory.
+    /// When each container last got less than it needed for lack of free memory.
     node_was_full: BTreeMap<String, Time>,
     /// The last condition of a rescue that had to wait or failed.
     held_up: Option<(Verdict, Time)>,
@@ -68,7 +68,7 @@ impl Postmortem {
         } else if reach.is_some_and(|reach| limit >= reach) && !arming.limitations().is_empty() {
             arming.limitations().join(" ")
         } else if self.node_was_full.get(name).is_some_and(is_recent) {
-            "It was not rescued, because the node has no memory to spare. Move it, or free memory on the node.".into()
+            "It got less than it needed, because the node has no memory to spare. Move it, or free memory there.".into()
         } else if let Some((verdict, _)) = self.held_up.as_ref().filter(|(_, at)| is_recent(at)) {
             format!("Its rescue was held up as {}: {}", verdict.reason, verdict.message)
         } else if input.pod.evades_quota() && reach.is_none_or(|reach| limit >= reach) {
