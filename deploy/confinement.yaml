@@ -111,6 +111,11 @@ spec:
         .filter(k, (k == 'resize-agent/status' && !variables.copiedStatus) ||
         (k == 'resize-agent/rescue' && !variables.copiedRescue) ||
         (k.startsWith('floor.resize-agent/') && !variables.copiedFloors))
+    # Likewise, whatever policy a new Pod carries cannot name its UID. Removing a policy gains nothing.
+    - name: forgedPolicy
+      expression: >-
+        'resize-agent/policy' in variables.written && !variables.creating &&
+        request.userInfo.username != 'system:serviceaccount:resize-agent:resize-agent-controller'
     - name: resizing
       expression: >-
         variables.written.filter(k,
@@ -121,6 +126,11 @@ spec:
       messageExpression: >-
         'only resize-agent writes the annotation ' + variables.forged[0] +
         (variables.creating ? ': leave it out of a new Pod' : ': keep it as it is')
+    - expression: "!variables.forgedPolicy"
+      reason: Forbidden
+      message: >-
+        only resize-agent's controller writes the annotation resize-agent/policy: keep it as it is,
+        and write a ResizePolicy instead
     # Whoever creates a Pod chooses its size anyway.
     - expression: >-
         size(variables.resizing) == 0 || variables.creating ||
@@ -136,4 +146,81 @@ metadata:
   name: resize-agent-annotations
 spec:
   policyName: resize-agent-annotations
+  validationActions: [Deny]
+---
+# What the controller may do to a Pod: change one annotation.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: resize-agent-controller
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods, pods/status, pods/resize, pods/ephemeralcontainers]
+  matchConditions:
+    - name: the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:resize-agent:resize-agent-controller'
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: >-
+        request.?subResource.orValue('') == 'status' && object.status == oldObject.status &&
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+        object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([]) &&
+        variables.after.all(k, k == 'resize-agent/policy' ||
+        (k in variables.before && variables.before[k] == variables.after[k])) &&
+        variables.before.all(k, k == 'resize-agent/policy' || k in variables.after)
+      reason: Forbidden
+      message: resize-agent's controller may change only the annotation resize-agent/policy
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: resize-agent-controller
+spec:
+  policyName: resize-agent-controller
+  validationActions: [Deny]
+---
+# A policy resizes Pods, so its author needs the right to do that.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: resize-agent-policies
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [policy.resize-agent]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [clusterresizepolicies, resizepolicies]
+  matchConditions:
+    - name: changes-the-spec
+      expression: oldObject == null || object.?spec != oldObject.?spec
+  variables:
+    # Empty means every namespace.
+    - name: scope
+      expression: request.?namespace.orValue('')
+  validations:
+    - expression: >-
+        authorizer.group('').resource('pods').subresource('resize').namespace(variables.scope).check('patch').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        'a ' + request.kind.kind + ' resizes Pods, so it needs the right to patch pods/resize in ' +
+        (variables.scope == '' ? 'every namespace' : 'the namespace ' + variables.scope)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: resize-agent-policies
+spec:
+  policyName: resize-agent-policies
   validationActions: [Deny]

@@ -1,5 +1,5 @@
 # Refuses to lower a memory limit below the floor that the agent has published for the container.
-# It covers Pods annotated resize-agent/guard: "true", and needs no webhook and no other file.
+# It covers Pods that are guarded by resize-agent/guard or by a policy, and needs no webhook and no other file.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -13,8 +13,12 @@ spec:
         operations: [UPDATE]
         resources: [pods/resize]
   matchConditions:
+    # The agent removes the floors of a Pod that is not guarded. This lifts the guard at once, and without the agent.
     - name: guarded
-      expression: oldObject.metadata.?annotations[?'resize-agent/guard'].orValue('').trim().lowerAscii() == 'true'
+      expression: >-
+        [oldObject.metadata.?annotations[?'resize-agent/guard'].orValue('').trim().lowerAscii()].exists(own,
+        own == 'true' || (own != 'false' &&
+        oldObject.metadata.?annotations[?'resize-agent/policy'].orValue('').contains('"guard":{"enabled":true')))
     # Floors that are marked with another Pod's UID were copied. Unmarked ones can only be an older agent's.
     - name: its-own-floors
       expression: >-
@@ -26,6 +30,9 @@ spec:
         !(request.userInfo.username == 'system:serviceaccount:resize-agent:resize-agent' ||
         request.userInfo.username.startsWith('resize-agent:'))
   variables:
+    - name: byPolicy
+      expression: >-
+        oldObject.metadata.annotations[?'resize-agent/policy'].orValue('').contains('"guard":{"enabled":true')
     - name: before
       expression: oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])
     # A container that is restarted for the change does not carry its memory over.
@@ -49,7 +56,7 @@ spec:
         'a memory limit of ' + variables.deadly[0].limit + ' could kill container ' + variables.deadly[0].name +
         ': its floor, the recent peak plus a margin, is ' + variables.deadly[0].floor +
         '. Ask for at least that, or override with: kubectl annotate pod -n ' + request.namespace + ' ' +
-        request.name + ' resize-agent/guard-'
+        request.name + (variables.byPolicy ? ' --overwrite resize-agent/guard=false' : ' resize-agent/guard-')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

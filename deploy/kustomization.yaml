@@ -3,13 +3,16 @@ kind: Kustomization
 namespace: resize-agent
 resources:
   - namespace.yaml
+  - crds/clusterresizepolicies.yaml
+  - crds/resizepolicies.yaml
   - quota.yaml
   - rbac.yaml
   - user.yaml
   - confinement.yaml
   - guard.yaml
   - daemonset.yaml
-# The generated name carries a hash, so a changed config restarts the agents.
+  - controller.yaml
+# The generated name carries a hash, so a changed config restarts the agents and the controller.
 configMapGenerator:
   - name: resize-agent
     files: [config.yaml]

@@ -15,6 +15,10 @@ pub mod agent;
 #[cfg(target_os = "linux")]
 pub mod cgroup;
 pub mod cluster;
+#[cfg(target_os = "linux")]
+mod controller;
+#[cfg(target_os = "linux")]
+mod daemon;
 pub mod decide;
 pub mod model;
 pub mod plugin;

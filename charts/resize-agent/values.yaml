@@ -28,7 +28,21 @@ config:
 
 logLevel: info # or error, warn or debug
 
-# The admission policy that refuses a deadly shrink of a Pod annotated resize-agent/guard.
+# Gives Pods their ResizePolicy and ClusterResizePolicy. Without it and its CRDs, only annotations work.
+controller:
+  enabled: true
+  replicas: 1 # any others stand by
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # No CPU limit: a new Pod's boost waits for the controller.
+  resources:
+    requests: { cpu: 50m, memory: 64Mi }
+    limits: { memory: 512Mi }
+
+# The admission policy that refuses a deadly shrink of a guarded Pod.
 guard:
   enabled: true
 

@@ -6,3 +6,4 @@ resources:
   - scc.yaml
 patches:
   - path: daemonset.yaml
+  - path: controller.yaml

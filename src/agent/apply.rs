@@ -10,10 +10,10 @@ use indicatif::ProgressBar;
 use tokio::time::sleep_until;
 
 use super::args::Paths;
-use super::clock::Clock;
 use super::release;
-use super::signals::Stop;
 use crate::cgroup::{Cgroup, Host, PodCgroups};
+use crate::daemon::clock::Clock;
+use crate::daemon::signals::Stop;
 use crate::decide::resize::standalone::{Standalone, StandaloneState};
 use crate::decide::step::Output;
 use crate::model::{Action, Effect, Limit, Quantities, Reading, Scope, parse_duration, resources_map, text};

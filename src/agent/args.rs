@@ -16,14 +16,3 @@ pub struct Paths {
     #[arg(long, env = "RESIZE_AGENT_STATE_DIR", default_value = "/run/resize-agent", value_name = "DIR")]
     pub state_dir: PathBuf,
 }
-
-// The files that configure the agent.
-#[derive(Args)]
-pub struct Files {
-    /// The credentials [default: KUBECONFIG, ~/.kube/config, or the Pod's service account]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The config file
-    #[arg(long, env = "RESIZE_AGENT_CONFIG", value_name = "FILE")]
-    pub config: Option<PathBuf>,
-}

@@ -12,6 +12,7 @@ use super::args::Paths;
 use super::doctor::{self, DoctorArgs};
 use super::release;
 use super::start::{self, RunArgs};
+use crate::controller::{self, ControllerArgs};
 use crate::model::text;
 
 /// Changes a running Pod's CPU and memory in place.
@@ -30,6 +31,8 @@ struct Cli {
 enum Command {
     /// Watch this node's Pods, and resize them
     Run(RunArgs),
+    /// Give each Pod in the cluster its ResizePolicy and ClusterResizePolicy
+    Controller(ControllerArgs),
     /// Resize one systemd unit or cgroup, with no cluster
     Apply(ApplyArgs),
     /// Check what the agent depends on, and change nothing
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| match cli.command {
         Command::Run(args) => runtime.block_on(start::run(args)),
+        Command::Controller(args) => runtime.block_on(controller::run(args)),
         Command::Apply(args) => runtime.block_on(apply::apply(args)),
         Command::Doctor(args) => runtime.block_on(doctor::run(args)),
         Command::Release(paths) => release::command(&paths),

@@ -2,15 +2,16 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use nix::unistd::{AccessFlags, access};
 
-use super::args::{Files, Paths};
-use super::start::read_config;
+use super::args::Paths;
 use crate::cgroup::{Host, Layout, PodCgroups, monitor};
 use crate::cluster::{Access, Cluster, Selection};
+use crate::daemon::config::Files;
 use crate::decide::actuate::goal::drift;
 use crate::model::{Config, PreemptionMode, text};
 
@@ -138,6 +139,31 @@ async fn rights(report: &mut Checklist, cluster: &Cluster, config: &Config) {
     }
 }
 
+/// The agent runs without policies, so whatever is missing here is a warning.
+async fn policies(cluster: &Cluster) {
+    let crds = async {
+        let missing = cluster.missing_policy_kinds().await?;
+        ensure!(
+            missing.is_empty(),
+            "the cluster lacks {}, so only annotations work; apply deploy/crds",
+            text::list(missing)
+        );
+        Ok("ResizePolicy and ClusterResizePolicy are served".to_owned())
+    };
+    let controller = async {
+        let holder = cluster.controller_lease().await.context("cannot read its Lease")?;
+        let holder = holder.filter(|holder| holder.until >= SystemTime::now().into());
+        let holder = holder.context("none holds the Lease, so new Pods get no policy; apply deploy/controller.yaml")?;
+        anyhow::Ok(format!("{} holds the Lease", holder.identity))
+    };
+    for (subject, result) in [("CRDs", crds.await), ("controller", controller.await)] {
+        match result {
+            Ok(detail) => Checklist::line("ok", subject, &detail),
+            Err(error) => Checklist::line("warn", subject, &error),
+        }
+    }
+}
+
 async fn cgroups(
     report: &mut Checklist,
     cluster: &Cluster,
@@ -171,7 +197,7 @@ async fn cgroups(
 pub async fn run(args: DoctorArgs) -> anyhow::Result<()> {
     let mut report = Checklist::default();
     let root = &args.paths.cgroup_root;
-    let config = read_config(args.files.config.as_deref());
+    let config = args.files.read_config();
     report.check("config", config.as_ref().map(|_| "valid").map_err(|error| anyhow!("{error:#}")));
     let kernel = nix::sys::utsname::uname()?;
     let has_cgroups = report.check(
@@ -196,6 +222,7 @@ pub async fn run(args: DoctorArgs) -> anyhow::Result<()> {
         Ok((version, mut cluster)) => {
             Checklist::line("ok", "API server", &format!("Kubernetes {version} serves pods/resize"));
             rights(&mut report, &cluster, &config.unwrap_or_default()).await;
+            policies(&cluster).await;
             if report.check("node", cluster.settle_on(&node).await.map(|()| &node))
                 && has_cgroups
                 && let Err(error) = cgroups(&mut report, &cluster, &node, &host, &mut layout).await

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use super::clock::Clock;
 use super::metrics::Metrics;
 use crate::cgroup::{self, Host, PodCgroups};
 use crate::cluster::Cluster;
+use crate::daemon::clock::Clock;
 use crate::decide::engine::Reply;
 use crate::model::{
     Annotate, Bytes, Call, CallError, Condition, Event, Owner, Patched, Pod, PodId, Publication, Scope, Severity,
@@ -233,10 +233,11 @@ impl Effects {
     }
 
     pub fn record(&mut self, pod: &PodId, event: Event) {
-        if self.metrics.count_event(event.reason, &pod.namespace) {
-            tracing::warn!(%pod, reason = event.reason, detail = text::plain(&event.message, 1000), "event");
-        } else {
-            tracing::debug!(%pod, reason = event.reason, detail = event.message, "event");
+        let detail = || text::plain(&event.message, 1000);
+        match (self.metrics.count_event(event.reason, &pod.namespace), event.severity) {
+            (true, Severity::Warning) => tracing::warn!(%pod, reason = event.reason, detail = detail(), "event"),
+            (true, Severity::Normal) => tracing::info!(%pod, reason = event.reason, detail = detail(), "event"),
+            (false, _) => tracing::debug!(%pod, reason = event.reason, detail = detail(), "event"),
         }
         if self.dry_run || self.tasks.len() >= MAX_TASKS {
             return;

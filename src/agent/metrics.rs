@@ -4,12 +4,11 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::{Metric, Registry};
+use prometheus_client::registry::Registry;
 
+use crate::daemon::metrics::{Labels, add, encode, level};
 use crate::model::{Bytes, Condition, PreemptionMode, Reason, Transition, counted_events};
 
-/// A metric's labels, as names and values.
-type Labels<const N: usize> = [(&'static str, String); N];
 /// Histograms of durations, by one label.
 type Timings = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
@@ -33,20 +32,12 @@ pub struct Metrics {
     risky_shrinks: Family<Labels<1>, Counter>,
     thrashing: Family<Labels<1>, Counter>,
     ignored_settings: Family<Labels<1>, Counter>,
-}
-
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-    registry.register(name, help, metric.clone());
-    metric
+    skips: Family<Labels<1>, Counter>,
 }
 
 /// From an eighth of a second to over an hour.
 fn timing() -> Histogram {
     Histogram::new(exponential_buckets(0.125, 2.0, 16))
-}
-
-fn level(count: usize) -> i64 {
-    i64::try_from(count).unwrap_or(i64::MAX)
 }
 
 impl Metrics {
@@ -91,13 +82,13 @@ impl Metrics {
                 "Annotations that were found to have no effect",
                 Family::default(),
             ),
+            skips: add(r, "skips", "Boosts and ceilings for every container that missed one", Family::default()),
             registry,
         }
     }
 
     pub fn encode(&self) -> Result<String, std::fmt::Error> {
-        let mut text = String::new();
-        prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry).map(|()| text)
+        encode(&self.registry)
     }
 
     pub fn transition(&self, source: &str, transition: &Transition) {
@@ -138,6 +129,7 @@ impl Metrics {
             counted_events::RISKY => &self.risky_shrinks,
             counted_events::THRASHING => &self.thrashing,
             counted_events::INVALID | counted_events::OWNED_BY_VPA => &self.ignored_settings,
+            counted_events::RESCUE_SKIPPED | counted_events::BOOST_SKIPPED => &self.skips,
             _ => return false,
         };
         counter.get_or_create(&[("namespace", namespace.to_owned())]).inc();

@@ -4,14 +4,11 @@ mod alarms;
 mod apply;
 mod args;
 mod cli;
-mod clock;
 mod doctor;
 mod effects;
-mod http;
 mod metrics;
 mod release;
 mod run;
-mod signals;
 mod start;
 mod watches;
 

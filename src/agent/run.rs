@@ -9,10 +9,10 @@ use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
 use super::alarms::{Alarm, Alarms};
 use super::effects::{Answer, Done, Effects};
-use super::http::Health;
-use super::signals::Stop;
 use super::watches::Watches;
 use crate::cgroup::{Layout, NodeMeter, PodCgroups};
+use crate::daemon::http::Health;
+use crate::daemon::signals::Stop;
 use crate::decide::engine::{Chore, Depth, Engine};
 use crate::decide::step::SWEEP;
 use crate::model::{Action, Annotate, Effect, Heard, Time, Uid};
@@ -161,17 +161,19 @@ impl Agent {
             found = found.and_then(|()| self.effects.restore_hugepages(&pod.id, cgroups, limits));
             alarms.extend(cgroups.hugepage_files(limits).into_iter().map(|file| (Alarm::Setting, file)));
         }
-        let finished = self.engine.finished_if_armed(&uid);
-        if let Some(finished) = finished {
-            found = found.and_then(|()| cgroups.find_newcomers(host, pod, finished));
+        if let Some(awaited) = self.engine.awaited(&uid) {
+            found = found.and_then(|()| cgroups.find_newcomers(host, pod, awaited));
             alarms.extend(cgroups.pod_path().map(|path| (Alarm::Children, path)));
+            if !awaited.boosts.is_empty() {
+                alarms.extend(cgroups.start_settings().map(|file| (Alarm::Setting, file)));
+            }
         }
         let mut seen = found.and_then(|()| cgroups.look(host)).map_err(|error| error.to_string());
         if let Ok((_, sight)) = &mut seen
             && self.engine.needs_ooms(&uid)
         {
             sight.ooms = cgroups.ooms();
-            sight.node_memory = finished.and_then(|_| self.node.read(&self.layout));
+            sight.node_memory = self.engine.has_ceilings(&uid).then(|| self.node.read(&self.layout)).flatten();
         }
         self.effects.metrics.move_fences(fences, cgroups.fences());
         alarms.extend(cgroups.alarms().into_iter().map(|file| (Alarm::Tripwire, file)));

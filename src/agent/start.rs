@@ -1,26 +1,25 @@
 //! `resize-agent run`, up to the loop. Whatever is missing stops it here, with the remedy.
 
-use std::io::Read;
-use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use clap::Args;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::args::{Files, Paths};
-use super::clock::Clock;
+use super::args::Paths;
 use super::effects::Effects;
 use super::metrics::Metrics;
+use super::release;
 use super::run::Agent;
-use super::signals::Stop;
 use super::watches::Watches;
-use super::{http, release};
 use crate::cgroup::{Host, Layout, monitor};
 use crate::cluster::{Access, Cluster};
+use crate::daemon::clock::Clock;
+use crate::daemon::config::Files;
+use crate::daemon::http;
+use crate::daemon::signals::Stop;
 use crate::decide::engine::Engine;
-use crate::model::Config;
 
 const PORT: u16 = 9464;
 
@@ -35,7 +34,7 @@ pub struct RunArgs {
     #[command(flatten)]
     pub paths: Paths,
     /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, env = "RESIZE_AGENT_LISTEN", default_value = "127.0.0.1:9464", value_name = "IP[:PORT]", value_parser = address)]
+    #[arg(long, env = "RESIZE_AGENT_LISTEN", default_value = "127.0.0.1:9464", value_name = "IP[:PORT]", value_parser = http::address::<PORT>)]
     pub listen: SocketAddr,
     /// Log what would be done, and write nothing anywhere
     #[arg(long)]
@@ -45,22 +44,8 @@ pub struct RunArgs {
     pub pod_uid: Option<String>,
 }
 
-fn address(input: &str) -> Result<SocketAddr, std::net::AddrParseError> {
-    input.parse().or_else(|_| input.parse::<IpAddr>().map(|ip| SocketAddr::new(ip, PORT)))
-}
-
-pub fn read_config(path: Option<&Path>) -> anyhow::Result<Config> {
-    let Some(path) = path else { return Ok(Config::default()) };
-    let read = || {
-        let mut text = String::new();
-        std::fs::File::open(path)?.take(1 << 20).read_to_string(&mut text)?;
-        Config::parse(&text).map_err(|cause| anyhow!(cause))
-    };
-    read().with_context(|| format!("cannot use the config file {}", path.display()))
-}
-
 pub async fn run(args: RunArgs) -> anyhow::Result<()> {
-    let config = read_config(args.files.config.as_deref())?;
+    let config = args.files.read_config()?;
     let root = &args.paths.cgroup_root;
     Host::check(root)?;
     let journal = if args.dry_run { None } else { Some(release::lock(&args.paths.state_dir)?) };
@@ -74,8 +59,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     let mut cluster = Cluster::connect(&Access { kubeconfig: args.files.kubeconfig, context: None }).await?;
     let kubernetes = cluster.check_resize().await?;
     cluster.settle_on(&args.node_name).await?;
-    let listener = tokio::net::TcpListener::bind(args.listen).await;
-    let listener = listener.with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
+    let listener = http::bind(args.listen).await?;
 
     // Every cgroup is held open.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -91,7 +75,8 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
 
     let metrics = Arc::new(Metrics::new());
     let clock = Clock::start();
-    let health = http::serve(listener, metrics.clone());
+    let scraped = metrics.clone();
+    let health = http::serve(listener, move || scraped.encode());
     let mut watches = Watches::new(cluster.clone());
     watches.add(cluster.hear_node(&args.node_name));
     if config.kueue.charge {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::dir::Dir;
 use super::{files, layout};
-use crate::model::{Container, Quantities, Role};
+use crate::model::{BoostRecord, Container, Quantities, Role};
 
 /// A runtime has given a cgroup its limits and its first process within this time.
 const SET_UP: Duration = Duration::from_secs(5);
@@ -33,6 +33,7 @@ impl Newcomers {
         &mut self,
         pod: &Path,
         mut absent: Vec<&'a Container>,
+        boosts: &BTreeMap<String, BoostRecord>,
         is_open: impl Fn(&Path) -> bool,
     ) -> Vec<(&'a Container, PathBuf)> {
         let earlier = std::mem::take(&mut self.unclaimed);
@@ -46,7 +47,11 @@ impl Newcomers {
         let mut claimed = Vec::new();
         for dir in unknown {
             let is_its = |container: &&Container| {
-                has_limits(&dir, container.applied().limits) || has_limits(&dir, container.spec.limits)
+                let unboosted = boosts
+                    .get(&container.name)
+                    .map(|boost| Quantities { cpu: Some(boost.before), ..container.spec.limits });
+                let possible = [Some(container.applied().limits), Some(container.spec.limits), unboosted];
+                possible.into_iter().flatten().any(|limits| has_limits(&dir, limits))
             };
             if let Some(index) = absent.iter().position(is_its) {
                 claimed.push((absent.remove(index), dir.path));
@@ -58,16 +63,26 @@ impl Newcomers {
         claimed
     }
 
-    /// Whether one of them may still turn out to be a container's.
+    /// Those that may still turn out to be a container's.
+    pub fn recent(&self) -> impl Iterator<Item = &Path> {
+        self.unclaimed.iter().filter(|(_, first_seen)| first_seen.elapsed() < SET_UP).map(|(path, _)| path.as_path())
+    }
+
     pub fn has_recent(&self) -> bool {
-        self.unclaimed.values().any(|first_seen| first_seen.elapsed() < SET_UP)
+        self.recent().next().is_some()
     }
 }
 
-/// A cgroup with no CPU limit passes for any, because the kubelet may be set to enforce none.
+/// A cgroup with no CPU limit passes for any, because the kubelet may be set to enforce none. One with no limit at all
+/// is taken for the sandbox's.
 fn has_limits(dir: &Dir, limits: Quantities) -> bool {
     let (Ok(memory), Ok(cpu)) = (dir.memory_max(), dir.cpu_max()) else { return false };
-    memory.finite().zip(limits.memory).is_some_and(|(held, limit)| held.stands_for(limit))
+    let has_memory_limit = match (memory.finite(), limits.memory) {
+        (Some(held), Some(limit)) => held.stands_for(limit),
+        (None, None) => cpu.finite().is_some(),
+        _ => false,
+    };
+    has_memory_limit
         && cpu.finite().is_none_or(|held| limits.cpu.is_some_and(|limit| held.stands_for(limit)))
         && dir.read("cgroup.events", files::cgroup_events).is_ok_and(|is_populated| is_populated)
 }
@@ -91,6 +106,7 @@ mod tests {
             ("sandbox", "max", "max 100000", 1),
             ("a", "67108864", "20000 100000", 1),
             ("b", "67108864", "10000 100000", 1),
+            ("c", "max", "30000 100000", 1),
             ("empty", "33554432", "max 100000", 0),
             ("known", "33554432", "max 100000", 1),
         ];
@@ -103,7 +119,8 @@ mod tests {
         }
         let containers = [container("one", 64, 100), container("two", 64, 200), container("three", 32, 100)];
         let mut newcomers = Newcomers::default();
-        let claimed = newcomers.claim(pod.path(), containers.iter().collect(), |path| path.ends_with("known"));
+        let claimed =
+            newcomers.claim(pod.path(), containers.iter().collect(), &BTreeMap::new(), |path| path.ends_with("known"));
         let claimed: BTreeMap<_, _> = claimed.into_iter().map(|(container, path)| (&*container.name, path)).collect();
         assert_eq!(claimed, [("one", pod.path().join("b")), ("two", pod.path().join("a"))].into());
         assert!(newcomers.has_recent());
@@ -111,8 +128,14 @@ mod tests {
         let init = Container { role: Role::Init, ..container("init", 64, 100) };
         let mut owner_of_b = |has_run: &[&Container]| {
             newcomers.note_running(has_run);
-            newcomers.claim(pod.path(), vec![&init, &containers[0]], |_| false)[0].0.name.clone()
+            newcomers.claim(pod.path(), vec![&init, &containers[0]], &BTreeMap::new(), |_| false)[0].0.name.clone()
         };
         assert_eq!([owner_of_b(&[]), owner_of_b(&[&init])], ["init", "one"]);
+
+        let mut boosted = container("boosted", 0, 3000);
+        boosted.spec.limits.memory = None;
+        let boosts = [("boosted".into(), BoostRecord { before: MilliCpu(300), limit: MilliCpu(3000) })].into();
+        assert!(newcomers.claim(pod.path(), vec![&boosted], &BTreeMap::new(), |_| false).is_empty());
+        assert_eq!(newcomers.claim(pod.path(), vec![&boosted], &boosts, |_| false)[0].1, pod.path().join("c"));
     }
 }

@@ -1,12 +1,13 @@
 //! The open cgroups of one Pod, kept in step with its running containers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::newcomers::Newcomers;
 use super::{Cgroup, Error, Host, Layout, files, hugepages, layout, optional};
 use crate::model::{
-    Abilities, Bytes, MemoryRecord, Observation, OomCounts, Pod, Reading, Scope, Sight, Usage, Write, WriteError,
+    Abilities, Awaited, Bytes, MemoryRecord, Observation, OomCounts, Pod, Reading, Scope, Sight, Usage, Write,
+    WriteError,
 };
 
 /// The cgroups of one Pod and of its running containers.
@@ -49,14 +50,14 @@ impl PodCgroups {
     }
 
     /// Opens the cgroups of containers that have started, though the Pod's status does not show that yet.
-    pub(crate) fn find_newcomers(&mut self, host: &Host, pod: &Pod, finished: &BTreeSet<String>) -> Result<(), Error> {
+    pub(crate) fn find_newcomers(&mut self, host: &Host, pod: &Pod, awaited: Awaited) -> Result<(), Error> {
         let Some((_, parent)) = self.open.get(&Scope::Pod) else { return Ok(()) };
-        let unfinished = pod.containers.iter().filter(|container| !finished.contains(&container.name));
+        let unfinished = pod.containers.iter().filter(|container| !awaited.finished.contains(&container.name));
         let (present, absent): (Vec<_>, _) =
             unfinished.partition(|container| self.open.contains_key(&Scope::Container(container.name.clone())));
         self.newcomers.note_running(&present);
         let is_open = |path: &std::path::Path| self.open.values().any(|(_, cgroup)| cgroup.path() == path);
-        for (container, path) in self.newcomers.claim(parent.path(), absent, is_open) {
+        for (container, path) in self.newcomers.claim(parent.path(), absent, awaited.boosts, is_open) {
             let cgroup = optional(Cgroup::open(host, &path))?;
             self.open.extend(cgroup.map(|cgroup| (Scope::Container(container.name.clone()), (None, cgroup))));
         }
@@ -216,6 +217,13 @@ impl PodCgroups {
     pub(crate) fn tripwire_settings(&self) -> impl Iterator<Item = PathBuf> {
         let guarded = self.open.values().map(|(_, cgroup)| cgroup).filter(|cgroup| cgroup.alarm().is_some());
         guarded.flat_map(|cgroup| ["memory.high", "memory.max"].map(|file| cgroup.path().join(file)))
+    }
+
+    /// The files in which the runtime gives a starting container its CPU limit and its first process. It writes the
+    /// limit more than once, and the last time just before the first instruction.
+    pub(crate) fn start_settings(&self) -> impl Iterator<Item = PathBuf> {
+        let known = self.open.values().map(|(_, cgroup)| cgroup.path().join("cpu.max"));
+        known.chain(self.newcomers.recent().flat_map(|path| ["cpu.max", "cgroup.events"].map(|file| path.join(file))))
     }
 
     /// The Pod's own cgroup, in which those of its containers come and go.

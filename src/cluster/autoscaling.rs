@@ -41,18 +41,24 @@ impl Loose {
 /// A VPA's `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct VpaSpec {
+pub struct VpaSpec {
     target_ref: Target,
     update_policy: UpdatePolicy,
     resource_policy: ResourcePolicy,
 }
 
-/// A VPA's `targetRef`: the controller whose Pods it sizes.
+/// The controller whose Pods an autoscaler sizes or counts.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Target {
+pub struct Target {
     kind: String,
     name: String,
+}
+
+impl From<Target> for Owner {
+    fn from(Target { kind, name }: Target) -> Self {
+        Self { kind, name }
+    }
 }
 
 /// Whether and how a VPA applies its recommendations.
@@ -84,7 +90,7 @@ struct ContainerPolicy {
 /// A VPA's `status`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct VpaStatus {
+pub struct VpaStatus {
     recommendation: Recommendations,
 }
 
@@ -110,7 +116,7 @@ impl Kind for VpaSpec {
     type Status = VpaStatus;
 }
 
-fn vpa(Object { metadata, spec, status }: Object<VpaSpec>) -> Vpa {
+pub fn vpa(Object { metadata, spec, status }: Object<VpaSpec>) -> Vpa {
     let policy = |policy: ContainerPolicy| {
         let read = VpaPolicy {
             off: policy.mode == "Off",
@@ -131,7 +137,7 @@ fn vpa(Object { metadata, spec, status }: Object<VpaSpec>) -> Vpa {
     };
     Vpa {
         name: metadata.name.unwrap_or_default(),
-        target: Owner { kind: spec.target_ref.kind, name: spec.target_ref.name },
+        target: spec.target_ref.into(),
         mode: match &*spec.update_policy.update_mode {
             "Off" => VpaMode::Off,
             "Initial" => VpaMode::Initial,
@@ -145,7 +151,7 @@ fn vpa(Object { metadata, spec, status }: Object<VpaSpec>) -> Vpa {
 
 /// A `LimitRange`'s `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
-struct LimitRangeSpec {
+pub struct LimitRangeSpec {
     limits: Option<Vec<LimitRangeItem>>,
 }
 
@@ -165,7 +171,7 @@ impl Kind for LimitRangeSpec {
     type Status = IgnoredAny;
 }
 
-fn limit_range(Object { metadata, spec, .. }: Object<LimitRangeSpec>) -> LimitRange {
+pub fn limit_range(Object { metadata, spec, .. }: Object<LimitRangeSpec>) -> LimitRange {
     let items = spec.limits.into_iter().flatten().filter(|item| item.kind == "Container");
     let bounds = |item: LimitRangeItem| ContainerBounds {
         min: item.min,

@@ -14,14 +14,19 @@ const LONGEST_WHEN_REFUSED: Duration = Duration::from_mins(1);
 /// An attempt that lasted this long has ended a run of failures.
 const CALM: Duration = Duration::from_secs(30);
 
+/// The call's own error, if the watch failed in one.
+pub fn cause(error: &Error) -> Option<&kube::Error> {
+    match error {
+        Error::InitialListFailed(cause) | Error::WatchStartFailed(cause) | Error::WatchFailed(cause) => Some(cause),
+        _ => None,
+    }
+}
+
 fn is_outage(error: &Error) -> bool {
-    let (Error::InitialListFailed(cause) | Error::WatchStartFailed(cause) | Error::WatchFailed(cause)) = error else {
-        return false;
-    };
-    match cause {
+    match cause(error) {
         // What a load balancer answers for a server that is down.
-        kube::Error::Api(status) => matches!(status.code, 502 | 503),
-        kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::ReadEvents(_) => true,
+        Some(kube::Error::Api(status)) => matches!(status.code, 502 | 503),
+        Some(kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::ReadEvents(_)) => true,
         _ => false,
     }
 }

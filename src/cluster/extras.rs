@@ -7,8 +7,8 @@ use kube::ResourceExt;
 use super::launch;
 use super::object::Object;
 use super::requests::Requests;
-use super::wire::{Container, PodSpec, Run};
-use crate::model::{AnnotationMistake, Bytes, PodExtras, Quantities, annotations};
+use super::wire::{Container, ContainerStatus, PodSpec, Run};
+use crate::model::{AnnotationMistake, Bytes, Lifecycle, PastRuns, PodExtras, Quantities, annotations};
 
 const VPA_BOOST: &str = "vpaCpuStartupBoost/";
 
@@ -21,6 +21,9 @@ pub fn of(pod: &Object<PodSpec>) -> PodExtras {
         hugepages: hugepages(&pod.spec),
         finished: finished(pod),
         rescue_status: pod.annotations().get(annotations::RESCUE).cloned(),
+        policy: pod.annotations().get(annotations::POLICY).cloned(),
+        declines_guard: annotations::flag(pod.annotations(), annotations::GUARD) == Some(false),
+        lifecycle: lifecycle(pod),
         launches: launch::of(&pod.spec),
         unready: unready(pod),
         annotation_mistakes: AnnotationMistake::find(pod.annotations(), pod.labels()),
@@ -37,6 +40,26 @@ fn finished(pod: &Object<PodSpec>) -> BTreeSet<String> {
     let is_final = |end: &Run| end.reason == "Completed" || policy == "Never";
     let finished = init.chain(main).filter(|status| status.state.terminated.as_ref().is_some_and(is_final));
     finished.map(|status| status.name.clone()).collect()
+}
+
+fn lifecycle(pod: &Object<PodSpec>) -> Lifecycle {
+    let past_runs = |status: &ContainerStatus| {
+        let last = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref())?;
+        let last_ended_at = last.finished_at.unwrap_or_default();
+        let runs = PastRuns {
+            // The count of restarts rises only when the next run begins.
+            count: status.restart_count.saturating_add(status.state.running.is_none().into()),
+            last_ended_at,
+            last_lasted: last_ended_at.since(last.started_at.unwrap_or(last_ended_at)),
+        };
+        Some((status.name.clone(), runs))
+    };
+    let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
+    Lifecycle {
+        admitted_at: pod.status.start_time,
+        may_complete: pod.spec.restart_policy.as_ref().is_some_and(|policy| policy != "Always"),
+        past_runs: statuses.filter_map(past_runs).collect(),
+    }
 }
 
 fn unready(pod: &Object<PodSpec>) -> Vec<String> {

@@ -4,12 +4,15 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::time::SystemTime;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta, OwnerReference};
 use kube::api::ListParams;
 use kube::core::DynamicResourceScope;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
+
+use crate::model::Time;
 
 /// The `spec` of a kind of object, which also names the kind.
 pub trait Kind: Clone + Debug + Default + DeserializeOwned + Send + Sync + 'static {
@@ -48,6 +51,10 @@ pub fn named(name: &str) -> ListParams {
     ListParams::default().fields(&format!("metadata.name={name}"))
 }
 
+pub fn created(metadata: &ObjectMeta) -> Time {
+    metadata.creation_timestamp.as_ref().map(|time| SystemTime::from(time.0).into()).unwrap_or_default()
+}
+
 fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     /// The fields of `metadata` that are kept.
     #[derive(Deserialize)]
@@ -58,6 +65,7 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         uid: Option<String>,
         resource_version: Option<String>,
         generation: Option<i64>,
+        creation_timestamp: Option<meta::Time>,
         deletion_timestamp: Option<meta::Time>,
         labels: Option<BTreeMap<String, String>>,
         annotations: Option<BTreeMap<String, String>>,
@@ -70,6 +78,7 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         uid: slim.uid,
         resource_version: slim.resource_version,
         generation: slim.generation,
+        creation_timestamp: slim.creation_timestamp,
         deletion_timestamp: slim.deletion_timestamp,
         labels: slim.labels,
         annotations: slim.annotations,

@@ -1,6 +1,6 @@
 //! The controllers above a Pod.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta, OwnerReference};
 use kube::api::GetParams;
 use kube::core::Request;
 use serde::Deserialize;
@@ -9,6 +9,7 @@ use super::Cluster;
 use super::calls::pods;
 use super::convert::{controller, controller_reference};
 use super::object::{Metadata, is_name, named};
+use crate::model::policy::OwnerRef;
 use crate::model::{CallError, Owner, Pod};
 
 /// More controllers than any real chain has.
@@ -40,6 +41,19 @@ fn group(owner: &OwnerReference) -> &str {
     owner.api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// Which controllers a walk up a chain reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    /// Those in `READABLE`.
+    Workloads,
+    /// Any other kind too, where the caller has the right.
+    AnyKind,
+}
+
+fn above_first(chain: Vec<OwnerReference>) -> Vec<Owner> {
+    chain.into_iter().skip(1).map(|owner| Owner { kind: owner.kind, name: owner.name }).collect()
+}
+
 /// A list of objects of any kind.
 #[derive(Deserialize)]
 struct MetadataList {
@@ -65,8 +79,14 @@ impl Cluster {
         let Some(own) = found.find(|metadata| metadata.uid.as_deref() == Some(&*pod.id.uid)) else {
             return Ok(Vec::new());
         };
-        let chain = self.controllers(&pod.id.namespace, &own).await?;
-        Ok(chain.into_iter().skip(1).map(|owner| Owner { kind: owner.kind, name: owner.name }).collect())
+        self.controllers(&pod.id.namespace, &own).await.map(above_first)
+    }
+
+    /// The same for a Pod's controller of any kind, such as an operator's.
+    pub(crate) async fn owners_above(&self, namespace: &str, first: &OwnerRef) -> Result<Vec<Owner>, CallError> {
+        let Owner { kind, name } = first.owner.clone();
+        let first = OwnerReference { api_version: first.api_version.clone(), kind, name, ..OwnerReference::default() };
+        self.chain(namespace, Some(first), Reach::AnyKind).await.map(above_first)
     }
 
     /// An object's controller, and each one above it.
@@ -75,8 +95,16 @@ impl Cluster {
         namespace: &str,
         object: &ObjectMeta,
     ) -> Result<Vec<OwnerReference>, CallError> {
+        self.chain(namespace, controller_reference(object).cloned(), Reach::Workloads).await
+    }
+
+    async fn chain(
+        &self,
+        namespace: &str,
+        mut next: Option<OwnerReference>,
+        reach: Reach,
+    ) -> Result<Vec<OwnerReference>, CallError> {
         let mut chain = Vec::<OwnerReference>::new();
-        let mut next = controller_reference(object).cloned();
         while let Some(owner) = next.take() {
             let is_same = |seen: &OwnerReference| {
                 group(seen) == group(&owner) && seen.kind == owner.kind && seen.name == owner.name
@@ -84,10 +112,12 @@ impl Cluster {
             if chain.len() == MAX_DEPTH || chain.iter().any(is_same) {
                 break;
             }
-            if let Some(kind) = readable(&owner.kind).filter(|kind| kind.group == group(&owner)) {
-                let metadata = self.read_controller(kind, namespace, &owner.name).await?;
-                next = metadata.as_ref().and_then(controller_reference).cloned();
-            }
+            let metadata = match readable(&owner.kind).filter(|kind| kind.group == group(&owner)) {
+                Some(kind) => self.read_controller(kind, namespace, &owner.name).await?,
+                None if reach == Reach::AnyKind => self.read_other_controller(namespace, &owner).await?,
+                None => None,
+            };
+            next = metadata.as_ref().and_then(controller_reference).cloned();
             chain.push(owner);
         }
         Ok(chain)
@@ -99,15 +129,52 @@ impl Cluster {
         namespace: &str,
         name: &str,
     ) -> Result<Option<ObjectMeta>, CallError> {
+        let path = format!("/apis/{}/v1/namespaces/{namespace}/{}", kind.group, kind.plural);
+        let metadata = self.read_metadata(path, name).await;
+        if kind.is_optional { if_allowed(metadata) } else { metadata }
+    }
+
+    /// An owner reference names a kind, and only discovery knows its path.
+    async fn read_other_controller(
+        &self,
+        namespace: &str,
+        owner: &OwnerReference,
+    ) -> Result<Option<ObjectMeta>, CallError> {
+        let version = &owner.api_version;
+        if !version.splitn(2, '/').all(is_name) {
+            return Ok(None);
+        }
+        let root = if group(owner).is_empty() { format!("/api/{version}") } else { format!("/apis/{version}") };
+        let discovery = http::Request::get(&root).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
+        let served: Option<APIResourceList> = if_allowed(if_present(self.fetch(discovery).await))?;
+        let mut resources = served.into_iter().flat_map(|list| list.resources);
+        match resources.find(|resource| resource.kind == owner.kind && resource.namespaced && is_name(&resource.name)) {
+            Some(resource) => if_allowed(
+                self.read_metadata(format!("{root}/namespaces/{namespace}/{}", resource.name), &owner.name).await,
+            ),
+            None => Ok(None),
+        }
+    }
+
+    async fn read_metadata(&self, path: String, name: &str) -> Result<Option<ObjectMeta>, CallError> {
         if !is_name(name) {
             return Ok(None);
         }
-        let all = Request::new(format!("/apis/{}/v1/namespaces/{namespace}/{}", kind.group, kind.plural));
-        match self.fetch::<Metadata>(all.get_metadata(name, &GetParams::default())).await {
-            Ok(object) => Ok(Some(object.metadata)),
-            Err(CallError::Stale) => Ok(None),
-            Err(CallError::Unauthorized(_) | CallError::Rejected(_)) if kind.is_optional => Ok(None),
-            Err(error) => Err(error),
-        }
+        let object = self.fetch::<Metadata>(Request::new(path).get_metadata(name, &GetParams::default())).await;
+        if_present(object.map(|object| object.metadata))
+    }
+}
+
+fn if_present<T>(result: Result<T, CallError>) -> Result<Option<T>, CallError> {
+    match result {
+        Err(CallError::Stale) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn if_allowed<T>(result: Result<Option<T>, CallError>) -> Result<Option<T>, CallError> {
+    match result {
+        Err(CallError::Unauthorized(_) | CallError::Rejected(_)) => Ok(None),
+        other => other,
     }
 }

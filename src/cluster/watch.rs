@@ -5,7 +5,7 @@ use std::convert::identity;
 use futures::{Stream, StreamExt, stream};
 use kube::runtime::watcher;
 
-use super::backoff::backing_off;
+use super::backoff::{backing_off, cause};
 use super::connect::api;
 use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
@@ -17,7 +17,7 @@ use crate::model::{Heard, News, Node, PodExtras, Seen};
 const PAGE: u32 = 50;
 /// The API server ends each watch after this many seconds, and kube takes one that is quiet for five more as dead.
 /// Either way it resumes at the last resource version, with no list.
-const WATCH_SECONDS: u32 = 45;
+pub(super) const WATCH_SECONDS: u32 = 45;
 
 fn hear_pod(seen: Seen<Object<PodSpec>>) -> Heard {
     let (extras, seen) = match seen {
@@ -57,18 +57,12 @@ impl Cluster {
             Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Seen::Present(convert(object)),
             Ok(watcher::Event::InitDone) => Seen::ListEnded,
             Ok(watcher::Event::Delete(object)) => Seen::Gone(convert(object)),
-            Err(
-                watcher::Error::InitialListFailed(error)
-                | watcher::Error::WatchStartFailed(error)
-                | watcher::Error::WatchFailed(error),
-            ) => {
-                if has_code(&error, 404) {
-                    Seen::Unserved
-                } else {
-                    Seen::Trouble(describe(&error))
-                }
-            }
-            Err(error) => Seen::Trouble(error.to_string()),
+            Err(error) if cause(&error).is_some_and(|cause| has_code(cause, 404)) => Seen::Unserved,
+            Err(error) => Seen::Trouble(describe_failure(&error)),
         })
     }
+}
+
+pub(super) fn describe_failure(error: &watcher::Error) -> String {
+    cause(error).map_or_else(|| error.to_string(), describe)
 }

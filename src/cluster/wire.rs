@@ -103,6 +103,7 @@ pub struct PodStatus {
     pub reason: String,
     pub message: String,
     pub observed_generation: Option<i64>,
+    pub start_time: Option<Time>,
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,

@@ -5,6 +5,7 @@
 //! ```text
 //! compat/                        the released public API, as adapters that nothing else imports
 //! engine/                        watch events in, which Pod is next, commands between Pods
+//! govern/                        the controller's decisions: each Pod's policy, the pace of writes, a policy's status
 //! pod/                           one Pod: its reconcile step, the choice among proposals, its API calls
 //! policy/    resize/             which size is wanted | how a wanted size reaches the spec and the kernel
 //! rescue/                        how far a rescue may go, and what a container needs
@@ -17,8 +18,9 @@ pub(crate) mod actuate;
 pub(crate) mod capacity;
 mod compat;
 pub(crate) mod engine;
+pub(crate) mod govern;
 mod pod;
-mod policy;
+pub(crate) mod policy;
 mod rescue;
 pub(crate) mod resize;
 pub(crate) mod status;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::annotations::{GATES, GUARD, IGNORE, MAX, MIN, PARTIAL, REQUEST, REQUEST_ID, RESCUE, STATUS, TIMEOUT, VPA};
+use super::annotations::{
+    GATES, GUARD, IGNORE, MAX, MIN, PARTIAL, POLICY, REQUEST, REQUEST_ID, RESCUE, STATUS, TIMEOUT, VPA,
+};
 use super::text;
 
 const PREFIX: &str = "resize-agent";
 const SET_BY_USERS: [&str; 10] = [REQUEST, REQUEST_ID, GATES, PARTIAL, TIMEOUT, MAX, MIN, VPA, GUARD, IGNORE];
-const WRITTEN_BY_AGENT: [&str; 2] = [STATUS, RESCUE];
+const WRITTEN_BY_US: [&str; 3] = [STATUS, RESCUE, POLICY];
 const FLAGS: [&str; 3] = [PARTIAL, GUARD, IGNORE];
 /// Each mistake is an event, and a Pod can have thousands of annotations.
 const MAX_MISTAKES: usize = 8;
@@ -38,7 +40,7 @@ fn cause(key: &str, value: &str) -> Option<String> {
         return (!is_valid)
             .then(|| format!("its value is \"{}\", and must be \"true\" or \"false\"", text::plain(value, 64)));
     }
-    if SET_BY_USERS.contains(&key) || WRITTEN_BY_AGENT.contains(&key) {
+    if SET_BY_USERS.contains(&key) || WRITTEN_BY_US.contains(&key) {
         return None;
     }
     let name = meant_name(key)?.to_ascii_lowercase();

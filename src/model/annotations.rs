@@ -16,6 +16,7 @@ pub const GUARD: &str = "resize-agent/guard";
 pub const IGNORE: &str = "resize-agent/ignore";
 pub const STATUS: &str = "resize-agent/status";
 pub(crate) const RESCUE: &str = "resize-agent/rescue";
+pub(crate) const POLICY: &str = "resize-agent/policy";
 pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
 /// After `FLOOR_PREFIX` and before a UID, it marks the floors as that Pod's. No container's name has a dot.
 const FLOOR_MARK: &str = "uid.";
@@ -29,6 +30,11 @@ pub(crate) fn confirmation_gate(request_id: &str) -> String {
 
 pub(crate) fn is_confirmation_gate(gate: &str) -> bool {
     gate.starts_with(CONFIRMATION_PREFIX)
+}
+
+/// The value of an annotation that is true or false. `None` if it is absent, or is neither.
+pub(crate) fn flag(all: &BTreeMap<String, String>, key: &str) -> Option<bool> {
+    all.get(key)?.trim().to_ascii_lowercase().parse().ok()
 }
 
 /// The name, among the floors, that marks them as this Pod's.
@@ -62,7 +68,7 @@ pub struct Annotations {
 
 impl Annotations {
     pub fn pick(mut all: BTreeMap<String, String>) -> Self {
-        let flag = |key| all.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+        let flag = |key| flag(&all, key) == Some(true);
         let marked = all.keys().any(|key| key.strip_prefix(FLOOR_PREFIX).is_some_and(is_floor_mark));
         // Beside a mark, an unreadable floor is kept as zero: if it is a copy, it must be removed with the others.
         let floor = |(key, value): (&String, &String)| {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AnnotationMistake, Bytes, CallError, Launch, News, Pod, Quantities};
+use super::{AnnotationMistake, Bytes, CallError, Launch, Lifecycle, News, Pod, Quantities};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PodExtras {
@@ -19,6 +19,11 @@ pub(crate) struct PodExtras {
     pub finished: BTreeSet<String>,
     /// The text of `resize-agent/rescue`.
     pub rescue_status: Option<String>,
+    /// The text of `resize-agent/policy`.
+    pub policy: Option<String>,
+    /// `resize-agent/guard` is false, which unlike its absence overrides a policy.
+    pub declines_guard: bool,
+    pub lifecycle: Lifecycle,
     /// How each container that has a memory setting is started.
     pub launches: BTreeMap<String, Launch>,
     /// The containers that run and are not ready.

@@ -169,7 +169,7 @@ pub struct Report {
     pub was: Option<Condition>,
 }
 
-/// The reasons of the events that are also counted by namespace, and logged as warnings.
+/// The reasons of the events that are also counted by namespace, and logged.
 pub(crate) mod counted_events {
     pub const OOM_KILLED: &str = "ContainerOOMKilled";
     pub const THRASHING: &str = "ContainerThrashing";
@@ -177,6 +177,8 @@ pub(crate) mod counted_events {
     pub const LIMITED: &str = "ContainerRescueLimited";
     pub const RISKY: &str = "ResizeRisky";
     pub const INVALID: &str = "ResizeAnnotationInvalid";
+    pub const RESCUE_SKIPPED: &str = "ContainerRescueSkipped";
+    pub const BOOST_SKIPPED: &str = "ContainerBoostSkipped";
     pub const OWNED_BY_VPA: &str = "ResizeOwnedByVPA";
 }
 

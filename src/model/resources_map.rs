@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Quantities, Resources, Sizes, quantity, text, yaml};
+use super::{Quantities, Resources, Size, SizeList, SizeRule, SizeRules, Sizes, text, yaml};
 
 const EXAMPLE: &str = r#"{"app": {"requests": {"cpu": "2"}, "limits": {"memory": "4Gi"}}}"#;
 
@@ -28,57 +28,68 @@ fn absent() -> Side {
 
 /// Reads a resources map, given as JSON or YAML.
 pub fn parse(input: &str) -> Result<Sizes, String> {
-    let written: Option<BTreeMap<String, Written>> =
-        yaml::parse(input).map_err(|cause| format!("{cause}; the form is {EXAMPLE}"))?;
-    let mut sizes = Sizes::default();
+    let exactly =
+        |rule: SizeRule| Ok(Resources { requests: rule.requests.quantities()?, limits: rule.limits.quantities()? });
+    let entry = |(container, rule): (String, SizeRule)| {
+        let resources = exactly(rule).map_err(|cause: String| in_container(&container, &cause))?;
+        Ok((container, resources))
+    };
+    parse_rules(input)?.into_iter().map(entry).collect()
+}
+
+/// The same, where a size may be a factor.
+pub(crate) fn parse_rules(input: &str) -> Result<SizeRules, String> {
+    let written: Option<BTreeMap<String, Written>> = yaml::parse(input).map_err(|cause| {
+        // In YAML a bare star begins an alias.
+        let hint = if input.contains("*:") { "write \"*\" in quotes" } else { &cause };
+        format!("{hint}; the form is {EXAMPLE}")
+    })?;
+    let mut rules = SizeRules::new();
     for (container, written) in written.unwrap_or_default() {
         let read =
-            || Ok(Resources { requests: side("request", written.requests)?, limits: side("limit", written.limits)? });
-        let resources =
-            read().map_err(|cause: String| format!("container {}: {cause}", text::plain(&container, 64)))?;
-        sizes.insert(container, resources);
+            || Ok(SizeRule { requests: side("request", written.requests)?, limits: side("limit", written.limits)? });
+        let rule = read().map_err(|cause: String| in_container(&container, &cause))?;
+        rules.insert(container, rule);
     }
-    if sizes.values().all(|resources| *resources == Resources::default()) {
+    if rules.values().all(|rule| *rule == SizeRule::default()) {
         return Err(format!("it names no cpu or memory; the form is {EXAMPLE}"));
+    }
+    Ok(rules)
+}
+
+fn in_container(container: &str, cause: &str) -> String {
+    format!("container {}: {cause}", text::plain(container, 64))
+}
+
+fn side(kind: &str, written: Side) -> Result<SizeList, String> {
+    let removed = || format!("a {kind} cannot be removed from a running Pod; give it a value, or leave the key out");
+    let mut sizes = SizeList::default();
+    for (resource, value) in written.ok_or_else(removed)? {
+        set(&mut sizes, &resource, &value.ok_or_else(removed)?)?;
     }
     Ok(sizes)
 }
 
-fn side(kind: &str, written: Side) -> Result<Quantities, String> {
-    let removed = || format!("a {kind} cannot be removed from a running Pod; give it a value, or leave the key out");
-    let mut quantities = Quantities::default();
-    for (resource, value) in written.ok_or_else(removed)? {
-        set(&mut quantities, &resource, &value.ok_or_else(removed)?)?;
-    }
-    Ok(quantities)
-}
-
 /// Reads `cpu=2,memory=4Gi`.
 pub fn parse_list(input: &str) -> Result<Quantities, String> {
-    let mut quantities = Quantities::default();
+    let mut sizes = SizeList::default();
     let malformed = |part| format!("\"{}\" is not of the form cpu=2,memory=4Gi", text::plain(part, 64));
     for pair in input.split(',').filter(|pair| !pair.trim().is_empty()) {
         let (resource, value) = pair.split_once('=').ok_or_else(|| malformed(pair))?;
-        set(&mut quantities, resource.trim(), value)?;
+        set(&mut sizes, resource.trim(), value)?;
     }
-    if quantities.is_empty() { Err(malformed(input)) } else { Ok(quantities) }
+    if sizes.is_empty() { Err(malformed(input)) } else { sizes.quantities() }
 }
 
-fn set(quantities: &mut Quantities, resource: &str, value: &str) -> Result<(), String> {
+fn set(sizes: &mut SizeList, resource: &str, value: &str) -> Result<(), String> {
     let shown = text::plain(resource, 64);
     let repeated = match resource {
-        "cpu" => quantities.cpu.replace(quantity::cpu(value).map_err(|e| e.to_string())?).is_some(),
-        "memory" => quantities.memory.replace(quantity::memory(value).map_err(|e| e.to_string())?).is_some(),
+        "cpu" => sizes.cpu.replace(Size::parse(value)?).is_some(),
+        "memory" => sizes.memory.replace(Size::parse(value)?).is_some(),
         _ if resource.contains('/') || resource.starts_with("hugepages-") || resource == "ephemeral-storage" => {
             return Err(format!("{shown} cannot change in a running Pod; only cpu and memory can"));
         }
         _ => return Err(format!("unknown resource \"{shown}\"; use cpu or memory")),
     };
-    if repeated {
-        return Err(format!("{shown} is given twice"));
-    }
-    if quantities.without_zeros() != *quantities {
-        return Err(format!("{shown} is 0, which would remove it; that cannot be done in a running Pod"));
-    }
-    Ok(())
+    if repeated { Err(format!("{shown} is given twice")) } else { Ok(()) }
 }

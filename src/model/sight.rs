@@ -1,9 +1,9 @@
 //! What the agent sees on its node beyond an [`Observation`](super::Observation), whose shape is public and fixed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Bytes, Scope};
+use super::{BoostRecord, Bytes, Scope};
 
 /// A temporary setting lapses by itself when the agent has not looked at its cgroup for this long.
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
@@ -19,6 +19,15 @@ pub(crate) struct Sight {
     pub node_memory: Option<NodeMemory>,
     /// A cgroup has just appeared in the Pod's, and does not show yet which container it belongs to.
     pub has_new_cgroup: bool,
+}
+
+/// What it takes to know a new cgroup for a container's, before the Pod's status names it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Awaited<'a> {
+    /// The containers that will not start again. Any other may start at any moment.
+    pub finished: &'a BTreeSet<String>,
+    /// A boosted container may still start with its earlier CPU limit.
+    pub boosts: &'a BTreeMap<String, BoostRecord>,
 }
 
 /// The totals in `memory.events`, which include those of the cgroups below.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::start::Start;
-use super::{Reason, Sizes, Source, Status};
+use super::{BoostRecord, Reason, Sizes, Source, Status};
 
 /// The released [`Status`], whose shape is public and fixed, and the fields that were added beside it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -37,6 +37,9 @@ pub(crate) struct StatusAdditions {
     /// An earlier spec that took effect, although this resize overtook it before it was complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub in_force: Option<Sizes>,
+    /// By container: the boosts that are in the spec, or about to be.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub boosts: BTreeMap<String, BoostRecord>,
 }
 
 impl StoredStatus {
@@ -65,10 +68,11 @@ mod tests {
 
     const RELEASED: &str = include_str!("../../tests/fixtures/status-v1.json");
     const WITH_ADDITIONS: &str = include_str!("../../tests/fixtures/status-v1-additions.json");
+    const WITH_BOOSTS: &str = include_str!("../../tests/fixtures/status-v1-boosts.json");
 
     #[test]
     fn a_stored_status_is_written_back_as_it_was() {
-        for text in [RELEASED, WITH_ADDITIONS] {
+        for text in [RELEASED, WITH_ADDITIONS, WITH_BOOSTS] {
             assert_eq!(json!(StoredStatus::parse(text).unwrap()), serde_json::from_str::<Value>(text).unwrap());
         }
     }

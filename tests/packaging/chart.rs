@@ -10,6 +10,11 @@ use crate::{attempt, list, read, run, text, yaml};
 
 const CHART: &str = "charts/resize-agent";
 const DAEMON_SET: &str = "DaemonSet/resize-agent";
+const CONTROLLER: &str = "Deployment/resize-agent-controller";
+const CRDS: [&str; 2] = [
+    "CustomResourceDefinition/clusterresizepolicies.policy.resize-agent",
+    "CustomResourceDefinition/resizepolicies.policy.resize-agent",
+];
 const CONFIG_MAP: &str = "ConfigMap/resize-agent";
 const QUOTA: &str = "ResourceQuota/resize-agent";
 const USER_ROLE: &str = "ClusterRole/resize-agent-user";
@@ -52,7 +57,15 @@ fn config(objects: &Objects) -> Config {
     Config::parse(text(&objects[CONFIG_MAP]["data"]["config.yaml"])).unwrap()
 }
 
-/// The objects that differ, apart from the Namespace and from how each tool makes a new config restart the Pods.
+fn remove_annotation(object: &mut Value, key: &str) {
+    let left = object["metadata"]["annotations"].as_object_mut().unwrap();
+    left.remove(key).unwrap();
+    if left.is_empty() {
+        object["metadata"].as_object_mut().unwrap().remove("annotations");
+    }
+}
+
+/// The objects that differ, apart from the Namespace and from what only tells one of the tools how to act.
 fn drift(mut chart: Objects, kustomized: &str) -> Vec<String> {
     let hashed = objects(kustomized).into_keys().find_map(|key| key.strip_prefix("ConfigMap/").map(str::to_owned));
     let mut plain = objects(&kustomized.replace(&hashed.unwrap(), "resize-agent"));
@@ -61,12 +74,11 @@ fn drift(mut chart: Objects, kustomized: &str) -> Vec<String> {
     for (_, policy) in plain.iter_mut().filter(|(key, _)| key.starts_with("ValidatingAdmissionPolicy")) {
         policy["metadata"].as_object_mut().unwrap().remove("namespace");
     }
-    let annotations = "/spec/template/metadata/annotations";
-    let daemon_set = chart.get_mut(DAEMON_SET).unwrap();
-    let left = daemon_set.pointer_mut(annotations).unwrap().as_object_mut().unwrap();
-    left.remove("checksum/config").unwrap();
-    if left.is_empty() {
-        daemon_set["spec"]["template"]["metadata"].as_object_mut().unwrap().remove("annotations");
+    for workload in [DAEMON_SET, CONTROLLER] {
+        remove_annotation(&mut chart.get_mut(workload).unwrap()["spec"]["template"], "checksum/config");
+    }
+    for crd in CRDS {
+        remove_annotation(chart.get_mut(crd).unwrap(), "helm.sh/resource-policy");
     }
     for side in [&mut chart, &mut plain] {
         let file = &mut side.get_mut(CONFIG_MAP).unwrap()["data"]["config.yaml"];
@@ -125,10 +137,16 @@ fn policies_and_bindings_name_the_account_of_the_release() {
         objects(&template("sizer", "ops", &["config.preemption.mode=Evict", "config.kueue.charge=true"]).unwrap());
     assert_eq!(all["ServiceAccount/sizer"]["metadata"]["namespace"], "ops");
     assert_eq!(all["DaemonSet/sizer"]["spec"]["template"]["spec"]["serviceAccountName"], "sizer");
-    for policy in ["sizer-confinement", "sizer-annotations", "sizer-guard"] {
+    for (policy, wanted) in [
+        ("sizer-confinement", &["ops:sizer"][..]),
+        ("sizer-annotations", &["ops:sizer", "ops:sizer-controller"]),
+        ("sizer-guard", &["ops:sizer"]),
+        ("sizer-controller", &["ops:sizer-controller"]),
+        ("sizer-policies", &[]),
+    ] {
         let spec = all[&format!("ValidatingAdmissionPolicy/{policy}")]["spec"].to_string();
         let accounts = spec.split("'system:serviceaccount:").skip(1).filter_map(|rest| rest.split('\'').next());
-        assert_eq!(accounts.collect::<BTreeSet<_>>(), ["ops:sizer"].into(), "{policy}");
+        assert_eq!(Vec::from_iter(accounts.collect::<BTreeSet<_>>()), wanted, "{policy}");
         assert_eq!(all[&format!("ValidatingAdmissionPolicyBinding/{policy}")]["spec"]["policyName"], policy);
     }
     for role in ["sizer", "sizer-evict", "sizer-kueue"] {
@@ -136,6 +154,30 @@ fn policies_and_bindings_name_the_account_of_the_release() {
         assert_eq!(binding["subjects"], json!([{"kind": "ServiceAccount", "name": "sizer", "namespace": "ops"}]));
         assert_eq!(binding["roleRef"]["name"], all[&format!("ClusterRole/{role}")]["metadata"]["name"]);
     }
+}
+
+#[test]
+fn the_controller_is_not_root_and_has_no_access_to_its_node() {
+    let all = objects(&template("sizer", "ops", &["controller.replicas=2,controller.tolerations[0].key=gpu"]).unwrap());
+    let deployment = &all["Deployment/sizer-controller"]["spec"];
+    let pod = &deployment["template"]["spec"];
+    assert_eq!((&deployment["replicas"], &pod["tolerations"][0]["key"]), (&json!(2), &json!("gpu")));
+    assert_eq!(pod["containers"][0]["securityContext"]["runAsNonRoot"], true);
+    assert!(!pod.to_string().contains("\"host"), "{pod}");
+    for binding in
+        ["ClusterRoleBinding/sizer-controller", "ClusterRoleBinding/sizer-owners", "RoleBinding/sizer-controller"]
+    {
+        let account = json!([{"kind": "ServiceAccount", "name": pod["serviceAccountName"], "namespace": "ops"}]);
+        assert_eq!(all[binding]["subjects"], account);
+    }
+}
+
+#[test]
+fn without_the_controller_the_admission_policies_stay() {
+    let without = chart(&["controller.enabled=false,podMonitor.enabled=true"]);
+    let left: Vec<_> = without.keys().filter(|key| key.contains("-controller") || key.starts_with("Custom")).collect();
+    let policy = ["ValidatingAdmissionPolicy/", "ValidatingAdmissionPolicyBinding/"];
+    assert_eq!(left, policy.map(|kind| format!("{kind}resize-agent-controller")).each_ref());
 }
 
 #[test]
@@ -298,6 +340,8 @@ fn the_schema_refuses_bad_values() {
         ("config.preemption.mode=Always", "mode"),
         ("guard.enabled=maybe", "enabled"),
         ("resources.limits.memory=1GB", "memory"),
+        ("controller.replica=2", "replica"),
+        ("controller.resources.limits.memory=1GB", "memory"),
         ("logLevel=loud", "logLevel"),
         ("openshift.enable=true", "enable"),
         ("userRole.aggregate=edit", "aggregate"),

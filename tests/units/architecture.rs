@@ -15,19 +15,22 @@ const LINUX: [&str; 6] = ["nix::", "procfs", "zbus", "cgroups_rs", "sd_notify", 
 type Words = &'static [&'static str];
 
 /// Each folder, the folders that it may import, and the words that it must not hold.
-const RULES: [(&str, Words, &[Words]); 6] = [
+const RULES: [(&str, Words, &[Words]); 8] = [
     ("model", &[], &[&IO, &KUBE, &LINUX]),
     ("decide", &["model"], &[&IO, &KUBE, &LINUX]),
     ("cgroup", &["model"], &[&KUBE, &["tokio"]]),
     ("cluster", &["model"], &[&LINUX]),
     ("plugin", &["model", "decide", "cluster"], &[&KUBE, &LINUX]),
-    ("agent", &["model", "decide", "cgroup", "cluster"], &[&KUBE]),
+    ("daemon", &["model"], &[&KUBE]),
+    ("controller", &["model", "decide", "cluster", "daemon"], &[&["k8s_openapi"]]),
+    // Its command line starts the controller too.
+    ("agent", &["model", "decide", "cgroup", "cluster", "daemon", "controller"], &[&KUBE]),
 ];
 
 /// The folders of `decide/`. Each imports only those in the rows below its own.
 const DECIDE_ROWS: [Words; 8] = [
     &["compat"],
-    &["engine"],
+    &["engine", "govern"],
     &["pod"],
     &["policy", "resize"],
     &["rescue"],

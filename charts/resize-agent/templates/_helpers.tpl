@@ -25,3 +25,21 @@ seLinuxOptions: { type: spc_t, level: s0 }
 {{- $defaults := include "resize-agent.defaultSecurityContext" . | fromYaml }}
 {{- mergeOverwrite $defaults (.Values.securityContext | default dict) | toYaml }}
 {{- end }}
+
+{{- define "resize-agent.defaultController" -}}
+enabled: true
+replicas: 1
+nodeSelector:
+  kubernetes.io/os: linux
+resources:
+  requests: { cpu: 50m, memory: 64Mi }
+  limits: { memory: 512Mi }
+{{- end }}
+
+{{- define "resize-agent.controller" -}}
+{{- $values := include "resize-agent.defaultController" . | fromYaml }}
+{{- range $key, $value := .Values.controller }}
+{{- $_ := set $values $key $value }}
+{{- end }}
+{{- toYaml $values }}
+{{- end }}

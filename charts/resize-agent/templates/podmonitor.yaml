@@ -20,4 +20,23 @@ spec:
       honorLabels: true
       relabelings:
         - { action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance }
+{{- if (include "resize-agent.controller" . | fromYaml).enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: "{{ .Release.Name }}-controller"
+  namespace: "{{ .Release.Namespace }}"
+  {{- with .Values.podMonitor.labels }}
+  labels: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: resize-agent-controller
+  podMetricsEndpoints:
+    - port: http
+      interval: {{ .Values.podMonitor.interval }}
+{{- end }}
 {{- end }}

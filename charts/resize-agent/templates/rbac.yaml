@@ -33,6 +33,11 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [get]
+  # For `doctor`, which says whether a controller runs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [resize-agent-controller]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -16,6 +16,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
+  - apiGroups: [policy.resize-agent]
+    resources: [resizepolicies]
+    verbs: [get, list, watch, create, update, patch, delete]
   # To find the Pods of a workload.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]

@@ -40,6 +40,10 @@ pub struct Ledger {
     total_held: Total,
     claims: BTreeMap<(Uid, Via), Claim>,
     free_memory: FreeMemory,
+    /// When a Pod was last bound to the node.
+    last_arrival: Time,
+    /// A cgroup has shown that the kubelet's static CPU or memory manager is on.
+    pins_cpus: bool,
     /// The Node or the room that Pods hold has changed since `take_affected`.
     has_changed: bool,
     /// What each changed claim was at that time. One that a step makes and drops again affects nobody.
@@ -66,6 +70,9 @@ impl Ledger {
     pub fn record(&mut self, pod: &Pod, extras: &PodExtras, now: Time) {
         let uid = &pod.id.uid;
         let held = pod.room_held_with(extras.allocated);
+        if !self.held.contains_key(uid) {
+            self.last_arrival = now;
+        }
         self.set_held(uid, Some(held));
         let kind = match pod.refusal().map(|refusal| refusal.reason) {
             _ if !pod.phase.is_live() || !pod.room_desired().fits_in(self.node().allocatable) => None,
@@ -84,6 +91,18 @@ impl Ledger {
         self.set_claim(uid, Via::Spec, None);
         self.set_claim(uid, Via::Request, None);
         self.set_stake(uid, Stake::default());
+    }
+
+    pub fn last_arrival(&self) -> Time {
+        self.last_arrival
+    }
+
+    pub fn pins_cpus(&self) -> bool {
+        self.pins_cpus
+    }
+
+    pub fn note_pinned_cpus(&mut self) {
+        self.pins_cpus = true;
     }
 
     pub fn free_memory(&self) -> &FreeMemory {
@@ -165,6 +184,12 @@ impl Ledger {
     /// The room that nobody holds or waits for.
     pub fn spare(&self) -> Amounts {
         self.free() - self.claims.values().map(|claim| claim.extra).sum()
+    }
+
+    /// Whether the CPU that Pods hold and wait for is more than the node has.
+    pub fn lacks_cpu(&self) -> bool {
+        let claimed: Amounts = self.claims.values().map(|claim| claim.extra).sum();
+        self.total_held.amounts().cpu + claimed.cpu > self.node().allocatable.cpu
     }
 
     /// The room that nobody holds, and that no other Pod has been granted.

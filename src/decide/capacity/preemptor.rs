@@ -26,6 +26,8 @@ pub struct Neighbour<'a> {
     pub is_available: bool,
     /// It consents to a shrink, but has not been watched for long enough to say how much it can spare.
     pub is_unmeasured: bool,
+    /// The room that it holds for a boost, which it gives back unasked.
+    pub borrowed: Amounts,
 }
 
 /// A growth that lacks room.
@@ -163,11 +165,13 @@ impl Preemptor {
             self.status = Preemption::Impossible { why: "its preemptionPolicy is Never".into() };
             return Vec::new();
         }
-        let terminating = others.iter().filter(|other| other.pod.phase == Phase::Terminating);
-        let lacking = need.shortfall.lacking - terminating.map(|other| other.pod.room_held()).sum();
+        let is_terminating = |other: &Neighbour| other.pod.phase == Phase::Terminating;
+        let coming = |other: &Neighbour| if is_terminating(other) { other.pod.room_held() } else { other.borrowed };
+        let lacking = need.shortfall.lacking - others.iter().map(coming).sum();
         if lacking.is_zero() {
             if !matches!(self.status, Preemption::Underway { .. }) {
-                self.status = Preemption::Impossible { why: "Pods that are terminating will free enough".into() };
+                let who = if others.iter().any(is_terminating) { "Pods that are terminating" } else { "boosts" };
+                self.status = Preemption::Impossible { why: format!("{who} will free enough") };
             }
             return Vec::new();
         }

@@ -3,7 +3,7 @@
 mod messages;
 mod schedule;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 pub use self::messages::{Chore, Depth, Reply};
 use self::schedule::Schedule;
@@ -15,8 +15,8 @@ use crate::decide::step::namespaces::WatchedNamespaces;
 use crate::decide::step::store::{Listing, Store};
 use crate::decide::usage::interval::Sample;
 use crate::model::{
-    Annotate, Bytes, CallError, Charge, Config, Effect, Heard, MemoryRecord, News, Node, Observation, Owner, Patched,
-    Pod, PodExtras, PodId, Seen, Sight, Time, Uid, Usage,
+    Annotate, Awaited, Bytes, CallError, Charge, Config, Effect, Heard, MemoryRecord, News, Node, Observation, Owner,
+    Patched, Pod, PodExtras, PodId, Seen, Sight, Time, Uid, Usage,
 };
 
 /// Before any real time, so that a Pod that has changed comes ahead of the sweep.
@@ -75,14 +75,18 @@ impl Engine {
         self.pods.get(uid)?.hugepages(&self.config)
     }
 
-    /// For a Pod that has ceilings: its containers that will not start again. Any other may start at any moment.
-    pub fn finished_if_armed(&self, uid: &Uid) -> Option<&BTreeSet<String>> {
-        self.pods.get(uid)?.finished_if_armed(&self.config)
+    /// `None` unless the agent has to act on the Pod's containers from their first instruction.
+    pub fn awaited(&self, uid: &Uid) -> Option<Awaited<'_>> {
+        self.pods.get(uid)?.awaited(&self.config)
+    }
+
+    pub fn has_ceilings(&self, uid: &Uid) -> bool {
+        self.pods.get(uid).is_some_and(|state| state.has_ceilings(&self.config))
     }
 
     /// Whether the Pod's next step needs the kernel's counts of OOM kills.
     pub fn needs_ooms(&self, uid: &Uid) -> bool {
-        self.finished_if_armed(uid).is_some() || self.pods.get(uid).is_some_and(|state| state.has_new_kill())
+        self.has_ceilings(uid) || self.pods.get(uid).is_some_and(|state| state.has_new_kill())
     }
 
     /// The namespace and name of each Kueue Workload whose Pod is gone.

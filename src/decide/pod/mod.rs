@@ -12,7 +12,7 @@ mod resizes;
 mod risk_checks;
 mod select;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use self::api_slot::{ApiSlot, Finished};
@@ -26,14 +26,15 @@ use crate::decide::resize::support;
 use crate::decide::status::messages;
 use crate::decide::step::namespaces::Namespace;
 use crate::decide::step::ownership::{Ancestors, Ownership};
+use crate::decide::step::settings::Settings;
 use crate::decide::step::{Caller, Input, Output, SWEEP};
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::interval::Sample;
 use crate::decide::usage::kills::Kills;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Bytes, CallError, Charge, Config, Observation, Owner, Pod, PodExtras, PodId, PreemptionMode, Reading, Scope, Sight,
-    Time, WriteError,
+    Awaited, Bytes, CallError, Charge, Config, Observation, Owner, Phase, Pod, PodExtras, PodId, PreemptionMode,
+    Reading, Scope, Sight, Time, WriteError,
 };
 
 /// The least time from a step to the next one that an alarm brings. Once a step has seen the heap at its tripwire,
@@ -42,6 +43,10 @@ const ALARM_GAP: Duration = Duration::from_millis(50);
 const ALARM_GAP_WHEN_KNOWN: Duration = Duration::from_secs(1);
 /// The time between looks at a new cgroup, until the runtime has given it its limits.
 const NEW_CGROUP_SAMPLE: Duration = Duration::from_millis(50);
+
+/// The time between looks for the cgroup of a new Pod, and for how long they are that frequent.
+const NEW_POD_SAMPLE: Duration = Duration::from_millis(100);
+const NEW_POD: Duration = Duration::from_mins(1);
 
 /// What a step knows of the cluster beyond the Pod.
 #[derive(Clone, Copy)]
@@ -59,6 +64,7 @@ pub struct PodState {
     /// With the kubelet's reports corrected by `misreports`.
     pod: Pod,
     extras: PodExtras,
+    settings: Settings,
     misreports: Misreports,
     ancestors: Ancestors,
     /// The agent runs in this Pod.
@@ -87,6 +93,7 @@ impl PodState {
         Self {
             reconciler: Reconciler::recover(&pod, now),
             kills: Kills::recover(&pod, now),
+            settings: Settings::read(&pod, &extras),
             pod,
             extras,
             misreports,
@@ -116,15 +123,22 @@ impl PodState {
         self.next_alarm
     }
 
-    /// Whether the Pod has ceilings, so that its containers are to be found before its status names them. If so, these
-    /// are the ones that will not start again.
-    pub fn finished_if_armed(&self, config: &Config) -> Option<&BTreeSet<String>> {
-        let is_armed = self.pod.annotations.max.is_some() && self.pod.phase.is_live() && self.is_served(config);
-        (is_armed && !self.is_agent).then_some(&self.extras.finished)
+    fn may_act(&self, config: &Config) -> bool {
+        self.pod.phase.is_live() && self.is_served(config) && !self.is_agent
+    }
+
+    pub fn has_ceilings(&self, config: &Config) -> bool {
+        self.settings.rescues(&self.pod) && self.may_act(config)
+    }
+
+    /// For a Pod that has ceilings or a boost, whose containers are to be found before its status names them.
+    pub fn awaited(&self, config: &Config) -> Option<Awaited<'_>> {
+        let is_awaited = (self.settings.rescues(&self.pod) || self.settings.boosts(&self.pod)) && self.may_act(config);
+        is_awaited.then(|| Awaited { finished: &self.extras.finished, boosts: self.reconciler.boosts().records() })
     }
 
     pub fn has_new_kill(&self) -> bool {
-        self.kills.unreported().next().is_some()
+        self.kills.has_unreported()
     }
 
     /// Whether the Pod needs whole steps. If not, the sweep's sample of its usage is enough.
@@ -140,14 +154,19 @@ impl PodState {
             || self.histories.iter().any(|(_, history)| history.thrashing().is_suspected())
     }
 
-    /// Whether the Pod's settings let the agent act by itself. A new policy's setting is added here.
     fn is_delegated(&self) -> bool {
-        self.pod.annotations.delegates()
+        self.settings.delegate(&self.pod)
     }
 
-    /// Whether the VPAs and LimitRanges of the Pod's namespace are to be watched for its sake.
+    /// Whether the Pod's VPAs and LimitRanges can be known only from watches of its namespace. A policy says all about
+    /// them but a VPA's recommendation, which changes every minute and must be followed without a controller too.
+    fn reads_namespace(&self) -> bool {
+        self.is_delegated() && (self.settings.policy().is_none() || self.pod.annotations.vpa.is_some())
+    }
+
+    /// Whether the Pod's namespace is to be watched for its sake.
     pub fn needs_namespace(&self, config: &Config) -> bool {
-        self.is_delegated() && self.pod.phase.is_live() && self.is_served(config)
+        self.reads_namespace() && self.pod.phase.is_live() && self.is_served(config)
     }
 
     fn is_served(&self, config: &Config) -> bool {
@@ -188,6 +207,9 @@ impl PodState {
 
     fn update(&mut self, mut new: Pod, extras: PodExtras, config: &Config, now: Time) {
         self.misreports.correct(&mut new, now);
+        if !Settings::are_same((&self.pod, &self.extras), (&new, &extras)) {
+            self.settings = Settings::read(&new, &extras);
+        }
         let old = std::mem::replace(&mut self.pod, new);
         self.extras = extras;
         self.is_updated = true;
@@ -240,19 +262,32 @@ impl PodState {
         if sight.has_new_cgroup {
             out.wake_by(now + NEW_CGROUP_SAMPLE);
         }
+        // No watch event shows the Pod's cgroup appear, and its limits have to be ready before the first container.
+        let awaits_cgroup = self.pod.phase == Phase::Pending && cgroups.is_empty() && self.awaited(config).is_some();
+        if awaits_cgroup && now.since(self.first_seen) < NEW_POD {
+            out.wake_by(now + NEW_POD_SAMPLE);
+        }
+        if cgroups.values().any(|reading| reading.management.pinned) {
+            ledger.note_pinned_cpus();
+        }
         self.misreports.learn(&mut self.pod, now, &mut out);
         for (scope, reading) in &cgroups {
             let Scope::Container(name) = scope else { continue };
             self.sampled(name, Sample { usage: reading.usage, record: sight.records.get(name).copied() }, config, now);
             self.histories.record_reading(name, reading, self.reconciler.effect_on_cache(), now);
         }
+        for container in self.pod.containers.iter().filter(|container| self.reconciler.boosts().is_boosted(container)) {
+            self.histories.skip_cpu(&container.name);
+        }
         self.kills.observe(&self.pod, &cgroups, sight.ooms, now);
         let emergency = self.reconciler.emergency_limits().clone();
         let is_served = self.is_served(config);
         let is_delegated = self.is_delegated();
+        let namespace = namespace.filter(|_| self.reads_namespace());
         let input = Input {
             pod: &self.pod,
             extras: &self.extras,
+            settings: &self.settings,
             cgroups: &cgroups,
             abilities: sight.abilities,
             node_memory: sight.node_memory,
@@ -262,12 +297,13 @@ impl PodState {
             starts: &self.starts,
             config,
             is_delegated,
-            ownership: Ownership::of(&self.pod, namespace.filter(|_| is_delegated), &self.ancestors),
+            ownership: Ownership::of(&self.pod, &self.settings, namespace, &self.ancestors),
             charges,
             preemption: self.preemptor.status(),
             now,
             is_fresh: self.api.is_pod_fresh(now),
             known_latest_at: self.api.known_latest_at(),
+            is_reported: self.reconciler.is_reported(),
             can_call: self.api.can_call(now, &mut out),
             unanswered_since: self.api.unanswered_since(now),
         };
@@ -326,11 +362,13 @@ impl PodState {
         let may_be_preempted = self.is_served(config) && !self.is_agent && !victim::is_exempt(pod);
         let is_at_rest = pod.phase.is_live() && pod.kubelet_agrees() && self.reconciler.request().is_none();
         let is_new = now.since(self.first_seen) < config.shrink.observe + SWEEP * 2;
+        let is_boosted = self.reconciler.boosts().any_in(pod);
         Neighbour {
             pod,
             victim: self.reconciler.victim(),
-            is_available: may_be_preempted && is_at_rest,
-            is_unmeasured: is_new && pod.annotations.min.is_some(),
+            is_available: may_be_preempted && is_at_rest && !is_boosted,
+            is_unmeasured: is_new && self.settings.yields(pod),
+            borrowed: self.reconciler.borrowed_room(pod),
         }
     }
 

@@ -15,27 +15,26 @@ use crate::decide::capacity::free_memory::Stake;
 use crate::decide::capacity::kueue::Charger;
 use crate::decide::capacity::ledger::{Ledger, Via};
 use crate::decide::capacity::victim::{Victim, VictimCommand};
-use crate::decide::policy::consent::Consent;
-use crate::decide::policy::{Policies, PolicyContext, Proposals, guard};
+use crate::decide::policy::{Policies, PolicyContext, Proposals, consent, guard};
 use crate::decide::resize::request::{Driver, Request};
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::resize::support;
 use crate::decide::status::publisher::Publisher;
 use crate::decide::status::thrashing;
 use crate::decide::status::warnings::{self, Warnings};
+use crate::decide::step::boosts::Boosts;
 use crate::decide::step::emergency::EmergencyLimits;
 use crate::decide::step::ownership::Ownership;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Caller, Input, Output};
 use crate::decide::usage::memory::Cache;
-use crate::model::{Call, CallError, Config, Event, Pod, PodId, Reason, Time, Verdict, WriteError};
+use crate::model::{Amounts, Call, CallError, Config, Event, Pod, PodId, Reason, Time, Verdict, WriteError};
 
 /// All that the agent is doing about one Pod.
 #[derive(Debug)]
 pub struct Reconciler {
     policies: Policies,
     rescuer: Rescuer,
-    consent: Consent,
     victim: Victim,
     resizes: Resizes,
     overtaken: Overtaken,
@@ -51,8 +50,7 @@ impl Reconciler {
     pub fn recover(pod: &Pod, now: Time) -> Self {
         Self {
             policies: Policies::default(),
-            rescuer: Rescuer::new(now),
-            consent: Consent::default(),
+            rescuer: Rescuer::default(),
             victim: Victim::default(),
             resizes: Resizes::recover(pod, now),
             overtaken: Overtaken::recover(pod),
@@ -71,7 +69,7 @@ impl Reconciler {
         self.actuator.set_abilities(input.abilities);
 
         // 1. Gather the wanted sizes: the policies', and any that a preemptor or Kueue demands.
-        let about_ceilings = self.rescuer.read_ceilings(input, self.resizes.baseline(), out);
+        let about_ceilings = self.rescuer.read_ceilings(input, self.resizes.baseline());
         let mut proposals = self.ask_policies(input, obstacle.is_none(), ledger, out);
         proposals.warnings.extend(about_ceilings);
         self.add_demands(&mut proposals, input, out);
@@ -131,7 +129,7 @@ impl Reconciler {
         self.actuator.set_abilities(input.abilities);
         self.resizes.cancel_all(input.pod);
         self.victim = Victim::default();
-        self.rescuer = Rescuer::new(input.now);
+        self.rescuer = Rescuer::default();
         self.actuator.avoid_systemd(false);
         ledger.set_stake(&input.pod.id.uid, Stake::default());
         self.clean_up(input, out);
@@ -146,29 +144,33 @@ impl Reconciler {
     fn ask_policies(&mut self, input: &Input, can_read_cgroups: bool, ledger: &Ledger, out: &mut Output) -> Proposals {
         self.victim.set_least(None);
         let pod = input.pod;
-        // A Pod that has lost its annotations still returns to its baseline.
-        let is_managed = input.is_delegated || !input.emergency.is_empty() || *self.resizes.baseline() != pod.spec();
-        if !can_read_cgroups || !is_managed || support::obstacle(input).is_some() {
+        let change = self.resizes.spec_change();
+        let last_change = change.map(|change| change.record().requester());
+        let is_unfinished = change.is_some_and(SpecChange::is_applying) || !pod.kubelet_agrees();
+        // A Pod that has lost its settings still returns to its baseline, and hears of its boost's end.
+        let is_returning = *self.resizes.baseline() != pod.spec() || last_change == Some(Requester::Boost);
+        if !can_read_cgroups || !(input.is_delegated || is_returning || !input.emergency.is_empty()) {
             return Proposals::default();
         }
-        let is_moving = self.resizes.spec_change().is_some_and(SpecChange::is_moving);
+        let has_obstacle = support::obstacle(input).is_some();
+        let is_moving = change.is_some_and(SpecChange::is_moving);
         let context = PolicyContext {
             baseline: self.resizes.baseline(),
+            boosts: self.resizes.boosts(),
             ledger,
             arming: self.rescuer.arming(),
             request: self.resizes.request().map(|request| (request.requester(), request.target())),
+            last_change,
+            unfinished_change: last_change.filter(|_| is_unfinished),
+            has_obstacle,
             is_settled: pod.kubelet_agrees() || (!is_moving && pod.refusal().is_none()),
             is_kubelet_late: self.rescuer.is_kubelet_late(input.now),
             is_shrinking: self.actuator.is_shrinking(),
             quiet_for: Duration::ZERO,
             is_paused: false,
         };
-        let mut proposals = self.policies.propose(input, context, out);
-        match self.consent.least_sizes(input) {
-            Ok(least) => self.victim.set_least(least),
-            Err(warning) => proposals.warnings.push(warning),
-        }
-        proposals
+        self.victim.set_least(consent::least_sizes(input, self.resizes.baseline()).filter(|_| !has_obstacle));
+        self.policies.propose(input, context, out)
     }
 
     fn add_demands(&mut self, proposals: &mut Proposals, input: &Input, out: &mut Output) {
@@ -192,7 +194,7 @@ impl Reconciler {
         }
         holding.extend(warnings::about_timeout(input.pod));
         holding.extend(thrashing::warnings(input));
-        holding.extend(warnings::about_annotations(input.extras));
+        holding.extend(warnings::about_annotations(input));
         self.warnings.update(holding, out);
     }
 
@@ -332,6 +334,24 @@ impl Reconciler {
 
     pub fn request(&self) -> Option<&Request> {
         self.resizes.request()
+    }
+
+    pub fn boosts(&self) -> &Boosts {
+        self.resizes.boosts()
+    }
+
+    /// The room that the Pod holds only for a boost, until the kubelet has taken that back.
+    pub fn borrowed_room(&self, pod: &Pod) -> Amounts {
+        let has_ended_one =
+            self.resizes.spec_change().is_some_and(|change| change.record().requester() == Requester::Boost);
+        if !has_ended_one && !self.boosts().any_in(pod) {
+            return Amounts::default();
+        }
+        pod.room_held() - pod.room_for(&self.boosts().without(pod.spec(), self.resizes.baseline()))
+    }
+
+    pub fn is_reported(&self) -> bool {
+        self.publisher.is_reported()
     }
 
     pub fn emergency_limits(&self) -> &EmergencyLimits {

@@ -3,6 +3,7 @@
 use super::annotation::RequestAnnotation;
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::status::record::Record;
+use crate::decide::step::boosts::Boosts;
 use crate::decide::step::rules::Requester;
 use crate::model::{Condition, Pod, Reason, Sizes, StoredStatus, Time, Verdict};
 
@@ -13,6 +14,7 @@ pub struct Recovered {
     pub request: Option<UnfinishedRequest>,
     pub annotation: RequestAnnotation,
     pub baseline: Sizes,
+    pub boosts: Boosts,
     pub previous_baseline: Option<Sizes>,
 }
 
@@ -33,6 +35,7 @@ pub fn recover(pod: &Pod, now: Time) -> Recovered {
         request: None,
         annotation: RequestAnnotation::Absent,
         baseline: spec.clone(),
+        boosts: Boosts::default(),
         previous_baseline: None,
     };
     let Some(StoredStatus { status, additions }) = pod.annotations.stored_status(&pod.id.uid) else { return found };
@@ -40,6 +43,7 @@ pub fn recover(pod: &Pod, now: Time) -> Recovered {
     let message = pod.condition.as_ref().map(|condition| condition.message.clone());
     let condition = status.outcome.because(message.unwrap_or_default());
     let record = Record::recovered(requester, &status, condition.clone());
+    let stored_baseline = status.baseline.clone();
     found.annotation = RequestAnnotation::recovered(status.request, pod);
 
     if status.target == spec {
@@ -68,5 +72,8 @@ pub fn recover(pod: &Pod, now: Time) -> Recovered {
         found.baseline = Requester::Spec.rules().baseline.apply(&status.baseline, &before, &spec);
         found.spec_change.get_or_insert_with(|| change_from(before));
     }
+    found.boosts = Boosts::new(additions.boosts);
+    found.boosts.keep_out_of(&mut found.baseline, &stored_baseline, &spec);
+    found.boosts.keep_in_force(&spec, &found.baseline);
     found
 }

@@ -4,6 +4,7 @@ use super::annotation::RequestAnnotation;
 use crate::decide::status::publisher::Publisher;
 use crate::decide::status::record::Record;
 use crate::decide::status::risks;
+use crate::decide::step::boosts::Boosts;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Input, Output};
 use crate::model::{Condition, Container, Footprint, Report, Sizes, Status, StatusAdditions, Verdict, text};
@@ -30,6 +31,7 @@ pub struct Records<'a> {
     pub request: Option<(&'a mut Record, &'a Sizes)>,
     pub spec_change: Option<&'a mut Record>,
     pub baseline: &'a Sizes,
+    pub boosts: &'a Boosts,
     pub previous_baseline: Option<&'a Sizes>,
     pub annotation: &'a RequestAnnotation,
 }
@@ -76,6 +78,7 @@ pub fn report(
             risks: awaits_confirmation.then(|| risks::all(input, &status.previous, &status.target)),
             starts: input.starts.all(),
             in_force: None,
+            boosts: records.boosts.records().clone(),
         };
         publisher.set_report(Report { status, message, at: now, was: None }, additions);
     };

@@ -9,6 +9,7 @@ use crate::decide::actuate::actuator::Actuator;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::policy::Proposals;
 use crate::decide::rescue::arming::Arming;
+use crate::decide::rescue::idle_ceilings;
 use crate::decide::rescue::postmortem::Postmortem;
 use crate::decide::resize::emergency::{Emergency, Needs};
 use crate::decide::resize::request::Request;
@@ -17,35 +18,21 @@ use crate::decide::status::publisher::Publisher;
 use crate::decide::step::emergency::EmergencyLimits;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Input, Output};
-use crate::model::{Annotate, Bytes, CallError, Event, Phase, Reason, Scope, Sizes, Time, annotations, counted_events};
+use crate::model::{Annotate, Bytes, CallError, Event, Phase, Reason, Scope, Sizes, Time, annotations};
 
-/// The time between looks for the cgroup of a new Pod, and for how long they are that frequent.
-const NEW_POD_SAMPLE: Duration = Duration::from_millis(100);
-const NEW_POD: Duration = Duration::from_mins(1);
 const AFTER_LOGGING: Duration = Duration::from_secs(30);
 
 /// What one Pod's rescues may do, what they hold in the kernel, and what has stood in their way.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Rescuer {
     arming: Arming,
     emergency: Emergency,
     postmortem: Postmortem,
-    first_seen: Time,
     /// With `--dry-run` an emergency limit never appears in the kernel, and would be logged at every step.
     paused_until: Time,
 }
 
 impl Rescuer {
-    pub fn new(now: Time) -> Self {
-        Self {
-            arming: <_>::default(),
-            emergency: <_>::default(),
-            postmortem: <_>::default(),
-            first_seen: now,
-            paused_until: now,
-        }
-    }
-
     pub fn arming(&self) -> &Arming {
         &self.arming
     }
@@ -59,21 +46,12 @@ impl Rescuer {
     }
 
     /// Returns the warnings about the ceilings.
-    pub fn read_ceilings(&mut self, input: &Input, baseline: &Sizes, out: &mut Output) -> Vec<Event> {
-        let mut warnings = self.arming.read(input, baseline);
+    pub fn read_ceilings(&mut self, input: &Input, baseline: &Sizes) -> Vec<Event> {
+        let warnings = self.arming.read(input, baseline);
         if self.arming.max().is_empty() {
             return warnings;
         }
-        if let Some(verdict) = lasting_obstacle(input) {
-            let message = format!("{} is ignored. {verdict}", annotations::MAX);
-            warnings = vec![Event::warning(counted_events::INVALID, message)];
-        }
-        // No watch event shows the Pod's cgroup appear, and its tripwire has to be there before the first container.
-        let awaits_cgroup = input.pod.phase == Phase::Pending && input.cgroups.is_empty();
-        if awaits_cgroup && input.now.since(self.first_seen) < NEW_POD {
-            out.wake_by(input.now + NEW_POD_SAMPLE);
-        }
-        warnings
+        lasting_obstacle(input).map_or(warnings, |why| idle_ceilings::all_ignored(input, &why))
     }
 
     /// Sets and ends emergency limits, by what the policy has found the containers to need.
@@ -169,7 +147,7 @@ impl Rescuer {
             }
             self.postmortem.note(verdict, input.now);
         }
-        if input.kills.unreported().next().is_none() {
+        if !input.kills.has_unreported() {
             return;
         }
         let is_terminating = input.pod.phase == Phase::Terminating;

@@ -8,6 +8,7 @@ use crate::decide::resize::request::Request;
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::status::record::Record;
 use crate::decide::step::Input;
+use crate::decide::step::boosts::Boosts;
 use crate::decide::step::rules::{self, BaselineEffect, Requester};
 use crate::model::{Bytes, Limit, Pod, Reason, Scope, Sizes, Time, Verdict, annotations};
 
@@ -21,6 +22,7 @@ pub struct Resizes {
     ended: Vec<Ended>,
     /// The sizes that the user chose.
     baseline: Sizes,
+    boosts: Boosts,
     /// The baseline of the sizes that a withdrawal goes back to, which may be rescued ones.
     previous_baseline: Option<Sizes>,
     risk_checks: RiskChecks,
@@ -28,13 +30,14 @@ pub struct Resizes {
 
 impl Resizes {
     pub fn recover(pod: &Pod, now: Time) -> Self {
-        let Recovered { spec_change, request, annotation, baseline, previous_baseline } = recover(pod, now);
+        let Recovered { spec_change, request, annotation, baseline, boosts, previous_baseline } = recover(pod, now);
         let mut resizes = Self {
             request: None,
             spec_change,
             annotation,
             ended: Vec::new(),
             baseline,
+            boosts,
             previous_baseline,
             risk_checks: RiskChecks::recover(pod),
         };
@@ -73,6 +76,10 @@ impl Resizes {
         &self.baseline
     }
 
+    pub fn boosts(&self) -> &Boosts {
+        &self.boosts
+    }
+
     pub fn set_baseline(&mut self, baseline: Sizes) {
         self.baseline = baseline;
     }
@@ -86,6 +93,7 @@ impl Resizes {
             request: self.request.as_mut().map(Request::for_report),
             spec_change: self.spec_change.as_mut().map(SpecChange::for_report),
             baseline: &self.baseline,
+            boosts: &self.boosts,
             previous_baseline: self.previous_baseline.as_ref(),
             annotation: &self.annotation,
         }
@@ -124,12 +132,25 @@ impl Resizes {
         if *record.previous() == old.spec() {
             self.previous_baseline = Some(self.baseline.clone());
         }
-        self.baseline = record.rules().baseline.apply(&self.baseline, &old.spec(), &spec);
+        let mut baseline = record.rules().baseline.apply(&self.baseline, &old.spec(), &spec);
+        self.boosts.keep_out_of(&mut baseline, &self.baseline, &spec);
+        self.baseline = baseline;
         if requester == Requester::Annotation {
             self.choose_named_values(old, &spec);
         }
+        let record = self.resume_after_boost(old, requester).unwrap_or(record);
+        self.boosts.keep_in_force(&spec, &self.baseline);
         self.spec_change = Some(SpecChange::between(old, pod, record, now));
         Some(requester)
+    }
+
+    /// The record of a resize that was waiting for room when a boost gave way to it. That resize goes on.
+    fn resume_after_boost(&mut self, old: &Pod, requester: Requester) -> Option<Record> {
+        let is_overtaken = |change: &mut SpecChange| change.is_applying() && change.record().requester() != requester;
+        let has_given_way = requester == Requester::Boost && old.refusal().is_some();
+        let record = self.spec_change.take_if(|change| has_given_way && is_overtaken(change))?.into_record();
+        let previous = self.boosts.without(record.previous().clone(), &self.baseline);
+        Some(record.resumed_from(previous))
     }
 
     /// A value that the request annotation names is the user's choice, even if a rescue had set it already.
@@ -137,6 +158,7 @@ impl Resizes {
         let named = annotation::named_values(pod).unwrap_or_default();
         let chosen = named.changes_from(&named.changes_from(spec));
         self.baseline = rules::amend(&self.baseline, &chosen, spec);
+        self.boosts.keep_in_force(spec, &self.baseline);
     }
 
     /// Begins the shrink from limits that are `held` in the kernel alone down to the spec's.
@@ -224,6 +246,9 @@ impl Resizes {
     }
 
     pub fn begin_request(&mut self, requester: Requester, target: Sizes, pod: &Pod, now: Time) {
+        if requester == Requester::Boost {
+            self.boosts.add(&pod.spec(), &target);
+        }
         self.request = Some(Request::new(Record::new(requester, None, now, pod.spec()), target, now));
     }
 
@@ -263,6 +288,9 @@ impl Resizes {
     }
 
     fn end(&mut self, record: Record, target: Sizes, mut verdict: Verdict) {
+        if record.requester() == Requester::Boost {
+            self.boosts.keep_in_force(record.previous(), &self.baseline);
+        }
         if record.requester() == Requester::Annotation && self.annotation.dates_from(record.since()) {
             if !matches!(self.annotation, RequestAnnotation::Served { .. }) {
                 self.annotation.mark_failed();

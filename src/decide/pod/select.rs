@@ -62,7 +62,8 @@ fn first_in_line(resizes: &Resizes, policies: &Policies, targets: &Targets, inpu
 /// One step at a time: unless it is urgent, the agent does not build on a size that the kubelet has yet to confirm.
 fn may_follow_spec_change(requester: Requester, resizes: &Resizes, input: &Input) -> bool {
     let Some(change) = resizes.spec_change() else { return true };
-    requester.rules().is_urgent || (input.pod.kubelet_agrees() && !change.is_applying())
+    let rules = requester.rules();
+    rules.is_urgent || rules.serves_starts || (input.pod.kubelet_agrees() && !change.is_applying())
 }
 
 /// Whether the request is no longer what its requester wants. A user's ends only with its annotation.

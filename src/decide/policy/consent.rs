@@ -1,29 +1,16 @@
-//! How far a Pod consents, in `resize-agent/min`, to be shrunk for a Pod of higher priority.
+//! How far a Pod consents to be shrunk for a Pod of higher priority.
 
 use super::least_memory::{least_for_start, least_memory};
-use crate::decide::status::warnings;
 use crate::decide::step::Input;
-use crate::decide::step::sizes_annotation::SizesAnnotation;
-use crate::model::{Container, Event, PreemptionMode, Qos, Resources, Role, Sizes, Unit, annotations};
+use crate::model::{Container, PreemptionMode, Qos, Resources, Role, Sizes, Unit};
 
-/// One Pod's `resize-agent/min`.
-#[derive(Debug, Default)]
-pub struct Consent {
-    min: SizesAnnotation,
-}
-
-impl Consent {
-    /// The lowest sizes that the Pod consents to and that are above what it uses, or the warning about a mistake.
-    pub fn least_sizes(&mut self, input: &Input) -> Result<Option<Sizes>, Event> {
-        let may_shrink = input.ownership.is_agent()
-            && input.config.preemption.mode != PreemptionMode::Never
-            && !input.extras.is_boosted_by_vpa;
-        match self.min.read(input.pod, input.pod.annotations.min.as_ref()) {
-            None => Ok(None),
-            Some(Err(cause)) => Err(warnings::invalid(annotations::MIN, cause)),
-            Some(Ok(min)) => Ok(may_shrink.then(|| above_usage(input, min))),
-        }
-    }
+/// The lowest sizes that the Pod consents to and that are above what it uses. `None` if it is not to be shrunk.
+pub fn least_sizes(input: &Input, baseline: &Sizes) -> Option<Sizes> {
+    let may_shrink = input.ownership.is_agent()
+        && input.config.preemption.mode != PreemptionMode::Never
+        && !input.extras.is_boosted_by_vpa
+        && input.settings.yields(input.pod);
+    may_shrink.then(|| above_usage(input, &input.settings.least_sizes(input.pod, baseline)))
 }
 
 fn above_usage(input: &Input, min: &Sizes) -> Sizes {

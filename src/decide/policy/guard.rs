@@ -25,14 +25,14 @@ enum Guard {
 
 impl Guard {
     fn of(input: &Input) -> Self {
-        if !input.pod.annotations.guard || !input.pod.phase.is_live() {
+        if !input.settings.is_guarded() || !input.pod.phase.is_live() {
             return Self::Off;
         }
         match input.ownership {
             Ownership::Unknown | Ownership::NeedsAncestors => Self::Undecided,
             // Such a VPA evicts a Pod whose resize is denied.
             Ownership::Vpa(vpa) if vpa.mode != VpaMode::InPlace => Self::Off,
-            Ownership::Agent { .. } | Ownership::Vpa(_) => Self::On,
+            Ownership::Agent { .. } | Ownership::Governed(_) | Ownership::Vpa(_) => Self::On,
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::model::{Bytes, Container};
 pub fn least_memory(input: &Input, container: &Container) -> Option<Bytes> {
     let peak = input.histories.memory(&container.name)?.peak(input.config.shrink.history, input.now);
     let mut least = safe_limit(peak);
-    if input.pod.annotations.max.is_some() {
+    if input.settings.rescues(input.pod) {
         least = least.max(calm_limit(peak + leftover(input)));
     }
     Some(least.max(largest_setting(input, container).unwrap_or_default()))
@@ -27,8 +27,9 @@ pub fn largest_setting(input: &Input, container: &Container) -> Option<Bytes> {
 
 /// What the container's next start needs, if the agent has seen its start-up and no rescue stands behind it.
 pub fn least_for_start(input: &Input, container: &Container) -> Option<Bytes> {
-    let start =
-        input.starts.get(&container.name).filter(|start| !start.inferred && input.pod.annotations.max.is_none())?;
+    let max = input.settings.max(container).map(|max| max.value).unwrap_or_default();
+    let has_ceiling = max.limits.memory.or(max.requests.memory).is_some();
+    let start = input.starts.get(&container.name).filter(|start| !start.inferred && !has_ceiling)?;
     // While the history still has such a peak, the safe shrink goes by that.
     let recent = input.histories.memory(&container.name)?.peak(input.config.shrink.history, input.now);
     (start.peak > recent).then(|| safe_limit(start.peak))

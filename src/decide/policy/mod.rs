@@ -2,6 +2,7 @@
 //!
 //! A new source of resizes is a `Policy` in a file here, named in `Policies::default`, and a row in `step/rules.rs`.
 
+pub mod boost;
 pub mod consent;
 mod give_back;
 pub mod guard;
@@ -49,6 +50,7 @@ impl Default for Policies {
         // Rescue is first, because the others go by the quiet time that it ends.
         let all: Vec<Box<dyn Policy>> = vec![
             Box::new(rescue::Rescue::default()),
+            Box::new(boost::Boost::default()),
             Box::new(vpa::FollowVpa),
             Box::new(give_back::GiveBack),
             Box::new(restore::Restore),
@@ -61,10 +63,16 @@ impl Policies {
     /// Asks each policy. It fills in the quiet time and the pause of `context` for each.
     pub fn propose(&mut self, input: &Input, context: PolicyContext, out: &mut Output) -> Proposals {
         let mut proposals = Proposals::default();
-        proposals.warnings.extend(input.ownership.warning(input.pod));
+        proposals.warnings.extend(input.ownership.warning(input.pod, input.settings).filter(|_| !context.has_obstacle));
         for policy in &mut self.all {
+            let requester = policy.requester();
+            // Whatever a boost outranks would take its CPU limit for the Pod's own.
+            let waits_for_boost = Requester::Boost.outranks(requester) && context.boosts.any_in(input.pod);
+            if waits_for_boost || (context.has_obstacle && !requester.rules().serves_starts) {
+                continue;
+            }
             let quiet_for = input.now.since(*self.quiet_since.get_or_insert(input.now));
-            let is_paused = self.paused_until.get(&policy.requester()).is_some_and(|until| input.now < *until);
+            let is_paused = self.paused_until.get(&requester).is_some_and(|until| input.now < *until);
             let proposal = policy.propose(input, &PolicyContext { quiet_for, is_paused, ..context });
             if proposal.under_pressure {
                 self.quiet_since = Some(input.now);
@@ -79,11 +87,11 @@ impl Policies {
             proposals.unserved.extend(proposal.unserved);
             proposals.stake = proposal.stake.unwrap_or(proposals.stake);
 
-            let is_worthwhile = policy.requester().rules().during_vpa_boost || !input.extras.is_boosted_by_vpa;
+            let is_worthwhile = requester.rules().during_vpa_boost || !input.extras.is_boosted_by_vpa;
             let Some(target) = proposal.target.filter(|_| is_worthwhile) else { continue };
             match validate::target(input.pod, &target) {
                 Ok(target) => {
-                    proposals.targets.insert(policy.requester(), target);
+                    proposals.targets.insert(requester, target);
                 }
                 Err(cause) => proposals.warnings.push(warnings::invalid(policy.setting(), &cause)),
             }

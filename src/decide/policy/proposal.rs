@@ -9,6 +9,7 @@ use crate::decide::capacity::free_memory::Stake;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::rescue::arming::Arming;
 use crate::decide::step::Input;
+use crate::decide::step::boosts::Boosts;
 use crate::decide::step::rules::Requester;
 use crate::model::{Bytes, Config, Event, Scope, Sizes, Time};
 
@@ -25,8 +26,8 @@ pub trait Policy: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// What to name in the warning when the proposed sizes are not valid for the Pod.
     fn setting(&self) -> &'static str;
 
-    /// Called in each step of a Pod that lets the agent act by itself or is away from its baseline, unless the Pod
-    /// cannot be resized now. The policy's request is withdrawn once it proposes no target any more.
+    /// Called in each step of a Pod that lets the agent act by itself or is away from its baseline. The policy's
+    /// request is withdrawn once it proposes no target any more.
     fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal;
 
     /// Whether `proposed` is to replace the policy's request for `requested`, which is under way.
@@ -51,10 +52,17 @@ pub trait Policy: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
 pub struct PolicyContext<'a> {
     /// The sizes that the user chose.
     pub baseline: &'a Sizes,
+    pub boosts: &'a Boosts,
     pub ledger: &'a Ledger,
     pub arming: &'a Arming,
     /// The requester and the target of the Pod's request, if it has one.
     pub request: Option<(Requester, &'a Sizes)>,
+    /// Who changed the spec last.
+    pub last_change: Option<Requester>,
+    /// The same, while that change is not complete.
+    pub unfinished_change: Option<Requester>,
+    /// The Pod is not running, or is left to the kubelet. Only a policy that serves starts is asked then.
+    pub has_obstacle: bool,
     /// The kubelet has applied the spec, or has admitted it and no limit is in motion.
     pub is_settled: bool,
     /// The kubelet is slow to apply a rescue.
@@ -72,7 +80,7 @@ pub struct PolicyContext<'a> {
 pub struct Proposal {
     /// The sizes of the whole Pod.
     pub target: Option<Sizes>,
-    /// The warnings that hold now. Each is recorded once.
+    /// The events that hold now. Each is recorded once.
     pub warnings: Vec<Event>,
     /// When to ask the policy again, at the latest.
     pub wake: Option<Time>,

@@ -1,4 +1,4 @@
-//! Growth before the kernel kills or throttles, under the ceilings in `resize-agent/max`.
+//! Growth before the kernel kills or throttles, under the ceilings in the Pod's settings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -38,7 +38,8 @@ impl Policy for Rescue {
     fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal {
         let allocatable = context.ledger.node().allocatable;
         let memory = Lever::<Bytes>::all(input, context.arming.max(), allocatable);
-        let cpu = Lever::<MilliCpu>::all(input, context.arming.max(), allocatable);
+        let mut cpu = Lever::<MilliCpu>::all(input, context.arming.max(), allocatable);
+        cpu.retain(|lever| !context.boosts.is_boosted(lever.container));
         let situation = Situation {
             baseline: context.baseline,
             ledger: context.ledger,
@@ -66,10 +67,10 @@ impl Policy for Rescue {
         let spec = input.pod.spec();
         let mut lesser = spec.clone();
         for lever in &cpu {
-            self.raise(lever, throttled_limit(lever, input), context, &mut lesser, &mut proposal);
+            self.raise(lever, throttled_limit(lever, input), input, context, &mut lesser, &mut proposal);
         }
         for lever in memory.iter().filter(|lever| !lever.is_limit()) {
-            self.raise(lever, outgrown_request(lever, input), context, &mut lesser, &mut proposal);
+            self.raise(lever, outgrown_request(lever, input), input, context, &mut lesser, &mut proposal);
         }
         // Any patch makes the kubelet write the spec's memory limits.
         let are_limits_in_spec = input.emergency.values().all(|emergency| emergency.standing == Standing::InSpec);
@@ -117,12 +118,12 @@ impl Rescue {
             let name = lever.name();
             match answers.get(name) {
                 Some(Answer::Raise(limit)) => _ = proposal.needed_limits.insert(name.clone(), *limit),
-                Some(Answer::AtTop) => self.warn_of_top(lever),
+                Some(Answer::AtTop) => self.warn_of_top(lever, input),
                 Some(Answer::NodeIsFull) | None => {}
             }
         }
         for lever in levers {
-            let reach = context.arming.reach().and_then(|reach| lever.value_in(reach));
+            let reach = context.arming.reach_of(lever);
             // A refused limit is tried again once a dry run allows it, and with any other step.
             let emergency = input.emergency.get(lever.name()).filter(|emergency| {
                 emergency.standing != Standing::Refused
@@ -152,6 +153,7 @@ impl Rescue {
         &mut self,
         lever: &Lever<U>,
         needed: Option<U>,
+        input: &Input,
         context: &PolicyContext,
         target: &mut Sizes,
         proposal: &mut Proposal,
@@ -159,18 +161,19 @@ impl Rescue {
         let Some(needed) = needed else { return };
         proposal.under_pressure = true;
         if lever.present >= lever.top {
-            self.warn_of_top(lever);
+            self.warn_of_top(lever, input);
         } else {
             lever.raise(needed.min(lever.top), context.arming.request_rule(lever), target);
         }
     }
 
-    fn warn_of_top<U: Unit>(&mut self, lever: &Lever<U>) {
+    fn warn_of_top<U: Unit>(&mut self, lever: &Lever<U>, input: &Input) {
         let (name, resource, top) = (lever.name(), U::NAME, lever.top);
+        let origin = input.settings.max_origin(lever.container);
         let message = match lever.capped_by {
-            None => format!(
-                "{name} needs more {resource}, and is at its ceiling of {top}. Raise resize-agent/max to allow more."
-            ),
+            None => {
+                format!("{name} needs more {resource}, and is at its ceiling of {top}. Raise {origin} to allow more.")
+            }
             Some(cause) => format!("{name} needs more {resource} than {top}, and {cause}."),
         };
         let warning = Event::warning(counted_events::CEILING, message);

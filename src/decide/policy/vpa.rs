@@ -81,7 +81,7 @@ fn target(input: &Input, baseline: &Sizes, vpa: &Vpa, bounds: &[ContainerBounds]
         let grown = only_growth.get_mut(&container.name)?;
         let resized = everything.get_mut(&container.name)?;
         // With a ceiling, a limit close to the heap would only be rescued again.
-        let above_rescue = input.pod.annotations.max.as_ref().and_then(|_| least_memory(input, container));
+        let above_rescue = least_memory(input, container).filter(|_| input.settings.rescues(input.pod));
         let least_limit = above_rescue.max(largest_setting(input, container)).max(least_for_start(input, container));
         if let Some(cpu) = recommended::<MilliCpu>(container, base, vpa, bounds, None) {
             adopt(cpu, base, grown, resized);

@@ -3,14 +3,12 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use super::idle_ceilings;
 use super::ladder::Ladder;
-use super::lever::{self, Lever, RequestRule};
-use crate::decide::status::warnings;
-use crate::decide::step::sizes_annotation::SizesAnnotation;
+use super::lever::{Lever, RequestRule};
 use crate::decide::step::{Caller, Input, Output};
 use crate::model::{
-    Amounts, Bytes, Call, CallError, ContainerBounds, Event, MilliCpu, RescueStatus, Sizes, Time, Unit, annotations,
-    counted_events,
+    Amounts, Bytes, Call, CallError, ContainerBounds, Event, MilliCpu, RescueStatus, Sizes, Time, Unit, counted_events,
 };
 
 /// A quota may have been freed, which no watch shows, so a ceiling that was out of reach is tried again.
@@ -46,11 +44,9 @@ struct Search {
     findings: Findings,
 }
 
-/// One Pod's `resize-agent/max`, and what dry runs have shown about it.
+/// One Pod's ceilings, and what dry runs have shown about them.
 #[derive(Debug, Default)]
 pub struct Arming {
-    annotation: SizesAnnotation,
-    /// Empty if the annotation is absent or unreadable.
     max: Sizes,
     basis: Basis,
     search: Option<Search>,
@@ -61,26 +57,10 @@ pub struct Arming {
 }
 
 impl Arming {
-    /// Takes in the annotation, and returns the warnings about it that hold now.
+    /// Takes in the ceilings, and returns the warnings about them that hold now.
     pub fn read(&mut self, input: &Input, baseline: &Sizes) -> Vec<Event> {
-        let mut events = Vec::new();
-        self.max = match self.annotation.read(input.pod, input.pod.annotations.max.as_ref()) {
-            Some(Ok(max)) => max.clone(),
-            Some(Err(cause)) => {
-                events.push(warnings::invalid(annotations::MAX, cause));
-                Sizes::default()
-            }
-            None => Sizes::default(),
-        };
-        for container in &input.pod.containers {
-            let (max, chosen) = (self.max.of(&container.name), baseline.of(&container.name));
-            let causes = [
-                lever::without_effect::<MilliCpu>(container, max, chosen),
-                lever::without_effect::<Bytes>(container, max, chosen),
-            ];
-            let warning = |cause: String| warnings::invalid(&format!("A ceiling in {}", annotations::MAX), &cause);
-            events.extend(causes.into_iter().flatten().map(warning));
-        }
+        self.max = input.settings.ceilings(input.pod, baseline);
+        let mut events = idle_ceilings::events(input, &self.max, baseline);
         events.extend(self.limitations().iter().map(|message| Event::warning(counted_events::LIMITED, message)));
         events
     }
@@ -92,6 +72,10 @@ impl Arming {
     /// The highest value of each lever that a dry run has passed. `None` while that is not known.
     pub fn reach(&self) -> Option<&Sizes> {
         self.findings.as_ref().filter(|_| !self.is_in_doubt).map(|(findings, _)| &findings.reach)
+    }
+
+    pub fn reach_of<U: Unit>(&self, lever: &Lever<U>) -> Option<U> {
+        lever.value_in(self.reach()?)
     }
 
     pub fn limitations(&self) -> &[String] {

@@ -6,7 +6,7 @@ use crate::model::{Amounts, Container, ContainerBounds, Qos, Resources, Sizes, U
 /// What happens to a Burstable container's resource request when its limit rises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RequestRule {
-    /// It rises only as far as `resize-agent/max` asks, or a `LimitRange` demands.
+    /// It rises only as far as its ceiling asks, or a `LimitRange` demands.
     #[default]
     Least,
     /// It keeps its ratio to the limit, because the API server refuses the limit otherwise.
@@ -19,7 +19,7 @@ pub struct Lever<'a, U> {
     pub container: &'a Container,
     /// The value in the spec.
     pub present: U,
-    /// The value in `resize-agent/max`.
+    /// The highest value that the settings allow.
     pub ceiling: U,
     /// The highest value that the node and the namespace's LimitRanges allow under the ceiling.
     pub top: U,
@@ -32,7 +32,7 @@ pub struct Lever<'a, U> {
 }
 
 impl<'a, U: Unit> Lever<'a, U> {
-    /// One for each container that the agent may rescue. `max` is the content of `resize-agent/max`.
+    /// One for each container that the agent may rescue. `max` has the ceilings.
     pub fn all(input: &Input<'a>, max: &Sizes, allocatable: Amounts) -> Vec<Self> {
         let containers =
             input.pod.containers.iter().filter(|container| !input.extras.finished.contains(&container.name));

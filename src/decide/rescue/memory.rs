@@ -238,7 +238,7 @@ fn answer(candidate: &mut Candidate, needed: Bytes, situation: &Situation, free:
         return Answer::AtTop;
     }
     // Beyond the reach of the dry runs it is still worth a try, since a quota may have been freed.
-    let reach = situation.arming.reach().and_then(|reach| lever.value_in(reach)).filter(|reach| *reach > limit);
+    let reach = situation.arming.reach_of(lever).filter(|reach| *reach > limit);
     let mut step = needed.min(lever.top).min(reach.unwrap_or(needed)) - limit;
     if let Some(free) = free {
         let largest = free.largest_step(limit);

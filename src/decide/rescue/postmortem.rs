@@ -7,7 +7,7 @@ use super::arming::Arming;
 use super::lever::{self, Lever};
 use crate::decide::step::Input;
 use crate::decide::usage::kills::{Exhausted, Kill};
-use crate::model::{Amounts, Bytes, Condition, Container, Event, Time, Verdict, annotations, counted_events};
+use crate::model::{Amounts, Bytes, Condition, Container, Event, Time, Verdict, counted_events};
 
 /// What held a rescue up this long ago can still be the cause of a kill, because the tripwire delays it.
 const RECENT: Duration = Duration::from_secs(45);
@@ -59,12 +59,12 @@ impl Postmortem {
     fn cause(&self, container: &Container, limit: Bytes, input: &Input, arming: &Arming, node: Amounts) -> String {
         let name = &container.name;
         let Some(lever) = Lever::<Bytes>::of(input, container, arming.max().of(name), node) else {
-            return not_armed(container, arming);
+            return not_armed(container, input, arming);
         };
         let is_recent = |at: &Time| input.now.since(*at) < RECENT;
-        let reach = arming.reach().and_then(|reach| lever.value_in(reach));
+        let reach = arming.reach_of(&lever);
         if limit >= lever.ceiling {
-            format!("That is its ceiling. Raise {} to allow more.", annotations::MAX)
+            format!("That is its ceiling. Raise {} to allow more.", input.settings.max_origin(container))
         } else if reach.is_some_and(|reach| limit >= reach) && !arming.limitations().is_empty() {
             arming.limitations().join(" ")
         } else if self.node_was_full.get(name).is_some_and(is_recent) {
@@ -89,10 +89,10 @@ fn too_fast(container: &Container, input: &Input) -> String {
     format!("Its memory grew faster than the agent could act{why}. {next}.")
 }
 
-fn not_armed(container: &Container, arming: &Arming) -> String {
+fn not_armed(container: &Container, input: &Input, arming: &Arming) -> String {
     let max = arming.max().of(&container.name);
     if max.limits.or(max.requests).memory.is_none() {
-        format!("It has no memory ceiling. Give it one in {} to have it rescued.", annotations::MAX)
+        format!("It has no memory ceiling. Give it one in {} to have it rescued.", input.settings.max_origin(container))
     } else if let Some(cause) = lever::without_effect::<Bytes>(container, max, container.spec) {
         format!("Rescue is off for it: {cause}.")
     } else {

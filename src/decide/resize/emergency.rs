@@ -27,7 +27,7 @@ const STOPPED: Duration = Duration::from_secs(10);
 pub struct Needs<'a> {
     /// The memory limits that containers need now.
     pub limits: &'a BTreeMap<String, Bytes>,
-    /// The sizes that `resize-agent/max` allows.
+    /// The sizes that the Pod's settings allow.
     pub ceilings: &'a Sizes,
     /// The sizes that a dry run has allowed.
     pub reach: Option<&'a Sizes>,

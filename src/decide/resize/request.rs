@@ -174,7 +174,8 @@ impl Request {
         if let RequestState::Refused(verdict) = &self.state {
             return Some(Halt::Fail(verdict.clone()));
         }
-        if let Some(verdict) = support::obstacle(input) {
+        let is_for_start = self.record.rules().serves_starts && input.pod.phase.is_live();
+        if let Some(verdict) = support::obstacle(input).filter(|_| !is_for_start) {
             let is_lasting = verdict.reason.is_outcome();
             return Some(if is_lasting { Halt::Fail(verdict) } else { Halt::Wait(Wait::Start(verdict)) });
         }
@@ -280,6 +281,10 @@ impl Request {
         self.claim(pod, ledger);
 
         if !self.lowers_memory(pod) || !self.state.is_valid() {
+            let is_recorded = matches!(self.wait, Some(Wait::Patch)) && input.is_reported;
+            if self.record.rules().is_recorded_first && self.has_room() && !is_recorded {
+                return (Halt::Wait(Wait::Patch), Driver::SpecChange);
+            }
             self.submit(input, ledger, out);
             // The status annotation goes out with the patch. After a crash it alone shows that the new spec is not
             // the user's, and so not the baseline.

@@ -151,8 +151,7 @@ impl SpecChange {
         out: &mut Output,
     ) -> Option<Verdict> {
         // A kill must not leave a condition that says that the container was rescued, even in a Pod that has ended.
-        let is_newly_killed = input.kills.unreported().next().is_some();
-        if is_newly_killed
+        if input.kills.has_unreported()
             && matches!(self.state, SpecChangeState::Completed(_))
             && let Some(verdict) = self.failed_rescue(input)
         {

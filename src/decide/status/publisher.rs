@@ -64,6 +64,10 @@ impl Publisher {
         !self.latest_is_unsent && self.in_flight.is_none()
     }
 
+    pub fn is_reported(&self) -> bool {
+        !self.latest_is_unsent && !matches!(self.in_flight, Some(InFlight::Report(_)))
+    }
+
     pub fn floors_written(&self) -> Time {
         self.floors_written
     }

@@ -74,6 +74,11 @@ impl Record {
         Self { previous, ..self }
     }
 
+    /// Goes on after another resize has had the Pod's condition, so its next report is written in any case.
+    pub fn resumed_from(self, previous: Sizes) -> Self {
+        Self { previous, last_report: None, ..self }
+    }
+
     pub fn full_target(&self) -> Option<&Sizes> {
         self.full_target.as_ref()
     }
@@ -90,7 +95,9 @@ impl Record {
 
     /// Emits the log line and the event of a transition, and returns whether the condition is to be written.
     pub fn report(&mut self, verdict: &Verdict, now: Time, out: &mut Output) -> bool {
+        let is_passing = !verdict.reason.is_outcome() && verdict.reason != Reason::QuotaExceeded;
         match &self.last_report {
+            Some(_) if is_passing && self.rules().is_routine => return false,
             Some((last, at)) if last.reason == verdict.reason => {
                 if verdict.reason.condition() != Condition::Pending || last == verdict {
                     return false;
@@ -130,6 +137,10 @@ impl Record {
     }
 
     fn event(&mut self, Verdict { reason, message }: &Verdict) -> Option<Event> {
+        let is_trouble = reason.condition() == Condition::Failed || *reason == Reason::QuotaExceeded;
+        if self.rules().is_routine && (!is_trouble || *reason == Reason::Cancelled) {
+            return None;
+        }
         Some(match reason {
             Reason::Deferred => Event::normal("ContainerResizeDeferred", message),
             Reason::Gated => Event::normal("ContainerResizeGated", message),

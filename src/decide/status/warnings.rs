@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::risks;
 use crate::decide::step::{Input, Output};
-use crate::model::{Event, Pod, PodExtras, Sizes, annotations, parse_duration};
+use crate::model::{Event, Pod, Sizes, annotations, parse_duration};
 
 /// A longer event is cut short.
 const MAX_MESSAGE: usize = 1000;
@@ -32,8 +32,9 @@ pub fn about_timeout(pod: &Pod) -> Option<Event> {
     Some(invalid(annotations::TIMEOUT, &cause))
 }
 
-pub fn about_annotations(extras: &PodExtras) -> impl Iterator<Item = Event> {
-    extras.annotation_mistakes.iter().map(|mistake| invalid(&mistake.key, &mistake.cause))
+pub fn about_annotations(input: &Input) -> impl Iterator<Item = Event> {
+    let of_names = input.extras.annotation_mistakes.iter().map(|mistake| invalid(&mistake.key, &mistake.cause));
+    of_names.chain(input.settings.mistakes().iter().map(|(key, cause)| invalid(key, cause)))
 }
 
 /// A user may make a risky shrink, but should know. Its risks share one event, as far as they fit.

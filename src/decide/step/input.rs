@@ -7,6 +7,7 @@ use super::output::{Caller, Output};
 use super::ownership::Ownership;
 use super::room::Preemption;
 use super::rules::Window;
+use super::settings::Settings;
 use crate::decide::usage::fit::Evidence;
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::kills::Kills;
@@ -18,9 +19,11 @@ use crate::model::{
 
 /// One Pod as the API server and the kernel show it at `now`.
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Input<'a> {
     pub pod: &'a Pod,
     pub extras: &'a PodExtras,
+    pub settings: &'a Settings,
     pub cgroups: &'a Observation,
     pub abilities: Abilities,
     /// `None` unless the Pod has a ceiling.
@@ -42,6 +45,8 @@ pub struct Input<'a> {
     pub is_fresh: bool,
     /// When the last dry run that passed was sent. Unlike a watch event, it shows that `pod` was the latest then.
     pub known_latest_at: Time,
+    /// The status annotation has the latest report.
+    pub is_reported: bool,
     /// No API call is under way for the Pod, and none is backing off.
     pub can_call: bool,
     /// When the first of the calls was sent that the API server has not answered, or could not serve.

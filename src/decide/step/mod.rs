@@ -1,6 +1,7 @@
 //! The input and the output of one reconcile step of one Pod, and the words that all the layers above share.
 
 pub mod backoff;
+pub mod boosts;
 pub mod emergency;
 mod input;
 pub mod namespaces;
@@ -8,7 +9,7 @@ mod output;
 pub mod ownership;
 pub mod room;
 pub mod rules;
-pub mod sizes_annotation;
+pub mod settings;
 pub mod store;
 pub mod validate;
 

@@ -1,6 +1,7 @@
 //! One owner for a Pod's size: what the agent may do by itself, given the VPAs in the Pod's namespace.
 
 use super::namespaces::Namespace;
+use super::settings::{Origin, Settings};
 use crate::model::{ContainerBounds, Event, Owner, Pod, Vpa, VpaMode, annotations, counted_events, text};
 
 /// The controllers above the Pod's own, such as its Deployment and the operator's object that owns the Deployment.
@@ -19,6 +20,12 @@ impl Ancestors {
     }
 }
 
+/// The one that counts among the VPAs that target a Pod. One that evicts leaves the agent the least to do.
+pub fn updating_vpa<'a>(targeting: impl Iterator<Item = &'a Vpa>) -> Option<&'a Vpa> {
+    let updating = targeting.filter(|vpa| matches!(vpa.mode, VpaMode::InPlace | VpaMode::Evicting));
+    updating.min_by_key(|vpa| vpa.mode == VpaMode::InPlace)
+}
+
 /// Who sizes the Pod when no user asks for a size.
 #[derive(Clone, Copy, Debug)]
 pub enum Ownership<'a> {
@@ -28,27 +35,31 @@ pub enum Ownership<'a> {
     NeedsAncestors,
     /// No VPA updates the Pod. The namespace is there if it is watched for this Pod.
     Agent { namespace: Option<&'a Namespace>, ancestors: &'a Ancestors },
+    /// The controller has found that no VPA updates the Pod, and that its LimitRanges have these bounds.
+    Governed(&'a [ContainerBounds]),
     /// This VPA updates the Pod.
     Vpa(&'a Vpa),
 }
 
 impl<'a> Ownership<'a> {
-    /// `namespace` is absent for a Pod that does not let the agent act by itself.
-    pub fn of(pod: &Pod, namespace: Option<&'a Namespace>, ancestors: &'a Ancestors) -> Self {
+    /// By the controller's word. `None` for a Pod that has no policy.
+    pub fn by_policy(settings: &'a Settings) -> Option<Self> {
+        settings.policy()?;
+        Some(settings.vpa().map_or(Self::Governed(settings.bounds()), Self::Vpa))
+    }
+
+    /// `namespace` is absent unless it is watched for this Pod.
+    pub fn of(pod: &Pod, settings: &'a Settings, namespace: Option<&'a Namespace>, ancestors: &'a Ancestors) -> Self {
         let agent = Self::Agent { namespace, ancestors };
-        let Some(vpas) = namespace.map(Namespace::vpas) else { return agent };
+        let Some(vpas) = namespace.map(Namespace::vpas) else { return Self::by_policy(settings).unwrap_or(agent) };
         if !vpas.is_synced() {
             return Self::Unknown;
         }
         if *ancestors == Ancestors::Unknown && pod.owner.is_some() && vpas.iter().next().is_some() {
             return Self::NeedsAncestors;
         }
-        vpas.iter()
-            .filter(|vpa| matches!(vpa.mode, VpaMode::InPlace | VpaMode::Evicting))
-            .filter(|vpa| ancestors.include_target_of(vpa, pod))
-            // Of several VPAs, one that evicts leaves the agent the least to do.
-            .min_by_key(|vpa| vpa.mode == VpaMode::InPlace)
-            .map_or(agent, |vpa| Self::Vpa(vpa))
+        let targeting = vpas.iter().filter(|vpa| ancestors.include_target_of(vpa, pod));
+        updating_vpa(targeting.map(Box::as_ref)).map_or(agent, Self::Vpa)
     }
 
     /// Whether the namespace's VPAs and LimitRanges, and the Pod's ancestors, are known as far as they matter.
@@ -56,18 +67,19 @@ impl<'a> Ownership<'a> {
         match self {
             Self::Unknown | Self::NeedsAncestors => false,
             Self::Agent { namespace, .. } => namespace.is_none_or(|namespace| namespace.limit_ranges().is_synced()),
-            Self::Vpa(_) => true,
+            Self::Governed(_) | Self::Vpa(_) => true,
         }
     }
 
     /// What the namespace's LimitRanges say about the containers of a Pod that the agent sizes.
     pub fn bounds(self) -> impl Iterator<Item = &'a ContainerBounds> {
         let namespace = if let Self::Agent { namespace, .. } = self { namespace } else { None };
-        namespace.into_iter().flat_map(Namespace::bounds)
+        let from_policy = if let Self::Governed(bounds) = self { bounds } else { &[] };
+        namespace.into_iter().flat_map(Namespace::bounds).chain(from_policy)
     }
 
     pub fn is_agent(self) -> bool {
-        matches!(self, Self::Agent { .. })
+        matches!(self, Self::Agent { .. } | Self::Governed(_))
     }
 
     /// A VPA that controls limits would multiply a raised limit at its next update.
@@ -75,18 +87,25 @@ impl<'a> Ownership<'a> {
         self.is_agent() || matches!(self, Self::Vpa(vpa) if vpa.policy(container).requests_only)
     }
 
-    /// Says which annotations have no effect because of a VPA.
-    pub fn warning(self, pod: &Pod) -> Option<Event> {
+    /// Says which settings have no effect because of a VPA.
+    pub fn warning(self, pod: &Pod, settings: &Settings) -> Option<Event> {
         let Self::Vpa(vpa) = self else { return None };
         let set = &pod.annotations;
         let may_rescue = pod.containers.iter().any(|container| self.may_rescue(&container.name));
+        let max = pod.containers.iter().find_map(|container| Some(settings.max(container)?.origin));
+        let min = pod.containers.iter().find_map(|container| Some(settings.min(container)?.origin));
+        let guard = settings.guard().filter(|guard| guard.value && vpa.mode != VpaMode::InPlace);
         let inert = [
-            (annotations::MAX, set.max.is_some() && !may_rescue),
-            (annotations::MIN, set.min.is_some()),
-            (annotations::VPA, set.vpa.is_some()),
-            (annotations::GUARD, set.guard && vpa.mode != VpaMode::InPlace),
+            ("rescue", max.filter(|_| settings.rescues(pod) && !may_rescue)),
+            ("yield", min.filter(|_| settings.yields(pod))),
+            ("vpa", set.vpa.as_ref().map(|_| Origin::Annotation(annotations::VPA))),
+            ("guard", guard.map(|guard| guard.origin)),
         ];
-        let inert = text::list(inert.into_iter().filter_map(|(key, is_inert)| is_inert.then_some(key)));
+        let name = |(block, origin): (&str, Option<Origin>)| match origin? {
+            Origin::Annotation(key) => Some(key.to_owned()),
+            Origin::Policy(policy) => Some(format!("{block} in {policy}")),
+        };
+        let inert = text::list(inert.into_iter().filter_map(name));
         if inert.is_empty() {
             return None;
         }

@@ -10,6 +10,8 @@ pub enum Requester {
     /// Someone changed the Pod's spec.
     Spec,
     Rescue,
+    /// A container's start gets more CPU, or gives it back.
+    Boost,
     /// A user set the request annotation.
     Annotation,
     /// A victim gives room to a Pod of higher priority, or quota back to Kueue.
@@ -40,6 +42,13 @@ pub struct Rules {
     pub is_urgent: bool,
     /// It acts while a VPA boosts the Pod's CPU, though the VPA will then put the sizes back.
     pub during_vpa_boost: bool,
+    /// It acts before the Pod runs, and decides for itself whether to wait for an earlier resize.
+    pub serves_starts: bool,
+    /// Its patch waits until the status annotation has the way back.
+    pub is_recorded_first: bool,
+    /// It comes with every start of a Pod, so only its beginning, its outcome and a lack of quota are reported, and
+    /// its policy has events of its own.
+    pub is_routine: bool,
     pub window: Window,
     pub baseline: BaselineEffect,
 }
@@ -120,6 +129,9 @@ impl Requester {
                 when_pending: WhenPending::Wait,
                 is_urgent: false,
                 during_vpa_boost: false,
+                serves_starts: false,
+                is_recorded_first: false,
+                is_routine: false,
                 window: Window::History,
                 baseline: BaselineEffect::Keep,
             }
@@ -137,6 +149,18 @@ impl Requester {
                 is_urgent: true,
                 during_vpa_boost: true,
                 ..automatic(Source::Rescue, 60)
+            },
+            // It is over in moments, and a user's request may wait for hours, so it goes first.
+            Self::Boost => Rules {
+                own_name: Some("Boost"),
+                dry_run: false,
+                may_preempt: false,
+                when_pending: WhenPending::GiveUp,
+                during_vpa_boost: true,
+                serves_starts: true,
+                is_recorded_first: true,
+                is_routine: true,
+                ..automatic(Source::GiveBack, 55)
             },
             Self::Annotation => Rules { partial: Partial::IfAnnotated, ..by_user(Source::Request, 50) },
             Self::Preemption => automatic(Source::Preemption, 40),

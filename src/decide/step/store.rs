@@ -88,6 +88,16 @@ impl<T> Store<T> {
         self.listing.is_synced()
     }
 
+    pub fn get(&self, name: &str) -> Option<&T> {
+        self.objects.get(name)
+    }
+
+    /// The objects whose name begins with `prefix`.
+    pub fn with_prefix(&self, prefix: String) -> impl Iterator<Item = &T> {
+        let from_prefix = self.objects.range(prefix.clone()..);
+        from_prefix.take_while(move |(name, _)| name.starts_with(&prefix)).map(|(_, object)| object)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.objects.values()
     }

@@ -1,16 +1,25 @@
 //! Finds the mistakes in a resize that can be named without asking the API server.
 
-use crate::model::{Bytes, MilliCpu, Pod, Qos, Resources, Sizes, Unit, resources_map, text};
+use crate::model::{
+    Bytes, EVERY_CONTAINER, MilliCpu, Pod, Qos, Resources, SizeRules, Sizes, Unit, resources_map, text,
+};
 
 /// Reads a resources map that is about `pod`.
 pub fn read(pod: &Pod, input: &str) -> Result<Sizes, String> {
     let sizes = resources_map::parse(input)?;
-    names(pod, &sizes)?;
+    names(pod, sizes.keys())?;
     Ok(sizes)
 }
 
-fn names(pod: &Pod, changes: &Sizes) -> Result<(), String> {
-    match changes.keys().find(|name| pod.container(name).is_none()) {
+/// The same for a map that may have factors, and an entry for every container.
+pub fn read_rules(pod: &Pod, input: &str) -> Result<SizeRules, String> {
+    let rules = resources_map::parse_rules(input)?;
+    names(pod, rules.keys().filter(|name| *name != EVERY_CONTAINER))?;
+    Ok(rules)
+}
+
+fn names<'a>(pod: &Pod, mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    match names.find(|name| pod.container(name).is_none()) {
         Some(name) => {
             let known = text::list(pod.containers.iter().map(|container| &container.name));
             Err(format!("the Pod has no container \"{}\"; it has {known}", text::plain(name, 64)))
@@ -21,7 +30,7 @@ fn names(pod: &Pod, changes: &Sizes) -> Result<(), String> {
 
 /// The Pod's sizes after `changes`.
 pub fn target(pod: &Pod, changes: &Sizes) -> Result<Sizes, String> {
-    names(pod, changes)?;
+    names(pod, changes.keys())?;
     let spec = pod.spec();
     let target = spec.with(changes);
     let (from, to) = (Qos::of(&spec), Qos::of(&target));

@@ -100,6 +100,13 @@ impl Histories {
         }
     }
 
+    /// What a container uses under a boost says nothing about the CPU that it needs.
+    pub fn skip_cpu(&mut self, container: &str) {
+        if let Some(history) = self.0.get_mut(container) {
+            history.cpu.limit_changed();
+        }
+    }
+
     pub fn limits_changed(&mut self) {
         for history in self.0.values_mut() {
             history.cpu.limit_changed();

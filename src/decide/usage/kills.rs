@@ -80,6 +80,10 @@ impl Kills {
         self.latest.iter().filter(|(name, _)| self.unreported.contains(*name))
     }
 
+    pub fn has_unreported(&self) -> bool {
+        !self.unreported.is_empty()
+    }
+
     pub fn mark_reported(&mut self) {
         self.unreported.clear();
     }

@@ -1,0 +1,513 @@
+# Generated from src/model/policy. To update it, run: UPDATE_CRDS=1 cargo test crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resizepolicies.policy.resize-agent
+spec:
+  group: policy.resize-agent
+  names:
+    kind: ResizePolicy
+    plural: resizepolicies
+    shortNames:
+    - rp
+    singular: resizepolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.pods
+      name: Pods
+      type: integer
+    - jsonPath: .status.overlap
+      name: Overlap
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Valid")].status
+      name: Valid
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A ResizePolicy switches on resize-agent's rescue, guard and start-up boost for
+          Pods in its namespace.
+        properties:
+          spec:
+            description: >-
+              Which Pods the policy governs, and what the agent does for them. Every field is
+              optional. Block by block, a Pod's own annotation beats a ResizePolicy, which
+              beats a ClusterResizePolicy. Among policies of one kind the oldest wins.
+            properties:
+              boost:
+                description: >-
+                  Raises a container's CPU limit while it starts, or starts again, until it is
+                  ready. An empty block switches the boost off.
+                nullable: true
+                properties:
+                  cpu:
+                    description: "The CPU limit during the start: a quantity such as 2 or 500m, or a factor of the container's own limit such as 4x. In a Guaranteed Pod the request rises too, as far as the node has free room."
+                    maxLength: 16
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 2 or 500m, or a factor such as 4x
+                      rule: >-
+                        string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                        (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
+                        !quantity(string(self)).isLessThan(quantity('1m')))
+                    - message: a factor here must be from 1x to 1000x
+                      rule: >-
+                        type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                        || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
+                        1000.0)
+                  timeout:
+                    description: >-
+                      How long a container that is not ready keeps the boost, from 1s to 1h. The
+                      default is 2m.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 1h, such as 90s or 2m
+                      rule: >-
+                        self.matches('^([0-9]{1,4}[smh])+$') && duration(self) >= duration('1s') &&
+                        duration(self) <= duration('1h')
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .cpu
+                  message: a boost with a timeout needs cpu
+                  rule: has(self.cpu) || !has(self.timeout)
+              containers:
+                description: >-
+                  Exceptions for the containers of these names. A block here replaces the whole
+                  block above.
+                items:
+                  properties:
+                    boost:
+                      description: >-
+                        Raises a container's CPU limit while it starts, or starts again, until it is
+                        ready. An empty block switches the boost off.
+                      nullable: true
+                      properties:
+                        cpu:
+                          description: "The CPU limit during the start: a quantity such as 2 or 500m, or a factor of the container's own limit such as 4x. In a Guaranteed Pod the request rises too, as far as the node has free room."
+                          maxLength: 16
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 2 or 500m, or a factor such as 4x
+                            rule: >-
+                              string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                              (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
+                              !quantity(string(self)).isLessThan(quantity('1m')))
+                          - message: a factor here must be from 1x to 1000x
+                            rule: >-
+                              type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                              || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
+                              1000.0)
+                        timeout:
+                          description: >-
+                            How long a container that is not ready keeps the boost, from 1s to 1h. The
+                            default is 2m.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration from 1s to 1h, such as 90s or 2m
+                            rule: >-
+                              self.matches('^([0-9]{1,4}[smh])+$') && duration(self) >= duration('1s') &&
+                              duration(self) <= duration('1h')
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .cpu
+                        message: a boost with a timeout needs cpu
+                        rule: has(self.cpu) || !has(self.timeout)
+                    name:
+                      description: >-
+                        The name of a container or a sidecar. A Pod that has none of this name is not
+                        affected.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be one container's name; the blocks directly under spec are for every
+                          container
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    rescue:
+                      description: >-
+                        Raises a container's limits before it is OOM-killed, or when it is throttled,
+                        and lowers them again after a quiet time. An empty block switches rescue off.
+                      nullable: true
+                      properties:
+                        max:
+                          description: >-
+                            The ceilings for the limits. In a container with no memory limit, the memory
+                            request follows the heap up to its ceiling. A resource that is left out is not
+                            rescued.
+                          properties:
+                            cpu:
+                              description: >-
+                                Either a quantity such as 2 or 500m, or a factor of the container's own, such
+                                as 4x.
+                              maxLength: 16
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a quantity such as 2 or 500m, or a factor such as 4x
+                                rule: >-
+                                  string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                                  (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
+                                  !quantity(string(self)).isLessThan(quantity('1m')))
+                              - message: a factor here must be from 1x to 1000x
+                                rule: >-
+                                  type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                                  || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
+                                  1000.0)
+                            memory:
+                              description: >-
+                                Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
+                                container's own, such as 4x.
+                              maxLength: 16
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor such as 4x
+                                rule: >-
+                                  string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                                  (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})([KMGT]i|[kMGT])?$|^[0-9]{1,15}$') && !quantity(string(self)).isLessThan(quantity('1Mi')))
+                              - message: a factor here must be from 1x to 1000x
+                                rule: >-
+                                  type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                                  || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
+                                  1000.0)
+                          type: object
+                      type: object
+                    yield:
+                      description: >-
+                        Lets the agent shrink a container to make room for a Pod of higher priority,
+                        where its config allows preemption. An empty block withholds that consent.
+                      nullable: true
+                      properties:
+                        min:
+                          description: The lowest requests. A container is never shrunk under what it uses.
+                          properties:
+                            cpu:
+                              description: >-
+                                Either a quantity such as 2 or 500m, or a factor of the container's own, such
+                                as 0.25x.
+                              maxLength: 16
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a quantity such as 2 or 500m, or a factor such as 0.25x
+                                rule: >-
+                                  string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                                  (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
+                                  !quantity(string(self)).isLessThan(quantity('1m')))
+                              - message: a factor here must be above 0x and at most 1x
+                                rule: >-
+                                  type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                                  || (double(self.replace('x', '')) > 0.0 && double(self.replace('x', '')) <= 1.0)
+                            memory:
+                              description: >-
+                                Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
+                                container's own, such as 0.25x.
+                              maxLength: 16
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: >-
+                                  must be a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor such as
+                                  0.25x
+                                rule: >-
+                                  string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                                  (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})([KMGT]i|[kMGT])?$|^[0-9]{1,15}$') && !quantity(string(self)).isLessThan(quantity('1Mi')))
+                              - message: a factor here must be above 0x and at most 1x
+                                rule: >-
+                                  type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                                  || (double(self.replace('x', '')) > 0.0 && double(self.replace('x', '')) <= 1.0)
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              guard:
+                description: >-
+                  Whether the API server refuses to lower a memory limit under the container's
+                  recent peak.
+                nullable: true
+                type: boolean
+              rescue:
+                description: >-
+                  Raises a container's limits before it is OOM-killed, or when it is throttled,
+                  and lowers them again after a quiet time. An empty block switches rescue off.
+                nullable: true
+                properties:
+                  max:
+                    description: >-
+                      The ceilings for the limits. In a container with no memory limit, the memory
+                      request follows the heap up to its ceiling. A resource that is left out is not
+                      rescued.
+                    properties:
+                      cpu:
+                        description: >-
+                          Either a quantity such as 2 or 500m, or a factor of the container's own, such
+                          as 4x.
+                        maxLength: 16
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m, or a factor such as 4x
+                          rule: >-
+                            string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                            (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
+                            !quantity(string(self)).isLessThan(quantity('1m')))
+                        - message: a factor here must be from 1x to 1000x
+                          rule: >-
+                            type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                            || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
+                            1000.0)
+                      memory:
+                        description: >-
+                          Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
+                          container's own, such as 4x.
+                        maxLength: 16
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor such as 4x
+                          rule: >-
+                            string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                            (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})([KMGT]i|[kMGT])?$|^[0-9]{1,15}$') && !quantity(string(self)).isLessThan(quantity('1Mi')))
+                        - message: a factor here must be from 1x to 1000x
+                          rule: >-
+                            type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                            || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
+                            1000.0)
+                    type: object
+                type: object
+              selector:
+                description: Selects Pods by their labels. Without it, the policy governs every Pod.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: How the label must relate to the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          maxItems: 256
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 32
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be there, with these values.
+                    maxProperties: 32
+                    type: object
+                type: object
+              yield:
+                description: >-
+                  Lets the agent shrink a container to make room for a Pod of higher priority,
+                  where its config allows preemption. An empty block withholds that consent.
+                nullable: true
+                properties:
+                  min:
+                    description: The lowest requests. A container is never shrunk under what it uses.
+                    properties:
+                      cpu:
+                        description: >-
+                          Either a quantity such as 2 or 500m, or a factor of the container's own, such
+                          as 0.25x.
+                        maxLength: 16
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m, or a factor such as 0.25x
+                          rule: >-
+                            string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                            (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
+                            !quantity(string(self)).isLessThan(quantity('1m')))
+                        - message: a factor here must be above 0x and at most 1x
+                          rule: >-
+                            type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                            || (double(self.replace('x', '')) > 0.0 && double(self.replace('x', '')) <= 1.0)
+                      memory:
+                        description: >-
+                          Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
+                          container's own, such as 0.25x.
+                        maxLength: 16
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor such as
+                            0.25x
+                          rule: >-
+                            string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
+                            (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})([KMGT]i|[kMGT])?$|^[0-9]{1,15}$') && !quantity(string(self)).isLessThan(quantity('1Mi')))
+                        - message: a factor here must be above 0x and at most 1x
+                          rule: >-
+                            type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
+                            || (double(self.replace('x', '')) > 0.0 && double(self.replace('x', '')) <= 1.0)
+                    type: object
+                type: object
+            type: object
+          status:
+            description: What the controller has found. It is empty while no controller runs.
+            nullable: true
+            properties:
+              conditions:
+                description: >-
+                  The condition Valid is false if the controller cannot read the spec, and then
+                  the policy governs nothing.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What is wrong with the spec.
+                      type: string
+                    reason:
+                      description: Accepted or Unreadable.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The only type is Valid.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                type: integer
+              overlap:
+                description: The two lists of overlaps, in a few words.
+                type: string
+              overriddenBy:
+                description: >-
+                  What beats a block of this policy on some of its Pods. It lists the largest
+                  overlaps only.
+                items:
+                  properties:
+                    blocks:
+                      description: The blocks that both set.
+                      items:
+                        description: The part of a policy that wins or loses as a whole.
+                        enum:
+                        - guard
+                        - rescue
+                        - boost
+                        - yield
+                        type: string
+                      type: array
+                    name:
+                      description: The other policy's kind and name, or the annotation that some Pods have.
+                      type: string
+                    namespace:
+                      description: The namespace of a ResizePolicy.
+                      nullable: true
+                      type: string
+                    pods:
+                      description: How many Pods both apply to.
+                      format: int64
+                      type: integer
+                  required:
+                  - blocks
+                  - name
+                  - pods
+                  type: object
+                type: array
+              overrides:
+                description: >-
+                  The policies that lose a block to this one on some of its Pods. It lists the
+                  largest overlaps only.
+                items:
+                  properties:
+                    blocks:
+                      description: The blocks that both set.
+                      items:
+                        description: The part of a policy that wins or loses as a whole.
+                        enum:
+                        - guard
+                        - rescue
+                        - boost
+                        - yield
+                        type: string
+                      type: array
+                    name:
+                      description: The other policy's kind and name, or the annotation that some Pods have.
+                      type: string
+                    namespace:
+                      description: The namespace of a ResizePolicy.
+                      nullable: true
+                      type: string
+                    pods:
+                      description: How many Pods both apply to.
+                      format: int64
+                      type: integer
+                  required:
+                  - blocks
+                  - name
+                  - pods
+                  type: object
+                type: array
+              pods:
+                description: >-
+                  How many Pods the policy governs. Pods that have ended, and those that the
+                  agent ignores, do not count.
+                format: int64
+                type: integer
+            required:
+            - conditions
+            - observedGeneration
+            - overlap
+            - overriddenBy
+            - overrides
+            - pods
+            type: object
+        required:
+        - spec
+        title: ResizePolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

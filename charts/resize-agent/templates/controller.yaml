@@ -1,0 +1,187 @@
+{{- $controller := include "resize-agent.controller" . | fromYaml }}
+{{- if $controller.enabled }}
+# The controller gives each Pod its policy. It has no access to any node.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "{{ .Release.Name }}-controller"
+  namespace: "{{ .Release.Namespace }}"
+---
+# RBAC cannot say "one annotation": confinement.yaml does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ .Release.Name }}-controller"
+rules:
+  - apiGroups: [""]
+    resources: [limitranges, namespaces, pods]
+    verbs: [list, watch]
+  # The annotation goes through pods/status, so the controller cannot change an image.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [policy.resize-agent]
+    resources: [clusterresizepolicies, resizepolicies]
+    verbs: [list, watch]
+  - apiGroups: [policy.resize-agent]
+    resources: [clusterresizepolicies/status, resizepolicies/status]
+    verbs: [patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list, watch]
+  # To follow a Pod's owners to the one that an autoscaler targets.
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "{{ .Release.Name }}-controller"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "{{ .Release.Name }}-controller"
+subjects:
+  - kind: ServiceAccount
+    name: "{{ .Release.Name }}-controller"
+    namespace: "{{ .Release.Namespace }}"
+---
+# A ClusterRole with this label lets the controller follow owners of an operator's own kinds.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "{{ .Release.Name }}-owners"
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        resize-agent/aggregate-to-controller: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "{{ .Release.Name }}-owners"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "{{ .Release.Name }}-owners"
+subjects:
+  - kind: ServiceAccount
+    name: "{{ .Release.Name }}-controller"
+    namespace: "{{ .Release.Namespace }}"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "{{ .Release.Name }}-controller"
+  namespace: "{{ .Release.Namespace }}"
+rules:
+  # RBAC cannot limit a creation to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [resize-agent-controller]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "{{ .Release.Name }}-controller"
+  namespace: "{{ .Release.Namespace }}"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "{{ .Release.Name }}-controller"
+subjects:
+  - kind: ServiceAccount
+    name: "{{ .Release.Name }}-controller"
+    namespace: "{{ .Release.Namespace }}"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "{{ .Release.Name }}-controller"
+  namespace: "{{ .Release.Namespace }}"
+  labels:
+    app.kubernetes.io/name: resize-agent-controller
+spec:
+  replicas: {{ $controller.replicas }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: resize-agent-controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: resize-agent-controller
+      annotations:
+        # The controller reads the config once, so a change must restart it.
+        checksum/config: {{ toYaml .Values.config | sha256sum | quote }}
+    spec:
+      serviceAccountName: "{{ .Release.Name }}-controller"
+      enableServiceLinks: false
+      {{- with $controller.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      nodeSelector: {{- toYaml $controller.nodeSelector | nindent 8 }}
+      {{- with $controller.tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $controller.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: controller
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [controller]
+          env:
+            - name: RESIZE_AGENT_LISTEN
+              valueFrom: { fieldRef: { fieldPath: status.podIP } }
+            - { name: RESIZE_AGENT_CONFIG, value: /etc/resize-agent/config.yaml }
+            - { name: RESIZE_AGENT_LOG, value: {{ .Values.logLevel | default "info" }} }
+          ports:
+            - { name: http, containerPort: 9465 }
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5
+          resources: {{- toYaml $controller.resources | nindent 12 }}
+          securityContext:
+            runAsNonRoot: true
+            {{- if not (.Values.openshift).enabled }}
+            runAsUser: 65532
+            runAsGroup: 65532
+            {{- end }}
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts:
+            - { name: config, mountPath: /etc/resize-agent, readOnly: true }
+      volumes:
+        # The agent's config says which namespaces are served.
+        - name: config
+          configMap: { name: "{{ .Release.Name }}" }
+{{- end }}

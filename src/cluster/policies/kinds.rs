@@ -1,0 +1,62 @@
+//! `ResizePolicy` and `ClusterResizePolicy` in the API.
+
+use kube::api::{Patch, PatchParams};
+use kube::core::Request;
+use kube::{Resource, ResourceExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+use crate::cluster::errors::has_code;
+use crate::cluster::object::{Kind, Object, created};
+use crate::model::policy::{ClusterPolicySpec, GROUP, PolicyId, PolicyStatus, ResizePolicy, VERSION};
+use crate::model::{CallError, text};
+
+/// A spec stays unparsed here, so that one that cannot be read does not stop the list.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Unparsed<const IS_NAMESPACED: bool>(Option<Value>);
+
+pub type NamespacedPolicy = Unparsed<true>;
+pub type ClusterPolicy = Unparsed<false>;
+
+impl<const IS_NAMESPACED: bool> Kind for Unparsed<IS_NAMESPACED> {
+    const NAMES: [&'static str; 4] = if IS_NAMESPACED {
+        [GROUP, VERSION, "ResizePolicy", "resizepolicies"]
+    } else {
+        [GROUP, VERSION, "ClusterResizePolicy", "clusterresizepolicies"]
+    };
+    type Status = Value;
+}
+
+pub fn policy<const IS_NAMESPACED: bool>(object: Object<Unparsed<IS_NAMESPACED>>) -> ResizePolicy {
+    let spec = object.spec.0.as_ref().map(ClusterPolicySpec::deserialize).transpose();
+    ResizePolicy {
+        id: PolicyId { namespace: object.namespace(), name: object.name_any() },
+        created: created(&object.metadata),
+        generation: object.metadata.generation.unwrap_or_default(),
+        spec: spec.map(Option::unwrap_or_default).map_err(|error| text::plain(&error.to_string(), 300)),
+        status: PolicyStatus::deserialize(&object.status).ok(),
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn write_policy_status(&self, id: &PolicyId, status: &PolicyStatus) -> Result<(), CallError> {
+        let path = match &id.namespace {
+            Some(namespace) => Object::<NamespacedPolicy>::url_path(&(), Some(namespace)),
+            None => Object::<ClusterPolicy>::url_path(&(), None),
+        };
+        let patch = Patch::Merge(json!({"status": status}));
+        self.send(Request::new(path).patch_subresource("status", &id.name, &PatchParams::default(), &patch)).await
+    }
+
+    /// The kinds of policy that the API server does not serve.
+    pub(crate) async fn missing_policy_kinds(&self) -> anyhow::Result<Vec<&'static str>> {
+        let served = match self.client.list_api_group_resources(&format!("{GROUP}/{VERSION}")).await {
+            Ok(list) => list.resources,
+            Err(error) if has_code(&error, 404) => Vec::new(),
+            Err(error) => return Err(self.explain(&error)),
+        };
+        let kinds = [NamespacedPolicy::NAMES, ClusterPolicy::NAMES].map(|[_, _, kind, _]| kind);
+        Ok(kinds.into_iter().filter(|kind| !served.iter().any(|resource| resource.kind == *kind)).collect())
+    }
+}

@@ -1,0 +1,70 @@
+//! What the controller watches and writes.
+
+#[cfg(test)]
+mod crds;
+mod hpa;
+mod kinds;
+mod lease;
+mod pods;
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream, SelectAll};
+use kube::ResourceExt;
+use kube::runtime::watcher;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use self::kinds::{ClusterPolicy, NamespacedPolicy};
+pub(crate) use self::lease::Election;
+pub(crate) use self::pods::PodEntry;
+use super::object::{Kind, Object};
+use super::{Cluster, autoscaling};
+use crate::model::policy::{Fact, Labels, Named};
+use crate::model::{Seen, Vpa};
+
+/// Names the kind Namespace.
+#[derive(Clone, Debug, Default, Deserialize)]
+struct NamespaceSpec {}
+
+impl Kind for NamespaceSpec {
+    const NAMES: [&'static str; 4] = ["", "v1", "Namespace", "namespaces"];
+    type Status = IgnoredAny;
+}
+
+fn named<K: Kind, T>(object: Object<K>, convert: fn(Object<K>) -> T) -> Named<T> {
+    Named { namespace: object.namespace().unwrap_or_default(), name: object.name_any(), value: convert(object) }
+}
+
+fn namespace(object: Object<NamespaceSpec>) -> Named<Labels> {
+    let named = named(object, |object| object.labels().into());
+    Named { namespace: named.name.clone(), ..named }
+}
+
+fn vpa_without_advice(object: Object<autoscaling::VpaSpec>) -> Vpa {
+    Vpa { recommendations: <_>::default(), ..autoscaling::vpa(object) }
+}
+
+impl Cluster {
+    /// All that a Pod's policy depends on, but for the Pod.
+    pub(crate) fn watch_facts(&self) -> SelectAll<BoxStream<'static, Fact>> {
+        stream::select_all([
+            self.watch_all::<NamespacedPolicy, _>(|object| named(object, kinds::policy), Fact::Policy),
+            self.watch_all::<ClusterPolicy, _>(|object| named(object, kinds::policy), Fact::ClusterPolicy),
+            self.watch_all(namespace, Fact::Namespace),
+            self.watch_all(|object| named(object, vpa_without_advice), Fact::Vpa),
+            self.watch_all(|object| named(object, hpa::hpa), Fact::Hpa),
+            self.watch_all(
+                |object| named(object, |range| autoscaling::limit_range(range).containers),
+                Fact::LimitRange,
+            ),
+        ])
+    }
+
+    fn watch_all<K: Kind, T: 'static>(
+        &self,
+        convert: fn(Object<K>) -> T,
+        fact: fn(Seen<T>) -> Fact,
+    ) -> BoxStream<'static, Fact> {
+        self.watch(None, watcher::Config::default(), convert).map(fact).boxed()
+    }
+}

@@ -1,0 +1,71 @@
+//! The controller's metrics.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use crate::daemon::metrics::{Labels, add, encode, level};
+use crate::decide::govern::Census;
+
+/// All that `/metrics` serves.
+pub struct Metrics {
+    registry: Registry,
+    leader: Gauge,
+    pods: Gauge,
+    governed_pods: Gauge,
+    backlog: Gauge,
+    invalid_policies: Gauge,
+    writes: Family<Labels<1>, Counter>,
+    api_errors: Family<Labels<1>, Counter>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("resize_agent_controller");
+        let r = &mut registry;
+        Self {
+            leader: add(r, "leader", "Whether this controller holds the Lease", Gauge::default()),
+            pods: add(r, "pods", "Pods in the cluster that have not ended", Gauge::default()),
+            governed_pods: add(r, "governed_pods", "Pods that a policy selects", Gauge::default()),
+            backlog: add(r, "backlog", "Pods that wait for a new policy annotation", Gauge::default()),
+            invalid_policies: add(r, "invalid_policies", "Policies that cannot be read", Gauge::default()),
+            writes: add(r, "writes", "Writes to Pods and to the status of policies", Family::default()),
+            api_errors: add(r, "api_errors", "Failed calls to the API server", Family::default()),
+            registry,
+        }
+    }
+
+    pub fn encode(&self) -> Result<String, std::fmt::Error> {
+        encode(&self.registry)
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.leader.get() == 1
+    }
+
+    /// A standby counts nothing, so that a sum over the replicas is right.
+    pub fn set_leader(&self, leads: bool) {
+        self.leader.set(leads.into());
+        self.count(0, &Census::default());
+        self.set_backlog(0);
+    }
+
+    pub fn count(&self, pods: usize, census: &Census) {
+        self.pods.set(level(pods));
+        self.governed_pods.set(level(census.governed_pods));
+        self.invalid_policies.set(level(census.invalid_policies));
+    }
+
+    pub fn set_backlog(&self, pods: usize) {
+        self.backlog.set(level(pods));
+    }
+
+    pub fn wrote(&self, kind: &'static str) {
+        self.writes.get_or_create(&[("kind", kind.to_owned())]).inc();
+    }
+
+    pub fn api_error(&self, operation: &'static str) {
+        self.api_errors.get_or_create(&[("operation", operation.to_owned())]).inc();
+    }
+}

@@ -1,0 +1,104 @@
+//! The order and the pace of the controller's writes to Pods. A new Pod waits for nothing, because its boost and its
+//! rescue wait for its policy. All others take turns, since each write also wakes a kubelet and an agent.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
+
+use crate::model::Time;
+use crate::model::policy::PodMetadata;
+
+/// At most 100 Pods a second.
+const GAP: Duration = Duration::from_millis(10);
+/// A slow API server slows the backlog, and is left free for new Pods.
+const MOST_UNDER_WAY: usize = 4;
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// A Pod that is older has had its start.
+const NEW: Duration = Duration::from_mins(1);
+
+/// A Pod's namespace and name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodKey {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl From<&PodMetadata> for PodKey {
+    fn from(pod: &PodMetadata) -> Self {
+        Self { namespace: pod.id.namespace.clone(), name: pod.id.name.clone() }
+    }
+}
+
+/// Why a Pod's annotation is out of date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// The Pod itself has changed, and someone may be waiting to see the effect.
+    OfPod,
+    /// Something has changed for many Pods at once.
+    OfMany,
+}
+
+/// The Pods that need a write.
+#[derive(Debug, Default)]
+pub struct Backlog {
+    new_pods: VecDeque<PodKey>,
+    /// It may have a Pod twice, and then `waiting` says whether the second place still counts.
+    order: VecDeque<PodKey>,
+    waiting: HashSet<PodKey>,
+    under_way: HashSet<PodKey>,
+    not_before: Time,
+}
+
+impl Backlog {
+    pub fn add(&mut self, pod: &PodMetadata, change: Change, now: Time) {
+        let has_own_policy = pod.policy.as_ref().is_some_and(|text| text.contains(&*pod.id.uid));
+        let key = PodKey::from(pod);
+        if now.since(pod.created) < NEW && !has_own_policy {
+            self.new_pods.push_back(key);
+        } else if change == Change::OfPod {
+            self.waiting.insert(key.clone());
+            self.order.push_front(key);
+        } else if self.waiting.insert(key.clone()) {
+            self.order.push_back(key);
+        }
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.new_pods.len() + self.waiting.len()
+    }
+
+    /// When `next` will have a Pod. `None` if that takes an `add` or a `finished`.
+    pub fn due(&self) -> Option<Time> {
+        if self.new_pods.is_empty() {
+            (!self.waiting.is_empty() && self.under_way.len() < MOST_UNDER_WAY).then_some(self.not_before)
+        } else {
+            Some(Time::default())
+        }
+    }
+
+    pub fn next(&mut self, now: Time) -> Option<PodKey> {
+        if let Some(key) = self.new_pods.pop_front() {
+            return Some(key);
+        }
+        self.due().filter(|due| *due <= now)?;
+        let key = std::iter::from_fn(|| self.order.pop_front()).find(|key| self.waiting.remove(key))?;
+        if self.waiting.is_empty() {
+            self.order = VecDeque::new();
+        }
+        self.under_way.insert(key.clone());
+        // A timer fires a little late, which must not add up.
+        self.not_before = self.not_before.max(now - GAP) + GAP;
+        Some(key)
+    }
+
+    pub fn finished(&mut self, key: &PodKey) {
+        self.under_way.remove(key);
+    }
+
+    /// The API server could not serve a write, so the whole backlog rests, and the Pod gets another turn.
+    pub fn failed(&mut self, key: PodKey, now: Time) {
+        self.not_before = now + AFTER_FAILURE;
+        if self.waiting.insert(key.clone()) {
+            self.order.push_back(key);
+        }
+    }
+}

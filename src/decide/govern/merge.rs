@@ -1,0 +1,45 @@
+//! From the policies that select a Pod to the one that it gets.
+
+use super::facts::{Facts, Selecting};
+use crate::decide::step::ownership::updating_vpa;
+use crate::model::policy::{ByContainer, ContainerBlocks, GuardBlock, PodMetadata, PodPolicy, Sourced};
+use crate::model::{EVERY_CONTAINER, Owner};
+
+/// `policies` has the strongest first. `chain` has the Pod's controller, and each one above it.
+pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], facts: &Facts) -> PodPolicy {
+    let namespace = &pod.id.namespace;
+    let guard = |policy: &Selecting| {
+        Some(Sourced { block: GuardBlock { enabled: policy.spec.common.guard? }, from: policy.id.to_string() })
+    };
+    let hpas = facts.hpas(namespace).filter(|hpa| chain.contains(&&hpa.target));
+    PodPolicy {
+        version: PodPolicy::VERSION,
+        uid: pod.id.uid.to_string(),
+        policies: policies.iter().map(|policy| policy.id.to_string()).collect(),
+        guard: policies.iter().find_map(guard),
+        rescue: by_container(policies, |blocks| blocks.rescue),
+        boost: by_container(policies, |blocks| blocks.boost),
+        yields: by_container(policies, |blocks| blocks.yields),
+        vpa: updating_vpa(facts.vpas(namespace).filter(|vpa| chain.contains(&&vpa.target))).map(Into::into),
+        hpa: hpas.flat_map(|hpa| hpa.resources.iter().cloned()).collect(),
+        limit_ranges: facts.bounds(namespace).copied().map(Into::into).collect(),
+    }
+}
+
+/// Each container gets the block of the strongest policy that has one for it, by its name or for every container.
+fn by_container<T>(policies: &[Selecting], pick: fn(&ContainerBlocks) -> Option<T>) -> ByContainer<T> {
+    let mut blocks = ByContainer::new();
+    for policy in policies {
+        let spec = &policy.spec.common;
+        let named = spec.containers.iter().map(|exception| (exception.name.as_str(), &exception.blocks));
+        for (name, written) in named.chain([(EVERY_CONTAINER, &spec.blocks)]) {
+            if let Some(block) = pick(written) {
+                blocks.entry(name.into()).or_insert_with(|| Sourced { block, from: policy.id.to_string() });
+            }
+        }
+        if blocks.contains_key(EVERY_CONTAINER) {
+            break;
+        }
+    }
+    blocks
+}

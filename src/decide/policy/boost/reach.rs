@@ -1,0 +1,62 @@
+//! How far a container's CPU may be boosted, or why it may not be.
+
+use crate::decide::step::ownership::Ownership;
+use crate::model::policy::PodPolicy;
+use crate::model::{Container, MilliCpu, Pod, PodExtras, Qos, Role, Size, Unit};
+
+/// Why a container is never boosted, as far as its Pod tells.
+pub fn obstacle(pod: &Pod, container: &Container, policy: Option<&PodPolicy>, ownership: Ownership) -> Option<String> {
+    let name = &container.name;
+    let moves_request = Qos::of(&pod.spec()) == Qos::Guaranteed;
+    let scaler = policy.and_then(|policy| policy.scaler_of::<MilliCpu>(name)).filter(|_| moves_request);
+    if container.role == Role::Init {
+        Some(format!("{name} is an init container, and only a sidecar among those can be resized"))
+    } else if container.spec.limits.cpu.is_none() {
+        Some(format!("{name} has no CPU limit, so nothing holds it back"))
+    } else if container.restarts_for::<MilliCpu>() {
+        Some(format!("the resizePolicy of {name} restarts it for cpu"))
+    } else if let Ownership::Vpa(vpa) = ownership
+        && (moves_request || !ownership.may_rescue(name))
+    {
+        Some(format!("the VerticalPodAutoscaler {} owns the CPU of {name}", vpa.name))
+    } else if let Some(hpa) = scaler {
+        Some(format!("the HorizontalPodAutoscaler {hpa} scales on the CPU request of {name}, which would have to rise"))
+    } else if moves_request && pod.kueue.is_some() {
+        Some(format!("the CPU request of {name} would have to rise, and wait for Kueue"))
+    } else {
+        None
+    }
+}
+
+/// The same, with what may differ from one start to the next.
+pub fn passing_obstacle(container: &Container, extras: &PodExtras) -> Option<String> {
+    extras.is_boosted_by_vpa.then(|| format!("a VerticalPodAutoscaler boosts {} already", container.name))
+}
+
+/// The CPU limit for the start, or why it would be no higher than the present one. `chosen` is the user's limit.
+pub fn limit(
+    pod: &Pod,
+    container: &Container,
+    size: Size<MilliCpu>,
+    chosen: Option<MilliCpu>,
+    ownership: Ownership,
+) -> Result<MilliCpu, String> {
+    let name = &container.name;
+    let (request, present) = container.spec.pair::<MilliCpu>();
+    let present = present.unwrap_or_default();
+    let wanted = size.of(chosen.unwrap_or(present));
+    let fixed_request = request.filter(|_| Qos::of(&pod.spec()) != Qos::Guaranteed);
+    let by_ratio = |(request, MilliCpu(ratio)): (MilliCpu, MilliCpu)| {
+        MilliCpu(request.0.saturating_mul(ratio) / MilliCpu::THOUSAND.0)
+    };
+    let caps =
+        ownership.bounds().flat_map(|bounds| [bounds.max.cpu, fixed_request.zip(bounds.ratio.cpu).map(by_ratio)]);
+    let allowed = caps.flatten().fold(wanted, MilliCpu::min);
+    if wanted <= present {
+        Err(format!("{wanted} is not above the CPU limit of {name}, which is {present}"))
+    } else if allowed <= present {
+        Err(format!("a LimitRange allows {name} no higher CPU limit"))
+    } else {
+        Ok(allowed)
+    }
+}

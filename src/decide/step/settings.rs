@@ -1,0 +1,195 @@
+//! What the agent may do by itself for one Pod. Block by block, the Pod's own annotation beats its policy.
+
+use std::fmt;
+
+use super::validate;
+use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
+use crate::model::policy::{BoostBlock, ByContainer, PodPolicy};
+use crate::model::{
+    Container, ContainerBounds, EVERY_CONTAINER, Pod, PodExtras, Resources, SizeList, SizeRule, SizeRules, Sizes, Vpa,
+};
+
+/// Where a setting comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin<'a> {
+    /// The Pod's annotation of this name.
+    Annotation(&'static str),
+    /// Such as `ResizePolicy/web`.
+    Policy(&'a str),
+}
+
+impl fmt::Display for Origin<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Annotation(key) => f.write_str(key),
+            Self::Policy(name) => f.write_str(name),
+        }
+    }
+}
+
+/// One block, as it applies to one container.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting<'a, T> {
+    pub value: T,
+    pub origin: Origin<'a>,
+    /// It names the container, and does not merely stand for every one.
+    pub is_named: bool,
+}
+
+/// The parsed annotations of one Pod. One that has a mistake counts as absent.
+#[derive(Debug, Default)]
+pub struct Settings {
+    policy: Option<Box<PodPolicy>>,
+    /// What the controller has found in the Pod's namespace.
+    vpa: Option<Box<Vpa>>,
+    bounds: Vec<ContainerBounds>,
+    max: Option<SizeRules>,
+    min: Option<SizeRules>,
+    guard: Option<bool>,
+    /// Each annotation that has a mistake, with the cause.
+    mistakes: Vec<(&'static str, String)>,
+}
+
+impl Settings {
+    pub fn read(pod: &Pod, extras: &PodExtras) -> Self {
+        fn keep<T>(key: &'static str, read: Option<Result<T, String>>, settings: &mut Settings) -> Option<T> {
+            read?.map_err(|cause| settings.mistakes.push((key, cause))).ok()
+        }
+        let mut settings = Self::default();
+        let rules = |text: &Option<String>| text.as_ref().map(|text| validate::read_rules(pod, text));
+        settings.max = keep(MAX, rules(&pod.annotations.max), &mut settings);
+        settings.min = keep(MIN, rules(&pod.annotations.min), &mut settings);
+        settings.guard = (pod.annotations.guard || extras.declines_guard).then_some(pod.annotations.guard);
+        let policy = extras.policy.as_ref().and_then(|text| PodPolicy::parse(text, &pod.id.uid));
+        if let Some(policy) = keep(POLICY, policy, &mut settings) {
+            settings.vpa = policy.vpa.as_ref().map(|vpa| Box::new(vpa.into()));
+            settings.bounds = policy.limit_ranges.iter().copied().map(Into::into).collect();
+            settings.policy = Some(Box::new(policy));
+        }
+        settings
+    }
+
+    /// Whether two versions of a Pod have the same settings, so that they need not be parsed again.
+    pub fn are_same(old: (&Pod, &PodExtras), new: (&Pod, &PodExtras)) -> bool {
+        fn texts<'a>((pod, extras): (&'a Pod, &'a PodExtras)) -> impl Eq + 'a {
+            let set = &pod.annotations;
+            (&set.max, &set.min, set.guard, extras.declines_guard, &extras.policy)
+        }
+        texts(old) == texts(new)
+    }
+
+    pub fn mistakes(&self) -> &[(&'static str, String)] {
+        &self.mistakes
+    }
+
+    pub fn policy(&self) -> Option<&PodPolicy> {
+        self.policy.as_deref()
+    }
+
+    /// The VPA that the controller has found to update the Pod.
+    pub fn vpa(&self) -> Option<&Vpa> {
+        self.vpa.as_deref()
+    }
+
+    /// What the controller has found in the namespace's LimitRanges.
+    pub fn bounds(&self) -> &[ContainerBounds] {
+        &self.bounds
+    }
+
+    pub fn guard(&self) -> Option<Setting<'_, bool>> {
+        let own = self.guard.map(|value| (value, Origin::Annotation(GUARD)));
+        let shared = self.policy().and_then(|policy| policy.guard.as_ref());
+        let (value, origin) = own.or(shared.map(|guard| (guard.block.enabled, Origin::Policy(&guard.from))))?;
+        Some(Setting { value, origin, is_named: false })
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.guard().is_some_and(|guard| guard.value)
+    }
+
+    /// The ceilings for a rescue.
+    pub fn max(&self, container: &Container) -> Option<Setting<'_, SizeRule>> {
+        if let Some(rules) = &self.max {
+            return from_annotation(MAX, rules, container);
+        }
+        let Setting { value, origin, is_named } = from_policy(&self.policy()?.rescue, container)?;
+        let value = match container.spec.limits.memory {
+            Some(_) => SizeRule { limits: value.max, ..SizeRule::default() },
+            None => SizeRule {
+                limits: SizeList { memory: None, ..value.max },
+                requests: SizeList { cpu: None, ..value.max },
+            },
+        };
+        Some(Setting { value, origin, is_named })
+    }
+
+    /// How far a preemption may shrink the container.
+    pub fn min(&self, container: &Container) -> Option<Setting<'_, SizeRule>> {
+        if let Some(rules) = &self.min {
+            return from_annotation(MIN, rules, container);
+        }
+        let Setting { value, origin, is_named } = from_policy(&self.policy()?.yields, container)?;
+        Some(Setting { value: SizeRule { requests: value.min, ..SizeRule::default() }, origin, is_named })
+    }
+
+    pub fn boost(&self, container: &Container) -> Option<Setting<'_, BoostBlock>> {
+        from_policy(&self.policy()?.boost, container)
+    }
+
+    /// What to edit to change the container's ceilings.
+    pub fn max_origin(&self, container: &Container) -> Origin<'_> {
+        self.max(container).map_or(Origin::Annotation(MAX), |max| max.origin)
+    }
+
+    /// The ceilings of the containers that have any, for a Pod whose user chose the sizes `baseline`.
+    pub fn ceilings(&self, pod: &Pod, baseline: &Sizes) -> Sizes {
+        amounts(pod, baseline, |container| self.max(container))
+    }
+
+    /// The same for the lowest sizes that the Pod consents to.
+    pub fn least_sizes(&self, pod: &Pod, baseline: &Sizes) -> Sizes {
+        amounts(pod, baseline, |container| self.min(container))
+    }
+
+    pub fn rescues(&self, pod: &Pod) -> bool {
+        pod.containers.iter().any(|container| is_set(self.max(container)))
+    }
+
+    pub fn yields(&self, pod: &Pod) -> bool {
+        pod.containers.iter().any(|container| is_set(self.min(container)))
+    }
+
+    pub fn boosts(&self, pod: &Pod) -> bool {
+        pod.containers.iter().any(|container| self.boost(container).is_some_and(|boost| boost.value.cpu.is_some()))
+    }
+
+    /// Whether they let the agent act by itself. A new block is added here.
+    pub fn delegate(&self, pod: &Pod) -> bool {
+        let has_block = || self.is_guarded() || self.rescues(pod) || self.yields(pod) || self.boosts(pod);
+        pod.annotations.delegates() || (!pod.annotations.ignore && has_block())
+    }
+}
+
+fn is_set(setting: Option<Setting<SizeRule>>) -> bool {
+    setting.is_some_and(|setting| setting.value != SizeRule::default())
+}
+
+fn amounts<'a>(pod: &Pod, baseline: &Sizes, rule: impl Fn(&Container) -> Option<Setting<'a, SizeRule>>) -> Sizes {
+    let entry = |container: &Container| {
+        let amounts = rule(container)?.value.of(baseline.of(&container.name));
+        (amounts != Resources::default()).then(|| (container.name.clone(), amounts))
+    };
+    pod.containers.iter().filter_map(entry).collect()
+}
+
+fn from_annotation<'a>(key: &'static str, rules: &SizeRules, container: &Container) -> Option<Setting<'a, SizeRule>> {
+    let named = rules.get(&container.name);
+    let value = *named.or(rules.get(EVERY_CONTAINER))?;
+    Some(Setting { value, origin: Origin::Annotation(key), is_named: named.is_some() })
+}
+
+fn from_policy<'a, T: Copy>(blocks: &'a ByContainer<T>, container: &Container) -> Option<Setting<'a, T>> {
+    let named = blocks.get(&container.name);
+    let entry = named.or(blocks.get(EVERY_CONTAINER))?;
+    Some(Setting { value: entry.block, origin: Origin::Policy(&entry.from), is_named: named.is_some() })
+}

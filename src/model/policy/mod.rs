@@ -1,0 +1,20 @@
+//! `ResizePolicy` and `ClusterResizePolicy`, the objects that they are weighed against, and what a Pod gets of them.
+
+mod blocks;
+mod objects;
+mod pod_policy;
+mod schema;
+mod selector;
+mod spec;
+mod status;
+
+pub(crate) use blocks::{Block, BoostBlock};
+pub(crate) use objects::{Fact, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
+pub(crate) use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
+pub(crate) use selector::Labels;
+pub(crate) use spec::{ClusterPolicySpec, ContainerBlocks, PolicySpec};
+pub(crate) use status::{Overlap, PolicyCondition, PolicyStatus};
+
+/// The API group and version of both kinds.
+pub(crate) const GROUP: &str = "policy.resize-agent";
+pub(crate) const VERSION: &str = "v1alpha1";

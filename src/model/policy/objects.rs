@@ -1,0 +1,105 @@
+//! The objects that the controller watches, reduced to what a Pod's policy depends on.
+
+use std::fmt;
+
+use super::blocks::Block;
+use super::pod_policy::ScaledResource;
+use super::selector::Labels;
+use super::spec::ClusterPolicySpec;
+use super::status::PolicyStatus;
+use crate::model::autoscaling::{ContainerBounds, Vpa};
+use crate::model::pod::{Owner, PodId};
+use crate::model::seen::Seen;
+use crate::model::time::Time;
+use crate::model::uid::Uid;
+
+/// Names a policy of either kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PolicyId {
+    /// `None` for a ClusterResizePolicy.
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+/// As kubectl takes it.
+impl fmt::Display for PolicyId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.namespace.is_some() { "ResizePolicy" } else { "ClusterResizePolicy" };
+        write!(f, "{kind}/{}", self.name)
+    }
+}
+
+/// A policy of either kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ResizePolicy {
+    pub id: PolicyId,
+    pub created: Time,
+    pub generation: i64,
+    /// The error says why it cannot be read. A ResizePolicy has an empty namespace selector.
+    pub spec: Result<ClusterPolicySpec, String>,
+    pub status: Option<PolicyStatus>,
+}
+
+/// A `HorizontalPodAutoscaler`: the controller that it scales, and the requests that it measures use against.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Hpa {
+    pub target: Owner,
+    pub resources: Vec<ScaledResource>,
+}
+
+/// An object in a namespace. A Namespace counts as being in itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Named<T> {
+    /// Empty for a ClusterResizePolicy.
+    pub namespace: String,
+    pub name: String,
+    pub value: T,
+}
+
+/// An event of any of the controller's watches but that of Pods.
+#[derive(Debug)]
+pub(crate) enum Fact {
+    Policy(Seen<Named<ResizePolicy>>),
+    ClusterPolicy(Seen<Named<ResizePolicy>>),
+    Namespace(Seen<Named<Labels>>),
+    /// Without its recommendations, which change every minute.
+    Vpa(Seen<Named<Vpa>>),
+    Hpa(Seen<Named<Hpa>>),
+    LimitRange(Seen<Named<Vec<ContainerBounds>>>),
+}
+
+impl Fact {
+    pub fn trouble(&self) -> Option<&str> {
+        match self {
+            Self::Policy(seen) | Self::ClusterPolicy(seen) => seen.trouble(),
+            Self::Namespace(seen) => seen.trouble(),
+            Self::Vpa(seen) => seen.trouble(),
+            Self::Hpa(seen) => seen.trouble(),
+            Self::LimitRange(seen) => seen.trouble(),
+        }
+    }
+}
+
+/// A Pod's controller, with all that it takes to read it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct OwnerRef {
+    pub api_version: String,
+    pub owner: Owner,
+    pub uid: Uid,
+}
+
+/// All that the controller knows of a Pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PodMetadata {
+    pub id: PodId,
+    pub created: Time,
+    pub labels: Labels,
+    pub owner: Option<OwnerRef>,
+    /// It has `resize-agent/ignore`, or mirrors a static Pod.
+    pub is_exempt: bool,
+    pub is_terminating: bool,
+    /// The blocks that the Pod's own annotations set.
+    pub annotated: Vec<Block>,
+    /// The text of `resize-agent/policy`.
+    pub policy: Option<String>,
+}

@@ -1,0 +1,62 @@
+//! The `spec` of a policy. The doc comments of fields are what `kubectl explain` prints.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
+use super::schema;
+use super::selector::Selector;
+
+/// Which Pods the policy governs, and what the agent does for them. Every field is optional. Block by block, a Pod's
+/// own annotation beats a ResizePolicy, which beats a ClusterResizePolicy. Among policies of one kind the oldest wins.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct PolicySpec {
+    /// Selects Pods by their labels. Without it, the policy governs every Pod.
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "never_shown")]
+    pub selector: Selector,
+    /// Whether the API server refuses to lower a memory limit under the container's recent peak.
+    pub guard: Option<bool>,
+    #[serde(flatten)]
+    pub blocks: ContainerBlocks,
+    /// Exceptions for the containers of these names. A block here replaces the whole block above.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub containers: Vec<ContainerException>,
+}
+
+/// Which Pods the policy governs, and what the agent does for them. Every field is optional. Block by block, a Pod's
+/// own annotation beats a ResizePolicy, which beats a ClusterResizePolicy. Among policies of one kind the oldest wins.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ClusterPolicySpec {
+    /// Selects namespaces by their labels. Without it, the policy governs every namespace that the agent serves.
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "never_shown")]
+    pub namespace_selector: Selector,
+    #[serde(flatten)]
+    pub common: PolicySpec,
+}
+
+/// Keeps a default out of the schema, or the API server would write it into every policy.
+fn never_shown(_: &Selector) -> bool {
+    true
+}
+
+// The blocks that can differ from container to container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ContainerBlocks {
+    pub rescue: Option<RescueBlock>,
+    pub boost: Option<BoostBlock>,
+    #[serde(rename = "yield")]
+    pub yields: Option<YieldBlock>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ContainerException {
+    /// The name of a container or a sidecar. A Pod that has none of this name is not affected.
+    #[schemars(schema_with = "schema::container_name")]
+    pub name: String,
+    #[serde(flatten)]
+    pub blocks: ContainerBlocks,
+}
