@@ -8,19 +8,20 @@
 //! govern/                        the controller's decisions: each Pod's policy, the pace of writes, a policy's status
 //! pod/                           one Pod: its reconcile step, the choice among proposals, its API calls
 //! policy/    resize/             which size is wanted | how a wanted size reaches the spec and the kernel
-//! rescue/                        how far a rescue may go, and what a container needs
+//! rescue/    boost/              how far each may go, and what a container needs
 //! capacity/  actuate/  status/   room, queue and preemption | cgroup writes | what users are told
 //! step/                          the input and the output of one reconcile step
 //! usage/                         the history of usage, and whether a limit fits it
 //! ```
 
 pub(crate) mod actuate;
+pub(crate) mod boost;
 pub(crate) mod capacity;
 mod compat;
 pub(crate) mod engine;
 pub(crate) mod govern;
 mod pod;
-pub(crate) mod policy;
+mod policy;
 mod rescue;
 pub(crate) mod resize;
 pub(crate) mod status;

@@ -1,4 +1,4 @@
-//! `kubectl resize explain`: a Pod's health, then its protection, then its resize.
+//! `kubectl resize explain`: a Pod's health, then its policy and its protection, then its resize.
 
 use std::time::SystemTime;
 
@@ -7,12 +7,14 @@ use serde::Serialize;
 use super::health::{self, Problem};
 use super::meaning;
 use super::output::{Format, age, for_machines, paint, paragraph, say, width};
+use super::policy::EffectivePolicy;
 use super::protection::{self, Arming, Protection};
 use super::status::{SIZE_COLUMNS, size_rows};
 use super::subject::Subject;
 use super::table::Table;
 use super::view::{KubeletState, State, View, current_status};
 use crate::cluster::{Cluster, PodDetails};
+use crate::decide::step::settings::Settings;
 use crate::model::{Actuation, AnnotationMistake, Bytes, Condition, Footprint, Pod, text};
 
 /// All that is said about one Pod. This is also the `-o json` form.
@@ -21,8 +23,10 @@ struct Explanation<'a> {
     #[serde(skip)]
     pod: &'a Pod,
     problems: Vec<Problem>,
+    policy: EffectivePolicy,
     rescue: Protection,
     guard: Protection,
+    boost: Protection,
     /// About annotations that have no effect.
     mistakes: Vec<String>,
     resize: View,
@@ -65,12 +69,16 @@ impl<'a> Explanation<'a> {
             words = "No resize is under way.";
         }
         let describe = |AnnotationMistake { key, cause }: &AnnotationMistake| format!("{key} is ignored: {cause}.");
+        let settings = Settings::read(pod, extras);
+        let unreadable = settings.mistakes().iter().map(|(key, cause)| format!("{key} is ignored: {cause}."));
         Self {
             pod,
             problems,
-            rescue: protection::rescue(pod, extras),
-            guard: protection::guard(pod),
-            mistakes: extras.annotation_mistakes.iter().map(describe).collect(),
+            policy: EffectivePolicy::of(pod, &settings),
+            rescue: protection::rescue(pod, extras, &settings),
+            guard: protection::guard(pod, &settings),
+            boost: protection::boost(pod, extras, &settings),
+            mistakes: extras.annotation_mistakes.iter().map(describe).chain(unreadable).collect(),
             resize,
             meaning: words,
             next: meaning::command(pod, &next),
@@ -80,8 +88,10 @@ impl<'a> Explanation<'a> {
     fn print(&self, output: Option<Format>) -> anyhow::Result<()> {
         self.print_health()?;
         say("")?;
+        self.print_policy()?;
         print_protection("Rescue", &self.rescue)?;
         print_protection("Guard", &self.guard)?;
+        print_protection("Boost", &self.boost)?;
         if !self.mistakes.is_empty() {
             say("Annotations:")?;
             self.mistakes.iter().try_for_each(|mistake| say(&paragraph(mistake)))?;
@@ -101,6 +111,14 @@ impl<'a> Explanation<'a> {
         };
         say(&format!("{}: {health}", paint(&self.pod.id.to_string(), None)))?;
         self.problems.iter().try_for_each(|problem| say(&paragraph(&problem.message)))
+    }
+
+    fn print_policy(&self) -> anyhow::Result<()> {
+        let EffectivePolicy { policies, parts, autoscalers } = &self.policy;
+        let names = if policies.is_empty() { "none".into() } else { text::list(policies) };
+        say(&format!("Policy: {}", paint(&names, None)))?;
+        parts.iter().try_for_each(|part| say(&paragraph(&part.sentence())))?;
+        autoscalers.iter().try_for_each(|sentence| say(&paragraph(sentence)))
     }
 
     fn print_resize(&self) -> anyhow::Result<()> {
@@ -129,7 +147,7 @@ fn print_protection(name: &str, protection: &Protection) -> anyhow::Result<()> {
     let colour = match protection.state {
         Arming::Off => None,
         Arming::NotArmed | Arming::Unconfirmed => Some(Condition::Pending),
-        Arming::Armed => Some(Condition::Completed),
+        Arming::Armed | Arming::On => Some(Condition::Completed),
     };
     say(&format!("{name}: {}", paint(&protection.state.to_string(), colour)))?;
     say(&paragraph(&protection.message))

@@ -10,6 +10,7 @@ mod interrupt;
 mod meaning;
 mod output;
 mod plan;
+mod policy;
 mod preview;
 mod protection;
 mod queue;

@@ -1,11 +1,13 @@
-//! Whether rescue and the guard are armed for a Pod, and up to what. Only the agent's own word counts as armed.
+//! Whether rescue, the guard and the boost are armed for a Pod, and up to what. Only the agent's own word counts as armed.
 
 use serde::Serialize;
 
+use crate::decide::boost::reach;
 use crate::decide::resize::support;
-use crate::decide::step::validate;
+use crate::decide::step::ownership::Ownership;
+use crate::decide::step::settings::Settings;
 use crate::model::annotations::{GUARD, IGNORE, MAX};
-use crate::model::{Bytes, MilliCpu, Pod, PodExtras, RescueStatus, Resources, Sizes, Unit, text};
+use crate::model::{Bytes, Container, MilliCpu, Pod, PodExtras, RescueStatus, Resources, Role, Sizes, Unit, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 pub enum Arming {
@@ -20,6 +22,9 @@ pub enum Arming {
     Unconfirmed,
     #[strum(to_string = "armed")]
     Armed,
+    /// The Pod asks for it, nothing is in the way, and it needs no arming.
+    #[strum(to_string = "on")]
+    On,
 }
 
 /// Where one kind of protection stands.
@@ -35,21 +40,27 @@ impl Arming {
     }
 }
 
-pub fn rescue(pod: &Pod, extras: &PodExtras) -> Protection {
-    let Some(max) = &pod.annotations.max else {
-        return Arming::Off.because(&format!("The annotation {MAX} switches it on."));
+/// The sizes that the Pod's user chose, as far as the agent has said.
+fn baseline(pod: &Pod) -> Sizes {
+    pod.status().map_or_else(|| pod.spec(), |status| status.baseline)
+}
+
+pub fn rescue(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
+    let ceilings = settings.ceilings(pod, &baseline(pod));
+    let Some(first) = pod.containers.iter().find(|container| ceilings.contains_key(&container.name)) else {
+        return match settings.mistakes().iter().find(|(key, _)| *key == MAX) {
+            Some((_, cause)) => Arming::NotArmed.because(&format!("{MAX} has a mistake: {cause}.")),
+            None => Arming::Off.because(&format!("A policy or the annotation {MAX} switches it on.")),
+        };
     };
-    let ceilings = match validate::read(pod, max) {
-        Ok(ceilings) => ceilings,
-        Err(cause) => return Arming::NotArmed.because(&format!("{MAX} has a mistake: {cause}.")),
-    };
+    let origin = settings.max_origin(first);
     let unsupported = support::unsupported_with(pod, extras).map(|verdict| verdict.message);
     if let Some(obstacle) = obstacle(pod).or(unsupported) {
         return Arming::NotArmed.because(&obstacle);
     }
     let Some(status) = extras.rescue_status.as_ref().and_then(|text| RescueStatus::parse(text, &pod.id.uid)) else {
         return Arming::Unconfirmed.because(&format!(
-            "{MAX} allows {}, but no agent has confirmed that. \
+            "{origin} allows {}, but no agent has confirmed that. \
              The node may have no agent, or an older one that rescues without saying so.",
             describe_ceilings(&ceilings)
         ));
@@ -64,14 +75,14 @@ pub fn rescue(pod: &Pod, extras: &PodExtras) -> Protection {
     let mut sentences: Vec<_> = values.into_iter().map(|value| value.sentence).collect();
     sentences.extend(status.limited_by.iter().map(|cause| format!("{}.", cause.trim_end_matches('.'))));
     if sentences.is_empty() {
-        sentences.push(format!("The agent can raise nothing under {MAX}. The Pod's events say why."));
+        sentences.push(format!("The agent can raise nothing under {origin}. The Pod's events say why."));
     }
     state.because(&sentences.join(" "))
 }
 
-pub fn guard(pod: &Pod) -> Protection {
-    if !pod.annotations.guard {
-        return Arming::Off.because(&format!("The annotation {GUARD} switches it on."));
+pub fn guard(pod: &Pod, settings: &Settings) -> Protection {
+    if !settings.is_guarded() {
+        return Arming::Off.because(&format!("A policy or the annotation {GUARD} switches it on."));
     }
     let floors = pod.annotations.floors_of(&pod.id.uid);
     if floors.is_empty() {
@@ -80,6 +91,34 @@ pub fn guard(pod: &Pod) -> Protection {
     }
     let floors = text::list(floors.iter().map(|(name, floor)| format!("under {floor} for {name}")));
     Arming::Armed.because(&format!("The guard refuses a memory limit {floors}."))
+}
+
+pub fn boost(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
+    let Some(ownership) = Ownership::by_policy(settings).filter(|_| settings.boosts(pod)) else {
+        return Arming::Off.because("A policy switches it on.");
+    };
+    let unsupported = support::unsupported_with(pod, extras).map(|verdict| verdict.message);
+    if let Some(obstacle) = obstacle(pod).or(unsupported) {
+        return Arming::NotArmed.because(&obstacle);
+    }
+    let baseline = baseline(pod);
+    let in_force = pod.annotations.stored_status(&pod.id.uid).map(|stored| stored.additions.boosts).unwrap_or_default();
+    let outlook = |container: &Container| {
+        let name = &container.name;
+        let size = settings.boost(container)?.value.cpu.filter(|_| container.role != Role::Init)?;
+        if let Some(boost) = in_force.get(name).filter(|boost| Some(boost.limit) == container.spec.limits.cpu) {
+            return Some(Ok(format!(
+                "{name} has a CPU limit of {} now, and goes back to {}.",
+                boost.limit, boost.before
+            )));
+        }
+        let limit = reach::limit(pod, container, size, baseline.of(name).limits.cpu, settings, ownership);
+        Some(limit.map(|limit| format!("{name} starts with a CPU limit of up to {limit}.")))
+    };
+    let outlooks: Vec<_> = pod.containers.iter().filter_map(outlook).collect();
+    let state = if outlooks.iter().any(Result::is_ok) { Arming::On } else { Arming::NotArmed };
+    let sentences = outlooks.into_iter().map(|outlook| outlook.unwrap_or_else(|cause| format!("No boost: {cause}.")));
+    state.because(&sentences.collect::<Vec<_>>().join(" "))
 }
 
 /// What keeps any agent from protecting the Pod.

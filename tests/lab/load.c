@@ -7,6 +7,8 @@
  *   shmem=MiB          write a file under /dev/shm: not reclaimable without swap
  *   misses=COUNT       look up that many missing names: reclaimable slab
  *   names=COUNT        make that many empty files under /dev/shm: slab that looks reclaimable, and is not
+ *   quota              print "quota" and the cgroup's cpu.max
+ *   gate               print "gate", and wait for SIGUSR1
  * These go on in the background:
  *   climb=MiB,RATE     on each SIGUSR2: touch that much more, at RATE MiB/s; prints "halfway" and "climbed"
  *   churn=MiB          allocate, touch, hold, free, pause
@@ -190,6 +192,23 @@ static int listen_on(long port) {
     return fd;
 }
 
+static bool slurp(const char *path, char *text, size_t room);
+
+static void print_quota(void) {
+    char quota[MAX_VALUE];
+    if (!slurp("/sys/fs/cgroup/cpu.max", quota, sizeof quota)) die("cpu.max");
+    printf("quota %s\n", quota);
+}
+
+static void wait_at_gate(void) {
+    sigset_t signals;
+    int number;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    puts("gate");
+    sigwait(&signals, &number);
+}
+
 static bool step(const char *word) {
     long n;
     if (sscanf(word, "anon=%ld", &n) == 1) kept = touch(reserve(n * MIB));
@@ -206,6 +225,8 @@ static bool step(const char *word) {
     else if (sscanf(word, "spike=%ld,%ld", &spike_mib, &spike_rest) == 2) background(spike, 0);
     else if (sscanf(word, "blip=%ld,%ld", &blip_mib, &blip_rest) == 2) background(blip, 0);
     else if (sscanf(word, "echo=%ld", &n) == 1) background(serve, listen_on(n));
+    else if (!strcmp(word, "quota")) print_quota();
+    else if (!strcmp(word, "gate")) wait_at_gate();
     else if (!strcmp(word, "reread")) background(reread, 0);
     else if (!strcmp(word, "spin")) background(spin, 0);
     else return false;

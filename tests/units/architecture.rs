@@ -33,7 +33,7 @@ const DECIDE_ROWS: [Words; 8] = [
     &["engine", "govern"],
     &["pod"],
     &["policy", "resize"],
-    &["rescue"],
+    &["rescue", "boost"],
     &["capacity", "actuate", "status"],
     &["step"],
     &["usage"],

@@ -28,8 +28,8 @@ impl<const IS_NAMESPACED: bool> Kind for Unparsed<IS_NAMESPACED> {
     type Status = Value;
 }
 
-pub fn policy<const IS_NAMESPACED: bool>(object: Object<Unparsed<IS_NAMESPACED>>) -> ResizePolicy {
-    let spec = object.spec.0.as_ref().map(ClusterPolicySpec::deserialize).transpose();
+pub fn policy<const IS_NAMESPACED: bool>(mut object: Object<Unparsed<IS_NAMESPACED>>) -> ResizePolicy {
+    let spec = object.spec.0.take().map(ClusterPolicySpec::deserialize).transpose();
     ResizePolicy {
         id: PolicyId { namespace: object.namespace(), name: object.name_any() },
         created: created(&object.metadata),
@@ -41,12 +41,12 @@ pub fn policy<const IS_NAMESPACED: bool>(object: Object<Unparsed<IS_NAMESPACED>>
 
 impl Cluster {
     pub(crate) async fn write_policy_status(&self, id: &PolicyId, status: &PolicyStatus) -> Result<(), CallError> {
-        let path = match &id.namespace {
+        let policies = match &id.namespace {
             Some(namespace) => Object::<NamespacedPolicy>::url_path(&(), Some(namespace)),
             None => Object::<ClusterPolicy>::url_path(&(), None),
         };
         let patch = Patch::Merge(json!({"status": status}));
-        self.send(Request::new(path).patch_subresource("status", &id.name, &PatchParams::default(), &patch)).await
+        self.send(Request::new(policies).patch_subresource("status", &id.name, &PatchParams::default(), &patch)).await
     }
 
     /// The kinds of policy that the API server does not serve.

@@ -2,7 +2,7 @@
 //!
 //! A new source of resizes is a `Policy` in a file here, named in `Policies::default`, and a row in `step/rules.rs`.
 
-pub mod boost;
+mod boost;
 pub mod consent;
 mod give_back;
 pub mod guard;

@@ -14,13 +14,13 @@ pub fn cases() -> Vec<Case> {
     vec![case!(memory_and_cpu), case!(fleet)]
 }
 
-fn create_all(objects: impl Iterator<Item = Value>) -> Result<Value> {
+pub fn create_all(objects: impl Iterator<Item = Value>) -> Result<Value> {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": objects.collect::<Vec<_>>()});
     let created = lab::feed(&["kubectl", "create", "--validate=false", "-o", "json", "-f", "-"], &list.to_string())?;
     Ok(serde_json::Deserializer::from_str(&created).into_iter::<Value>().collect::<Result<Vec<_>, _>>()?.into())
 }
 
-fn nodes(names: &[String]) -> Result<()> {
+pub fn nodes(names: &[String]) -> Result<()> {
     afterwards(|| lab::kubectl(&["delete", "--raw", "/api/v1/nodes?labelSelector=paper"]));
     let allocatable = json!({"cpu": "1000", "memory": "4Ti", "pods": "2000"});
     let node = |name| json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"paper": ""}}, "spec": {"unschedulable": true}, "status": {"allocatable": allocatable}});
@@ -28,7 +28,7 @@ fn nodes(names: &[String]) -> Result<()> {
 }
 
 /// With the labels, variables, probes and volumes of an ordinary service.
-fn realistic(index: usize) -> Value {
+pub fn realistic(index: usize) -> Value {
     let variables: Vec<_> = (0..20)
         .map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("service-{n}.shop.svc.cluster.local:8080")}))
         .collect();

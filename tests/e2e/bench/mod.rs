@@ -1,6 +1,8 @@
 //! Benchmarks. Each prints its figures beside their baseline, and checks only that what it timed did happen.
 
 pub mod bad_weather;
+mod boost;
+mod controller;
 mod cpu_request;
 mod footprint;
 mod latency;
@@ -17,6 +19,8 @@ pub fn all() -> Vec<Case> {
         (footprint::cases(), Install::Service),
         (bad_weather::cases(), Install::Shipped),
         (cpu_request::cases(), Install::Shipped),
+        (boost::cases(), Install::Shipped),
+        (controller::cases(), Install::Stopped),
     ];
     let staged = |(cases, install): (Vec<Case>, Install)| cases.into_iter().map(move |case| case.with(install).alone());
     subjects.into_iter().flat_map(staged).collect()

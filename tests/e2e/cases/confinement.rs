@@ -28,11 +28,11 @@ fn mark(uid: &str) -> String {
     format!("floor.resize-agent/uid.{uid}")
 }
 
-fn annotation(key: &str, value: impl Into<Value>) -> Value {
+pub fn annotation(key: &str, value: impl Into<Value>) -> Value {
     json!({"metadata": {"annotations": {key: value.into()}}})
 }
 
-fn idle(name: &str) -> Manifest {
+pub fn idle(name: &str) -> Manifest {
     Manifest::new(name, "", "cpu=10m/1 memory=32Mi/128Mi")
 }
 

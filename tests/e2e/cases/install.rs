@@ -88,7 +88,7 @@ fn helm_upgrades_and_uninstalls_during_a_shrink() -> Result<()> {
     during_a_shrink(&pod, "memory=/96Mi", || helm("uninstall", &[]))?;
     pod.app().holds("memory.high", "max")?;
     pod.unjournalled()?;
-    let kinds = "daemonsets,configmaps,resourcequotas,serviceaccounts,clusterroles,clusterrolebindings,\
+    let kinds = "daemonsets,deployments,roles,rolebindings,configmaps,resourcequotas,serviceaccounts,clusterroles,clusterrolebindings,\
         validatingadmissionpolicies,validatingadmissionpolicybindings";
     let left = lab::kubectl(&["get", kinds, NAMESPACE, "-o", "name"])?;
     ensure!(!left.contains(RELEASE), "the release left objects behind:\n{left}");

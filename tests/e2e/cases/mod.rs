@@ -13,6 +13,7 @@ mod kueue;
 mod nodes;
 mod peaks;
 mod plugin;
+pub mod policies;
 pub mod programs;
 mod queue;
 mod requests;
@@ -32,7 +33,7 @@ use crate::harness::case::Case;
 use crate::harness::lab::Node;
 
 /// The cases on the node that every change must pass, by the promise that each covers.
-const QUICK: [&str; 16] = [
+const QUICK: [&str; 18] = [
     // Never the cause of a kill.
     "guard::a_swinging_heap_survives_patches_and_requests",
     "requests::a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes",
@@ -53,6 +54,8 @@ const QUICK: [&str; 16] = [
     "shrink::steps_down_through_page_cache_and_grows_the_cpu_first",
     "rescue::a_climbing_heap_is_rescued_and_given_back",
     "plugin::the_manuals_examples_work",
+    "boost::a_start_and_a_restart_are_boosted_until_ready",
+    "protection::a_policy_guards_and_rescues_and_its_removal_takes_both_back",
     // No kill under the ceiling.
     "weather::starts::alive_by_the_third_restart",
     "weather::policies::under_a_ratio_the_request_rises_too",
@@ -77,6 +80,7 @@ pub fn all() -> Vec<Case> {
     let subjects = [
         rescue::cases,
         weather::cases,
+        policies::cases,
         vpa::cases,
         requests::cases,
         shrink::cases,

@@ -9,11 +9,11 @@ use super::case::afterwards;
 use super::lab::{self, source};
 use super::manifest::Manifest;
 use super::pod::{NAMESPACE, Pod, items, text};
-use super::{PATIENCE, TIMEOUT, poll, refused, same};
+use super::{PATIENCE, TIMEOUT, controller, poll, refused, same};
 
 pub const JOURNAL: &str = "/run/resize-agent/journal";
 /// A guest expression for the running agent's process ID, however it was installed.
-pub const PID: &str = "$(pidof resize-agent)";
+pub const PID: &str = "$(pgrep -f '^[^ ]*resize-agent run')";
 const LABEL: &str = "app.kubernetes.io/name";
 
 /// How the agent runs. The policies and both sets of RBAC are in place with each.
@@ -22,7 +22,7 @@ pub enum Install {
     /// Only the binary is on the node.
     Stopped,
     Service,
-    /// With the lab's overlay.
+    /// With the lab's overlay. It has the controller beside it, as has the next.
     DaemonSet,
     /// The `DaemonSet` exactly as `deploy/` has it.
     Shipped,
@@ -47,10 +47,11 @@ impl Install {
         let namespace = "--namespace=resize-agent";
         let apply = |directory: &str| {
             lab::kubectl(&["apply", "-k", &source(directory)])?;
-            lab::kubectl(&["rollout", "status", namespace, "daemonset/resize-agent", TIMEOUT]).map(drop)
+            lab::kubectl(&["rollout", "status", namespace, "daemonset/resize-agent", TIMEOUT])?;
+            controller::rolled_out()
         };
         apply_rights_and_policies()?;
-        lab::kubectl(&["delete", namespace, "daemonsets", "--all"])?;
+        lab::kubectl(&["delete", namespace, "daemonsets,deployments", "--all"])?;
         lab::kubectl(&["delete", namespace, "pods", "--all", TIMEOUT])?;
         lab::ssh("if [ -e /etc/systemd/system/resize-agent.service ]; then systemctl stop resize-agent; fi")?;
         match self {
@@ -63,9 +64,10 @@ impl Install {
     }
 }
 
-/// All of the manifests but the `DaemonSet`, and the service's rights.
+/// All of the manifests but the workloads, and the service's rights.
 pub fn apply_rights_and_policies() -> Result<()> {
-    lab::kubectl(&["apply", "-k", &source("tests/e2e/overlay"), "-l", &format!("{LABEL}!=resize-agent")])?;
+    lab::kubectl(&["apply", "-k", &source("tests/e2e/overlay"), "-l", &format!("!{LABEL}")])?;
+    lab::kubectl(&["wait", "--for=condition=Established", "-f", &source("deploy/crds")])?;
     lab::kubectl(&["apply", "-f", &source("systemd/rbac.yaml")])?;
     await_policies()
 }

@@ -1,14 +1,15 @@
-//! The agent's requests, as the API server's audit log has them.
+//! Requests, as the API server's audit log has them.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use serde_json::Value;
 
 use super::pod::text;
-use super::{lab, poll};
+use super::{controller, lab, poll};
 
 /// A place in the log. Its methods see what came after.
 pub struct Mark {
@@ -24,6 +25,10 @@ pub struct Call {
     pub code: u64,
     /// When it was received, to the second.
     pub second: String,
+    /// The object's.
+    pub name: String,
+    pub received: SystemTime,
+    pub ended: SystemTime,
 }
 
 pub fn mark() -> Result<Mark> {
@@ -32,19 +37,29 @@ pub fn mark() -> Result<Mark> {
 }
 
 impl Mark {
+    /// The agent's.
     pub fn calls(&self) -> Result<Vec<Call>> {
+        let mut calls = self.everyones_calls()?;
+        calls.retain(|call| call.user.contains("resize-agent:") && call.user != controller::USER);
+        Ok(calls)
+    }
+
+    pub fn everyones_calls(&self) -> Result<Vec<Call>> {
         let mut file = File::open(&self.log)?;
         file.seek(SeekFrom::Start(self.offset))?;
         let lines = BufReader::new(file).lines().map_while(Result::ok);
         let entries = lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
-        let calls =
-            entries.filter(|entry| text(&entry["user"]["username"]).contains("resize-agent:")).map(|entry| Call {
-                user: text(&entry["user"]["username"]).to_owned(),
-                verb: text(&entry["verb"]).to_owned(),
-                uri: text(&entry["requestURI"]).to_owned(),
-                second: text(&entry["requestReceivedTimestamp"]).chars().take(19).collect(),
-                code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
-            });
+        let time = |stamp: &Value| humantime::parse_rfc3339(text(stamp)).unwrap_or(SystemTime::UNIX_EPOCH);
+        let calls = entries.map(|entry| Call {
+            name: text(&entry["objectRef"]["name"]).to_owned(),
+            received: time(&entry["requestReceivedTimestamp"]),
+            ended: time(&entry["stageTimestamp"]),
+            user: text(&entry["user"]["username"]).to_owned(),
+            verb: text(&entry["verb"]).to_owned(),
+            uri: text(&entry["requestURI"]).to_owned(),
+            second: text(&entry["requestReceivedTimestamp"]).chars().take(19).collect(),
+            code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
+        });
         Ok(calls.collect())
     }
 

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod audit;
 pub mod case;
 pub mod cgroup;
+pub mod controller;
 pub mod kills;
 pub mod lab;
 pub mod manifest;

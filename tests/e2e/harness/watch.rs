@@ -12,6 +12,9 @@ use serde_json::Value;
 
 use super::{PATIENCE, lab};
 
+/// A label for the Pods that are too many to keep.
+pub const UNWATCHED: &str = "unwatched";
+
 static VERSIONS: Mutex<BTreeMap<String, Vec<Value>>> = Mutex::new(BTreeMap::new());
 static CHANGED: Condvar = Condvar::new();
 static KUBECTL: Mutex<Option<Child>> = Mutex::new(None);
@@ -37,7 +40,8 @@ pub fn stop() {
 }
 
 fn follow() {
-    let Ok(mut child) = lab::spawn(&["kubectl", "get", "--raw", "/api/v1/pods?watch=1"]) else { return };
+    let url = format!("/api/v1/pods?watch=1&labelSelector=!{UNWATCHED}");
+    let Ok(mut child) = lab::spawn(&["kubectl", "get", "--raw", &url]) else { return };
     let events = child.stdout.take().expect("piped");
     *KUBECTL.lock().unwrap() = Some(child);
     for line in BufReader::new(events).lines().map_while(Result::ok) {

@@ -7,7 +7,9 @@ configMapGenerator:
   - name: resize-agent
     behavior: replace
     files: [config.yaml]
-# The cases that fill the node's two CPUs count on this request.
+# The cases that fill the node's two CPUs count on these requests.
 patches:
   - target: { kind: DaemonSet }
     patch: '[{"op": "replace", "path": "/spec/template/spec/containers/0/resources/requests/cpu", "value": "200m"}]'
+  - target: { kind: Deployment }
+    patch: '[{"op": "remove", "path": "/spec/template/spec/containers/0/resources/requests/cpu"}]'

@@ -104,3 +104,30 @@ fn a_workload_is_explained_pod_by_pod_and_a_pods_json_keeps_its_shape() {
     assert_eq!(read("explain sts/db -o json")["items"][1], one);
     mentions_in_order(&Api::with_workload([], json!({})).run("explain sts/db").unwrap_err(), &["has no Pods"]);
 }
+
+#[test]
+fn each_part_of_the_policy_has_its_source() {
+    let mut pod = pod("db-0", "1Gi");
+    let policy = include_str!("../../fixtures/policy-v1.json");
+    pod["metadata"]["annotations"] = json!({"resize-agent/policy": policy});
+    mentions_in_order(&explain(pod.clone()), &["Policy: none", "Rescue: off", "Guard: off", "Boost: off"]);
+
+    pod["metadata"]["annotations"] =
+        json!({"resize-agent/policy": policy.replace("1f0c", "db-0"), "resize-agent/guard": "false"});
+    pod["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "100m", "memory": "1Gi"}});
+    mentions_in_order(
+        &explain(pod),
+        &[
+            "Policy: ResizePolicy/web, ClusterResizePolicy/default\n",
+            "guard: off, from the annotation resize-agent/guard\n",
+            "rescue of app: limits up to cpu 2, memory 4x, from ClusterResizePolicy/default\n",
+            "boost of app: cpu 10x for at most 1m 30s, from ResizePolicy/web\n",
+            "yield of app: requests down to cpu 0.25x, from ResizePolicy/web\n",
+            "VerticalPodAutoscaler web",
+            "HorizontalPodAutoscaler web",
+            "ClusterResizePolicy/default allows app up to 2 cpu and 4Gi memory",
+            "Guard: off",
+            "Boost: on\n  app starts with a CPU limit of up to 1.",
+        ],
+    );
+}

@@ -1,17 +1,15 @@
 //! How far a container's CPU may be boosted, or why it may not be.
 
 use crate::decide::step::ownership::Ownership;
-use crate::model::policy::PodPolicy;
-use crate::model::{Container, MilliCpu, Pod, PodExtras, Qos, Role, Size, Unit};
+use crate::decide::step::settings::Settings;
+use crate::model::{Container, MilliCpu, Pod, Qos, Size, Unit};
 
 /// Why a container is never boosted, as far as its Pod tells.
-pub fn obstacle(pod: &Pod, container: &Container, policy: Option<&PodPolicy>, ownership: Ownership) -> Option<String> {
+fn obstacle(pod: &Pod, container: &Container, settings: &Settings, ownership: Ownership) -> Option<String> {
     let name = &container.name;
     let moves_request = Qos::of(&pod.spec()) == Qos::Guaranteed;
-    let scaler = policy.and_then(|policy| policy.scaler_of::<MilliCpu>(name)).filter(|_| moves_request);
-    if container.role == Role::Init {
-        Some(format!("{name} is an init container, and only a sidecar among those can be resized"))
-    } else if container.spec.limits.cpu.is_none() {
+    let scaler = settings.policy().and_then(|policy| policy.scaler_of::<MilliCpu>(name)).filter(|_| moves_request);
+    if container.spec.limits.cpu.is_none() {
         Some(format!("{name} has no CPU limit, so nothing holds it back"))
     } else if container.restarts_for::<MilliCpu>() {
         Some(format!("the resizePolicy of {name} restarts it for cpu"))
@@ -28,19 +26,18 @@ pub fn obstacle(pod: &Pod, container: &Container, policy: Option<&PodPolicy>, ow
     }
 }
 
-/// The same, with what may differ from one start to the next.
-pub fn passing_obstacle(container: &Container, extras: &PodExtras) -> Option<String> {
-    extras.is_boosted_by_vpa.then(|| format!("a VerticalPodAutoscaler boosts {} already", container.name))
-}
-
-/// The CPU limit for the start, or why it would be no higher than the present one. `chosen` is the user's limit.
+/// The CPU limit for the start, or why there is to be no boost. `chosen` is the user's limit.
 pub fn limit(
     pod: &Pod,
     container: &Container,
     size: Size<MilliCpu>,
     chosen: Option<MilliCpu>,
+    settings: &Settings,
     ownership: Ownership,
 ) -> Result<MilliCpu, String> {
+    if let Some(cause) = obstacle(pod, container, settings, ownership) {
+        return Err(cause);
+    }
     let name = &container.name;
     let (request, present) = container.spec.pair::<MilliCpu>();
     let present = present.unwrap_or_default();

@@ -1,13 +1,11 @@
 //! More CPU for a container's start, from when it waits to run until it is ready.
 
-pub mod reach;
-mod start;
-
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use self::start::{Stage, Start, StartWatch};
 use super::proposal::{FAILURE_PAUSE, Policy, PolicyContext, Proposal};
+use crate::decide::boost::reach;
+use crate::decide::boost::start::{Stage, Start, StartWatch};
 use crate::decide::resize::support;
 use crate::decide::step::Input;
 use crate::decide::step::boosts::set_cpu_limit;
@@ -235,16 +233,15 @@ impl<'a> Round<'a> {
             _ if !ownership.is_known() => return Ok(None),
             _ => {}
         }
-        let obstacle = reach::obstacle(pod, container, settings.policy(), ownership);
-        if let Some(cause) = obstacle.or(reach::passing_obstacle(container, extras)) {
-            return Err(cause);
+        if extras.is_boosted_by_vpa {
+            return Err("a VerticalPodAutoscaler boosts the Pod already".into());
         }
+        let chosen = self.context.baseline.of(&container.name).limits.cpu;
+        let limit = reach::limit(pod, container, size, chosen, settings, ownership)?;
         // Once the request is under way, its own claim has taken the spare room.
         if let Some(limit) = self.requested().and_then(|target| raises(target, container)) {
             return Ok(Some(limit));
         }
-        let chosen = self.context.baseline.of(&container.name).limits.cpu;
-        let limit = reach::limit(pod, container, size, chosen, ownership)?;
         if self.context.unfinished_change.is_some_and(|requester| requester != Requester::Boost) {
             return Ok(None);
         }
