@@ -255,3 +255,32 @@ tests:
             exp_annotations:
               summary: A container in the namespace first-time is short of page cache.
               description: The event ContainerThrashing names it. Raise its memory limit.
+  - interval: 1m
+    input_series:
+      - series: 'up{job="resize-agent-controller",instance="leader"}'
+        values: 1x19 0x40
+      - series: 'resize_agent_controller_leader{instance="leader"}'
+        values: 1x19 stale
+      - series: 'up{job="resize-agent-controller",instance="standby"}'
+        values: 1x60
+      - series: 'resize_agent_controller_leader{instance="standby"}'
+        values: 0x60
+      - series: 'resize_agent_controller_api_errors_total{operation="lease",instance="standby"}'
+        values: 0x19 0+30x40
+    alert_rule_test:
+      - { alertname: ResizeAgentControllerDown, eval_time: 25m, exp_alerts: [] }
+      - alertname: ResizeAgentControllerDown
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: No controller leads, so new Pods get no policy.
+              description: Running Pods keep theirs. Read the log of the Deployment resize-agent-controller.
+      - { alertname: ResizeAgentControllerApiErrors, eval_time: 30m, exp_alerts: [] }
+      - alertname: ResizeAgentControllerApiErrors
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: API calls from the controller have failed for 15 minutes.
+              description: Pods may lack their policy. The log names each call.

@@ -119,3 +119,17 @@ groups:
         annotations:
           summary: A container in the namespace {{ $labels.namespace }} is short of page cache.
           description: The event ContainerThrashing names it. Raise its memory limit.
+      - alert: ResizeAgentControllerDown
+        expr: max(up{job="resize-agent-controller"}) unless max(resize_agent_controller_leader) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: No controller leads, so new Pods get no policy.
+          description: Running Pods keep theirs. Read the log of the Deployment resize-agent-controller.
+      - alert: ResizeAgentControllerApiErrors
+        expr: sum(rate(resize_agent_controller_api_errors_total[5m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: API calls from the controller have failed for 15 minutes.
+          description: Pods may lack their policy. The log names each call.

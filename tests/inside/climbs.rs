@@ -14,7 +14,7 @@ use crate::model::CallError;
 const TOP: u64 = 1500;
 
 #[derive(Clone, Copy, Debug)]
-enum Weather {
+pub enum Weather {
     Fair,
     ApiOutage,
     /// Calls time out, and land after this many seconds.
@@ -26,7 +26,18 @@ enum Weather {
 }
 
 impl Weather {
-    fn faults(self) -> Faults {
+    pub const ALL: [Self; 8] = [
+        Self::Fair,
+        Self::ApiOutage,
+        Self::LateCalls(0),
+        Self::LateCalls(8),
+        Self::WatchDown,
+        Self::LaggingWatch,
+        Self::KubeletStopped,
+        Self::SlowSystemd,
+    ];
+
+    pub fn faults(self) -> Faults {
         let mut faults = Faults::default();
         match self {
             Self::Fair => {}
@@ -43,10 +54,8 @@ impl Weather {
 
 #[test]
 fn a_heap_under_its_ceiling_lives_through_any_weather() {
-    use Weather::*;
-    let kinds = &[Fair, ApiOutage, LateCalls(0), LateCalls(8), WatchDown, LaggingWatch, KubeletStopped, SlowSystemd];
     // The weather, the climb in MiB/s, and for how many tenths of a second both last.
-    let spells = prop::collection::vec((select(&kinds[..]), select(&[0_u64, 5, 30, 200][..]), 1..200_u32), 1..8);
+    let spells = prop::collection::vec((select(&Weather::ALL[..]), select(&[0_u64, 5, 30, 200][..]), 1..200_u32), 1..8);
     let sizes = select(&["cpu=100m/ memory=64Mi/256Mi", "cpu=1/1 memory=256Mi/256Mi"][..]);
     let result = TestRunner::new(seeded(40)).run(&(sizes, spells), |(size, spells)| {
         let mut w = armed(size, "memory=/4Gi");

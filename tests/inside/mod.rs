@@ -12,6 +12,7 @@ mod no_systemd;
 mod outages;
 mod overtaken;
 mod peaks;
+mod policies;
 mod risks;
 mod slab;
 #[allow(dead_code, reason = "the stories outside the crate use the rest")]
@@ -24,8 +25,8 @@ use self::world::World;
 use self::world::pod::SimPod;
 use crate::decide::{Depth, Engine, Reply};
 use crate::model::{
-    Abilities, Action, Annotate, Bytes, Heard, MemoryRecord, News, NodeMemory, OomCounts, Patched, PodExtras, Scope,
-    Seen, Sight, Time, Uid,
+    Abilities, Action, Annotate, Bytes, Heard, Lifecycle, MemoryRecord, News, NodeMemory, OomCounts, PastRuns, Patched,
+    PodExtras, Scope, Seen, Sight, Time, Uid, annotations,
 };
 
 /// The settings of a property test. The environment can ask for more cases, or others.
@@ -44,12 +45,35 @@ fn seeded(cases: u32) -> Config {
 fn node(config: &str) -> World {
     let mut world = World::new(config);
     world.look = look::<true>;
+    world.show = |engine, pod, now| show_with(engine, pod, extras(pod), now);
     world.ring = |engine, uid| engine.inner().alarm(uid);
-    world.show_reply = Some(|engine, result, pod, now| {
+    world.show_reply = Some(|engine, result, pod, latest, now| {
         let uid = pod.id.uid.clone();
-        engine.inner().patched(&uid, Patched { result, latest: Some((pod, PodExtras::default())) }, now);
+        engine.inner().patched(&uid, Patched { result, latest: Some((pod, extras(latest))) }, now);
     });
     world
+}
+
+fn extras(pod: &SimPod) -> PodExtras {
+    let is_running = |name: &&String| pod.api.container(name).is_some_and(|container| container.running.is_some());
+    let past_runs = pod.past_runs.iter().filter_map(|(name, runs)| {
+        // A lagging watch shows a run that has ended since.
+        let shown = pod.api.container(name)?.running.as_ref();
+        let runs: Vec<_> = runs.iter().take_while(|(run, _)| Some(run) != shown).collect();
+        let (last, last_ended_at) = *runs.last()?;
+        let count = runs.len().try_into().unwrap();
+        Some((
+            name.clone(),
+            PastRuns { count, last_ended_at: *last_ended_at, last_lasted: last_ended_at.since(last.started) },
+        ))
+    });
+    PodExtras {
+        policy: pod.annotations.get(annotations::POLICY).cloned(),
+        declines_guard: annotations::flag(&pod.annotations, annotations::GUARD) == Some(false),
+        unready: pod.unready.iter().filter(is_running).cloned().collect(),
+        lifecycle: Lifecycle { admitted_at: Some(pod.created), may_complete: false, past_runs: past_runs.collect() },
+        ..PodExtras::default()
+    }
 }
 
 /// A node whose one Pod, `p`, has had a ceiling for long enough to be armed.

@@ -6,9 +6,13 @@ use serde_json::{Value, json};
 
 use crate::{list, read, run, text, yaml};
 
-/// The series of each metric in `src/agent/metrics.rs`, by its registered name and the type of its field.
 fn metrics() -> Vec<Vec<String>> {
-    let source: String = read("src/agent/metrics.rs").split_whitespace().collect();
+    ["src/agent/metrics.rs", "src/controller/metrics.rs"].into_iter().flat_map(metrics_in).collect()
+}
+
+/// The series of each metric in a source file, by its registered name and the type of its field.
+fn metrics_in(file: &str) -> Vec<Vec<String>> {
+    let source: String = read(file).split_whitespace().collect();
     let after = |start: &str| source.split_once(start).unwrap_or_else(|| panic!("no {start} in metrics.rs")).1;
     let prefix = after("with_prefix(\"").split('"').next().unwrap();
     let fields = after("structMetrics{").split('}').next().unwrap();

@@ -186,9 +186,10 @@ impl Ledger {
         self.free() - self.claims.values().map(|claim| claim.extra).sum()
     }
 
-    /// Whether the CPU that Pods hold and wait for is more than the node has.
+    /// Whether the CPU that Pods hold and wait for is more than the node has. Granted growth is left out, because for
+    /// a moment it has two claims.
     pub fn lacks_cpu(&self) -> bool {
-        let claimed: Amounts = self.claims.values().map(|claim| claim.extra).sum();
+        let claimed: Amounts = self.waiting().map(|claim| claim.extra).sum();
         self.total_held.amounts().cpu + claimed.cpu > self.node().allocatable.cpu
     }
 
@@ -200,7 +201,11 @@ impl Ledger {
     }
 
     pub fn queue_length(&self) -> usize {
-        self.claims.values().filter(|claim| matches!(claim.kind, ClaimKind::Waiting | ClaimKind::Deferred)).count()
+        self.waiting().count()
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.values().filter(|claim| matches!(claim.kind, ClaimKind::Waiting | ClaimKind::Deferred))
     }
 
     /// `None` if the claim can be served, or there is none.

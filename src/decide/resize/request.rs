@@ -138,6 +138,10 @@ impl Request {
         {
             self.target = smaller;
             self.state.queue();
+        } else if let Err(CallError::OverQuota(cause)) = result
+            && self.record.rules().is_routine
+        {
+            self.state.replied(Err(&CallError::Rejected(cause.clone())), now);
         } else {
             self.state.replied(result, now);
         }

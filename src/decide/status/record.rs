@@ -95,9 +95,8 @@ impl Record {
 
     /// Emits the log line and the event of a transition, and returns whether the condition is to be written.
     pub fn report(&mut self, verdict: &Verdict, now: Time, out: &mut Output) -> bool {
-        let is_passing = !verdict.reason.is_outcome() && verdict.reason != Reason::QuotaExceeded;
         match &self.last_report {
-            Some(_) if is_passing && self.rules().is_routine => return false,
+            Some(_) if !verdict.reason.is_outcome() && self.rules().is_routine => return false,
             Some((last, at)) if last.reason == verdict.reason => {
                 if verdict.reason.condition() != Condition::Pending || last == verdict {
                     return false;
@@ -137,8 +136,8 @@ impl Record {
     }
 
     fn event(&mut self, Verdict { reason, message }: &Verdict) -> Option<Event> {
-        let is_trouble = reason.condition() == Condition::Failed || *reason == Reason::QuotaExceeded;
-        if self.rules().is_routine && (!is_trouble || *reason == Reason::Cancelled) {
+        let is_trouble = reason.condition() == Condition::Failed && *reason != Reason::Cancelled;
+        if self.rules().is_routine && !is_trouble {
             return None;
         }
         Some(match reason {

@@ -46,8 +46,8 @@ pub struct Rules {
     pub serves_starts: bool,
     /// Its patch waits until the status annotation has the way back.
     pub is_recorded_first: bool,
-    /// It comes with every start of a Pod, so only its beginning, its outcome and a lack of quota are reported, and
-    /// its policy has events of its own.
+    /// It comes with every start of a Pod, so it does not wait for quota, and only its beginning and its outcome are
+    /// reported. Its policy has events of its own.
     pub is_routine: bool,
     pub window: Window,
     pub baseline: BaselineEffect,

@@ -56,7 +56,9 @@ impl World {
             engine.replied(&uid, reply, self.now);
         }
         for (show, (result, pod)) in self.show_reply.into_iter().cycle().zip(self.patched.drain(..)) {
-            show(engine, result, pod, self.now);
+            if let Some(latest) = self.pods.get(&pod.id.name) {
+                show(engine, result, pod, latest, self.now);
+            }
         }
         for batch in std::mem::take(&mut self.batches) {
             self.go_on_writing(batch);

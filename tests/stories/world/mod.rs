@@ -58,7 +58,7 @@ pub struct Faults {
     pub reads: Option<String>,
 }
 
-type ShowReply = fn(&mut Engine, Result<(), CallError>, Pod, Time);
+type ShowReply = fn(&mut Engine, Result<(), CallError>, Pod, &SimPod, Time);
 
 pub struct World {
     pub now: Time,

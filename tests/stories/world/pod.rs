@@ -51,6 +51,15 @@ pub struct SimPod {
     pub kills_by_node: u32,
     /// With this, a killed program starts again only after so long, and with the same heap.
     pub back_off: Option<Duration>,
+    /// The containers that fail their readiness probe.
+    #[allow(dead_code, reason = "only stories inside the crate can show this and the next two")]
+    pub unready: Vec<String>,
+    #[allow(dead_code)]
+    pub created: Time,
+    /// By container, each with the time of its end.
+    pub past_runs: BTreeMap<String, Vec<(Instance, Time)>>,
+    /// The time of the last tick.
+    now: Time,
     /// When each container that is down starts.
     starts: BTreeMap<String, Time>,
     /// Its disruption budget allows an eviction.
@@ -108,6 +117,10 @@ impl SimPod {
             kills: 0,
             kills_by_node: 0,
             back_off: None,
+            unready: Vec::new(),
+            created: now,
+            past_runs: BTreeMap::new(),
+            now,
             starts: BTreeMap::new(),
             disruptable: true,
             grandparent: None,
@@ -246,6 +259,7 @@ impl SimPod {
 
     /// One tick of the programs. One that outgrows a limit is killed, and by default starts again with a small heap.
     pub fn run(&mut self, now: Time) {
+        self.now = now;
         for (name, _) in self.starts.extract_if(.., |_, due| *due <= now).collect::<Vec<_>>() {
             self.restart(&name, now);
         }
@@ -278,15 +292,20 @@ impl SimPod {
     pub fn stop(&mut self, name: &str, until: Time) -> &mut Container {
         self.cgroups.remove(&Scope::Container(name.into()));
         self.starts.insert(name.into(), until);
-        let container = self.touch().containers.iter_mut().find(|container| container.name == name).unwrap();
-        container.running = None;
+        self.end_run(name)
+    }
+
+    fn end_run(&mut self, name: &str) -> &mut Container {
+        self.touch();
+        let container = self.api.containers.iter_mut().find(|container| container.name == name).unwrap();
+        self.past_runs.entry(name.into()).or_default().extend(container.running.take().map(|run| (run, self.now)));
         container
     }
 
     pub fn restart(&mut self, name: &str, now: Time) -> &mut Container {
         self.actuated.insert(name.into(), self.allocated.of(name));
         self.cgroups.insert(Scope::Container(name.into()), Cgroup::new(self.allocated.of(name).limits));
-        let container = self.touch().containers.iter_mut().find(|container| container.name == name).unwrap();
+        let container = self.end_run(name);
         container.running = Some(Instance { id: now.0.to_string(), started: now });
         container
     }

@@ -1,0 +1,236 @@
+//! The controller's decisions, on a made-up cluster.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::decide::govern::backlog::{Backlog, Change};
+use crate::decide::govern::{Governor, Need, Outdated};
+use crate::model::policy::{Block, Fact, Hpa, Labels, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
+use crate::model::{Config, Owner, PodId, Seen, Time};
+
+const NOW: Time = Time(1_800_000_000_000);
+
+fn labels(pairs: &[(&str, &str)]) -> Labels {
+    (&pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect::<BTreeMap<_, _>>()).into()
+}
+
+fn named<T>(namespace: &str, name: &str, value: T) -> Named<T> {
+    Named { namespace: namespace.into(), name: name.into(), value }
+}
+
+/// Every kind is listed. The namespaces are `shop`, which has the label `env=prod`, `shop-2` and `kube-system`.
+fn cluster() -> Governor {
+    let mut governor = Governor::new(Config::default());
+    for (name, env) in [("shop", "prod"), ("shop-2", "test"), ("kube-system", "prod")] {
+        governor.hear(Fact::Namespace(Seen::Present(named(name, name, labels(&[("env", env)])))));
+    }
+    for fact in [
+        Fact::Policy(Seen::ListEnded),
+        Fact::ClusterPolicy(Seen::ListEnded),
+        Fact::Namespace(Seen::ListEnded),
+        Fact::Vpa(Seen::Unserved),
+        Fact::Hpa(Seen::ListEnded),
+    ] {
+        governor.hear(fact);
+    }
+    assert!(!governor.is_ready() && governor.take_outdated().is_none());
+    governor.hear(Fact::LimitRange(Seen::ListEnded));
+    assert_eq!(governor.take_outdated(), Some(Outdated::Everything));
+    governor
+}
+
+/// `id` is `NAMESPACE/NAME`, with no namespace for a cluster's policy.
+fn policy(id: &str, created: u64, spec: &str) -> ResizePolicy {
+    let (namespace, name) = id.split_once('/').unwrap();
+    ResizePolicy {
+        id: PolicyId { namespace: Some(namespace.to_owned()).filter(|name| !name.is_empty()), name: name.into() },
+        created: Time(created),
+        generation: 1,
+        spec: serde_json::from_value(serde_saphyr::from_str(spec).unwrap()).map_err(|error| error.to_string()),
+        status: None,
+    }
+}
+
+fn apply(governor: &mut Governor, policy: ResizePolicy) {
+    let fact = if policy.id.namespace.is_some() { Fact::Policy } else { Fact::ClusterPolicy };
+    let PolicyId { namespace, name } = policy.id.clone();
+    governor.hear(fact(Seen::Present(named(&namespace.unwrap_or_default(), &name, policy))));
+}
+
+fn pod(namespace: &str, name: &str) -> PodMetadata {
+    let id = PodId { uid: format!("uid-{name}").into(), namespace: namespace.into(), name: name.into() };
+    PodMetadata { id, labels: labels(&[("app", name), ("app.example.com/tier", "web")]), ..PodMetadata::default() }
+}
+
+fn annotation(governor: &Governor, pod: &PodMetadata) -> Value {
+    match governor.need(pod, NOW) {
+        Need::Annotation(Some(text)) => serde_json::from_str(&text).unwrap(),
+        Need::Nothing => Value::Null,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn block_by_block_the_namespaces_policy_wins_and_then_the_oldest() {
+    let mut governor = cluster();
+    let wide = "{guard: true, rescue: {max: {memory: 4x}}, boost: {cpu: 2}, containers: [{name: proxy, rescue: {}, boost: {}}]}";
+    apply(&mut governor, policy("/wide", 1, wide));
+    apply(&mut governor, policy("shop/a-young", 3, "{guard: false, rescue: {max: {cpu: 8x}}}"));
+    apply(&mut governor, policy("shop/old", 2, "{rescue: {max: {memory: 2x}}, containers: [{name: log, boost: {}}]}"));
+    let wanted = json!({
+        "version": 1,
+        "uid": "uid-web",
+        "policies": ["ResizePolicy/old", "ResizePolicy/a-young", "ClusterResizePolicy/wide"],
+        "guard": {"enabled": false, "from": "ResizePolicy/a-young"},
+        "rescue": {"*": {"max": {"memory": "2x"}, "from": "ResizePolicy/old"}},
+        "boost": {
+            "*": {"cpu": "2", "from": "ClusterResizePolicy/wide"},
+            "log": {"from": "ResizePolicy/old"},
+            "proxy": {"from": "ClusterResizePolicy/wide"},
+        },
+    });
+    assert_eq!(annotation(&governor, &pod("shop", "web")), wanted);
+
+    let own = PodMetadata { annotated: vec![Block::Guard], ..pod("shop", "own") };
+    let census = governor.census([pod("shop", "web"), own, pod("shop-2", "far")].iter());
+    let statuses: BTreeMap<_, _> =
+        governor.new_statuses(&census, NOW).into_iter().map(|(id, status)| (id.name, json!(status))).collect();
+    assert_eq!(statuses["old"]["overlap"], "beats ClusterResizePolicy/wide and 1 more");
+    assert_eq!((&statuses["wide"]["pods"], &statuses["old"]["pods"]), (&json!(3), &json!(2)));
+    let losses = json!([
+        {"name": "ResizePolicy/old", "namespace": "shop", "blocks": ["rescue", "boost"], "pods": 2},
+        {"name": "annotation resize-agent/guard", "blocks": ["guard"], "pods": 1},
+        {"name": "ResizePolicy/a-young", "namespace": "shop", "blocks": ["guard"], "pods": 1},
+    ]);
+    assert_eq!(statuses["wide"]["overriddenBy"], losses);
+}
+
+#[test]
+fn selectors_mean_what_they_do_in_kubernetes() {
+    let expression = |text| format!("{{selector: {{matchExpressions: [{text}]}}}}");
+    for (spec, selects) in [
+        ("{}".into(), true),
+        ("{selector: {matchLabels: {app: web, app.example.com/tier: web}}}".into(), true),
+        ("{selector: {matchLabels: {app: we}}}".into(), false),
+        ("{selector: {matchLabels: {ap: ''}}}".into(), false),
+        ("{namespaceSelector: {matchLabels: {env: prod}}}".into(), true),
+        ("{namespaceSelector: {matchLabels: {env: test}}}".into(), false),
+        (expression("{key: app, operator: In, values: [db, web]}"), true),
+        (expression("{key: app, operator: NotIn, values: [web]}"), false),
+        (expression("{key: zone, operator: NotIn, values: [a]}"), true),
+        (expression("{key: zone, operator: Exists}"), false),
+        (expression("{key: zone, operator: DoesNotExist}"), true),
+    ] {
+        let mut governor = cluster();
+        apply(&mut governor, policy("/wide", 1, &spec));
+        assert_eq!(annotation(&governor, &pod("shop", "web")).is_object(), selects, "{spec}");
+    }
+}
+
+#[test]
+fn a_pod_that_no_agent_would_serve_gets_no_policy() {
+    let mut governor = cluster();
+    apply(&mut governor, policy("/wide", 1, "{}"));
+    for pod in [pod("kube-system", "dns"), PodMetadata { is_exempt: true, ..pod("shop", "ignored") }] {
+        assert_eq!(governor.need(&pod, NOW), Need::Nothing);
+        assert_eq!(governor.need(&PodMetadata { policy: Some("{}".into()), ..pod }, NOW), Need::Annotation(None));
+    }
+    let early = PodMetadata { policy: Some("{}".into()), ..pod("unheard-of", "web") };
+    assert_eq!(governor.need(&early, NOW), Need::Nothing);
+}
+
+#[test]
+fn an_unreadable_policy_governs_nothing_and_says_why() {
+    let mut governor = cluster();
+    let mut bad = policy("shop/bad", 1, "{rescue: {max: {memory: 4GB}}}");
+    apply(&mut governor, bad.clone());
+    let census = governor.census([pod("shop", "web")].iter());
+    let (_, status) = governor.new_statuses(&census, NOW).remove(0);
+    assert_eq!((status.pods, status.conditions[0].status.as_str(), census.invalid_policies), (0, "False", 1));
+    assert!(status.conditions[0].message.contains("did you mean 4Gi"), "{status:?}");
+
+    governor.take_outdated();
+    bad.status = Some(status);
+    apply(&mut governor, bad);
+    assert_eq!(governor.new_statuses(&census, NOW + Duration::from_hours(1)), []);
+    assert_eq!(governor.take_outdated(), None);
+}
+
+#[test]
+fn a_write_is_not_repeated_while_the_watch_has_yet_to_show_it() {
+    let mut governor = cluster();
+    apply(&mut governor, policy("shop/web", 1, "{guard: true}"));
+    assert_eq!(governor.take_outdated(), Some(Outdated::Namespaces(["shop".into()].into())));
+    let bare = pod("shop", "web");
+    let Need::Annotation(text) = governor.need(&bare, NOW) else { panic!() };
+    governor.writing(&bare, text.clone(), NOW);
+    governor.saw(&bare);
+    assert_eq!(governor.need(&bare, NOW), Need::Nothing);
+
+    let annotated = PodMetadata { policy: text.clone(), ..bare.clone() };
+    governor.saw(&annotated);
+    assert_eq!(governor.need(&annotated, NOW), Need::Nothing);
+    assert_eq!(governor.need(&bare, NOW), Need::Annotation(text));
+}
+
+#[test]
+fn owners_are_looked_up_only_beside_an_autoscaler_and_then_once_an_hour() {
+    let mut governor = cluster();
+    apply(&mut governor, policy("/wide", 1, "{}"));
+    let owner = |kind: &str| Owner { kind: kind.into(), name: "web".into() };
+    let set = OwnerRef { api_version: "apps/v1".into(), owner: owner("ReplicaSet"), uid: "set".into() };
+    let pod = PodMetadata { owner: Some(set.clone()), ..pod("shop", "web") };
+    let resources = serde_json::from_value(json!([{"name": "h", "resource": "cpu"}])).unwrap();
+    let hpa = Hpa { target: owner("Deployment"), resources };
+    governor.hear(Fact::Hpa(Seen::Present(named("shop-2", "h", hpa.clone()))));
+    assert!(annotation(&governor, &pod)["hpa"].is_null());
+
+    governor.hear(Fact::Hpa(Seen::Present(named("shop", "h", hpa))));
+    assert_eq!(governor.need(&pod, NOW), Need::Owners(set.clone()));
+    governor.found_owners(&set, vec![owner("Deployment")], NOW);
+    governor.resync(NOW + Duration::from_mins(50));
+    assert_eq!(annotation(&governor, &pod)["hpa"][0]["name"], "h");
+    governor.resync(NOW + Duration::from_hours(1));
+    assert_eq!(governor.need(&pod, NOW), Need::Owners(set));
+}
+
+#[test]
+fn a_new_pod_passes_the_backlog_which_keeps_its_pace() {
+    let mut backlog = Backlog::default();
+    for index in (0..1000).chain(0..1000) {
+        backlog.add(&pod("shop", &format!("old-{index}")), Change::OfMany, NOW);
+    }
+    let mut served = 0;
+    for millis in 0..2000 {
+        while let Some(key) = backlog.next(NOW + Duration::from_millis(millis)) {
+            backlog.finished(&key);
+            served += 1;
+        }
+    }
+    assert!((200..=202).contains(&served) && backlog.waiting() == 1000 - served, "{served}");
+
+    let now = NOW + Duration::from_millis(1999);
+    backlog.add(&pod("shop", "old-999"), Change::OfPod, now);
+    backlog.add(&PodMetadata { created: now, ..pod("shop", "new") }, Change::OfPod, now);
+    assert_eq!(
+        [backlog.next(now).map(|key| key.name), backlog.next(now).map(|key| key.name)],
+        [Some("new".into()), None]
+    );
+    assert_eq!(backlog.next(now + Duration::from_millis(10)).unwrap().name, "old-999");
+}
+
+#[test]
+fn a_slow_or_failing_api_server_slows_the_backlog() {
+    let mut backlog = Backlog::default();
+    for index in 0..100 {
+        backlog.add(&pod("shop", &format!("old-{index}")), Change::OfMany, NOW);
+    }
+    let mut under_way: Vec<_> = (0..100).filter_map(|second| backlog.next(NOW + Duration::from_secs(second))).collect();
+    assert_eq!((under_way.len(), backlog.due()), (4, None));
+    let (key, now) = (under_way.remove(0), NOW + Duration::from_secs(100));
+    backlog.failed(key.clone(), now);
+    backlog.finished(&key);
+    assert_eq!((backlog.waiting(), backlog.due()), (97, Some(now + Duration::from_secs(1))));
+}
