@@ -33,6 +33,7 @@ pub struct Metrics {
     thrashing: Family<Labels<1>, Counter>,
     ignored_settings: Family<Labels<1>, Counter>,
     skips: Family<Labels<1>, Counter>,
+    prolonged_boosts: Family<Labels<1>, Counter>,
 }
 
 /// From an eighth of a second to over an hour.
@@ -83,6 +84,7 @@ impl Metrics {
                 Family::default(),
             ),
             skips: add(r, "skips", "Boosts and ceilings for every container that missed one", Family::default()),
+            prolonged_boosts: add(r, "prolonged_boosts", "Boosts whose way back was held up", Family::default()),
             registry,
         }
     }
@@ -130,6 +132,7 @@ impl Metrics {
             counted_events::THRASHING => &self.thrashing,
             counted_events::INVALID | counted_events::OWNED_BY_VPA => &self.ignored_settings,
             counted_events::RESCUE_SKIPPED | counted_events::BOOST_SKIPPED => &self.skips,
+            counted_events::BOOST_PROLONGED => &self.prolonged_boosts,
             _ => return false,
         };
         counter.get_or_create(&[("namespace", namespace.to_owned())]).inc();

@@ -179,6 +179,7 @@ pub(crate) mod counted_events {
     pub const INVALID: &str = "ResizeAnnotationInvalid";
     pub const RESCUE_SKIPPED: &str = "ContainerRescueSkipped";
     pub const BOOST_SKIPPED: &str = "ContainerBoostSkipped";
+    pub const BOOST_PROLONGED: &str = "ContainerBoostProlonged";
     pub const OWNED_BY_VPA: &str = "ResizeOwnedByVPA";
 }
 

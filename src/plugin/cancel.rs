@@ -7,7 +7,8 @@ use super::request;
 use super::subject::Subject;
 use super::view::current_status;
 use crate::cluster::Cluster;
-use crate::model::{Call, CallError, Pod, Sizes, annotations, text};
+use crate::decide::step::rules::Requester;
+use crate::model::{Call, CallError, Pod, Sizes, StoredStatus, annotations, text};
 
 /// Several controllers may remove their gates at once.
 const ATTEMPTS: usize = 10;
@@ -36,6 +37,13 @@ fn size_in_force(pod: &Pod) -> Sizes {
     stored.and_then(|stored| stored.additions.in_force).unwrap_or(status.previous)
 }
 
+fn is_boost(pod: &Pod) -> bool {
+    pod.annotations.stored_status(&pod.id.uid).is_some_and(|StoredStatus { status, additions }| {
+        let requester = Requester::from_stored(status.source, additions.requester.as_deref());
+        requester == Requester::Boost && status.target == pod.spec()
+    })
+}
+
 async fn cancel(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
     let name = &pod.id.name;
     if pod.annotations.request.is_some() {
@@ -48,6 +56,9 @@ async fn cancel(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
     }
     if !pod.is_resizing() {
         return say(&format!("pod/{name}: nothing to cancel"));
+    }
+    if is_boost(pod) {
+        return say(&format!("pod/{name}: nothing to cancel; its start-up boost ends by itself"));
     }
     let spec = pod.spec();
     let previous = size_in_force(pod);

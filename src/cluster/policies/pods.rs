@@ -18,7 +18,7 @@ use crate::cluster::convert::controller_reference;
 use crate::cluster::object::{Metadata, created};
 use crate::cluster::watch::{WATCH_SECONDS, describe_failure};
 use crate::model::policy::{Block, OwnerRef, PodMetadata};
-use crate::model::{CallError, Owner, PodId, annotations};
+use crate::model::{CallError, Owner, PodId, annotations, resources_map};
 
 const PAGE: u32 = 500;
 const MIRROR: &str = "kubernetes.io/config.mirror";
@@ -35,7 +35,11 @@ pub(crate) struct PodEntry {
 impl From<Metadata> for PodEntry {
     fn from(Metadata { mut metadata }: Metadata) -> Self {
         let mut notes = metadata.annotations.take().unwrap_or_default();
-        let is_set = |block: &Block| block.annotation().is_some_and(|key| notes.contains_key(key));
+        // The agent ignores an annotation that has a mistake.
+        let is_set = |block: &Block| match block.annotation() {
+            Some(annotations::GUARD) => annotations::flag(&notes, annotations::GUARD).is_some(),
+            key => key.and_then(|key| notes.get(key)).is_some_and(|text| resources_map::parse_rules(text).is_ok()),
+        };
         let pod = PodMetadata {
             id: PodId {
                 uid: metadata.uid.take().unwrap_or_default().into(),

@@ -46,8 +46,9 @@ pub fn limit(
     let by_ratio = |(request, MilliCpu(ratio)): (MilliCpu, MilliCpu)| {
         MilliCpu(request.0.saturating_mul(ratio) / MilliCpu::THOUSAND.0)
     };
+    // A boost always has a policy, which names the LimitRanges under a VPA too.
     let caps =
-        ownership.bounds().flat_map(|bounds| [bounds.max.cpu, fixed_request.zip(bounds.ratio.cpu).map(by_ratio)]);
+        settings.bounds().iter().flat_map(|bounds| [bounds.max.cpu, fixed_request.zip(bounds.ratio.cpu).map(by_ratio)]);
     let allowed = caps.flatten().fold(wanted, MilliCpu::min);
     if wanted <= present {
         Err(format!("{wanted} is not above the CPU limit of {name}, which is {present}"))

@@ -152,7 +152,7 @@ impl Reconciler {
         if !can_read_cgroups || !(input.is_delegated || is_returning || !input.emergency.is_empty()) {
             return Proposals::default();
         }
-        let has_obstacle = support::obstacle(input).is_some();
+        let obstacle = support::obstacle(input);
         let is_moving = change.is_some_and(SpecChange::is_moving);
         let context = PolicyContext {
             baseline: self.resizes.baseline(),
@@ -162,14 +162,14 @@ impl Reconciler {
             request: self.resizes.request().map(|request| (request.requester(), request.target())),
             last_change,
             unfinished_change: last_change.filter(|_| is_unfinished),
-            has_obstacle,
+            obstacle: obstacle.as_ref(),
             is_settled: pod.kubelet_agrees() || (!is_moving && pod.refusal().is_none()),
             is_kubelet_late: self.rescuer.is_kubelet_late(input.now),
             is_shrinking: self.actuator.is_shrinking(),
             quiet_for: Duration::ZERO,
             is_paused: false,
         };
-        self.victim.set_least(consent::least_sizes(input, self.resizes.baseline()).filter(|_| !has_obstacle));
+        self.victim.set_least(consent::least_sizes(input, self.resizes.baseline()).filter(|_| obstacle.is_none()));
         self.policies.propose(input, context, out)
     }
 
@@ -340,11 +340,14 @@ impl Reconciler {
         self.resizes.boosts()
     }
 
-    /// The room that the Pod holds only for a boost, until the kubelet has taken that back.
+    /// The room that the Pod holds only for a boost, until the kubelet has taken that back. It is none while another
+    /// resize of the Pod holds up the way back.
     pub fn borrowed_room(&self, pod: &Pod) -> Amounts {
         let has_ended_one =
             self.resizes.spec_change().is_some_and(|change| change.record().requester() == Requester::Boost);
-        if !has_ended_one && !self.boosts().any_in(pod) {
+        let is_held_up = self.request().is_some_and(|request| request.requester().outranks(Requester::Boost))
+            || (!has_ended_one && self.resizes.spec_change().is_some_and(SpecChange::is_applying));
+        if is_held_up || (!has_ended_one && !self.boosts().any_in(pod)) {
             return Amounts::default();
         }
         pod.room_held() - pod.room_for(&self.boosts().without(pod.spec(), self.resizes.baseline()))

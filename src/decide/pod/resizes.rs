@@ -139,6 +139,9 @@ impl Resizes {
             self.choose_named_values(old, &spec);
         }
         let record = self.resume_after_boost(old, requester).unwrap_or(record);
+        // Taking this change back must not bring back a boost that nothing would end any more.
+        let previous = self.boosts.without_replaced(record.previous().clone(), &spec);
+        let record = if requester == Requester::Boost { record } else { record.starting_from(previous) };
         self.boosts.keep_in_force(&spec, &self.baseline);
         self.spec_change = Some(SpecChange::between(old, pod, record, now));
         Some(requester)
@@ -261,9 +264,13 @@ impl Resizes {
     }
 
     pub fn end_request(&mut self, verdict: Verdict) {
-        if let Some((record, target)) = self.request.take().map(Request::into_parts) {
-            self.end(record, target, verdict);
+        let Some(request) = self.request.take() else { return };
+        // A patch that got no answer may still show up, and only the record tells it from a user's.
+        if request.requester() == Requester::Boost && !request.may_have_landed() {
+            self.boosts.keep_in_force(request.record().previous(), &self.baseline);
         }
+        let (record, target) = request.into_parts();
+        self.end(record, target, verdict);
     }
 
     /// For a Pod that the agent no longer serves.
@@ -288,9 +295,6 @@ impl Resizes {
     }
 
     fn end(&mut self, record: Record, target: Sizes, mut verdict: Verdict) {
-        if record.requester() == Requester::Boost {
-            self.boosts.keep_in_force(record.previous(), &self.baseline);
-        }
         if record.requester() == Requester::Annotation && self.annotation.dates_from(record.since()) {
             if !matches!(self.annotation, RequestAnnotation::Served { .. }) {
                 self.annotation.mark_failed();

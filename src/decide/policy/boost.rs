@@ -6,17 +6,18 @@ use std::time::Duration;
 use super::proposal::{FAILURE_PAUSE, Policy, PolicyContext, Proposal};
 use crate::decide::boost::reach;
 use crate::decide::boost::start::{Stage, Start, StartWatch};
-use crate::decide::resize::support;
 use crate::decide::step::Input;
 use crate::decide::step::boosts::set_cpu_limit;
 use crate::decide::step::rules::Requester;
-use crate::model::{Container, Event, MilliCpu, Phase, Qos, Reason, Role, Sizes, Unit, counted_events};
+use crate::model::{Container, Event, MilliCpu, Phase, Qos, Reason, Role, Sizes, Time, Unit, counted_events};
 
 /// The time between looks at the node's room, for a boost that holds some or waits for some.
 const ROOM_POLL: Duration = Duration::from_millis(250);
 /// A boost takes room only when no Pod has come for this long. The kubelet fails a Pod whose room has been taken since
 /// the scheduler chose the node.
 const ARRIVALS_OVER: Duration = Duration::from_secs(1);
+/// A way back that has not begun after this long is worth a warning.
+const OVERDUE: Duration = Duration::from_mins(1);
 
 /// Why a boost ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -51,6 +52,7 @@ struct Tracker {
     state: BoostState,
     /// The number of the start that is to get no more boost.
     closed: Option<u32>,
+    ending_since: Option<Time>,
     /// The last reason for no boost that users have heard.
     excuse: Option<String>,
 }
@@ -176,6 +178,7 @@ impl<'a> Round<'a> {
             (_, true) => BoostState::InForce,
             (_, false) => BoostState::Idle,
         };
+        tracker.ending_since.take_if(|_| tracker.state != BoostState::InForce);
     }
 
     fn keep_or_end(&mut self, container: &Container, start: Start, is_pod_starting: bool, tracker: &mut Tracker) {
@@ -188,6 +191,7 @@ impl<'a> Round<'a> {
             Some(deadline) if now >= deadline => End::TimedOut,
             _ if must_give_way || tracker.closed == Some(start.number) => End::GaveWay,
             Some(deadline) => {
+                tracker.ending_since = None;
                 self.proposal.wake_by(deadline.min(start.trusted_at.unwrap_or(deadline)));
                 return self.poll_room();
             }
@@ -197,6 +201,14 @@ impl<'a> Round<'a> {
             tracker.closed = Some(start.number);
         }
         tracker.state = BoostState::Ending(end);
+        if now.since(*tracker.ending_since.get_or_insert(now)) >= OVERDUE {
+            let message = format!(
+                "The boost of {} is over, but another resize of the Pod holds up the way back to its CPU limit. \
+                 `kubectl resize explain` shows that resize.",
+                container.name
+            );
+            self.proposal.warnings.push(Event::warning(counted_events::BOOST_PROLONGED, message));
+        }
         self.context.boosts.take_back(&container.name, &mut self.target, self.context.baseline);
     }
 
@@ -227,7 +239,7 @@ impl<'a> Round<'a> {
     fn limit(&mut self, container: &Container) -> Result<Option<MilliCpu>, String> {
         let Input { pod, extras, settings, ownership, .. } = *self.input;
         let Some(size) = settings.boost(container).and_then(|boost| boost.value.cpu) else { return Ok(None) };
-        match support::obstacle(self.input) {
+        match self.context.obstacle {
             Some(verdict) if verdict.reason.is_outcome() => return Err(verdict.message.trim_end_matches('.').into()),
             Some(_) if pod.phase != Phase::Pending => return Ok(None),
             _ if !ownership.is_known() => return Ok(None),

@@ -63,12 +63,14 @@ impl Policies {
     /// Asks each policy. It fills in the quiet time and the pause of `context` for each.
     pub fn propose(&mut self, input: &Input, context: PolicyContext, out: &mut Output) -> Proposals {
         let mut proposals = Proposals::default();
-        proposals.warnings.extend(input.ownership.warning(input.pod, input.settings).filter(|_| !context.has_obstacle));
+        proposals
+            .warnings
+            .extend(input.ownership.warning(input.pod, input.settings).filter(|_| context.obstacle.is_none()));
         for policy in &mut self.all {
             let requester = policy.requester();
             // Whatever a boost outranks would take its CPU limit for the Pod's own.
             let waits_for_boost = Requester::Boost.outranks(requester) && context.boosts.any_in(input.pod);
-            if waits_for_boost || (context.has_obstacle && !requester.rules().serves_starts) {
+            if waits_for_boost || (context.obstacle.is_some() && !requester.rules().serves_starts) {
                 continue;
             }
             let quiet_for = input.now.since(*self.quiet_since.get_or_insert(input.now));

@@ -11,7 +11,7 @@ use crate::decide::rescue::arming::Arming;
 use crate::decide::step::Input;
 use crate::decide::step::boosts::Boosts;
 use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, Event, Scope, Sizes, Time};
+use crate::model::{Bytes, Config, Event, Scope, Sizes, Time, Verdict};
 
 /// A policy whose request has failed makes no other for this long.
 pub const FAILURE_PAUSE: Duration = Duration::from_secs(30);
@@ -62,7 +62,7 @@ pub struct PolicyContext<'a> {
     /// The same, while that change is not complete.
     pub unfinished_change: Option<Requester>,
     /// The Pod is not running, or is left to the kubelet. Only a policy that serves starts is asked then.
-    pub has_obstacle: bool,
+    pub obstacle: Option<&'a Verdict>,
     /// The kubelet has applied the spec, or has admitted it and no limit is in motion.
     pub is_settled: bool,
     /// The kubelet is slow to apply a rescue.

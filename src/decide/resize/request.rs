@@ -34,6 +34,7 @@ pub struct Request {
     /// What it last had to wait for. Its condition is computed from this.
     wait: Option<Wait>,
     timeouts: Timeouts,
+    has_unanswered_patch: bool,
 }
 
 /// Who gives the actuator its goal in one step.
@@ -58,7 +59,14 @@ impl Request {
         } else {
             RequestState::Queued { held_since: None }
         };
-        Self { record, target, state, wait: None, timeouts: Timeouts::new(Clock::Work, now) }
+        Self {
+            record,
+            target,
+            state,
+            wait: None,
+            timeouts: Timeouts::new(Clock::Work, now),
+            has_unanswered_patch: false,
+        }
     }
 
     /// For a request that had this condition when the agent restarted. It is validated again.
@@ -112,6 +120,10 @@ impl Request {
         self.state.is_sent()
     }
 
+    pub fn may_have_landed(&self) -> bool {
+        self.has_unanswered_patch || self.is_sent()
+    }
+
     /// Whether it waits for gates, quota, room or the Pod's start.
     pub fn is_pending(&self) -> bool {
         self.timeouts.running() != Clock::Work
@@ -131,6 +143,7 @@ impl Request {
         if !self.state.awaits_reply() {
             return;
         }
+        self.has_unanswered_patch |= self.is_sent() && matches!(result, Err(CallError::Unavailable(_)));
         if matches!(result, Err(CallError::OverQuota(_) | CallError::Rejected(_)))
             && self.record.rules().partial == Partial::Always
             && let Some(smaller) = partial::halved(pod, &self.target)

@@ -61,6 +61,14 @@ impl Boosts {
         }
     }
 
+    /// `sizes` without the boosts whose limit is no longer in `spec`.
+    pub fn without_replaced(&self, mut sizes: Sizes, spec: &Sizes) -> Sizes {
+        for (name, _) in self.0.iter().filter(|(name, boost)| spec.of(name).limits.cpu != Some(boost.limit)) {
+            self.take_back(name, &mut sizes, &Sizes::default());
+        }
+        sizes
+    }
+
     pub fn without(&self, mut sizes: Sizes, baseline: &Sizes) -> Sizes {
         for name in self.0.keys() {
             self.take_back(name, &mut sizes, baseline);

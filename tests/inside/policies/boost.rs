@@ -291,3 +291,50 @@ fn it_goes_with_its_policy_while_the_agent_is_down_too() {
     w.p().rests_at("cpu=/100m memory=/512Mi");
     said(&mut w, "ContainerBoostEnded", "no policy");
 }
+
+#[test]
+fn the_way_back_from_a_users_cpu_limit_leads_to_no_boost() {
+    let mut w = starting(BURSTABLE);
+    w.add("other", "cpu=2/");
+    w.patch("p", "cpu=3/4");
+    w.run(5.0);
+    let status = w.p().api.status().unwrap();
+    assert_eq!((status.outcome, status.previous.of("app").limits.cpu), (Deferred, Some(MilliCpu(100))));
+}
+
+#[test]
+fn a_patch_that_shows_up_after_its_request_has_timed_out_is_still_a_boost() {
+    let mut w = node("shrink: {timeout: 30s}");
+    w.faults.watch_down = true;
+    w.add("p", BURSTABLE).govern(TENFOLD).set_ready(false);
+    w.start_agent();
+    w.run_until(1.0, |w| w.p().reason().is_some());
+    w.faults.calls_land_after = Some(Duration::from_secs(1));
+    w.run(400.0);
+    assert_eq!(w.p().api.generation, 2);
+    (w.faults.calls_land_after, w.faults.watch_down) = (None, false);
+    w.p().set_ready(true);
+    w.run(120.0);
+    w.p().rests_at(BURSTABLE);
+}
+
+#[test]
+fn a_way_back_that_is_held_up_says_so_and_is_not_counted_on() {
+    let mut w = node("preemption: {mode: Evict}");
+    w.add("low", "cpu=1/");
+    w.add("high", "cpu=2/").touch().priority = 100;
+    let mut w = starting_on(w, GUARANTEED, TENFOLD);
+    w.p().touch().priority = 200;
+    w.patch("p", "memory=1Ti/1Ti");
+    w.pod("high").request("cpu=2900m/");
+    w.run(90.0);
+    said(&mut w, "ContainerBoostProlonged", "another resize");
+    assert_eq!(w.pod("low").api.phase, Phase::Terminating);
+}
+
+#[test]
+fn a_limit_range_caps_it_under_a_vpa_too() {
+    let vpa = "vpa: {name: v, evicts: false, requestsOnly: {'*': true}}";
+    let policy = format!("{TENFOLD}\n{vpa}\nlimitRanges: [{{max: {{cpu: 700m}}}}]");
+    starting_on(node(""), BURSTABLE, &policy).p().rests_at("cpu=50m/700m");
+}

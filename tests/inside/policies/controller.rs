@@ -222,15 +222,40 @@ fn a_new_pod_passes_the_backlog_which_keeps_its_pace() {
 }
 
 #[test]
-fn a_slow_or_failing_api_server_slows_the_backlog() {
+fn a_slow_api_server_slows_the_backlog() {
     let mut backlog = Backlog::default();
     for index in 0..100 {
         backlog.add(&pod("shop", &format!("old-{index}")), Change::OfMany, NOW);
     }
-    let mut under_way: Vec<_> = (0..100).filter_map(|second| backlog.next(NOW + Duration::from_secs(second))).collect();
-    assert_eq!((under_way.len(), backlog.due()), (4, None));
-    let (key, now) = (under_way.remove(0), NOW + Duration::from_secs(100));
-    backlog.failed(key.clone(), now);
-    backlog.finished(&key);
-    assert_eq!((backlog.waiting(), backlog.due()), (97, Some(now + Duration::from_secs(1))));
+    let under_way = (0..100).filter_map(|second| backlog.next(NOW + Duration::from_secs(second)));
+    assert_eq!((under_way.count(), backlog.due()), (4, None));
+}
+
+#[test]
+fn an_outage_slows_the_backlog_and_some_failing_pods_do_not() {
+    // One Pod in so many fails; then the writes that succeed, and the most that fail, in 20 s.
+    for (one_in, written, most_failures) in [(10, 900, 500), (1, 0, 30)] {
+        let mut backlog = Backlog::default();
+        for index in 0..1000 {
+            backlog.add(
+                &pod(if index % one_in == 0 { "broken" } else { "shop" }, &index.to_string()),
+                Change::OfMany,
+                NOW,
+            );
+        }
+        let (mut successes, mut failures) = (0, 0);
+        for now in (0..20_000).map(|millis| NOW + Duration::from_millis(millis)) {
+            while let Some(key) = backlog.next(now) {
+                if key.namespace == "broken" {
+                    backlog.failed(key.clone(), now);
+                    failures += 1;
+                } else {
+                    successes += 1;
+                }
+                backlog.finished(&key);
+            }
+        }
+        assert!(successes == written && failures <= most_failures, "{successes} {failures}");
+        assert_eq!(backlog.waiting(), 1000 - written);
+    }
 }

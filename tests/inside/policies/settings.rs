@@ -38,10 +38,11 @@ fn a_factor_is_of_the_users_size_and_never_of_a_rescued_one() {
     for by_policy in [true, false] {
         let mut w = node("");
         let pod = w.add("p", "memory=64Mi/256Mi").heap(Heap::Climb { to: 440, per_second: 50 });
-        match by_policy {
-            true => pod.govern("rescue: {'*': {max: {memory: 2x}}}"),
-            false => pod.annotate("max", r#"{"*": {"limits": {"memory": "2x"}}}"#),
-        };
+        if by_policy {
+            pod.govern("rescue: {'*': {max: {memory: 2x}}}");
+        } else {
+            pod.annotate("max", r#"{"*": {"limits": {"memory": "2x"}}}"#);
+        }
         w.run(30.0);
         w.start_agent();
         w.run(30.0);
