@@ -99,7 +99,7 @@ fn a_drift_on_either_side_is_found() {
     let plain = kustomization("deploy");
     assert_eq!(drift(chart(&["resources.limits.memory=1Gi"]), &plain), [DAEMON_SET]);
     assert_eq!(drift(chart(&["config.shrink.hold=6s"]), &plain), [CONFIG_MAP]);
-    assert_eq!(drift(chart(&[]), &plain.replace("- limitranges", "- secrets")), ["ClusterRole/resize-agent"]);
+    assert_eq!(drift(chart(&[]), &plain.replacen("- limitranges", "- secrets", 1)), ["ClusterRole/resize-agent"]);
     assert_eq!(
         drift(chart(&["guard.enabled=false"]), &plain),
         ["ValidatingAdmissionPolicy/resize-agent-guard", "ValidatingAdmissionPolicyBinding/resize-agent-guard"]
