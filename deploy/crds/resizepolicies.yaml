@@ -47,20 +47,12 @@ spec:
                 properties:
                   cpu:
                     description: "The CPU limit during the start: a quantity such as 2 or 500m, or a factor of the container's own limit such as 4x. In a Guaranteed Pod the request rises too, as far as the node has free room."
-                    maxLength: 16
+                    minimum: 1.0
                     nullable: true
+                    pattern: >-
+                      $ a quantity such as 2 or 500m, or a factor from 1x to 1000x
+                      |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
                     x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be a quantity such as 2 or 500m, or a factor such as 4x
-                      rule: >-
-                        string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                        (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
-                        !quantity(string(self)).isLessThan(quantity('1m')))
-                    - message: a factor here must be from 1x to 1000x
-                      rule: >-
-                        type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                        || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
-                        1000.0)
                   timeout:
                     description: >-
                       How long a container that is not ready keeps the boost, from 1s to 1h. The
@@ -91,20 +83,12 @@ spec:
                       properties:
                         cpu:
                           description: "The CPU limit during the start: a quantity such as 2 or 500m, or a factor of the container's own limit such as 4x. In a Guaranteed Pod the request rises too, as far as the node has free room."
-                          maxLength: 16
+                          minimum: 1.0
                           nullable: true
+                          pattern: >-
+                            $ a quantity such as 2 or 500m, or a factor from 1x to 1000x
+                            |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
                           x-kubernetes-int-or-string: true
-                          x-kubernetes-validations:
-                          - message: must be a quantity such as 2 or 500m, or a factor such as 4x
-                            rule: >-
-                              string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                              (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
-                              !quantity(string(self)).isLessThan(quantity('1m')))
-                          - message: a factor here must be from 1x to 1000x
-                            rule: >-
-                              type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                              || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
-                              1000.0)
                         timeout:
                           description: >-
                             How long a container that is not ready keeps the boost, from 1s to 1h. The
@@ -148,37 +132,23 @@ spec:
                               description: >-
                                 Either a quantity such as 2 or 500m, or a factor of the container's own, such
                                 as 4x.
-                              maxLength: 16
+                              minimum: 1.0
                               nullable: true
+                              pattern: >-
+                                $ a quantity such as 2 or 500m, or a factor from 1x to 1000x
+                                |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
                               x-kubernetes-int-or-string: true
-                              x-kubernetes-validations:
-                              - message: must be a quantity such as 2 or 500m, or a factor such as 4x
-                                rule: >-
-                                  string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                                  (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
-                                  !quantity(string(self)).isLessThan(quantity('1m')))
-                              - message: a factor here must be from 1x to 1000x
-                                rule: >-
-                                  type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                                  || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
-                                  1000.0)
                             memory:
                               description: >-
                                 Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
                                 container's own, such as 4x.
-                              maxLength: 16
+                              minimum: 1048576.0
                               nullable: true
+                              pattern: >-
+                                $ a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor from 1x to
+                                1000x
+                                |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
                               x-kubernetes-int-or-string: true
-                              x-kubernetes-validations:
-                              - message: must be a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor such as 4x
-                                rule: >-
-                                  string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                                  (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})([KMGT]i|[kMGT])?$|^[0-9]{1,15}$') && !quantity(string(self)).isLessThan(quantity('1Mi')))
-                              - message: a factor here must be from 1x to 1000x
-                                rule: >-
-                                  type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                                  || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
-                                  1000.0)
                           type: object
                       type: object
                     yield:
@@ -194,37 +164,23 @@ spec:
                               description: >-
                                 Either a quantity such as 2 or 500m, or a factor of the container's own, such
                                 as 0.25x.
-                              maxLength: 16
+                              minimum: 1.0
                               nullable: true
+                              pattern: >-
+                                $ a quantity such as 2 or 500m, or a factor above 0x and at most 1x
+                                |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|(0?\.0{0,2}[1-9][0-9]{0,2}|1(\.0)?)x)$
                               x-kubernetes-int-or-string: true
-                              x-kubernetes-validations:
-                              - message: must be a quantity such as 2 or 500m, or a factor such as 0.25x
-                                rule: >-
-                                  string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                                  (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
-                                  !quantity(string(self)).isLessThan(quantity('1m')))
-                              - message: a factor here must be above 0x and at most 1x
-                                rule: >-
-                                  type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                                  || (double(self.replace('x', '')) > 0.0 && double(self.replace('x', '')) <= 1.0)
                             memory:
                               description: >-
                                 Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
                                 container's own, such as 0.25x.
-                              maxLength: 16
+                              minimum: 1048576.0
                               nullable: true
+                              pattern: >-
+                                $ a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor above 0x and at
+                                most 1x
+                                |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|(0?\.0{0,2}[1-9][0-9]{0,2}|1(\.0)?)x)$
                               x-kubernetes-int-or-string: true
-                              x-kubernetes-validations:
-                              - message: >-
-                                  must be a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor such as
-                                  0.25x
-                                rule: >-
-                                  string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                                  (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})([KMGT]i|[kMGT])?$|^[0-9]{1,15}$') && !quantity(string(self)).isLessThan(quantity('1Mi')))
-                              - message: a factor here must be above 0x and at most 1x
-                                rule: >-
-                                  type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                                  || (double(self.replace('x', '')) > 0.0 && double(self.replace('x', '')) <= 1.0)
                           type: object
                       type: object
                   required:
@@ -257,37 +213,23 @@ spec:
                         description: >-
                           Either a quantity such as 2 or 500m, or a factor of the container's own, such
                           as 4x.
-                        maxLength: 16
+                        minimum: 1.0
                         nullable: true
+                        pattern: >-
+                          $ a quantity such as 2 or 500m, or a factor from 1x to 1000x
+                          |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
                         x-kubernetes-int-or-string: true
-                        x-kubernetes-validations:
-                        - message: must be a quantity such as 2 or 500m, or a factor such as 4x
-                          rule: >-
-                            string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                            (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
-                            !quantity(string(self)).isLessThan(quantity('1m')))
-                        - message: a factor here must be from 1x to 1000x
-                          rule: >-
-                            type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                            || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
-                            1000.0)
                       memory:
                         description: >-
                           Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
                           container's own, such as 4x.
-                        maxLength: 16
+                        minimum: 1048576.0
                         nullable: true
+                        pattern: >-
+                          $ a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor from 1x to
+                          1000x
+                          |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
                         x-kubernetes-int-or-string: true
-                        x-kubernetes-validations:
-                        - message: must be a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor such as 4x
-                          rule: >-
-                            string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                            (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})([KMGT]i|[kMGT])?$|^[0-9]{1,15}$') && !quantity(string(self)).isLessThan(quantity('1Mi')))
-                        - message: a factor here must be from 1x to 1000x
-                          rule: >-
-                            type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                            || (double(self.replace('x', '')) >= 1.0 && double(self.replace('x', '')) <=
-                            1000.0)
                     type: object
                 type: object
               selector:
@@ -346,37 +288,23 @@ spec:
                         description: >-
                           Either a quantity such as 2 or 500m, or a factor of the container's own, such
                           as 0.25x.
-                        maxLength: 16
+                        minimum: 1.0
                         nullable: true
+                        pattern: >-
+                          $ a quantity such as 2 or 500m, or a factor above 0x and at most 1x
+                          |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|(0?\.0{0,2}[1-9][0-9]{0,2}|1(\.0)?)x)$
                         x-kubernetes-int-or-string: true
-                        x-kubernetes-validations:
-                        - message: must be a quantity such as 2 or 500m, or a factor such as 0.25x
-                          rule: >-
-                            string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                            (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})(m)?$|^[0-9]{1,15}$') &&
-                            !quantity(string(self)).isLessThan(quantity('1m')))
-                        - message: a factor here must be above 0x and at most 1x
-                          rule: >-
-                            type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                            || (double(self.replace('x', '')) > 0.0 && double(self.replace('x', '')) <= 1.0)
                       memory:
                         description: >-
                           Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
                           container's own, such as 0.25x.
-                        maxLength: 16
+                        minimum: 1048576.0
                         nullable: true
+                        pattern: >-
+                          $ a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor above 0x and at
+                          most 1x
+                          |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|(0?\.0{0,2}[1-9][0-9]{0,2}|1(\.0)?)x)$
                         x-kubernetes-int-or-string: true
-                        x-kubernetes-validations:
-                        - message: >-
-                            must be a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor such as
-                            0.25x
-                          rule: >-
-                            string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$') ||
-                            (string(self).matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})([KMGT]i|[kMGT])?$|^[0-9]{1,15}$') && !quantity(string(self)).isLessThan(quantity('1Mi')))
-                        - message: a factor here must be above 0x and at most 1x
-                          rule: >-
-                            type(self) == int || !self.matches(r'^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})x$')
-                            || (double(self.replace('x', '')) > 0.0 && double(self.replace('x', '')) <= 1.0)
                     type: object
                 type: object
             type: object

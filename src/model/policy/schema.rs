@@ -3,8 +3,9 @@
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-/// In a raw CEL string. The digits are counted, so that no value is out of range.
-const NUMBER: &str = r"^([0-9]{1,6}|[0-9]{0,6}\.[0-9]{1,3})";
+/// The digits are counted, so that no value is out of range. Neither is zero.
+const NUMBER: &str = r"[1-9][0-9]{0,5}(\.[0-9]{1,3})?";
+const FRACTION: &str = r"0?\.0{0,2}[1-9][0-9]{0,2}";
 const CPU: &str = "a quantity such as 2 or 500m";
 const MEMORY: &str = "a quantity of at least 1Mi, such as 512Mi or 4Gi";
 
@@ -23,35 +24,36 @@ impl Direction {
         }
     }
 
-    fn rule(self) -> Value {
-        let (test, message) = match self {
-            Self::Up => ("{n} >= 1.0 && {n} <= 1000.0", "a factor here must be from 1x to 1000x"),
-            Self::Down => ("{n} > 0.0 && {n} <= 1.0", "a factor here must be above 0x and at most 1x"),
-        };
-        let test = test.replace("{n}", "double(self.replace('x', ''))");
-        json!({"rule": format!("type(self) == int || !self.matches(r'{NUMBER}x$') || ({test})"), "message": message})
+    /// The pattern of its factors, and the same in words.
+    fn factors(self) -> (String, &'static str) {
+        match self {
+            Self::Up => (r"([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x".into(), "from 1x to 1000x"),
+            Self::Down => (format!(r"({FRACTION}|1(\.0)?)x"), "above 0x and at most 1x"),
+        }
     }
 }
 
-/// `suffixes` are those of the resource's quantities, and `least` is the smallest quantity.
-fn size(direction: Direction, forms: &str, suffixes: &str, least: &str) -> Schema {
-    let is_quantity = format!(
-        "string(self).matches(r'{NUMBER}({suffixes})?$|^[0-9]{{1,15}}$') && \
-         !quantity(string(self)).isLessThan(quantity('{least}'))"
-    );
-    let form = json!({
-        "rule": format!("string(self).matches(r'{NUMBER}x$') || ({is_quantity})"),
-        "message": format!("must be {forms}, or a factor such as {}", direction.example()),
-    });
+/// `quantities` is a pattern, and `least` is the smallest bare number.
+///
+/// Kubernetes 1.33 refuses a CEL rule that reads the text of an int-or-string, as too costly, so a pattern checks that.
+/// A pattern has no message. Its first branch, which nothing can match, stands in for one.
+fn size(direction: Direction, forms: &str, quantities: &str, least: u64) -> Schema {
+    let (factors, range) = direction.factors();
     json_schema!({
         "x-kubernetes-int-or-string": true,
-        "maxLength": 16,
-        "x-kubernetes-validations": [form, direction.rule()],
+        "pattern": format!("$ {forms}, or a factor {range} |^({quantities}|{factors})$"),
+        "minimum": least,
     })
 }
 
 fn cpu(direction: Direction) -> Schema {
-    size(direction, CPU, "m", "1m")
+    size(direction, CPU, &format!("({NUMBER}|{FRACTION})m?"), 1)
+}
+
+fn memory(direction: Direction) -> Schema {
+    let large_units = format!(r"{NUMBER}([MGT]i|[GT])|0?\.0?[1-9][0-9]{{0,2}}[GT]i?");
+    let small_units = "[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}";
+    size(direction, MEMORY, &format!("{large_units}|{small_units}"), 1 << 20)
 }
 
 fn sizes(direction: Direction) -> Schema {
@@ -65,7 +67,7 @@ fn sizes(direction: Direction) -> Schema {
         "type": "object",
         "properties": {
             "cpu": described(cpu(direction), CPU),
-            "memory": described(size(direction, MEMORY, "[KMGT]i|[kMGT]", "1Mi"), MEMORY),
+            "memory": described(memory(direction), MEMORY),
         },
     })
 }

@@ -37,11 +37,11 @@ fn a_bad_policy_is_refused_by_the_name_of_its_field() -> Result<()> {
     for (spec, words) in [
         (max("4GB".into()), ["spec.rescue.max.memory", "such as 512Mi"]),
         (max("512m".into()), ["spec.rescue.max.memory", "at least 1Mi"]),
-        (max(512.into()), ["spec.rescue.max.memory", "at least 1Mi"]),
+        (max(512.into()), ["spec.rescue.max.memory", "greater than or equal to"]),
         (max("0.5x".into()), ["spec.rescue.max.memory", "from 1x to 1000x"]),
         (json!({"rescue": {"maximum": {}}}), ["spec.rescue.maximum", "unknown field"]),
         (json!({"boost": {"cpu": "500Mi"}}), ["spec.boost.cpu", "such as 2 or 500m"]),
-        (json!({"boost": {"cpu": 0}}), ["spec.boost.cpu", "such as 2 or 500m"]),
+        (json!({"boost": {"cpu": 0}}), ["spec.boost.cpu", "greater than or equal to 1"]),
         (json!({"boost": {"cpu": "4x", "timeout": "120"}}), ["spec.boost.timeout", "such as 90s"]),
         (json!({"boost": {"cpu": "4x", "timeout": "2h"}}), ["spec.boost.timeout", "to 1h"]),
         (json!({"boost": {"timeout": "1m"}}), ["spec.boost.cpu", "needs cpu"]),

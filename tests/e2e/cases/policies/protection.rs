@@ -75,15 +75,16 @@ fn inject_sidecars() -> Result<()> {
     let flags = ["--feature-gates=MutatingAdmissionPolicy=true", &format!("--runtime-config={version}=true")];
     lab::run(&[&["apiserver", "restart"], &flags[..]].concat())?;
     let sidecar = format!(
-        "Object{{spec: Object.spec{{containers: [Object.spec.containers{{name: 'proxy', image: 'lab.local/load:1', \
-         args: ['{CLIMB}'], resources: Object.spec.containers.resources{{limits: {{'memory': '64Mi'}}}}}}]}}}}"
+        "[JSONPatch{{op: 'add', path: '/spec/containers/-', value: Object.spec.containers{{name: 'proxy', \
+         image: 'lab.local/load:1', args: ['{CLIMB}'], \
+         resources: Object.spec.containers.resources{{limits: {{'memory': '64Mi'}}}}}}}}]"
     );
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
     temporary(&json!({"apiVersion": "v1", "kind": "List", "items": [
         {"apiVersion": version, "kind": "MutatingAdmissionPolicy", "metadata": {"name": "mesh"}, "spec": {
             "matchConstraints": {"resourceRules": [rule], "objectSelector": {"matchLabels": {"app": "meshed"}}},
             "reinvocationPolicy": "Never",
-            "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": sidecar}}],
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": sidecar}}],
         }},
         {"apiVersion": version, "kind": "MutatingAdmissionPolicyBinding", "metadata": {"name": "mesh"},
          "spec": {"policyName": "mesh"}},
