@@ -42,6 +42,12 @@ controller:
     requests: { cpu: 50m, memory: 64Mi }
     limits: { memory: 512Mi }
 
+# A placeholder Pod on each node, which keeps room from the scheduler for running Pods to grow into.
+reserve:
+  enabled: false
+  share: 10% # of the node's allocatable CPU and memory; or such as cpu=5%,memory=10%
+  nodeSelector: {} # empty means the agent's
+
 # The admission policy that refuses a deadly shrink of a guarded Pod.
 guard:
   enabled: true

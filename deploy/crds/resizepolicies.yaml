@@ -151,6 +151,105 @@ spec:
                               x-kubernetes-int-or-string: true
                           type: object
                       type: object
+                    rightSize:
+                      description: >-
+                        Finds the requests that fit a container's use. Without this block, or with an
+                        empty one, the agent gives advice and changes nothing.
+                      nullable: true
+                      properties:
+                        guaranteed:
+                          description: >-
+                            Whether the memory of a Guaranteed Pod, and so its limit, may be lowered. That
+                            also takes a memory ceiling for rescue, and the node's reserve. The default is
+                            false.
+                          nullable: true
+                          type: boolean
+                        learn:
+                          description: >-
+                            How long a container is watched before a request is first lowered, from 10s to
+                            168h. The default is 2h.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration from 10s to 168h, such as 30m or 24h
+                            rule: >-
+                              self.matches('^([0-9]{1,4}[smh])+$') && duration(self) >= duration('10s') &&
+                              duration(self) <= duration('168h')
+                        max:
+                          description: >-
+                            The highest requests, and the highest limits to make room for them. A factor is
+                            of the container's own limit, or of its request if it has no limit. The default
+                            is twice its limit, or its rescue's ceiling if that is higher.
+                          properties:
+                            cpu:
+                              description: >-
+                                Either a quantity such as 2 or 500m, or a factor of the container's own, such
+                                as 4x.
+                              minimum: 1.0
+                              nullable: true
+                              pattern: >-
+                                $ a quantity such as 2 or 500m, or a factor from 1x to 1000x
+                                |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
+                              x-kubernetes-int-or-string: true
+                            memory:
+                              description: >-
+                                Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
+                                container's own, such as 4x.
+                              minimum: 1048576.0
+                              nullable: true
+                              pattern: >-
+                                $ a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor from 1x to
+                                1000x
+                                |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        min:
+                          description: >-
+                            The lowest requests. The default is 10m and 32Mi, or the container's own
+                            request if that is lower.
+                          properties:
+                            cpu:
+                              description: >-
+                                Either a quantity such as 2 or 500m, or a factor of the container's own, such
+                                as 0.25x.
+                              minimum: 1.0
+                              nullable: true
+                              pattern: >-
+                                $ a quantity such as 2 or 500m, or a factor above 0x and at most 1x
+                                |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|(0?\.0{0,2}[1-9][0-9]{0,2}|1(\.0)?)x)$
+                              x-kubernetes-int-or-string: true
+                            memory:
+                              description: >-
+                                Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
+                                container's own, such as 0.25x.
+                              minimum: 1048576.0
+                              nullable: true
+                              pattern: >-
+                                $ a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor above 0x and at
+                                most 1x
+                                |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|(0?\.0{0,2}[1-9][0-9]{0,2}|1(\.0)?)x)$
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        mode:
+                          description: >-
+                            Recommend, which is the default, publishes advice for `kubectl resize top`.
+                            Apply also resizes the container in place. Never does neither.
+                          enum:
+                          - Recommend
+                          - Apply
+                          - Never
+                          type: string
+                        resources:
+                          description: The resources to size. The default is both.
+                          items:
+                            enum:
+                            - cpu
+                            - memory
+                            type: string
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      type: object
                     yield:
                       description: >-
                         Lets the agent shrink a container to make room for a Pod of higher priority,
@@ -231,6 +330,105 @@ spec:
                           |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
                         x-kubernetes-int-or-string: true
                     type: object
+                type: object
+              rightSize:
+                description: >-
+                  Finds the requests that fit a container's use. Without this block, or with an
+                  empty one, the agent gives advice and changes nothing.
+                nullable: true
+                properties:
+                  guaranteed:
+                    description: >-
+                      Whether the memory of a Guaranteed Pod, and so its limit, may be lowered. That
+                      also takes a memory ceiling for rescue, and the node's reserve. The default is
+                      false.
+                    nullable: true
+                    type: boolean
+                  learn:
+                    description: >-
+                      How long a container is watched before a request is first lowered, from 10s to
+                      168h. The default is 2h.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 10s to 168h, such as 30m or 24h
+                      rule: >-
+                        self.matches('^([0-9]{1,4}[smh])+$') && duration(self) >= duration('10s') &&
+                        duration(self) <= duration('168h')
+                  max:
+                    description: >-
+                      The highest requests, and the highest limits to make room for them. A factor is
+                      of the container's own limit, or of its request if it has no limit. The default
+                      is twice its limit, or its rescue's ceiling if that is higher.
+                    properties:
+                      cpu:
+                        description: >-
+                          Either a quantity such as 2 or 500m, or a factor of the container's own, such
+                          as 4x.
+                        minimum: 1.0
+                        nullable: true
+                        pattern: >-
+                          $ a quantity such as 2 or 500m, or a factor from 1x to 1000x
+                          |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: >-
+                          Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
+                          container's own, such as 4x.
+                        minimum: 1048576.0
+                        nullable: true
+                        pattern: >-
+                          $ a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor from 1x to
+                          1000x
+                          |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|([1-9][0-9]{0,2}(\.[0-9]{1,3})?|1000)x)$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  min:
+                    description: >-
+                      The lowest requests. The default is 10m and 32Mi, or the container's own
+                      request if that is lower.
+                    properties:
+                      cpu:
+                        description: >-
+                          Either a quantity such as 2 or 500m, or a factor of the container's own, such
+                          as 0.25x.
+                        minimum: 1.0
+                        nullable: true
+                        pattern: >-
+                          $ a quantity such as 2 or 500m, or a factor above 0x and at most 1x
+                          |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?|(0?\.0{0,2}[1-9][0-9]{0,2}|1(\.0)?)x)$
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        description: >-
+                          Either a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor of the
+                          container's own, such as 0.25x.
+                        minimum: 1048576.0
+                        nullable: true
+                        pattern: >-
+                          $ a quantity of at least 1Mi, such as 512Mi or 4Gi, or a factor above 0x and at
+                          most 1x
+                          |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}|(0?\.0{0,2}[1-9][0-9]{0,2}|1(\.0)?)x)$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  mode:
+                    description: >-
+                      Recommend, which is the default, publishes advice for `kubectl resize top`.
+                      Apply also resizes the container in place. Never does neither.
+                    enum:
+                    - Recommend
+                    - Apply
+                    - Never
+                    type: string
+                  resources:
+                    description: The resources to size. The default is both.
+                    items:
+                      enum:
+                      - cpu
+                      - memory
+                      type: string
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
                 type: object
               selector:
                 description: Selects Pods by their labels. Without it, the policy governs every Pod.
@@ -363,6 +561,7 @@ spec:
                         - guard
                         - rescue
                         - boost
+                        - rightSize
                         - yield
                         type: string
                       type: array
@@ -397,6 +596,7 @@ spec:
                         - guard
                         - rescue
                         - boost
+                        - rightSize
                         - yield
                         type: string
                       type: array

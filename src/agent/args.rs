@@ -12,7 +12,7 @@ pub struct Paths {
     /// Where cgroup v2 is mounted
     #[arg(long, env = "RESIZE_AGENT_CGROUP_ROOT", default_value = "/sys/fs/cgroup", value_name = "DIR")]
     pub cgroup_root: PathBuf,
-    /// Where the journal is kept
+    /// Where the journal and the containers' history are kept
     #[arg(long, env = "RESIZE_AGENT_STATE_DIR", default_value = "/run/resize-agent", value_name = "DIR")]
     pub state_dir: PathBuf,
 }

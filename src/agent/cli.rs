@@ -13,6 +13,7 @@ use super::doctor::{self, DoctorArgs};
 use super::release;
 use super::start::{self, RunArgs};
 use crate::controller::{self, ControllerArgs};
+use crate::daemon::signals::Stop;
 use crate::model::text;
 
 /// Changes a running Pod's CPU and memory in place.
@@ -33,6 +34,8 @@ enum Command {
     Run(RunArgs),
     /// Give each Pod in the cluster its ResizePolicy and ClusterResizePolicy
     Controller(ControllerArgs),
+    /// Do nothing until stopped, as the process of the reserve's placeholder Pod
+    Placeholder,
     /// Resize one systemd unit or cgroup, with no cluster
     Apply(ApplyArgs),
     /// Check what the agent depends on, and change nothing
@@ -53,6 +56,10 @@ pub fn main() -> ExitCode {
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| match cli.command {
         Command::Run(args) => runtime.block_on(start::run(args)),
         Command::Controller(args) => runtime.block_on(controller::run(args)),
+        Command::Placeholder => runtime.block_on(async {
+            Stop::listen()?.asked().await;
+            Ok(())
+        }),
         Command::Apply(args) => runtime.block_on(apply::apply(args)),
         Command::Doctor(args) => runtime.block_on(doctor::run(args)),
         Command::Release(paths) => release::command(&paths),

@@ -1,5 +1,8 @@
 //! The metrics. A label is a namespace or takes its values from a fixed set, and none names a Pod.
 
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -7,10 +10,17 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::daemon::metrics::{Labels, add, encode, level};
-use crate::model::{Bytes, Condition, PreemptionMode, Reason, Transition, counted_events};
+use crate::decide::engine::Totals;
+use crate::model::{Amounts, Bytes, Condition, PreemptionMode, Reason, Transition, counted_events};
 
 /// Histograms of durations, by one label.
 type Timings = Family<Labels<1>, Histogram, fn() -> Histogram>;
+
+/// A resource's name, and its part of some room in cores or bytes.
+type Resource = (&'static str, fn(Amounts) -> f64);
+
+#[expect(clippy::cast_precision_loss, reason = "a metric is a float")]
+const RESOURCES: [Resource; 2] = [("cpu", |room| room.cpu.0 as f64 / 1000.0), ("memory", |room| room.memory.0 as f64)];
 
 /// All that `/metrics` serves.
 pub struct Metrics {
@@ -34,6 +44,10 @@ pub struct Metrics {
     ignored_settings: Family<Labels<1>, Counter>,
     skips: Family<Labels<1>, Counter>,
     prolonged_boosts: Family<Labels<1>, Counter>,
+    requested: Family<Labels<2>, Gauge<f64, AtomicU64>>,
+    used: Family<Labels<2>, Gauge<f64, AtomicU64>>,
+    saved: Family<Labels<2>, Gauge<f64, AtomicU64>>,
+    reserved: Family<Labels<1>, Gauge<f64, AtomicU64>>,
 }
 
 /// From an eighth of a second to over an hour.
@@ -83,8 +97,12 @@ impl Metrics {
                 "Annotations that were found to have no effect",
                 Family::default(),
             ),
-            skips: add(r, "skips", "Boosts and ceilings for every container that missed one", Family::default()),
+            skips: add(r, "skips", "Times that a setting for every container missed one", Family::default()),
             prolonged_boosts: add(r, "prolonged_boosts", "Boosts whose way back was held up", Family::default()),
+            requested: add(r, "requested", "Cores and bytes that the Pods under a policy request", Family::default()),
+            used: add(r, "used", "Cores and bytes that those Pods use", Family::default()),
+            saved: add(r, "saved", "Cores and bytes that they request less than their users chose", Family::default()),
+            reserved: add(r, "reserved", "Cores and bytes that the reserve holds for growth", Family::default()),
             registry,
         }
     }
@@ -131,7 +149,10 @@ impl Metrics {
             counted_events::RISKY => &self.risky_shrinks,
             counted_events::THRASHING => &self.thrashing,
             counted_events::INVALID | counted_events::OWNED_BY_VPA => &self.ignored_settings,
-            counted_events::RESCUE_SKIPPED | counted_events::BOOST_SKIPPED => &self.skips,
+            counted_events::RESCUE_SKIPPED
+            | counted_events::BOOST_SKIPPED
+            | counted_events::RIGHT_SIZE_SKIPPED
+            | counted_events::RIGHT_SIZE_BACKED_OFF => &self.skips,
             counted_events::BOOST_PROLONGED => &self.prolonged_boosts,
             _ => return false,
         };
@@ -141,6 +162,25 @@ impl Metrics {
 
     pub fn preempted(&self, kind: PreemptionMode) {
         self.preemptions.get_or_create(&[("kind", <&str>::from(kind).to_owned())]).inc();
+    }
+
+    /// `totals` are by namespace. The series of a namespace that has no Pods left go away.
+    pub fn set_sizes(&self, totals: &BTreeMap<&str, Totals>, reserved: Option<Amounts>) {
+        for family in [&self.requested, &self.used, &self.saved] {
+            family.clear();
+        }
+        self.reserved.clear();
+        for (resource, read) in RESOURCES {
+            for (namespace, totals) in totals {
+                let labels = [("namespace", (*namespace).to_owned()), ("resource", resource.to_owned())];
+                self.requested.get_or_create(&labels).set(read(totals.requested));
+                self.used.get_or_create(&labels).set(read(totals.used));
+                self.saved.get_or_create(&labels).set(read(totals.chosen) - read(totals.requested));
+            }
+            if let Some(reserved) = reserved {
+                self.reserved.get_or_create(&[("resource", resource.to_owned())]).set(read(reserved));
+            }
+        }
     }
 
     pub fn count(&self, pods: usize, queued: usize) {

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod apply;
+mod archive;
 mod args;
 mod cli;
 mod doctor;

@@ -1,6 +1,6 @@
 //! The loop. It alone touches the engine, and it never waits for a write or a call.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use sd_notify::NotifyState;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
 use super::alarms::{Alarm, Alarms};
+use super::archive::Archive;
 use super::effects::{Answer, Done, Effects};
 use super::watches::Watches;
 use crate::cgroup::{Layout, NodeMeter, PodCgroups};
@@ -15,7 +16,7 @@ use crate::daemon::http::Health;
 use crate::daemon::signals::Stop;
 use crate::decide::engine::{Chore, Depth, Engine};
 use crate::decide::step::SWEEP;
-use crate::model::{Action, Annotate, Effect, Heard, Time, Uid};
+use crate::model::{Action, Annotate, CpuTotals, Effect, Heard, Time, Uid};
 
 /// The main loop: it feeds the engine with watch events and readings, and hands its actions on.
 pub struct Agent {
@@ -25,6 +26,8 @@ pub struct Agent {
     node: NodeMeter,
     watches: Watches,
     alarms: Alarms,
+    /// `None` in a dry run.
+    archive: Option<Archive>,
     /// A Pod's cgroups are away while a thread writes to them.
     cgroups: HashMap<Uid, PodCgroups>,
     health: Arc<Health>,
@@ -42,6 +45,7 @@ impl Agent {
         effects: Effects,
         layout: Layout,
         watches: Watches,
+        archive: Option<Archive>,
         health: Arc<Health>,
     ) -> std::io::Result<Self> {
         let alarms = Alarms::new()?;
@@ -52,6 +56,7 @@ impl Agent {
             node: NodeMeter::default(),
             watches,
             alarms,
+            archive,
             cgroups: HashMap::new(),
             health,
         })
@@ -76,11 +81,7 @@ impl Agent {
             // No source goes first, or on a node that is short of CPU a busy one would starve the others.
             tokio::select! {
                 () = stop.asked() => break,
-                _ = heartbeat.tick() => {
-                    self.health.beat();
-                    notify(NotifyState::Watchdog);
-                    self.effects.delete_charges(self.engine.orphaned_charges());
-                }
+                _ = heartbeat.tick() => self.beat(),
                 Some(alarms) = self.alarms.ringing() => self.heed(alarms),
                 Some(heard) = self.watches.next() => self.hear(heard),
                 Some(done) = self.effects.next() => self.conclude(done),
@@ -93,6 +94,19 @@ impl Agent {
         }
         notify(NotifyState::Stopping);
         self.effects.finish().await;
+        if let Some(archive) = self.archive {
+            archive.close(&self.engine).await;
+        }
+    }
+
+    fn beat(&mut self) {
+        self.health.beat();
+        notify(NotifyState::Watchdog);
+        self.effects.delete_charges(self.engine.orphaned_charges());
+        self.effects.metrics.set_sizes(&self.engine.totals(), self.engine.reserved());
+        if let Some(archive) = &mut self.archive {
+            archive.save_if_due(&self.engine, self.effects.clock.now());
+        }
     }
 
     fn heed(&mut self, alarms: Vec<(Uid, Alarm)>) {
@@ -152,8 +166,10 @@ impl Agent {
         let fences = cgroups.fences();
         let mut found = cgroups.find(host, &mut self.layout, pod);
         if depth == Depth::Usage {
+            let totals = self.engine.needs_measuring(&uid, now).then(|| cgroups.cpu_totals());
             let samples = cgroups.sweep().into_iter().map(|(name, usage, record)| (name, usage, Some(record)));
-            return self.engine.sampled(&uid, samples, now);
+            self.engine.sampled(&uid, samples, now);
+            return self.measured(&uid, totals, now);
         }
         let mut alarms = Vec::new();
         // Before the decisions, so that no resize is called complete while its Pod cannot map a huge page.
@@ -181,6 +197,15 @@ impl Agent {
         self.alarms.set(&uid, alarms);
         let (effects, annotation) = self.engine.step(&uid, seen, now);
         self.carry_out(&uid, effects, annotation);
+        // This comes last, so that no write waits for it. Cgroups that are being written are measured next time.
+        let cgroups = self.cgroups.get(&uid).filter(|_| self.engine.needs_measuring(&uid, now));
+        self.measured(&uid, cgroups.map(PodCgroups::cpu_totals), now);
+    }
+
+    fn measured(&mut self, uid: &Uid, totals: Option<BTreeMap<String, CpuTotals>>, now: Time) {
+        if let Some(totals) = totals {
+            self.engine.measured(uid, &totals, now);
+        }
     }
 
     fn carry_out(&mut self, uid: &Uid, effects: Vec<Effect>, annotation: Option<Annotate>) {

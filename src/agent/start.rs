@@ -7,6 +7,7 @@ use anyhow::Context;
 use clap::Args;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use super::archive::Archive;
 use super::args::Paths;
 use super::effects::Effects;
 use super::metrics::Metrics;
@@ -19,7 +20,7 @@ use crate::daemon::clock::Clock;
 use crate::daemon::config::Files;
 use crate::daemon::http;
 use crate::daemon::signals::Stop;
-use crate::decide::engine::Engine;
+use crate::decide::engine::{DEFAULT_NAMESPACE, Engine};
 
 const PORT: u16 = 9464;
 
@@ -42,6 +43,9 @@ pub struct RunArgs {
     /// The agent's own Pod, which is left to the kubelet
     #[arg(long, env = "POD_UID", value_name = "UID")]
     pub pod_uid: Option<String>,
+    /// The namespace of the reserve's placeholder Pods
+    #[arg(long, env = "POD_NAMESPACE", default_value = DEFAULT_NAMESPACE, value_name = "NAME")]
+    pub reserve_namespace: String,
 }
 
 pub async fn run(args: RunArgs) -> anyhow::Result<()> {
@@ -82,9 +86,12 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     if config.kueue.charge {
         watches.add(cluster.watch_charges());
     }
-    let engine = Engine::new(config, args.pod_uid.map(Into::into));
+    let mut engine = Engine::new(config, args.pod_uid.map(Into::into));
+    engine.set_own_namespace(args.reserve_namespace);
+    let archive = (!args.dry_run).then(|| Archive::new(&args.paths.state_dir, clock.now()));
+    engine.recall(archive.as_ref().map(Archive::load).unwrap_or_default());
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
-    Agent::new(engine, effects, layout, watches, health)
+    Agent::new(engine, effects, layout, watches, archive, health)
         .context("cannot use inotify; raise fs.inotify.max_user_instances")?
         .run(Stop::listen()?)
         .await;

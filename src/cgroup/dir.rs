@@ -12,7 +12,7 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
 use super::{Error, files, optional};
-use crate::model::{Bytes, Limit, Management, MilliCpu, Usage};
+use crate::model::{Bytes, CpuTotals, Limit, Management, MilliCpu, Usage};
 
 /// The kernel's least quota, in microseconds.
 const MIN_QUOTA: u64 = 1000;
@@ -33,6 +33,7 @@ pub struct MemorySample {
     pub reclaimable_slab: Bytes,
     pub faulted: Bytes,
     pub evicted: Bytes,
+    pub hot_cache: Bytes,
 }
 
 /// An open cgroup directory, through which its files are read and written.
@@ -151,7 +152,14 @@ impl Dir {
             reclaimable_slab: counters.reclaimable_slab,
             faulted: page.scaled(counters.faults, 1) + huge_page.scaled(counters.huge_faults, 1),
             evicted: page.scaled(counters.evicted_pages, 1),
+            hot_cache: counters.hot_cache,
         })
+    }
+
+    pub(super) fn cpu_totals(&self) -> Result<CpuTotals, Error> {
+        // With PSI switched off, some kernels have the file and refuse to read it.
+        let waited = self.read("cpu.pressure", files::cpu_pressure).unwrap_or_default();
+        Ok(CpuTotals { waited, ..self.read("cpu.stat", files::cpu_totals)? })
     }
 
     /// cgroups-rs opens files by path; this one leads to the held directory.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use procfs::{FromRead, MemoryPressure};
 
-use crate::model::{Bytes, CpuTime, Limit, MilliCpu, OomCounts};
+use crate::model::{Bytes, CpuTime, CpuTotals, Limit, MilliCpu, OomCounts};
 
 pub fn number(text: &str) -> Option<u64> {
     text.trim().parse().ok()
@@ -63,12 +63,27 @@ pub(super) struct MemoryCounters {
     /// The faults that mapped a transparent huge page.
     pub huge_faults: u64,
     pub evicted_pages: u64,
+    pub hot_cache: Bytes,
 }
 
 pub(super) fn memory_counters(text: &str) -> MemoryCounters {
-    let [slab, faults, huge_faults, evicted_pages] =
-        keyed(text, ["slab_reclaimable", "pgfault", "thp_fault_alloc", "pgsteal"]).map(Option::unwrap_or_default);
-    MemoryCounters { reclaimable_slab: Bytes(slab), faults, huge_faults, evicted_pages }
+    let keys = ["slab_reclaimable", "pgfault", "thp_fault_alloc", "pgsteal", "active_file", "file_mapped", "shmem"];
+    let [slab, faults, huge_faults, evicted_pages, active, mapped, shared] =
+        keyed(text, keys).map(Option::unwrap_or_default);
+    // The kernel activates a mapped page only when it reclaims.
+    let hot_cache = Bytes(active).max(Bytes(mapped) - Bytes(shared));
+    MemoryCounters { reclaimable_slab: Bytes(slab), faults, huge_faults, evicted_pages, hot_cache }
+}
+
+/// The totals in `cpu.stat`, which has no waiting time.
+pub(super) fn cpu_totals(text: &str) -> Option<CpuTotals> {
+    let [used, throttled] = keyed(text, ["usage_usec", "throttled_usec"]).map(|total| total.map(Duration::from_micros));
+    Some(CpuTotals { used: used?, throttled: throttled.unwrap_or_default(), waited: Duration::ZERO })
+}
+
+/// The time for which some task has waited. An older kernel has no second line here, which procfs needs.
+pub(super) fn cpu_pressure(text: &str) -> Option<Duration> {
+    number(text.lines().next()?.rsplit_once("total=")?.1).map(Duration::from_micros)
 }
 
 /// The counts of periods are there only with the cpu controller.

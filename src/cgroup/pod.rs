@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use super::newcomers::Newcomers;
 use super::{Cgroup, Error, Host, Layout, files, hugepages, layout, optional};
 use crate::model::{
-    Abilities, Awaited, Bytes, MemoryRecord, Observation, OomCounts, Pod, Reading, Scope, Sight, Usage, Write,
-    WriteError,
+    Abilities, Awaited, Bytes, CpuTotals, MemoryRecord, Observation, OomCounts, Pod, Reading, Scope, Sight, Usage,
+    Write, WriteError,
 };
 
 /// The cgroups of one Pod and of its running containers.
@@ -163,6 +163,15 @@ impl PodCgroups {
             }
         }
         samples
+    }
+
+    /// By container name. Like a gap in the history, one that cannot be read is left out.
+    pub(crate) fn cpu_totals(&self) -> BTreeMap<String, CpuTotals> {
+        let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| match scope {
+            Scope::Container(name) => Some((name.clone(), cgroup.dir().cpu_totals().ok()?)),
+            Scope::Pod => None,
+        };
+        self.open.iter().filter_map(read).collect()
     }
 
     /// Puts back the Pod's limits on huge pages, by page size, and says whether one had been zeroed.

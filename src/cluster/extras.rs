@@ -22,6 +22,8 @@ pub fn of(pod: &Object<PodSpec>) -> PodExtras {
         finished: finished(pod),
         rescue_status: pod.annotations().get(annotations::RESCUE).cloned(),
         policy: pod.annotations().get(annotations::POLICY).cloned(),
+        usage: pod.annotations().get(annotations::USAGE).cloned(),
+        reserve: pod.annotations().get(annotations::RESERVE).cloned(),
         declines_guard: annotations::flag(pod.annotations(), annotations::GUARD) == Some(false),
         lifecycle: lifecycle(pod),
         launches: launch::of(&pod.spec),

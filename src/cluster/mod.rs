@@ -34,4 +34,4 @@ pub use kubeconfig::Access;
 pub(crate) use kubeconfig::Overrides;
 pub use lookup::{Selection, Workload};
 pub(crate) use policies::{Election, PodEntry};
-pub(crate) use template::Template;
+pub(crate) use template::{Template, TemplatePlace};

@@ -1,11 +1,14 @@
 //! A workload's Pod template, from which its new Pods get their size.
 
+use kube::api::GetParams;
+use kube::core::Request;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Cluster;
 use super::lookup::Workload;
 use super::wire::{Container, PodSpec};
-use crate::model::{Resources, Sizes};
+use crate::model::{CallError, Resources, Sizes};
 
 pub(crate) struct Template {
     pub sizes: Sizes,
@@ -13,7 +16,40 @@ pub(crate) struct Template {
     pub rolls_out: bool,
 }
 
+/// Where a workload's template is, for a patch.
+pub(crate) struct TemplatePlace {
+    pub api_version: &'static str,
+    /// The keys that lead to the Pod's spec.
+    pub path: &'static [&'static str],
+    pub sizes: Sizes,
+    pub init_containers: Vec<String>,
+}
+
 impl Cluster {
+    /// `None` for a kind that is not Kubernetes' own, and for an object that is gone.
+    pub(crate) async fn template_place(
+        &self,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> anyhow::Result<Option<TemplatePlace>> {
+        let (api_version, path): (_, &[_]) = match kind {
+            "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => ("apps/v1", &["spec", "template", "spec"]),
+            "Job" => ("batch/v1", &["spec", "template", "spec"]),
+            "CronJob" => ("batch/v1", &["spec", "jobTemplate", "spec", "template", "spec"]),
+            _ => return Ok(None),
+        };
+        let objects = Request::new(format!("/apis/{api_version}/namespaces/{namespace}/{}s", kind.to_lowercase()));
+        let workload: Value = match self.fetch(objects.get(name, &GetParams::default())).await {
+            Err(CallError::Stale) => return Ok(None),
+            other => other?,
+        };
+        let pod = PodSpec::deserialize(path.iter().fold(&workload, |value, key| &value[key]))?;
+        let sizes = pod.init_containers.iter().chain(&pod.containers).map(size).collect();
+        let init_containers = pod.init_containers.into_iter().map(|container| container.name).collect();
+        Ok(Some(TemplatePlace { api_version, path, sizes, init_containers }))
+    }
+
     pub(crate) async fn template(&self, kind: Workload, namespace: &str, name: &str) -> anyhow::Result<Template> {
         let workload = self.workload(kind, namespace, name).await?;
         let spec = &workload["spec"];

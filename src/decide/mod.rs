@@ -8,7 +8,7 @@
 //! govern/                        the controller's decisions: each Pod's policy, the pace of writes, a policy's status
 //! pod/                           one Pod: its reconcile step, the choice among proposals, its API calls
 //! policy/    resize/             which size is wanted | how a wanted size reaches the spec and the kernel
-//! rescue/    boost/              how far each may go, and what a container needs
+//! rescue/    boost/    sizing/   how far each may go, and what a container needs
 //! capacity/  actuate/  status/   room, queue and preemption | cgroup writes | what users are told
 //! step/                          the input and the output of one reconcile step
 //! usage/                         the history of usage, and whether a limit fits it
@@ -24,8 +24,9 @@ mod pod;
 mod policy;
 mod rescue;
 pub(crate) mod resize;
+pub(crate) mod sizing;
 pub(crate) mod status;
 pub(crate) mod step;
-mod usage;
+pub(crate) mod usage;
 
 pub use compat::*;

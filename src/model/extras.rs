@@ -21,6 +21,9 @@ pub(crate) struct PodExtras {
     pub rescue_status: Option<String>,
     /// The text of `resize-agent/policy`.
     pub policy: Option<String>,
+    /// The texts of `resize-agent/usage` and `resize-agent/reserve`.
+    pub usage: Option<String>,
+    pub reserve: Option<String>,
     /// `resize-agent/guard` is false, which unlike its absence overrides a policy.
     pub declines_guard: bool,
     pub lifecycle: Lifecycle,

@@ -180,6 +180,8 @@ pub(crate) mod counted_events {
     pub const RESCUE_SKIPPED: &str = "ContainerRescueSkipped";
     pub const BOOST_SKIPPED: &str = "ContainerBoostSkipped";
     pub const BOOST_PROLONGED: &str = "ContainerBoostProlonged";
+    pub const RIGHT_SIZE_SKIPPED: &str = "ContainerRightSizeSkipped";
+    pub const RIGHT_SIZE_BACKED_OFF: &str = "ContainerRightSizeBackedOff";
     pub const OWNED_BY_VPA: &str = "ResizeOwnedByVPA";
 }
 

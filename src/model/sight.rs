@@ -64,6 +64,17 @@ pub(crate) struct MemoryRecord {
     pub slab: Bytes,
     /// The slab that a reclaim has failed to free, and so is.
     pub pinned_slab: Bytes,
+    /// The page cache that has been used more than once, or is mapped.
+    pub hot_cache: Bytes,
+}
+
+/// A container's time with the CPU so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct CpuTotals {
+    pub used: Duration,
+    pub throttled: Duration,
+    /// The time for which some task was ready and did not run, throttled or not. Zero where the kernel has no PSI.
+    pub waited: Duration,
 }
 
 /// What the agent can do safely in a Pod's cgroups. Both depend on systemd.

@@ -62,6 +62,8 @@ pub(crate) enum Size<U> {
 }
 
 impl<U: Typed> Size<U> {
+    pub const SAME: Self = Self::Times(Factor(Factor::ONE));
+
     pub fn parse(input: &str) -> Result<Self, String> {
         if let Some(factor) = Factor::parse(input.trim()) {
             return factor.map(Self::Times);

@@ -8,15 +8,18 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::connection::Connection;
 use super::interrupt::Interrupt;
 use super::output::{Format, complain, say};
+use super::replay::{self, ReplayArgs};
 use super::set::{self, SetArgs};
 use super::status::{self, StatusArgs};
 use super::subject::{Subject, pod_name};
+use super::top::{self, TopArgs};
 use super::{cancel, explain, queue};
 
 const EXAMPLES: &str = "Examples:
   kubectl resize set db-0 --size memory=4Gi
   kubectl resize set deploy/web -c app --requests cpu=500m --limits cpu=1
   kubectl resize status -A
+  kubectl resize top -A --by workload
   kubectl resize explain db-0";
 
 /// Change running Pods' CPU and memory in place, safely.
@@ -47,6 +50,10 @@ enum Command {
         #[arg(short, long)]
         output: Option<Format>,
     },
+    /// Show what Pods request beside what they use, with advice, the largest waste first
+    Top(TopArgs),
+    /// Try right-sizing on a file of past use, with no cluster
+    Replay(ReplayArgs),
     /// Withdraw a request, or take back a resize that the kubelet has not applied
     Cancel {
         /// A Pod, or a workload for each of its Pods
@@ -72,6 +79,9 @@ async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
         clap_complete::generate(shell, &mut Cli::command(), "kubectl-resize", &mut script);
         return say(String::from_utf8(script)?.trim_end());
     }
+    if let Command::Replay(args) = &cli.command {
+        return replay::run(args);
+    }
     let cluster = &cli.connection.open()?;
     let namespace = cli.namespace.as_deref().unwrap_or(cluster.default_namespace());
     let pod = async |name: &str| cluster.pod(namespace, pod_name(name)?).await;
@@ -83,7 +93,8 @@ async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
         Command::Cancel { subject } => cancel::run(cluster, &resolve(&subject).await?).await,
         Command::Ungate { pod: name, gate } => cancel::ungate(cluster, pod(&name).await?, gate.trim()).await,
         Command::Queue { node, output } => queue::run(cluster, namespace, node.as_deref(), output).await,
-        Command::Completion { .. } => Ok(()),
+        Command::Top(args) => top::run(cluster, namespace, &args).await,
+        Command::Completion { .. } | Command::Replay(_) => Ok(()),
     }
 }
 

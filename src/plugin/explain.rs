@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::health::{self, Problem};
 use super::meaning;
-use super::output::{Format, age, for_machines, paint, paragraph, say, width};
+use super::output::{Format, age, for_machines, lasted, paint, paragraph, say, width};
 use super::policy::EffectivePolicy;
 use super::protection::{self, Arming, Protection};
 use super::status::{SIZE_COLUMNS, size_rows};
@@ -15,7 +15,9 @@ use super::table::Table;
 use super::view::{KubeletState, State, View, current_status};
 use crate::cluster::{Cluster, PodDetails};
 use crate::decide::step::settings::Settings;
-use crate::model::{Actuation, AnnotationMistake, Bytes, Condition, Footprint, Pod, text};
+use crate::model::{
+    Actuation, AnnotationMistake, Bytes, Condition, ContainerUsage, Footprint, Pod, PodExtras, UsageReport, text,
+};
 
 /// All that is said about one Pod. This is also the `-o json` form.
 #[derive(Serialize)]
@@ -27,6 +29,9 @@ struct Explanation<'a> {
     rescue: Protection,
     guard: Protection,
     boost: Protection,
+    /// For each container that gets advice.
+    #[serde(rename = "rightSize")]
+    right_size: Vec<String>,
     /// About annotations that have no effect.
     mistakes: Vec<String>,
     resize: View,
@@ -78,6 +83,7 @@ impl<'a> Explanation<'a> {
             rescue: protection::rescue(pod, extras, &settings),
             guard: protection::guard(pod, &settings),
             boost: protection::boost(pod, extras, &settings),
+            right_size: advice(pod, extras),
             mistakes: extras.annotation_mistakes.iter().map(describe).chain(unreadable).collect(),
             resize,
             meaning: words,
@@ -92,6 +98,10 @@ impl<'a> Explanation<'a> {
         print_protection("Rescue", &self.rescue)?;
         print_protection("Guard", &self.guard)?;
         print_protection("Boost", &self.boost)?;
+        if !self.right_size.is_empty() {
+            say("Right-sizing:")?;
+            self.right_size.iter().try_for_each(|sentence| say(&paragraph(sentence)))?;
+        }
         if !self.mistakes.is_empty() {
             say("Annotations:")?;
             self.mistakes.iter().try_for_each(|mistake| say(&paragraph(mistake)))?;
@@ -141,6 +151,19 @@ impl<'a> Explanation<'a> {
         }
         Ok(())
     }
+}
+
+fn advice(pod: &Pod, extras: &PodExtras) -> Vec<String> {
+    let Some(report) = extras.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid)) else {
+        return Vec::new();
+    };
+    let describe = |(name, usage): (&String, &ContainerUsage)| {
+        let (used, watched, advice) = (usage.used, lasted(usage.watched), usage.advice.requests.amounts());
+        let learning = if usage.learned { "" } else { " It is still learning, so nothing is lowered yet." };
+        let notes = if usage.notes.is_empty() { String::new() } else { format!(" Note: {}.", usage.notes.join("; ")) };
+        format!("{name} uses {used}. After {watched} of watching, the advice is to request {advice}.{learning}{notes}")
+    };
+    report.containers.iter().map(describe).collect()
 }
 
 fn print_protection(name: &str, protection: &Protection) -> anyhow::Result<()> {

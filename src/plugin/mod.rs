@@ -14,6 +14,7 @@ mod policy;
 mod preview;
 mod protection;
 mod queue;
+mod replay;
 mod request;
 mod risks;
 mod set;
@@ -22,6 +23,7 @@ mod subject;
 mod table;
 mod template;
 mod terminal;
+mod top;
 mod view;
 
 pub use cli::main;

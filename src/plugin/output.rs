@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use console::{Style, Term};
 use serde::Serialize;
 
-use crate::model::{Condition, Time, text};
+use crate::model::{Bytes, Condition, MilliCpu, Time, Unit, text};
 
 // The values of `--output`.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -66,9 +66,62 @@ pub fn paragraph(words: &str) -> String {
 
 /// As kubectl shows it: `45s`, `12m`, `3h`, `20d`.
 pub fn age(since: Option<Time>) -> String {
-    let Some(since) = since else { return "-".into() };
-    let age = Time::from(SystemTime::now()).since(since);
+    since.map_or("-".into(), |since| lasted(Time::from(SystemTime::now()).since(since)))
+}
+
+pub fn lasted(age: Duration) -> String {
     let units = [(Duration::from_hours(24), 'd'), (Duration::from_hours(1), 'h'), (Duration::from_mins(1), 'm')];
     let (unit, letter) = units.into_iter().find(|(unit, _)| age >= *unit * 2).unwrap_or((Duration::from_secs(1), 's'));
     format!("{}{letter}", age.as_secs() / unit.as_secs())
+}
+
+/// An amount as a report shows it, in at most six characters unless it is absurd.
+pub trait Rounded: Unit {
+    fn count(self) -> u64;
+    fn from_count(count: u64) -> Self;
+    fn rounded(self) -> String;
+
+    fn percent_of(self, whole: Self) -> Option<u64> {
+        (u128::from(self.count()) * 100).checked_div(whole.count().into())?.try_into().ok()
+    }
+}
+
+/// With one decimal under 100.
+fn in_units(count: u64, unit: u64, suffix: &str) -> String {
+    match (u128::from(count) * 10 + u128::from(unit) / 2) / u128::from(unit) {
+        tenths @ ..1000 => format!("{}.{}{suffix}", tenths / 10, tenths % 10),
+        tenths => format!("{}{suffix}", (tenths + 5) / 10),
+    }
+}
+
+impl Rounded for MilliCpu {
+    fn count(self) -> u64 {
+        self.0
+    }
+
+    fn from_count(count: u64) -> Self {
+        Self(count)
+    }
+
+    fn rounded(self) -> String {
+        if self.0 < 10_000 { self.to_string() } else { in_units(self.0, 1000, "") }
+    }
+}
+
+impl Rounded for Bytes {
+    fn count(self) -> u64 {
+        self.0
+    }
+
+    fn from_count(count: u64) -> Self {
+        Self(count)
+    }
+
+    fn rounded(self) -> String {
+        match self.0.div_ceil(Self::MIB.0) {
+            ..10_000 => self.approx().to_string(),
+            10_000..10_000_000 => in_units(self.0, 1 << 30, "Gi"),
+            _ => in_units(self.0, 1 << 40, "Ti"),
+        }
+    }
 }

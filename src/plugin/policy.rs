@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::decide::step::settings::{Origin, Settings};
-use crate::model::policy::{Block, BoostBlock};
-use crate::model::{Pod, Role, SizeRule, text};
+use crate::model::policy::{Block, BoostBlock, Mode, RightSizeBlock};
+use crate::model::{Bytes, MilliCpu, Pod, Role, SizeRule, text};
 
 /// This is also the `-o json` form.
 #[derive(Debug, Serialize)]
@@ -49,6 +49,9 @@ impl EffectivePolicy {
             if let Some(boost) = settings.boost(container).filter(|_| container.role != Role::Init) {
                 effective.add(Block::Boost, name, describe_boost(boost.value), boost.origin);
             }
+            if let Some(block) = settings.stated_right_size(container).filter(|_| container.role != Role::Init) {
+                effective.add(Block::RightSize, name, describe_right_size(block.value), block.origin);
+            }
             if let Some(min) = settings.min(container) {
                 effective.add(Block::Yield, name, describe_rule("down to", min.value), min.origin);
             }
@@ -86,4 +89,20 @@ fn describe_rule(direction: &str, SizeRule { requests, limits }: SizeRule) -> St
 fn describe_boost(boost: BoostBlock) -> String {
     let timeout = humantime::format_duration(boost.timeout());
     boost.cpu.map_or("off".into(), |cpu| format!("cpu {cpu} for at most {timeout}"))
+}
+
+fn describe_right_size(block: RightSizeBlock) -> String {
+    if block.mode() == Mode::Never {
+        return "off".into();
+    }
+    let parts = [
+        Some(block.mode().to_string()),
+        (!block.covers::<Bytes>()).then(|| "cpu only".into()),
+        (!block.covers::<MilliCpu>()).then(|| "memory only".into()),
+        (!block.min.is_empty()).then(|| format!("at least {}", block.min)),
+        (!block.max.is_empty()).then(|| format!("at most {}", block.max)),
+        Some(format!("lowered after {}", humantime::format_duration(block.learn()))),
+        block.may_lower_guaranteed().then(|| "a Guaranteed Pod's memory too".into()),
+    ];
+    text::list(parts.into_iter().flatten())
 }

@@ -75,14 +75,20 @@ impl Subject {
         Ok(pods)
     }
 
-    /// At least one Pod. A single one is read by its name, which needs no right to list.
+    /// At least one Pod.
     pub async fn details(&self, cluster: &Cluster) -> anyhow::Result<Vec<PodDetails>> {
+        let pods = self.all_details(cluster).await?;
+        ensure!(!pods.is_empty(), "the workload has no Pods");
+        Ok(pods)
+    }
+
+    /// A single Pod is read by its name, which needs no right to list.
+    pub async fn all_details(&self, cluster: &Cluster) -> anyhow::Result<Vec<PodDetails>> {
         if let (Some(namespace), Some((_, name))) = (&self.selection.namespace, &self.selection.field) {
             return Ok(vec![cluster.pod_details(namespace, name).await?]);
         }
         let mut pods = cluster.details_of_pods(&self.selection).await?;
         pods.retain(|details| self.includes(&details.pod));
-        ensure!(!pods.is_empty(), "the workload has no Pods");
         Ok(pods)
     }
 }

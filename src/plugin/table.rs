@@ -9,7 +9,7 @@ const GAP: &str = "  ";
 /// The columns that a narrow table can do without, in the order in which they go.
 const OPTIONAL: [&str; 3] = ["ALLOCATED", "PRIORITY", "AGE"];
 /// The columns that can move to a line of their own, above their rows.
-const NAMES: [&str; 3] = ["NODE", "NAMESPACE", "POD"];
+const NAMES: [&str; 4] = ["NODE", "NAMESPACE", "WORKLOAD", "POD"];
 
 /// The text of one cell of a table.
 pub struct Cell(String);
@@ -81,7 +81,7 @@ impl Table {
         for row in &rows {
             let heading = layout.heading.iter().map(|&index| row[index].as_str()).collect::<Vec<_>>().join(GAP);
             if heading != last_heading {
-                lines.push(heading.clone());
+                lines.push(heading.trim_end().to_owned());
                 last_heading = heading;
             }
             let cells = layout.row.iter().map(|&index| pad_str(&row[index], self.widths[index], Alignment::Left, None));

@@ -13,11 +13,15 @@ mod outages;
 mod overtaken;
 mod peaks;
 mod policies;
+mod right_size;
 mod risks;
 mod slab;
 #[allow(dead_code, reason = "the stories outside the crate use the rest")]
 #[path = "../stories/world/mod.rs"]
 mod world;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use proptest::test_runner::{Config, RngSeed};
 
@@ -25,8 +29,8 @@ use self::world::World;
 use self::world::pod::SimPod;
 use crate::decide::{Depth, Engine, Reply};
 use crate::model::{
-    Abilities, Action, Annotate, Bytes, Heard, Lifecycle, MemoryRecord, News, NodeMemory, OomCounts, PastRuns, Patched,
-    PodExtras, Scope, Seen, Sight, Time, Uid, annotations,
+    Abilities, Action, Annotate, Bytes, CpuTime, CpuTotals, Heard, Lifecycle, MemoryRecord, News, NodeMemory,
+    OomCounts, PastRuns, Patched, PodExtras, Scope, Seen, Sight, Time, Uid, annotations,
 };
 
 /// The settings of a property test. The environment can ask for more cases, or others.
@@ -69,6 +73,8 @@ fn extras(pod: &SimPod) -> PodExtras {
     });
     PodExtras {
         policy: pod.annotations.get(annotations::POLICY).cloned(),
+        usage: pod.annotations.get(annotations::USAGE).cloned(),
+        reserve: pod.annotations.get(annotations::RESERVE).cloned(),
         declines_guard: annotations::flag(&pod.annotations, annotations::GUARD) == Some(false),
         unready: pod.unready.iter().filter(is_running).cloned().collect(),
         lifecycle: Lifecycle { admitted_at: Some(pod.created), may_complete: false, past_runs: past_runs.collect() },
@@ -103,6 +109,7 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
         sight.node_memory = Some(node_memory(world));
     }
     let mut samples = Vec::new();
+    let mut totals = BTreeMap::new();
     for (scope, cgroup) in world.pod(uid).cgroups.iter_mut().filter(|(scope, _)| **scope != Scope::Pod) {
         let usage = cgroup.read().usage;
         let recent_peak = std::mem::replace(&mut cgroup.recent_peak, usage.current);
@@ -112,20 +119,30 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
             evicted: cgroup.evicted,
             slab: cgroup.free_slab + cgroup.pinned_slab - cgroup.known_pinned,
             pinned_slab: cgroup.known_pinned,
+            hot_cache: cgroup.active_cache.min(cgroup.cache),
         };
+        let CpuTime { used, throttled, .. } = cgroup.cpu_time;
+        let throttled = Duration::from_millis(throttled * world::TICK);
+        totals.insert(scope.to_string(), CpuTotals { used, throttled, waited: throttled });
         sight.records.insert(scope.to_string(), record);
         samples.push((scope.to_string(), usage, Some(record)));
     }
-    if depth == Depth::Usage {
+    let (effects, annotation) = if depth == Depth::Usage {
         engine.inner().sampled(uid, samples, world.now);
-        return Vec::new();
+        (Vec::new(), None)
+    } else {
+        world.pod(uid).steps += 1;
+        engine.inner().step(uid, Ok((world.pod(uid).observe(), sight)), world.now)
+    };
+    if engine.inner().needs_measuring(uid, world.now) {
+        engine.inner().measured(uid, &totals, world.now);
     }
-    let (effects, annotation) = engine.inner().step(uid, Ok((world.pod(uid).observe(), sight)), world.now);
     if let Some(Annotate { key, value }) = annotation {
         let pod = world.pod(uid);
         pod.api_writes += 1;
         pod.annotations.remove(key);
         pod.annotations.extend(value.map(|value| (key.to_owned(), value)));
+        pod.dirty |= key == annotations::USAGE;
         engine.replied(uid, Reply::Published(Ok(())), world.now);
     }
     if let Some(report) = effects.iter().find(|effect| matches!(effect.action, Action::Publish(_))) {

@@ -120,6 +120,7 @@ fn optional_rights_come_with_their_setting_and_match_the_kustomizations() {
         assert_eq!(plain, added(setting));
     }
     assert_eq!(Objects::new(), added("config.preemption.mode=Shrink"));
+    assert_eq!(objects(&kustomization("deploy/reserve")), added("reserve.enabled=true"));
 }
 
 #[test]

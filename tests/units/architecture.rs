@@ -33,7 +33,7 @@ const DECIDE_ROWS: [Words; 8] = [
     &["engine", "govern"],
     &["pod"],
     &["policy", "resize"],
-    &["rescue", "boost"],
+    &["rescue", "boost", "sizing"],
     &["capacity", "actuate", "status"],
     &["step"],
     &["usage"],

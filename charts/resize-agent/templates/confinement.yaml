@@ -29,7 +29,7 @@ spec:
     - name: after
       expression: object.metadata.?annotations.orValue({})
     - name: own
-      expression: "['resize-agent/status', 'resize-agent/rescue']"
+      expression: "['resize-agent/status', 'resize-agent/rescue', 'resize-agent/usage']"
     - name: conditions
       expression: "['ResizePending', 'ResizeInProgress', 'ResizeCompleted', 'ResizeFailed']"
   validations:
@@ -103,6 +103,8 @@ spec:
       expression: variables.creating && variables.after[?'resize-agent/status'].orValue('').contains('"uid"')
     - name: copiedRescue
       expression: variables.creating && variables.after[?'resize-agent/rescue'].orValue('').contains('"uid"')
+    - name: copiedUsage
+      expression: variables.creating && variables.after[?'resize-agent/usage'].orValue('').contains('"uid"')
     - name: copiedFloors
       expression: variables.creating && variables.after.exists(k, k.startsWith('floor.resize-agent/uid.'))
     - name: forged
@@ -110,6 +112,7 @@ spec:
         (variables.written + variables.before.filter(k, !(k in variables.after)))
         .filter(k, (k == 'resize-agent/status' && !variables.copiedStatus) ||
         (k == 'resize-agent/rescue' && !variables.copiedRescue) ||
+        (k == 'resize-agent/usage' && !variables.copiedUsage) ||
         (k.startsWith('floor.resize-agent/') && !variables.copiedFloors))
     # Likewise, whatever policy a new Pod carries cannot name its UID. Removing a policy gains nothing.
     - name: forgedPolicy
@@ -119,7 +122,8 @@ spec:
     - name: resizing
       expression: >-
         variables.written.filter(k,
-        k in ['resize-agent/request', 'resize-agent/max', 'resize-agent/min', 'resize-agent/vpa'])
+        k in ['resize-agent/request', 'resize-agent/max', 'resize-agent/min', 'resize-agent/vpa',
+        'resize-agent/reserve'])
   validations:
     - expression: size(variables.forged) == 0
       reason: Forbidden

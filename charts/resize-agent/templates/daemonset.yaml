@@ -53,6 +53,8 @@ spec:
               valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
             - name: POD_UID
               valueFrom: { fieldRef: { fieldPath: metadata.uid } }
+            - name: POD_NAMESPACE
+              valueFrom: { fieldRef: { fieldPath: metadata.namespace } }
             - name: RESIZE_AGENT_LISTEN
               valueFrom: { fieldRef: { fieldPath: status.podIP } }
             - { name: RESIZE_AGENT_CONFIG, value: /etc/resize-agent/config.yaml }

@@ -158,6 +158,7 @@ impl Cgroup {
             evicted: sample.evicted,
             slab: self.freeable_slab(&sample),
             pinned_slab: self.pinned_slab,
+            hot_cache: sample.hot_cache,
         };
         Ok((self.usage_in(&sample), record))
     }

@@ -32,6 +32,17 @@ impl Total {
     }
 }
 
+/// The sizes of the reserve's placeholder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holding {
+    /// What it is to hold when no growth needs any.
+    pub full: Amounts,
+    /// What its spec asks for now.
+    pub desired: Amounts,
+    /// What it never gives up.
+    pub own: Amounts,
+}
+
 /// The account of the node's room. The engine owns the only one, so room cannot be granted twice.
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -40,6 +51,7 @@ pub struct Ledger {
     total_held: Total,
     claims: BTreeMap<(Uid, Via), Claim>,
     free_memory: FreeMemory,
+    reserve: Option<(Uid, Holding)>,
     /// When a Pod was last bound to the node.
     last_arrival: Time,
     /// A cgroup has shown that the kubelet's static CPU or memory manager is on.
@@ -70,11 +82,16 @@ impl Ledger {
     pub fn record(&mut self, pod: &Pod, extras: &PodExtras, now: Time) {
         let uid = &pod.id.uid;
         let held = pod.room_held_with(extras.allocated);
+        if extras.reserve.is_none() {
+            self.set_reserve(uid, None);
+        }
         if !self.held.contains_key(uid) {
             self.last_arrival = now;
         }
         self.set_held(uid, Some(held));
         let kind = match pod.refusal().map(|refusal| refusal.reason) {
+            // The placeholder waits for room, but keeps none from a growth.
+            _ if self.is_reserve(uid) => None,
             _ if !pod.phase.is_live() || !pod.room_desired().fits_in(self.node().allocatable) => None,
             Some(Reason::Infeasible) => None,
             Some(_) => Some(ClaimKind::Deferred),
@@ -91,6 +108,54 @@ impl Ledger {
         self.set_claim(uid, Via::Spec, None);
         self.set_claim(uid, Via::Request, None);
         self.set_stake(uid, Stake::default());
+        self.set_reserve(uid, None);
+    }
+
+    fn is_reserve(&self, uid: &Uid) -> bool {
+        self.reserve.as_ref().is_some_and(|(holder, _)| holder == uid)
+    }
+
+    /// Returns false if another Pod is the node's placeholder.
+    pub fn set_reserve(&mut self, uid: &Uid, holding: Option<Holding>) -> bool {
+        let is_free = self.reserve.is_none() || self.is_reserve(uid);
+        if is_free {
+            let reserve = holding.map(|holding| (uid.clone(), holding));
+            self.has_changed |= self.reserve != reserve;
+            self.reserve = reserve;
+        }
+        is_free
+    }
+
+    /// The placeholder's sizes, and the room that the kubelet has given it.
+    fn placeholder(&self) -> Option<(Holding, Amounts)> {
+        let (uid, holding) = self.reserve.as_ref()?;
+        Some((*holding, *self.held.get(uid)?))
+    }
+
+    /// What the placeholder can give up.
+    pub fn lendable(&self) -> Amounts {
+        self.placeholder().map(|(holding, held)| held - holding.own).unwrap_or_default()
+    }
+
+    /// The room that is kept from the scheduler, and that no growth has a claim on. `None` if there is no reserve.
+    pub fn reserved(&self) -> Option<Amounts> {
+        let (holding, _) = self.placeholder()?;
+        let claimed = self.claims.values().map(|claim| claim.extra).sum();
+        Some((self.free() - claimed).min(holding.desired - holding.own))
+    }
+
+    /// What the growths that are in their Pods' specs leave for the reserve. `None` while they need none of it.
+    pub fn left_for_reserve(&self) -> Option<Amounts> {
+        let (holding, _) = self.placeholder()?;
+        let mut in_spec: Vec<_> = self.claims.iter().filter(|((_, via), _)| *via == Via::Spec).collect();
+        in_spec.sort_by_key(|(_, claim)| claim.rank);
+        // Nothing is given up for a growth that would not fit even then.
+        let serve = |served: Amounts, (_, claim): &(_, &Claim)| {
+            Some(served + claim.extra).filter(|sum| sum.fits_in(self.free())).unwrap_or(served)
+        };
+        let served = in_spec.iter().fold(Amounts::default(), serve);
+        let is_lending = holding.desired != holding.full && !served.is_zero();
+        (is_lending || !served.fits_in(self.unheld())).then(|| self.free() - served)
     }
 
     pub fn last_arrival(&self) -> Time {
@@ -135,12 +200,13 @@ impl Ledger {
         }
     }
 
-    /// The Pods that have a claim, if room has changed hands since the last call.
+    /// The Pods that have a claim, and the placeholder, if room has changed hands since the last call.
     pub fn take_affected(&mut self) -> Vec<Uid> {
         let earlier = std::mem::take(&mut self.earlier_claims);
         self.has_changed |= earlier.iter().any(|(key, old)| old.as_ref() != self.claims.get(key));
         if std::mem::take(&mut self.has_changed) {
-            self.claims.keys().map(|(uid, _)| uid.clone()).collect()
+            let placeholder = self.reserve.iter().map(|(uid, _)| uid);
+            self.claims.keys().map(|(uid, _)| uid).chain(placeholder).cloned().collect()
         } else {
             Vec::new()
         }
@@ -168,7 +234,9 @@ impl Ledger {
     pub fn everything_fits(&self) -> bool {
         let firm = self.claims.values().filter(|claim| claim.kind != ClaimKind::Waiting);
         let claimed: Amounts = firm.map(|claim| claim.extra).sum();
-        (self.total_held.amounts() + claimed).fits_in(self.node().allocatable)
+        let refill = self.placeholder().map(|(holding, held)| holding.desired - held);
+        let refill = refill.filter(|refill| refill.fits_in(self.unheld())).unwrap_or_default();
+        (self.total_held.amounts() + claimed + refill).fits_in(self.node().allocatable)
     }
 
     /// Whether a patch that takes room is on its way to the API server.
@@ -176,14 +244,19 @@ impl Ledger {
         self.claims.values().any(|claim| claim.kind == ClaimKind::Sent)
     }
 
-    /// The room that nobody holds.
-    fn free(&self) -> Amounts {
+    fn unheld(&self) -> Amounts {
         self.node().allocatable - self.total_held.amounts()
     }
 
-    /// The room that nobody holds or waits for.
+    /// The room that a growth can have: what nobody holds, and the reserve.
+    fn free(&self) -> Amounts {
+        self.unheld() + self.lendable()
+    }
+
+    /// The room that nobody holds or waits for, not even the reserve.
     pub fn spare(&self) -> Amounts {
-        self.free() - self.claims.values().map(|claim| claim.extra).sum()
+        let refill = self.placeholder().map(|(holding, held)| holding.full - held).unwrap_or_default();
+        self.unheld() - refill - self.claims.values().map(|claim| claim.extra).sum()
     }
 
     /// Whether the CPU that Pods hold and wait for is more than the node has. Granted growth is left out, because for
@@ -193,7 +266,7 @@ impl Ledger {
         self.total_held.amounts().cpu + claimed.cpu > self.node().allocatable.cpu
     }
 
-    /// The room that nobody holds, and that no other Pod has been granted.
+    /// The free room that no other Pod has been granted.
     pub fn open_to(&self, uid: &Uid) -> Amounts {
         let others = self.claims.iter().filter(|((other, _), _)| other != uid).map(|(_, claim)| claim);
         let granted = others.filter(|claim| matches!(claim.kind, ClaimKind::Taken | ClaimKind::Sent));

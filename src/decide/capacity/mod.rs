@@ -5,5 +5,6 @@ pub mod kueue;
 pub mod ledger;
 pub mod preemptor;
 pub mod queue;
+pub mod reserve;
 mod select_victims;
 pub mod victim;

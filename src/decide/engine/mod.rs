@@ -9,14 +9,16 @@ pub use self::messages::{Chore, Depth, Reply};
 use self::schedule::Schedule;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::capacity::preemptor::Commands;
-use crate::decide::pod::{PodState, Surroundings};
+pub use crate::decide::pod::Totals;
+use crate::decide::pod::{PodState, Relation, Surroundings};
 use crate::decide::step::SWEEP;
 use crate::decide::step::namespaces::WatchedNamespaces;
 use crate::decide::step::store::{Listing, Store};
 use crate::decide::usage::interval::Sample;
+use crate::decide::usage::profile::Profile;
 use crate::model::{
-    Annotate, Awaited, Bytes, CallError, Charge, Config, Effect, Heard, MemoryRecord, News, Node, Observation, Owner,
-    Patched, Pod, PodExtras, PodId, Seen, Sight, Time, Uid, Usage,
+    Amounts, Annotate, Awaited, Bytes, CallError, Charge, Config, CpuTotals, Effect, Heard, MemoryRecord, News, Node,
+    Observation, Owner, Patched, Pod, PodExtras, PodId, Seen, Sight, Time, Uid, Usage,
 };
 
 /// Before any real time, so that a Pod that has changed comes ahead of the sweep.
@@ -24,12 +26,18 @@ const AT_ONCE: Time = Time(0);
 /// Behind the Pods that have changed, which may have a growth that has yet to reach the kernel.
 const SOON: Time = Time(1);
 
+pub const DEFAULT_NAMESPACE: &str = "resize-agent";
+
 /// The state of every decision on one node. The agent's loop feeds it, and carries out what it returns.
 #[derive(Debug)]
 pub struct Engine {
     config: Config,
     /// The Pod that the agent runs in.
     own_pod: Option<Uid>,
+    /// Only a Pod in this namespace can be the reserve's placeholder.
+    own_namespace: String,
+    /// What an earlier run has left for the Pods that have yet to be listed, by container.
+    stored_profiles: HashMap<Uid, BTreeMap<String, Profile>>,
     /// Boxed, because up to half of the table is empty.
     pods: HashMap<Uid, Box<PodState>>,
     pod_listing: Listing<Uid>,
@@ -44,12 +52,58 @@ impl Engine {
         Self {
             config,
             own_pod,
+            own_namespace: DEFAULT_NAMESPACE.into(),
+            stored_profiles: HashMap::new(),
             pods: HashMap::new(),
             pod_listing: Listing::NotBegun,
             ledger: Ledger::default(),
             namespaces: WatchedNamespaces::default(),
             charges: Store::default(),
             schedule: Schedule::default(),
+        }
+    }
+
+    /// This and `recall` come before the first Pod.
+    pub fn set_own_namespace(&mut self, namespace: String) {
+        self.own_namespace = namespace;
+    }
+
+    pub fn recall(&mut self, profiles: HashMap<Uid, BTreeMap<String, Profile>>) {
+        self.stored_profiles = profiles;
+    }
+
+    /// Each with its Pod and its container.
+    pub fn profiles(&self) -> impl Iterator<Item = (&Uid, &String, &Profile)> {
+        self.pods
+            .iter()
+            .flat_map(|(uid, state)| state.profiles().iter().map(move |(name, profile)| (uid, name, profile)))
+    }
+
+    /// Those of the Pods that get advice, by namespace.
+    pub fn totals(&self) -> BTreeMap<&str, Totals> {
+        let mut sums = BTreeMap::<_, Totals>::new();
+        for state in self.pods.values() {
+            let Some(Totals { chosen, requested, used }) = state.totals(&self.config) else { continue };
+            let sum = sums.entry(state.pod().id.namespace.as_str()).or_default();
+            *sum = Totals { chosen: sum.chosen + chosen, requested: sum.requested + requested, used: sum.used + used };
+        }
+        sums
+    }
+
+    /// `None` if the node has no reserve.
+    pub fn reserved(&self) -> Option<Amounts> {
+        self.ledger.reserved()
+    }
+
+    /// Whether the Pod's next reading is to be followed by `measured`.
+    pub fn needs_measuring(&self, uid: &Uid, now: Time) -> bool {
+        self.pods.get(uid).is_some_and(|state| state.needs_measuring(&self.config, now))
+    }
+
+    /// Takes in the CPU's totals for each container, by name.
+    pub fn measured(&mut self, uid: &Uid, totals: &BTreeMap<String, CpuTotals>, now: Time) {
+        if self.pods.get_mut(uid).is_some_and(|state| state.measured(totals, now)) {
+            self.wake(uid, now);
         }
     }
 
@@ -107,6 +161,7 @@ impl Engine {
                 self.pods.values_mut().for_each(|state| state.trust_watch());
             }
             News::Pod(Seen::ListEnded) => {
+                self.stored_profiles = HashMap::new();
                 for uid in self.pod_listing.end() {
                     chores.extend(self.pod_gone(&uid, now));
                 }
@@ -141,8 +196,13 @@ impl Engine {
             state.watched(pod, extras, &self.config, now);
             state
         } else {
-            let is_agent = self.own_pod.as_ref() == Some(&uid);
-            self.pods.entry(uid.clone()).or_insert(Box::new(PodState::new(pod, extras, is_agent, now)))
+            let relation = match &self.own_pod {
+                Some(own) if *own == uid => Relation::Own,
+                _ if pod.id.namespace == self.own_namespace => Relation::Sibling,
+                _ => Relation::Other,
+            };
+            let stored = self.stored_profiles.remove(&uid).unwrap_or_default();
+            self.pods.entry(uid.clone()).or_insert(Box::new(PodState::new(pod, extras, relation, stored, now)))
         };
         state.record_in(&mut self.ledger, now);
         let id = &state.pod().id;

@@ -106,6 +106,7 @@ fn containers_with(block: Block, spec: &PolicySpec) -> Vec<&str> {
         Block::Guard => false,
         Block::Rescue => blocks.rescue.is_some(),
         Block::Boost => blocks.boost.is_some(),
+        Block::RightSize => blocks.right_size.is_some(),
         Block::Yield => blocks.yields.is_some(),
     };
     let is_for_all = is_in(&spec.blocks) || (block == Block::Guard && spec.guard.is_some());

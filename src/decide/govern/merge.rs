@@ -19,6 +19,7 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
         guard: policies.iter().find_map(guard),
         rescue: by_container(policies, |blocks| blocks.rescue),
         boost: by_container(policies, |blocks| blocks.boost),
+        right_size: by_container(policies, |blocks| blocks.right_size),
         yields: by_container(policies, |blocks| blocks.yields),
         vpa: updating_vpa(facts.vpas(namespace).filter(|vpa| chain.contains(&&vpa.target))).map(Into::into),
         hpa: hpas.flat_map(|hpa| hpa.resources.iter().cloned()).collect(),

@@ -4,6 +4,7 @@ mod annotation;
 mod api_slot;
 mod misreports;
 mod overtaken;
+mod profiler;
 mod reconciler;
 mod recover;
 mod report;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use self::api_slot::{ApiSlot, Finished};
 use self::misreports::Misreports;
+use self::profiler::{Profiler, Sources};
 use self::reconciler::Reconciler;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::capacity::preemptor::{Commands, Need, Neighbour, Preemptor};
@@ -31,10 +33,12 @@ use crate::decide::step::{Caller, Input, Output, SWEEP};
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::interval::Sample;
 use crate::decide::usage::kills::Kills;
+use crate::decide::usage::profile::Profile;
+use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Awaited, Bytes, CallError, Charge, Config, Observation, Owner, Phase, Pod, PodExtras, PodId, PreemptionMode,
-    Reading, Scope, Sight, Time, WriteError,
+    Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Observation, Owner, Phase, Pod,
+    PodExtras, PodId, PreemptionMode, Reading, Scope, Sight, Time, UsageReport, WriteError,
 };
 
 /// The least time from a step to the next one that an alarm brings. Once a step has seen the heap at its tripwire,
@@ -58,6 +62,25 @@ pub struct Surroundings<'a> {
     pub charges: Option<&'a [Charge]>,
 }
 
+/// What a Pod is to the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    /// The agent runs in it.
+    Own,
+    /// It is in the agent's namespace, and so may be the reserve's placeholder.
+    Sibling,
+    Other,
+}
+
+/// What right-sizing has found and done for some Pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// The room that their users chose.
+    pub chosen: Amounts,
+    pub requested: Amounts,
+    pub used: Amounts,
+}
+
 /// A Pod on this node: its latest version, its usage, and the work that is under way for it.
 #[derive(Debug)]
 pub struct PodState {
@@ -67,8 +90,7 @@ pub struct PodState {
     settings: Settings,
     misreports: Misreports,
     ancestors: Ancestors,
-    /// The agent runs in this Pod.
-    is_agent: bool,
+    relation: Relation,
     first_seen: Time,
     /// The Pod has changed since its last step.
     is_updated: bool,
@@ -79,6 +101,7 @@ pub struct PodState {
     histories: Histories,
     kills: Kills,
     starts: Starts,
+    profiler: Profiler,
     reconciler: Reconciler,
     preemptor: Preemptor,
     api: ApiSlot,
@@ -87,18 +110,27 @@ pub struct PodState {
 }
 
 impl PodState {
-    pub fn new(mut pod: Pod, extras: PodExtras, is_agent: bool, now: Time) -> Self {
+    /// `stored` are the profiles that an earlier run has left, by container.
+    pub fn new(
+        mut pod: Pod,
+        extras: PodExtras,
+        relation: Relation,
+        stored: BTreeMap<String, Profile>,
+        now: Time,
+    ) -> Self {
+        let report = extras.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
         let mut misreports = Misreports::default();
         misreports.correct(&mut pod, now);
-        Self {
+        let mut state = Self {
             reconciler: Reconciler::recover(&pod, now),
             kills: Kills::recover(&pod, now),
             settings: Settings::read(&pod, &extras),
+            profiler: Profiler::new(Profiles::recover(&pod, stored, report.as_ref())),
             pod,
             extras,
             misreports,
             ancestors: Ancestors::Unknown,
-            is_agent,
+            relation,
             first_seen: now,
             is_updated: true,
             next_alarm: Time::default(),
@@ -108,7 +140,9 @@ impl PodState {
             preemptor: Preemptor::default(),
             api: ApiSlot::new(now),
             is_writing: false,
-        }
+        };
+        state.note_lowered();
+        state
     }
 
     pub fn pod(&self) -> &Pod {
@@ -124,7 +158,55 @@ impl PodState {
     }
 
     fn may_act(&self, config: &Config) -> bool {
-        self.pod.phase.is_live() && self.is_served(config) && !self.is_agent
+        self.pod.phase.is_live() && self.is_served(config) && !self.is_agent()
+    }
+
+    fn is_agent(&self) -> bool {
+        self.relation == Relation::Own
+    }
+
+    /// The share that it is to hold, if it is a placeholder.
+    fn reserve_share(&self) -> Option<&String> {
+        self.extras.reserve.as_ref().filter(|_| self.relation == Relation::Sibling)
+    }
+
+    pub fn profiles(&self) -> &Profiles {
+        self.profiler.profiles()
+    }
+
+    /// Whether its next reading is to go to `measured` too.
+    pub fn needs_measuring(&self, config: &Config, now: Time) -> bool {
+        self.profiles().are_due(now) && self.settings.advises(&self.pod) && self.may_act(config)
+    }
+
+    /// Takes in the CPU's totals, after a step or a sample. Returns whether a whole step is to follow.
+    pub fn measured(&mut self, totals: &BTreeMap<String, CpuTotals>, now: Time) -> bool {
+        let Self { pod, extras, settings, histories, starts, reconciler, profiler, .. } = self;
+        let sources = Sources { pod, extras, settings, histories, starts, boosts: reconciler.boosts() };
+        profiler.measure(totals, sources, now);
+        self.profiler.wants_step()
+    }
+
+    /// `None` unless the Pod gets advice, and has been measured.
+    pub fn totals(&self, config: &Config) -> Option<Totals> {
+        let mut used = self.profiles().iter().map(|(_, profile)| profile.used()).peekable();
+        let baseline = self.reconciler.baseline();
+        (used.peek().is_some() && self.settings.advises(&self.pod) && self.may_act(config)).then(|| Totals {
+            chosen: self.pod.room_for(baseline),
+            requested: self.pod.room_for(&self.reconciler.boosts().without(self.pod.spec(), baseline)),
+            used: used.sum(),
+        })
+    }
+
+    /// The usage annotation tells a limit that right-sizing has lowered from one that a preemption has.
+    fn note_lowered(&mut self) {
+        let baseline = self.reconciler.baseline();
+        let is_lowered = |container: &&Container| {
+            let limit = container.spec.limits.memory.min(container.applied().limits.memory);
+            self.extras.usage.is_some() && limit.is_some() && limit < baseline.of(&container.name).limits.memory
+        };
+        self.settings
+            .set_lowered(self.pod.containers.iter().filter(is_lowered).map(|each| each.name.clone()).collect());
     }
 
     pub fn has_ceilings(&self, config: &Config) -> bool {
@@ -145,7 +227,9 @@ impl PodState {
     pub fn is_active(&self) -> bool {
         let set = &self.pod.annotations;
         self.is_updated
-            || !self.reconciler.is_idle()
+            || !self.reconciler.is_idle(&self.pod)
+            || self.profiler.wants_step()
+            || self.reserve_share().is_some()
             || set.request.is_some()
             || self.is_delegated()
             || !set.floors.is_empty()
@@ -161,7 +245,8 @@ impl PodState {
     /// Whether the Pod's VPAs and LimitRanges can be known only from watches of its namespace. A policy says all about
     /// them but a VPA's recommendation, which changes every minute and must be followed without a controller too.
     fn reads_namespace(&self) -> bool {
-        self.is_delegated() && (self.settings.policy().is_none() || self.pod.annotations.vpa.is_some())
+        let has_annotations = self.pod.annotations.delegates();
+        has_annotations && (self.settings.policy().is_none() || self.pod.annotations.vpa.is_some())
     }
 
     /// Whether the Pod's namespace is to be watched for its sake.
@@ -170,13 +255,15 @@ impl PodState {
     }
 
     fn is_served(&self, config: &Config) -> bool {
-        config.namespaces.covers(&self.pod.id.namespace) && !self.pod.annotations.ignore
+        config.namespaces.covers(&self.pod.id.namespace)
+            && !self.pod.annotations.ignore
+            && self.reserve_share().is_none()
     }
 
     /// The Pod's limits on huge pages by page size, if it has any and the agent may write to its cgroups.
     pub fn hugepages(&self, config: &Config) -> Option<&BTreeMap<Bytes, Bytes>> {
         let limits = Some(&self.extras.hugepages).filter(|limits| !limits.is_empty())?;
-        let is_supported = !self.is_agent && support::unsupported_with(&self.pod, &self.extras).is_none();
+        let is_supported = !self.is_agent() && support::unsupported_with(&self.pod, &self.extras).is_none();
         (is_supported && self.is_served(config)).then_some(limits)
     }
 
@@ -229,6 +316,7 @@ impl PodState {
             self.reconciler.spec_changed(&old, &self.pod, config, now);
         }
         self.reconciler.check_annotation(&self.pod);
+        self.note_lowered();
     }
 
     pub fn sampled(&mut self, container: &str, sample: Sample, config: &Config, now: Time) {
@@ -252,7 +340,7 @@ impl PodState {
     ) -> Output {
         let mut out = Output::default();
         let obstacle = match &reading {
-            _ if self.is_agent => Some(support::left_to_kubelet("It is the agent's own Pod")),
+            _ if self.is_agent() => Some(support::left_to_kubelet("It is the agent's own Pod")),
             Err(cause) => Some(messages::cgroup_error(cause)),
             Ok(_) => None,
         };
@@ -280,6 +368,7 @@ impl PodState {
             self.histories.skip_cpu(&container.name);
         }
         self.kills.observe(&self.pod, &cgroups, sight.ooms, now);
+        self.profiler.begin_step(&self.pod, &self.settings, &self.kills, self.reconciler.last_change(), now);
         let emergency = self.reconciler.emergency_limits().clone();
         let is_served = self.is_served(config);
         let is_delegated = self.is_delegated();
@@ -295,6 +384,7 @@ impl PodState {
             kills: &self.kills,
             emergency: &emergency,
             starts: &self.starts,
+            profiles: self.profiler.profiles(),
             config,
             is_delegated,
             ownership: Ownership::of(&self.pod, &self.settings, namespace, &self.ancestors),
@@ -310,7 +400,9 @@ impl PodState {
         if std::mem::take(&mut self.is_updated) {
             self.reconciler.notice_stuck_pod(&input);
         }
-        if is_served {
+        if let Some(share) = self.extras.reserve.as_ref().filter(|_| self.relation == Relation::Sibling) {
+            self.reconciler.hold_reserve(share, &input, ledger, &mut out);
+        } else if is_served {
             self.reconciler.reconcile(&input, obstacle, ledger, &mut out);
         } else {
             self.reconciler.wind_down(&input, ledger, &mut out);
@@ -359,7 +451,7 @@ impl PodState {
 
     fn as_neighbour(&self, config: &Config, now: Time) -> Neighbour<'_> {
         let pod = &self.pod;
-        let may_be_preempted = self.is_served(config) && !self.is_agent && !victim::is_exempt(pod);
+        let may_be_preempted = self.is_served(config) && !self.is_agent() && !victim::is_exempt(pod);
         let is_at_rest = pod.phase.is_live() && pod.kubelet_agrees() && self.reconciler.request().is_none();
         let is_new = now.since(self.first_seen) < config.shrink.observe + SWEEP * 2;
         let is_boosted = self.reconciler.boosts().any_in(pod);

@@ -14,7 +14,10 @@ use crate::decide::actuate::actuator::Actuator;
 use crate::decide::capacity::free_memory::Stake;
 use crate::decide::capacity::kueue::Charger;
 use crate::decide::capacity::ledger::{Ledger, Via};
+use crate::decide::capacity::reserve::{self, Placeholder};
 use crate::decide::capacity::victim::{Victim, VictimCommand};
+use crate::decide::policy::sizing_terms::WayBack;
+use crate::decide::policy::usage::{Basis, UsageReporter};
 use crate::decide::policy::{Policies, PolicyContext, Proposals, consent, guard};
 use crate::decide::resize::request::{Driver, Request};
 use crate::decide::resize::spec_change::SpecChange;
@@ -28,7 +31,10 @@ use crate::decide::step::ownership::Ownership;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Caller, Input, Output};
 use crate::decide::usage::memory::Cache;
-use crate::model::{Amounts, Call, CallError, Config, Event, Pod, PodId, Reason, Time, Verdict, WriteError};
+use crate::model::{
+    Amounts, Annotate, Call, CallError, Config, Event, Pod, PodId, Reason, Sizes, Time, Verdict, WriteError,
+    annotations,
+};
 
 /// All that the agent is doing about one Pod.
 #[derive(Debug)]
@@ -43,6 +49,8 @@ pub struct Reconciler {
     /// A resize that is over has left something to undo in the cgroups, or to tell systemd.
     has_leftovers: bool,
     warnings: Warnings,
+    usage: UsageReporter,
+    placeholder: Placeholder,
     publisher: Publisher,
 }
 
@@ -58,6 +66,8 @@ impl Reconciler {
             actuator: Actuator::default(),
             has_leftovers: false,
             warnings: Warnings::default(),
+            usage: UsageReporter::default(),
+            placeholder: Placeholder::default(),
             publisher: Publisher::new(pod.condition.as_ref().map(|condition| condition.reason.condition())),
         }
     }
@@ -122,6 +132,43 @@ impl Reconciler {
         let floors = guard::floor_changes(input, self.publisher.floors_written(), out);
         self.publisher.flush(floors, input.now, out);
         self.rescuer.publish(&mut self.publisher, input, out);
+        self.publish_usage(input, ledger, out);
+    }
+
+    /// One step for the reserve's placeholder, whose size is the agent's alone. `share` is its annotation.
+    pub fn hold_reserve(&mut self, share: &str, input: &Input, ledger: &mut Ledger, out: &mut Output) {
+        self.resizes.drop_all();
+        let warning = self.placeholder.step(share, input, ledger, out);
+        self.warnings.update(Vec::from_iter(warning), out);
+    }
+
+    /// The annotation of a Pod that has ended stays as it is, and so does one that marks a lowered memory limit.
+    fn publish_usage(&mut self, input: &Input, ledger: &Ledger, out: &mut Output) {
+        let Input { pod, settings, .. } = *input;
+        let value = if !pod.phase.is_live() {
+            return;
+        } else if settings.advises(pod) {
+            if self.usage.has_news(input) {
+                let obstacle = support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported);
+                let baseline = self.resizes.baseline();
+                let basis = Basis {
+                    present: &self.resizes.boosts().without(pod.spec(), baseline),
+                    baseline,
+                    way_back: WayBack::new(self.rescuer.arming(), ledger),
+                    obstacle: obstacle.as_ref().map(|verdict| verdict.message.as_str()),
+                };
+                self.usage.update(input, basis);
+            }
+            let Some(text) = self.usage.text() else { return };
+            Some(text.clone())
+        } else if pod.containers.iter().any(|container| settings.is_lowered(container)) {
+            return;
+        } else {
+            self.usage = UsageReporter::default();
+            None
+        };
+        let annotation = Annotate { key: annotations::USAGE, value };
+        self.publisher.annotate(annotation, input.extras.usage.as_ref(), input.now, out);
     }
 
     /// One step for a Pod that is ignored, or outside the agent's namespaces. Only what was under way is ended.
@@ -138,6 +185,11 @@ impl Reconciler {
         let ended = self.resizes.take_ended();
         self.conclude(Verdicts { ended, ..Verdicts::default() }, input, ledger, out);
         self.publisher.flush(guard::remove_all(input), input.now, out);
+        if input.pod.phase.is_live() {
+            self.usage = UsageReporter::default();
+            let annotation = Annotate { key: annotations::USAGE, value: None };
+            self.publisher.annotate(annotation, input.extras.usage.as_ref(), input.now, out);
+        }
         self.rescuer.publish(&mut self.publisher, input, out);
     }
 
@@ -145,11 +197,12 @@ impl Reconciler {
         self.victim.set_least(None);
         let pod = input.pod;
         let change = self.resizes.spec_change();
-        let last_change = change.map(|change| change.record().requester());
+        let last_change = self.last_change();
         let is_unfinished = change.is_some_and(SpecChange::is_applying) || !pod.kubelet_agrees();
         // A Pod that has lost its settings still returns to its baseline, and hears of its boost's end.
         let is_returning = *self.resizes.baseline() != pod.spec() || last_change == Some(Requester::Boost);
-        if !can_read_cgroups || !(input.is_delegated || is_returning || !input.emergency.is_empty()) {
+        let may_act = input.is_delegated || input.settings.advises(pod);
+        if !can_read_cgroups || !(may_act || is_returning || !input.emergency.is_empty()) {
             return Proposals::default();
         }
         let obstacle = support::obstacle(input);
@@ -195,6 +248,8 @@ impl Reconciler {
         holding.extend(warnings::about_timeout(input.pod));
         holding.extend(thrashing::warnings(input));
         holding.extend(warnings::about_annotations(input));
+        let is_misplaced = input.extras.reserve.is_some();
+        holding.extend(is_misplaced.then(|| reserve::trouble("a placeholder must be in the agent's own namespace")));
         self.warnings.update(holding, out);
     }
 
@@ -293,6 +348,7 @@ impl Reconciler {
         let result = result.as_ref().map(drop);
         match (caller, call) {
             (Caller::Arming, _) => self.rescuer.dry_run_replied(result),
+            (Caller::Placeholder, _) => self.placeholder.replied(result, now),
             (Caller::Victim, _) => self.victim.replied(result, now),
             (Caller::Kueue, Call::Charge(call)) => self.charger.replied(call, result),
             (Caller::Request, _) => {
@@ -320,6 +376,7 @@ impl Reconciler {
         self.resizes.drop_all();
         self.actuator.only_logged(now);
         self.rescuer.only_logged(now);
+        self.placeholder.only_logged(now);
         self.has_leftovers = false;
         self.policies.pause_all(now);
     }
@@ -336,6 +393,15 @@ impl Reconciler {
         self.resizes.request()
     }
 
+    pub fn baseline(&self) -> &Sizes {
+        self.resizes.baseline()
+    }
+
+    /// Who changed the spec last.
+    pub fn last_change(&self) -> Option<Requester> {
+        self.resizes.spec_change().map(|change| change.record().requester())
+    }
+
     pub fn boosts(&self) -> &Boosts {
         self.resizes.boosts()
     }
@@ -343,8 +409,7 @@ impl Reconciler {
     /// The room that the Pod holds only for a boost, until the kubelet has taken that back. It is none while another
     /// resize of the Pod holds up the way back.
     pub fn borrowed_room(&self, pod: &Pod) -> Amounts {
-        let has_ended_one =
-            self.resizes.spec_change().is_some_and(|change| change.record().requester() == Requester::Boost);
+        let has_ended_one = self.last_change() == Some(Requester::Boost);
         let is_held_up = self.request().is_some_and(|request| request.requester().outranks(Requester::Boost))
             || (!has_ended_one && self.resizes.spec_change().is_some_and(SpecChange::is_applying));
         if is_held_up || (!has_ended_one && !self.boosts().any_in(pod)) {
@@ -365,8 +430,8 @@ impl Reconciler {
         self.actuator.effect_on_cache()
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.resizes.is_empty()
+    pub fn is_idle(&self, pod: &Pod) -> bool {
+        self.resizes.are_at_rest(pod)
             && !self.has_leftovers
             && self.victim.order().is_none()
             && self.publisher.is_idle()

@@ -84,8 +84,10 @@ impl Resizes {
         self.baseline = baseline;
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.request.is_none() && self.spec_change.is_none() && self.annotation == RequestAnnotation::Absent
+    pub fn are_at_rest(&self, pod: &Pod) -> bool {
+        self.request.is_none()
+            && self.spec_change.as_ref().is_none_or(|change| change.needs_no_watch(pod))
+            && self.annotation == RequestAnnotation::Absent
     }
 
     pub fn for_report(&mut self) -> Records<'_> {

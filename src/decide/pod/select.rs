@@ -79,5 +79,5 @@ fn has_lapsed(request: &Request, policies: &Policies, targets: &Targets, user_wa
         // Kueue answers no charge at once, and the wait for it holds up nobody on the node.
         WhenPending::GiveUp => !request.waits_for_kueue(),
     };
-    (gives_up_when_pending && request.is_pending()) || policies.supersedes(requester, input, wanted, request.target())
+    (gives_up_when_pending && request.is_pending()) || policies.supersedes(requester, input, wanted, request.asked())
 }

@@ -1,12 +1,13 @@
-//! The way back down to the baseline after a rescue, once the Pod has been quiet for `shrink.history`.
+//! The way back down to the baseline after a rescue or right-sizing, once the Pod has been quiet for `shrink.history`.
 
 use std::time::Duration;
 
 use super::least_memory::least_memory;
 use super::proposal::{Policy, PolicyContext, Proposal};
+use super::sizing_terms::Sizing;
 use crate::decide::step::Input;
 use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, Container, MilliCpu, Resources, Sizes, Unit};
+use crate::model::{Config, Container, Resources, Sizes, Unit};
 
 /// Proposes one step at a time, which at most halves each limit.
 #[derive(Debug)]
@@ -25,7 +26,7 @@ impl Policy for GiveBack {
         if context.quiet_for < input.config.shrink.history {
             return Proposal::default();
         }
-        Proposal::of(next_step(input, context.baseline))
+        Proposal::of(next_step(input, context))
     }
 
     fn resized(&mut self, config: &Config) -> Option<Duration> {
@@ -34,7 +35,7 @@ impl Policy for GiveBack {
 }
 
 /// `None` if nothing can be given back now.
-fn next_step(input: &Input, baseline: &Sizes) -> Option<Sizes> {
+fn next_step(input: &Input, context: &PolicyContext) -> Option<Sizes> {
     let window = input.config.shrink.history;
     let mut target = input.pod.spec();
     for container in &input.pod.containers {
@@ -44,12 +45,11 @@ fn next_step(input: &Input, baseline: &Sizes) -> Option<Sizes> {
             continue;
         }
         let resources = target.get_mut(name)?;
+        let (baseline, sizing) = (context.baseline.of(name), context.sizing(input, container));
         // A limit close to the use would throttle again.
         let least_cpu = history.cpu().peak(window, input.now).scaled(3, 2);
-        lower::<MilliCpu>(container, resources, baseline.of(name), least_cpu);
-        let least_memory = least_memory(input, container)?;
-        lower::<Bytes>(container, resources, baseline.of(name), least_memory);
-        lower_request(container, resources, baseline.of(name), least_memory);
+        give_back(container, resources, baseline, least_cpu, sizing.as_ref());
+        give_back(container, resources, baseline, least_memory(input, container)?, sizing.as_ref());
     }
     (target != input.pod.spec()).then_some(target)
 }
@@ -61,10 +61,32 @@ fn one_step<U: Unit>(container: &Container, present: U, base: U, least: U) -> Op
     (is_worthwhile && !container.restarts_for::<U>()).then_some(next)
 }
 
-/// For a container with no memory limit, whose request has followed its heap.
-fn lower_request(container: &Container, resources: &mut Resources, baseline: Resources, least: Bytes) {
-    if let ((Some(request), None), Some(base)) = (resources.pair::<Bytes>(), baseline.requests.memory) {
-        resources.requests.memory = one_step(container, request, base, least).or(Some(request));
+fn give_back<U: Unit>(
+    container: &Container,
+    resources: &mut Resources,
+    baseline: Resources,
+    least: U,
+    sizing: Option<&Sizing>,
+) {
+    let Some((sizing, wanted)) = sizing.and_then(|sizing| Some((sizing, sizing.wanted::<U>()?))) else {
+        lower(container, resources, baseline, least);
+        return lower_request(container, resources, baseline, least);
+    };
+    if sizing.terms.is_guaranteed {
+        return lower(container, resources, baseline, least.max(wanted));
+    }
+    // The request is the sizer's, and the limit stays clear of it.
+    let request = U::of(resources.requests);
+    lower(container, resources, baseline, least.max(wanted.max(request.unwrap_or_default()).share(9, 8)));
+    *U::slot(&mut resources.requests) = request;
+}
+
+/// For a request that has risen without its limit: by right-sizing, or after a heap that has no limit.
+fn lower_request<U: Unit>(container: &Container, resources: &mut Resources, baseline: Resources, least: U) {
+    let (request, limit) = container.spec.pair::<U>();
+    let Some((request, base)) = request.zip(U::of(baseline.requests)) else { return };
+    if limit == U::of(baseline.limits) {
+        *U::slot(&mut resources.requests) = one_step(container, request, base, least).or(Some(request));
     }
 }
 

@@ -40,12 +40,29 @@ impl Guard {
 pub fn floor_changes(input: &Input, last_written: Time, out: &mut Output) -> FloorChanges {
     match Guard::of(input) {
         Guard::On => {
-            out.wake_by(input.now.next_sample(SAMPLE));
+            if needs_fast_samples(input) {
+                out.wake_by(input.now.next_sample(SAMPLE));
+            }
             follow_peaks(input, last_written)
         }
         Guard::Off => remove_all(input),
         Guard::Undecided => FloorChanges::new(),
     }
+}
+
+/// A policy guards every Pod on a node, and most of them take too few page faults to hide a peak from the sweep.
+fn needs_fast_samples(input: &Input) -> bool {
+    let (pod, shrink) = (input.pod, &input.config.shrink);
+    if pod.annotations.guard {
+        return true;
+    }
+    let floors = pod.annotations.floors_of(&pod.id.uid);
+    let mut running = pod.containers.iter().filter(|container| input.reading(container).is_some());
+    running.any(|container| {
+        let memory = input.histories.memory(&container.name).filter(|memory| memory.covers(shrink.observe, input.now));
+        let unseen = memory.map(|memory| memory.unseen_peak_so_far(shrink.history, input.now));
+        unseen.zip(floors.get(container.name.as_str())).is_none_or(|(unseen, floor)| safe_limit(unseen) > *floor)
+    })
 }
 
 pub fn remove_all(input: &Input) -> FloorChanges {

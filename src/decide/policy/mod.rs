@@ -10,6 +10,9 @@ mod least_memory;
 mod proposal;
 mod rescue;
 mod restore;
+mod right_size;
+pub mod sizing_terms;
+pub mod usage;
 mod vpa;
 
 use std::collections::BTreeMap;
@@ -52,6 +55,7 @@ impl Default for Policies {
             Box::new(rescue::Rescue::default()),
             Box::new(boost::Boost::default()),
             Box::new(vpa::FollowVpa),
+            Box::new(right_size::RightSize::default()),
             Box::new(give_back::GiveBack),
             Box::new(restore::Restore),
         ];

@@ -5,13 +5,14 @@ use std::fmt::Debug;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
+use super::sizing_terms::{Sizing, WayBack};
 use crate::decide::capacity::free_memory::Stake;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::rescue::arming::Arming;
 use crate::decide::step::Input;
 use crate::decide::step::boosts::Boosts;
 use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, Event, Scope, Sizes, Time, Verdict};
+use crate::model::{Bytes, Config, Container, Event, Scope, Sizes, Time, Verdict};
 
 /// A policy whose request has failed makes no other for this long.
 pub const FAILURE_PAUSE: Duration = Duration::from_secs(30);
@@ -73,6 +74,13 @@ pub struct PolicyContext<'a> {
     pub quiet_for: Duration,
     /// The policy may begin no request now.
     pub is_paused: bool,
+}
+
+impl PolicyContext<'_> {
+    /// `None` unless the container is right-sized.
+    pub fn sizing<'a>(&self, input: &Input<'a>, container: &'a Container) -> Option<Sizing<'a>> {
+        Sizing::to_apply(input, container, self.baseline, WayBack::new(self.arming, self.ledger))
+    }
 }
 
 /// A policy's answer in one step. The default asks for nothing.

@@ -1,8 +1,10 @@
-//! Gives a victim of preemption its resource requests back, once the node has room that nobody waits for.
+//! Gives a Pod its resource requests back after a preemption, or when right-sizing is switched off, once the node has
+//! room that nobody waits for.
 
 use std::time::Duration;
 
 use super::proposal::{Policy, PolicyContext, Proposal};
+use super::sizing_terms::Sizing;
 use crate::decide::step::Input;
 use crate::decide::step::rules::Requester;
 use crate::model::{Bytes, Config, MilliCpu, Resources, Unit};
@@ -23,9 +25,11 @@ impl Policy for Restore {
     fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal {
         let pod = input.pod;
         let mut target = pod.spec();
-        for (name, resources) in target.iter_mut() {
-            restore::<MilliCpu>(resources, context.baseline.of(name));
-            restore::<Bytes>(resources, context.baseline.of(name));
+        for container in &pod.containers {
+            let Some(resources) = target.get_mut(&container.name) else { continue };
+            let (baseline, sizing) = (context.baseline.of(&container.name), context.sizing(input, container));
+            restore::<MilliCpu>(resources, baseline, sizing.as_ref());
+            restore::<Bytes>(resources, baseline, sizing.as_ref());
         }
         if target == pod.spec() || !input.ownership.is_agent() {
             return Proposal::default();
@@ -41,10 +45,10 @@ impl Policy for Restore {
     }
 }
 
-fn restore<U: Unit>(resources: &mut Resources, baseline: Resources) {
+fn restore<U: Unit>(resources: &mut Resources, baseline: Resources, sizing: Option<&Sizing>) {
     let (request, limit) = resources.pair::<U>();
     let (base_request, base_limit) = baseline.pair::<U>();
-    if request < base_request {
+    if request < base_request && sizing.is_none_or(|sizing| sizing.terms.is_fixed::<U>()) {
         resources.set(base_request, limit.max(base_limit));
     }
 }

@@ -15,9 +15,12 @@ pub fn events(input: &Input, ceilings: &Sizes, baseline: &Sizes) -> Vec<Event> {
     for container in &input.pod.containers {
         let Some(setting) = input.settings.max(container) else { continue };
         let (max, chosen) = (ceilings.of(&container.name), baseline.of(&container.name));
+        let may_be_lowered = input.settings.is_lowered(container)
+            || input.settings.right_size(container).is_some_and(|block| block.value.may_lower_guaranteed());
+        let is_way_back = may_be_lowered && max.limits.memory.is_some() && max.limits.memory == chosen.limits.memory;
         let causes = [
             lever::without_effect::<MilliCpu>(container, max, chosen),
-            lever::without_effect::<Bytes>(container, max, chosen),
+            lever::without_effect::<Bytes>(container, max, chosen).filter(|_| !is_way_back),
         ];
         for cause in causes.into_iter().flatten() {
             if setting.is_named {

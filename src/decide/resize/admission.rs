@@ -52,9 +52,14 @@ impl Admission {
             }
             _ => {
                 let standing = ledger.standing(&pod.id.uid, Via::Spec, input.config.queue.strategy);
-                let lacking = standing.map_or(lacking, |standing| standing.lacking.max(lacking));
-                out.ask_for_room(Shortfall { lacking, in_spec: true });
-                let standing = standing.map_or(format!("The node lacks {lacking}"), |standing| standing.to_string());
+                let beyond_reserve = lacking - ledger.lendable();
+                let missing = standing.map_or(beyond_reserve, |standing| standing.lacking.max(beyond_reserve));
+                out.ask_for_room(Shortfall { lacking: missing, in_spec: true });
+                let standing = match standing {
+                    Some(standing) => standing.to_string(),
+                    None if missing.is_zero() => format!("The node's reserve is giving up {lacking}"),
+                    None => format!("The node lacks {missing}"),
+                };
                 no_room(&standing, &change, input.preemption)
             }
         };

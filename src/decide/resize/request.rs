@@ -30,6 +30,8 @@ const SHORTEST_WAKE: Duration = Duration::from_millis(100);
 pub struct Request {
     record: Record,
     target: Sizes,
+    /// The target before it was cut to what the node or the API server allows.
+    asked: Sizes,
     state: RequestState,
     /// What it last had to wait for. Its condition is computed from this.
     wait: Option<Wait>,
@@ -61,6 +63,7 @@ impl Request {
         };
         Self {
             record,
+            asked: target.clone(),
             target,
             state,
             wait: None,
@@ -85,6 +88,11 @@ impl Request {
 
     pub fn target(&self) -> &Sizes {
         &self.target
+    }
+
+    /// What its requester's later wishes are to be compared with. A rescue wants all that it lacks, at once.
+    pub fn asked(&self) -> &Sizes {
+        if self.record.rules().is_urgent { &self.target } else { &self.asked }
     }
 
     /// Goes on under the same record, for another target. It must not have been sent.
@@ -152,7 +160,7 @@ impl Request {
             self.target = smaller;
             self.state.queue();
         } else if let Err(CallError::OverQuota(cause)) = result
-            && self.record.rules().is_routine
+            && !self.record.rules().waits_for_quota
         {
             self.state.replied(Err(&CallError::Rejected(cause.clone())), now);
         } else {
@@ -391,7 +399,7 @@ impl Request {
 
     /// The kubelet knows of no grant, and so gives the room to a patch or a preemptor that comes first.
     fn has_lost_room(&self, input: &Input, ledger: &Ledger) -> bool {
-        let lacking = ledger.lacking(&input.pod.id.uid, input.pod.room_for(&self.target));
+        let lacking = ledger.lacking(&input.pod.id.uid, input.pod.room_for(&self.target)) - ledger.lendable();
         *input.preemption != Preemption::Ready && !lacking.min(self.extra_room(input.pod)).is_zero()
     }
 

@@ -17,7 +17,7 @@ use crate::decide::status::messages;
 use crate::decide::status::record::Record;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Caller, Input, Output};
-use crate::model::{Actuation, Call, Condition, Phase, Pod, Reason, Sizes, Time, Verdict};
+use crate::model::{Actuation, Call, Condition, Container, Phase, Pod, Reason, Sizes, Time, Verdict};
 
 /// The kubelet gets this long to confirm a write before the wait is worth a condition of its own.
 const CONFIRMATION: Duration = Duration::from_secs(30);
@@ -117,6 +117,15 @@ impl SpecChange {
 
     pub fn is_applying(&self) -> bool {
         matches!(self.state, SpecChangeState::Applying(_))
+    }
+
+    /// Whether it is the sizer's, is complete, and has changed no limit that would have to be watched.
+    pub fn needs_no_watch(&self, pod: &Pod) -> bool {
+        let keeps_limits =
+            |container: &Container| self.record.previous().of(&container.name).limits == container.spec.limits;
+        matches!(self.state, SpecChangeState::Completed(_))
+            && self.record.requester() == Requester::RightSize
+            && pod.containers.iter().all(keeps_limits)
     }
 
     /// Whether the limits are in motion, so that no other shrink may begin.
@@ -336,7 +345,8 @@ impl SpecChange {
                 .because(format!("Grown in place under pressure: {change}. It goes back after a quiet {quiet}."))
         } else if let Some(full_target) = self.record.full_target() {
             let rest = full_target.describe_from(&spec);
-            Reason::Partial.because(format!("Resized in part: {change}. Not done: {rest}. Ask again for the rest."))
+            let remedy = if self.record.requester() == Requester::Annotation { " Ask again for the rest." } else { "" };
+            Reason::Partial.because(format!("Resized in part: {change}. Not done: {rest}.{remedy}"))
         } else {
             Reason::Completed.because(format!("Resized in place: {change}."))
         }

@@ -148,11 +148,13 @@ impl Record {
             Reason::NotRunning => Event::normal("ContainerResizeNotRunning", message),
             Reason::WaitingForMemory => Event::normal("ContainerResizeWaitingForMemory", message),
             Reason::Rescued => Event::normal("ContainerRescued", message),
-            _ if reason.condition() == Condition::Completed => Event::normal("ContainerResizeCompleted", message),
+            _ if reason.condition() == Condition::Completed => {
+                Event::normal(self.rules().own_event.unwrap_or("ContainerResizeCompleted"), message)
+            }
             _ if reason.condition() == Condition::Failed => {
                 Event::warning("ResizeFailed", format!("{reason}: {message}"))
             }
-            _ if self.announced_progress => return None,
+            _ if self.announced_progress || self.rules().own_event.is_some() => return None,
             _ => {
                 self.announced_progress = true;
                 Event::normal("ContainerResizeInProgress", message)

@@ -11,6 +11,7 @@ use super::settings::Settings;
 use crate::decide::usage::fit::Evidence;
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::kills::Kills;
+use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
     Abilities, Bytes, Call, Charge, Config, Container, NodeMemory, Observation, Pod, PodExtras, Reading, Scope, Sizes,
@@ -32,6 +33,7 @@ pub struct Input<'a> {
     pub kills: &'a Kills,
     pub emergency: &'a EmergencyLimits,
     pub starts: &'a Starts,
+    pub profiles: &'a Profiles,
     pub config: &'a Config,
     /// The Pod's settings let the agent act by itself.
     pub is_delegated: bool,

@@ -11,6 +11,7 @@ pub enum Caller {
     /// The dry runs that find out how far a rescue can go.
     Arming,
     Kueue,
+    Placeholder,
     OwnerLookup,
     /// Nothing waits for the reply: the watch shows whether the call worked.
     Nobody,

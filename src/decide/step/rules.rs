@@ -18,6 +18,8 @@ pub enum Requester {
     Preemption,
     /// The Pod follows a VPA's recommendation.
     Vpa,
+    /// Its requests follow its use.
+    RightSize,
     GiveBack,
     Restore,
 }
@@ -46,9 +48,13 @@ pub struct Rules {
     pub serves_starts: bool,
     /// Its patch waits until the status annotation has the way back.
     pub is_recorded_first: bool,
-    /// It comes with every start of a Pod, so it does not wait for quota, and only its beginning and its outcome are
-    /// reported. Its policy has events of its own.
+    /// It comes with every start of a Pod, so only its beginning and its outcome are reported. Its policy has events
+    /// of its own.
     pub is_routine: bool,
+    /// Otherwise a quota's refusal ends it.
+    pub waits_for_quota: bool,
+    /// The reason of one event that stands for both its progress and its completion.
+    pub own_event: Option<&'static str>,
     pub window: Window,
     pub baseline: BaselineEffect,
 }
@@ -132,6 +138,8 @@ impl Requester {
                 serves_starts: false,
                 is_recorded_first: false,
                 is_routine: false,
+                waits_for_quota: true,
+                own_event: None,
                 window: Window::History,
                 baseline: BaselineEffect::Keep,
             }
@@ -160,11 +168,23 @@ impl Requester {
                 serves_starts: true,
                 is_recorded_first: true,
                 is_routine: true,
+                waits_for_quota: false,
                 ..automatic(Source::GiveBack, 55)
             },
             Self::Annotation => Rules { partial: Partial::IfAnnotated, ..by_user(Source::Request, 50) },
             Self::Preemption => automatic(Source::Preemption, 40),
             Self::Vpa => Rules { baseline: BaselineEffect::Amend, ..automatic(Source::Follower, 30) },
+            // Every Pod in a namespace may want more at once, and none is in danger.
+            Self::RightSize => Rules {
+                own_name: Some("RightSize"),
+                partial: Partial::Always,
+                may_preempt: false,
+                when_pending: WhenPending::YieldToUser,
+                is_recorded_first: true,
+                waits_for_quota: false,
+                own_event: Some("ContainerRightSized"),
+                ..automatic(Source::GiveBack, 25)
+            },
             Self::GiveBack => automatic(Source::GiveBack, 20),
             // It does not queue, so that it never holds up anyone else.
             Self::Restore => {

@@ -4,9 +4,10 @@ use std::fmt;
 
 use super::validate;
 use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
-use crate::model::policy::{BoostBlock, ByContainer, PodPolicy};
+use crate::model::policy::{BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock};
 use crate::model::{
-    Container, ContainerBounds, EVERY_CONTAINER, Pod, PodExtras, Resources, SizeList, SizeRule, SizeRules, Sizes, Vpa,
+    Container, ContainerBounds, EVERY_CONTAINER, Pod, PodExtras, Resources, Role, Size, SizeList, SizeRule, SizeRules,
+    Sizes, Vpa,
 };
 
 /// Where a setting comes from.
@@ -46,6 +47,7 @@ pub struct Settings {
     max: Option<SizeRules>,
     min: Option<SizeRules>,
     guard: Option<bool>,
+    lowered: Vec<String>,
     /// Each annotation that has a mistake, with the cause.
     mistakes: Vec<(&'static str, String)>,
 }
@@ -107,8 +109,29 @@ impl Settings {
         self.guard().is_some_and(|guard| guard.value)
     }
 
-    /// The ceilings for a rescue.
+    /// Right-sizing has left the memory limits of these containers under what their user chose.
+    pub fn set_lowered(&mut self, containers: Vec<String>) {
+        self.lowered = containers;
+    }
+
+    pub fn is_lowered(&self, container: &Container) -> bool {
+        self.lowered.contains(&container.name)
+    }
+
+    /// The ceilings for a rescue. A container that right-sizing has lowered keeps its way back, whatever its policy
+    /// says by now.
     pub fn max(&self, container: &Container) -> Option<Setting<'_, SizeRule>> {
+        let stated = self.stated_max(container);
+        if !self.is_lowered(container) || stated.is_some_and(|max| max.value.limits.memory.is_some()) {
+            return stated;
+        }
+        let mut value = stated.map(|max| max.value).unwrap_or_default();
+        value.limits.memory = Some(Size::SAME);
+        Some(Setting { value, origin: stated.map_or(Origin::Annotation(MAX), |max| max.origin), is_named: false })
+    }
+
+    /// The ceilings that an annotation or a policy gives.
+    pub fn stated_max(&self, container: &Container) -> Option<Setting<'_, SizeRule>> {
         if let Some(rules) = &self.max {
             return from_annotation(MAX, rules, container);
         }
@@ -134,6 +157,23 @@ impl Settings {
 
     pub fn boost(&self, container: &Container) -> Option<Setting<'_, BoostBlock>> {
         from_policy(&self.policy()?.boost, container)
+    }
+
+    /// `None` if the container is to get no advice. Under any policy, the default is to give it.
+    pub fn right_size(&self, container: &Container) -> Option<Setting<'_, RightSizeBlock>> {
+        let setting = self.stated_right_size(container).or_else(|| {
+            let origin = Origin::Policy(self.policy()?.policies.first().map_or("its policy", String::as_str));
+            Some(Setting { value: RightSizeBlock::default(), origin, is_named: false })
+        });
+        setting.filter(|setting| setting.value.mode() != Mode::Never && container.role != Role::Init)
+    }
+
+    pub fn stated_right_size(&self, container: &Container) -> Option<Setting<'_, RightSizeBlock>> {
+        from_policy(&self.policy()?.right_size, container)
+    }
+
+    pub fn advises(&self, pod: &Pod) -> bool {
+        pod.containers.iter().any(|container| self.right_size(container).is_some())
     }
 
     /// What to edit to change the container's ceilings.
@@ -163,7 +203,8 @@ impl Settings {
         pod.containers.iter().any(|container| self.boost(container).is_some_and(|boost| boost.value.cpu.is_some()))
     }
 
-    /// Whether they let the agent act by itself. A new block is added here.
+    /// Whether they let the agent act by itself, and so need a whole step at each sweep. Right-sizing asks for its
+    /// steps when it needs them.
     pub fn delegate(&self, pod: &Pod) -> bool {
         let has_block = || self.is_guarded() || self.rescues(pod) || self.yields(pod) || self.boosts(pod);
         pod.annotations.delegates() || (!pod.annotations.ignore && has_block())

@@ -126,6 +126,11 @@ impl MemoryHistory {
         self.latest.record.map_or(Bytes::ZERO, |record| record.slab)
     }
 
+    /// The page cache that the kernel holds to be in use.
+    pub fn hot_cache(&self) -> Bytes {
+        self.latest.record.map_or(Bytes::ZERO, |record| record.hot_cache)
+    }
+
     /// Whether the container has been watched for all of the last `window`.
     pub fn covers(&self, window: Duration, now: Time) -> bool {
         now.since(self.began) >= window
@@ -148,6 +153,11 @@ impl MemoryHistory {
     /// The most that unreclaimable memory can have reached unseen in the last `window`. `None` if the container was
     /// not watched for so long.
     pub fn unseen_peak(&self, window: Duration, now: Time) -> Option<Bytes> {
-        self.covers(window, now).then(|| self.unseen.since(now - window) + self.latest.pinned_slab())
+        self.covers(window, now).then(|| self.unseen_peak_so_far(window, now))
+    }
+
+    /// The same for as much of the `window` as the container was watched.
+    pub fn unseen_peak_so_far(&self, window: Duration, now: Time) -> Bytes {
+        self.unseen.since(now - window) + self.latest.pinned_slab()
     }
 }

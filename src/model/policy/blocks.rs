@@ -12,24 +12,25 @@ use crate::model::units::MilliCpu;
 
 /// The part of a policy that wins or loses as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
 pub(crate) enum Block {
     Guard,
     Rescue,
     Boost,
+    RightSize,
     Yield,
 }
 
 impl Block {
-    pub const ALL: [Self; 4] = [Self::Guard, Self::Rescue, Self::Boost, Self::Yield];
+    pub const ALL: [Self; 5] = [Self::Guard, Self::Rescue, Self::Boost, Self::RightSize, Self::Yield];
 
     /// The annotation through which a Pod sets the block for itself.
     pub fn annotation(self) -> Option<&'static str> {
         match self {
             Self::Guard => Some(annotations::GUARD),
             Self::Rescue => Some(annotations::MAX),
-            Self::Boost => None,
+            Self::Boost | Self::RightSize => None,
             Self::Yield => Some(annotations::MIN),
         }
     }

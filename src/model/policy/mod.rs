@@ -3,6 +3,7 @@
 mod blocks;
 mod objects;
 mod pod_policy;
+mod right_size;
 mod schema;
 mod selector;
 mod spec;
@@ -11,6 +12,7 @@ mod status;
 pub(crate) use blocks::{Block, BoostBlock};
 pub(crate) use objects::{Fact, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
 pub(crate) use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
+pub(crate) use right_size::{Mode, RightSizeBlock};
 pub(crate) use selector::Labels;
 pub(crate) use spec::{ClusterPolicySpec, ContainerBlocks, PolicySpec};
 pub(crate) use status::{Overlap, PolicyCondition, PolicyStatus};

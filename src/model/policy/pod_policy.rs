@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
+use super::right_size::RightSizeBlock;
 use crate::model::autoscaling::{ContainerBounds, Vpa, VpaMode, VpaPolicy};
 use crate::model::pod::Owner;
 use crate::model::resources::{Quantities, Unit};
@@ -26,6 +27,8 @@ pub(crate) struct PodPolicy {
     pub rescue: ByContainer<RescueBlock>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub boost: ByContainer<BoostBlock>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub right_size: ByContainer<RightSizeBlock>,
     #[serde(rename = "yield", skip_serializing_if = "BTreeMap::is_empty")]
     pub yields: ByContainer<YieldBlock>,
     #[serde(skip_serializing_if = "Option::is_none")]

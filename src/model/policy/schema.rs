@@ -84,15 +84,38 @@ pub fn floors(_: &mut SchemaGenerator) -> Schema {
     sizes(Direction::Down)
 }
 
-pub fn timeout(_: &mut SchemaGenerator) -> Schema {
+fn duration(shortest: &str, longest: &str, examples: &str) -> Schema {
     json_schema!({
         "type": "string",
         "maxLength": 16,
         "x-kubernetes-validations": [{
-            "rule": "self.matches('^([0-9]{1,4}[smh])+$') && \
-                     duration(self) >= duration('1s') && duration(self) <= duration('1h')",
-            "message": "must be a duration from 1s to 1h, such as 90s or 2m",
+            "rule": format!(
+                "self.matches('^([0-9]{{1,4}}[smh])+$') && \
+                 duration(self) >= duration('{shortest}') && duration(self) <= duration('{longest}')"
+            ),
+            "message": format!("must be a duration from {shortest} to {longest}, such as {examples}"),
         }],
+    })
+}
+
+pub fn timeout(_: &mut SchemaGenerator) -> Schema {
+    duration("1s", "1h", "90s or 2m")
+}
+
+pub fn learn(_: &mut SchemaGenerator) -> Schema {
+    duration("10s", "168h", "30m or 24h")
+}
+
+pub fn mode(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": ["Recommend", "Apply", "Never"]})
+}
+
+pub fn resources(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "minItems": 1,
+        "x-kubernetes-list-type": "set",
+        "items": {"type": "string", "enum": ["cpu", "memory"]},
     })
 }
 

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
+use super::right_size::RightSizeBlock;
 use super::schema;
 use super::selector::Selector;
 
@@ -48,6 +49,8 @@ fn never_shown(_: &Selector) -> bool {
 pub(crate) struct ContainerBlocks {
     pub rescue: Option<RescueBlock>,
     pub boost: Option<BoostBlock>,
+    #[serde(rename = "rightSize")]
+    pub right_size: Option<RightSizeBlock>,
     #[serde(rename = "yield")]
     pub yields: Option<YieldBlock>,
 }

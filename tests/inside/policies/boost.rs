@@ -6,7 +6,8 @@ use crate::inside::node;
 use crate::inside::world::prelude::*;
 use crate::model::{CallError, Kueue, Phase, Scope};
 
-pub const TENFOLD: &str = "boost: {'*': {cpu: 10x}}";
+/// With no advice, so that every write is the boost's.
+pub const TENFOLD: &str = "boost: {'*': {cpu: 10x}}\nrightSize: {'*': {mode: Never}}";
 pub const BURSTABLE: &str = "cpu=50m/100m memory=64Mi/256Mi";
 pub const GUARANTEED: &str = "cpu=100m/100m memory=256Mi/256Mi";
 

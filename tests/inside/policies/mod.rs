@@ -11,12 +11,12 @@ use super::world::pod::SimPod;
 
 impl SimPod {
     /// Gives the Pod these fields as its policy, with every block from `ResizePolicy/web`.
-    fn govern(&mut self, yaml: &str) -> &mut Self {
+    pub fn govern(&mut self, yaml: &str) -> &mut Self {
         let mut policy: Value = serde_saphyr::from_str(yaml).unwrap();
         for (field, value) in policy.as_object_mut().unwrap() {
             let blocks = match field.as_str() {
                 "guard" => vec![value],
-                "rescue" | "boost" | "yield" => value.as_object_mut().unwrap().values_mut().collect(),
+                "rescue" | "boost" | "rightSize" | "yield" => value.as_object_mut().unwrap().values_mut().collect(),
                 _ => Vec::new(),
             };
             for block in blocks {
@@ -27,7 +27,7 @@ impl SimPod {
         self.annotate("policy", &policy.to_string())
     }
 
-    fn set_ready(&mut self, is_ready: bool) -> &mut Self {
+    pub fn set_ready(&mut self, is_ready: bool) -> &mut Self {
         self.unready = self.api.containers.iter().filter(|_| !is_ready).map(|each| each.name.clone()).collect();
         self.touch();
         self

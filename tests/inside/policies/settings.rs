@@ -118,6 +118,20 @@ fn the_pods_own_word_on_the_guard_beats_its_policys() {
 }
 
 #[test]
+fn a_policys_guard_samples_fast_only_where_a_peak_could_hide() {
+    let mut w = node("");
+    w.look = crate::inside::look::<false>;
+    w.add("p", "memory=64Mi/1Gi").govern("guard: {enabled: true}").cache(500);
+    w.run(60.0);
+    let before = w.p().steps;
+    w.run(600.0);
+    assert!(w.p().steps - before < 100, "{}", w.p().steps - before);
+    w.p().cache(0).heap(Heap::Pulse { low: 20, high: 300, period: 7050 });
+    w.run(60.0);
+    assert!(w.p().api.annotations.floors["app"] > Bytes::mib(300));
+}
+
+#[test]
 fn the_policy_brings_the_namespaces_vpa_and_limit_range() {
     let mut w = node("");
     w.add("p", "memory=64Mi/256Mi").govern(&format!("{FOURFOLD}\nlimitRanges: [{{max: {{memory: 500Mi}}}}]"));

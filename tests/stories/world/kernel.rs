@@ -58,6 +58,9 @@ pub struct Cgroup {
     pub systemd: (Limit<MilliCpu>, Limit<Bytes>),
     pub heap: Bytes,
     pub cache: Bytes,
+    /// The part of it that the kernel has seen used again.
+    #[allow(dead_code, reason = "only stories inside the crate can show it")]
+    pub active_cache: Bytes,
     /// Cache that cannot be reclaimed, though `memory.stat` says it can.
     pub stuck: Bytes,
     /// Cache that cannot be reclaimed until it is written back, and how much of it the disk takes in a second.

@@ -163,8 +163,14 @@ impl World {
     }
 
     pub fn start_agent(&mut self) {
-        self.kill_agent();
+        self.restart_agent(|_, _| {});
+    }
+
+    /// `hand_over` gets the old engine, if one runs, and the new one before that has heard of any Pod.
+    pub fn restart_agent(&mut self, hand_over: fn(Option<&mut Engine>, &mut Engine)) {
         let mut engine = Engine::new(self.config.clone(), Some("agent".into()));
+        hand_over(self.engine.as_mut(), &mut engine);
+        self.kill_agent();
         self.watched.clear();
         self.list_charges();
         for pod in self.pods.values_mut() {

@@ -84,6 +84,8 @@ pub struct SimPod {
     pub events: Vec<Event>,
     pub api_writes: u32,
     pub cgroup_writes: u32,
+    #[allow(dead_code, reason = "only stories inside the crate count the whole steps")]
+    pub steps: u32,
     /// The watch has yet to show the latest version.
     pub dirty: bool,
 }
@@ -138,6 +140,7 @@ impl SimPod {
             events: Vec::new(),
             api_writes: 0,
             cgroup_writes: 0,
+            steps: 0,
             dirty: true,
         }
     }

@@ -2,7 +2,9 @@
 
 mod api;
 mod explain;
+mod replay;
 mod set;
 #[cfg(target_os = "linux")]
 mod terminal;
+mod top;
 mod waiting;

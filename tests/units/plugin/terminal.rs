@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, mentions_in_order, pod, report};
 use super::set::served;
+use super::top::measured;
 
 const SHRINK: &str = "set db-0 --limits memory=256Mi";
 const CTRL_C: &str = "\x03";
@@ -105,4 +106,12 @@ fn the_status_of_all_namespaces_is_a_table_that_fits() {
     let screen = Terminal::open(&Api::with([pod]), "status -A").ends_with(0);
     mentions_in_order(&screen, &["NAMESPACE", "DESIRED", "STATE", "checkout-7d4b9c6f5d-x2k9p", "WaitingForKubelet"]);
     assert!(!screen.contains('=') && screen.lines().all(|line| line.len() <= 80), "{screen}");
+}
+
+#[test]
+fn top_has_bars_and_fits_eighty_columns() {
+    let pods = [measured("checkout-7d4b9c6f5d-x2k9p", 256, false), measured("db-0", 900, true)];
+    let screen = Terminal::open(&Api::with(pods), "top -A").ends_with(0);
+    mentions_in_order(&screen, &["checkout-7d4b9c6f5d-x2k9p", "██████░░  75%", "db-0", "█░░░░░░░  12%", "TOTAL"]);
+    assert!(screen.lines().all(|line| line.trim_end().chars().count() <= 80), "{screen}");
 }

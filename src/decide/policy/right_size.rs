@@ -1,0 +1,105 @@
+//! Right-sizing under `Apply`: one resize for all the containers of a Pod, when any of them calls for it.
+
+use std::time::Duration;
+
+use super::proposal::{Policy, PolicyContext, Proposal};
+use super::sizing_terms::Sizing;
+use crate::decide::sizing::advice::Urge;
+use crate::decide::step::Input;
+use crate::decide::step::rules::Requester;
+use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Unit, counted_events};
+
+/// The pause after a failure doubles with each one in a row, so many times.
+const FIRST_PAUSE: Duration = Duration::from_mins(2);
+const DOUBLINGS: u32 = 7;
+
+/// Proposes the sizer's advice.
+#[derive(Debug, Default)]
+pub struct RightSize {
+    failures: u32,
+}
+
+impl Policy for RightSize {
+    fn requester(&self) -> Requester {
+        Requester::RightSize
+    }
+
+    fn setting(&self) -> &'static str {
+        "The advice of rightSize"
+    }
+
+    fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal {
+        let pod = input.pod;
+        let mut proposal = Proposal::default();
+        let mut target = pod.spec();
+        let mut urge = Urge::None;
+        for sizing in pod.containers.iter().filter_map(|container| context.sizing(input, container)) {
+            proposal.warnings.extend(events(&sizing));
+            // Nothing is known of what a container that is down needs now.
+            if input.reading(sizing.container).is_some() {
+                let advice = sizing.advice();
+                target.insert(sizing.container.name.clone(), advice.next);
+                urge = urge.max(advice.urge);
+            }
+        }
+        if urge == Urge::Grow {
+            keep_memory_limits(&mut target, &pod.spec());
+        }
+        // An init container that is as large keeps the room all the same.
+        let frees_room = !pod.room_desired().fits_in(pod.room_for(&target));
+        let is_called_for = urge == Urge::Grow || (urge == Urge::Shrink && frees_room);
+        proposal.target = (is_called_for && input.ownership.is_known()).then_some(target);
+        proposal
+    }
+
+    fn supersedes(&self, _: &Input, proposed: &Sizes, requested: &Sizes) -> bool {
+        fn is_far_above<U: Unit>(proposed: Option<U>, requested: Option<U>) -> bool {
+            proposed > requested.map(|requested| requested.share(11, 10))
+        }
+        proposed.iter().any(|(name, new)| {
+            let (new, old) = (new.requests, requested.of(name).requests);
+            is_far_above::<MilliCpu>(new.cpu, old.cpu) || is_far_above::<Bytes>(new.memory, old.memory)
+        })
+    }
+
+    fn resized(&mut self, _: &Config) -> Option<Duration> {
+        self.failures = 0;
+        // A partial growth must not be followed at once by another.
+        Some(Duration::from_secs(5))
+    }
+
+    fn failed(&mut self, _: &Input, _: &Sizes) -> Option<Duration> {
+        let pause = FIRST_PAUSE * (1 << self.failures);
+        self.failures = DOUBLINGS.min(self.failures + 1);
+        Some(pause)
+    }
+}
+
+/// A request is all or nothing, and a growth must not wait for a memory shrink.
+fn keep_memory_limits(target: &mut Sizes, spec: &Sizes) {
+    for (name, resources) in target.iter_mut() {
+        let (request, limit) = spec.of(name).pair::<Bytes>();
+        if resources.limits.memory < limit {
+            resources.set(request, limit);
+        }
+    }
+}
+
+fn events(Sizing { container, profile, terms, notes }: &Sizing) -> Vec<Event> {
+    let name = &container.name;
+    let mut events = Vec::new();
+    if !notes.is_empty() {
+        let message = format!("Right-sizing leaves {name} alone, in whole or in part: {}.", notes.join("; "));
+        events.push(Event::normal(counted_events::RIGHT_SIZE_SKIPPED, message));
+    }
+    let learn = terms.block.learn();
+    if profile.steering.is_contested() && profile.steering.is_paused(learn, profile.watched()) {
+        let pause = humantime::format_duration(profile.steering.pause(learn));
+        let message = format!(
+            "Something keeps changing the size of {name} after right-sizing, so the agent leaves it alone for {pause}. \
+             If an operator owns that size, set rightSize.mode to Recommend for it."
+        );
+        events.push(Event::warning(counted_events::RIGHT_SIZE_BACKED_OFF, message));
+    }
+    events
+}

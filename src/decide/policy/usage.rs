@@ -1,0 +1,99 @@
+//! What goes into a Pod's usage annotation, and when that is worth a write. It resizes nothing.
+
+use std::time::Duration;
+
+use super::sizing_terms::{Sizing, WayBack};
+use crate::decide::step::Input;
+use crate::decide::usage::profile::NOISE;
+use crate::model::{Amounts, Container, ContainerUsage, Sizes, Time, UsageReport};
+
+const FIRST_AFTER: Duration = Duration::from_mins(1);
+/// With the first few, this makes at most twelve writes in a day for a steady Pod.
+const REFRESH: Duration = Duration::from_hours(3);
+const LONGEST_GAP_FOR_NEWS: Duration = Duration::from_mins(30);
+
+/// The Pod's sizes, as the report needs them.
+#[derive(Clone, Copy)]
+pub struct Basis<'a> {
+    /// The spec, without any boost.
+    pub present: &'a Sizes,
+    pub baseline: &'a Sizes,
+    pub way_back: WayBack<'a>,
+    /// Why the agent will never resize the Pod.
+    pub obstacle: Option<&'a str>,
+}
+
+/// Keeps the text that the annotation is to have.
+#[derive(Debug, Default)]
+pub struct UsageReporter {
+    text: Option<String>,
+    /// The time of the measurement that was last looked at.
+    looked_at: Time,
+}
+
+impl UsageReporter {
+    pub fn has_news(&self, input: &Input) -> bool {
+        input.profiles.measured_at() != self.looked_at || input.kills.has_unreported()
+    }
+
+    /// `None` until there is something to write.
+    pub fn text(&self) -> Option<&String> {
+        self.text.as_ref()
+    }
+
+    pub fn update(&mut self, input: &Input, basis: Basis) {
+        self.looked_at = input.profiles.measured_at();
+        let uid = &input.pod.id.uid;
+        let written = self.text.as_ref().or(input.extras.usage.as_ref());
+        let last =
+            written.and_then(|text| UsageReport::parse(text, uid)).map(|last| last.containers).unwrap_or_default();
+        let entry = |container: &Container| Some((container.name.clone(), usage(input, container, basis)?));
+        let containers = input.pod.containers.iter().filter_map(entry).collect();
+        let report = UsageReport { version: UsageReport::VERSION, uid: uid.to_string(), at: input.now, containers };
+        let has_lost_one = last.keys().any(|name| !report.containers.contains_key(name));
+        if has_lost_one || report.containers.iter().any(|(name, new)| is_news(last.get(name), new)) {
+            self.text = Some(report.to_text());
+        }
+    }
+}
+
+fn usage(input: &Input, container: &Container, basis: Basis) -> Option<ContainerUsage> {
+    let sizing = Sizing::to_advise(input, container, basis.present.of(&container.name), basis.baseline)?;
+    let profile = sizing.profile;
+    let advice = sizing.advice().size;
+    let notes = match (Sizing::to_apply(input, container, basis.baseline, basis.way_back), basis.obstacle) {
+        (Some(_), Some(obstacle)) => vec![obstacle.trim_end_matches('.').into()],
+        (Some(applied), None) => applied.notes,
+        (None, _) => sizing.notes,
+    };
+    let peak = profile.peak();
+    Some(ContainerUsage {
+        watched: Duration::from_secs(profile.watched().as_secs()),
+        learned: profile.watched() >= sizing.terms.block.learn(),
+        used: profile.used(),
+        peak: Amounts { memory: peak.memory.approx(), ..peak },
+        start_peak: profile.start_peak.approx(),
+        kills: profile.kills,
+        throttled_percent: profile.throttled_percent(),
+        advice,
+        notes,
+    })
+}
+
+fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
+    let Some(last) = last else { return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 };
+    let gap = last.watched.abs_diff(new.watched);
+    let is_old = gap >= last.watched.saturating_mul(7).clamp(FIRST_AFTER, REFRESH);
+    let has_moved = last.notes != new.notes
+        || differs(last.used, new.used)
+        || differs(last.advice.requests.amounts(), new.advice.requests.amounts());
+    let may_follow = gap >= (last.watched / 4).min(LONGEST_GAP_FOR_NEWS);
+    is_old || (has_moved && may_follow) || (last.learned, last.kills) != (new.learned, new.kills)
+}
+
+/// By more than a quarter.
+fn differs(one: Amounts, other: Amounts) -> bool {
+    let (low, high) = (one.min(other), one.max(other));
+    let tolerance = Amounts { cpu: low.cpu.scaled(1, 4), memory: low.memory.scaled(1, 4) };
+    !(high - low).fits_in(tolerance.max(NOISE + NOISE))
+}

@@ -1,0 +1,6 @@
+//! Which size fits a container's profile, and when a change is worth a resize. The agent and `kubectl resize replay`
+//! share it.
+
+pub mod advice;
+pub mod replay;
+pub mod terms;

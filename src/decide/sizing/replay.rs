@@ -1,0 +1,62 @@
+//! The sizer for one container whose use is given, on a node that always has room.
+
+use std::time::Duration;
+
+use super::advice::{Advice, Urge};
+use super::terms::Terms;
+use crate::decide::usage::profile::{Cpu, Measurement, Profile};
+use crate::decide::usage::series::SLOT;
+use crate::decide::usage::steering::Author;
+use crate::model::policy::RightSizeBlock;
+use crate::model::{Amounts, Bytes, Qos, Quantities, Resources, Sizes};
+
+/// Samples that are further apart have a gap between them.
+const LONGEST_STEP: Duration = Duration::from_hours(1);
+
+pub struct Replay {
+    block: RightSizeBlock,
+    chosen: Resources,
+    is_guaranteed: bool,
+    size: Resources,
+    profile: Profile,
+}
+
+impl Replay {
+    pub fn new(block: RightSizeBlock, chosen: Resources) -> Self {
+        let is_guaranteed = Qos::of(&Sizes::from_iter([(String::new(), chosen)])) == Qos::Guaranteed;
+        let mut profile = Profile::default();
+        profile.steering.notice(chosen, Author::User, Duration::ZERO);
+        Self { block, chosen, is_guaranteed, size: chosen, profile }
+    }
+
+    pub fn size(&self) -> Resources {
+        self.size
+    }
+
+    /// Takes in one sample, which came `elapsed` after the last.
+    pub fn see(&mut self, used: Amounts, elapsed: Duration) {
+        let elapsed = if elapsed > LONGEST_STEP { SLOT } else { elapsed };
+        let cpu = Cpu::Running { used: used.cpu, need: used.cpu, throttled: Duration::ZERO };
+        // A sample that stands for several slots fills each of them.
+        let slots = u32::try_from(elapsed.as_secs() / SLOT.as_secs()).unwrap_or(1).max(1);
+        for _ in 0..slots {
+            self.profile.record(Measurement {
+                elapsed: elapsed / slots,
+                floor: used.memory,
+                hot_cache: Bytes::ZERO,
+                cpu,
+            });
+        }
+        let sizes = (self.size, self.chosen);
+        let mut terms = Terms::new(self.block, sizes, self.is_guaranteed, Quantities::default(), &self.profile);
+        if self.is_guaranteed && !self.block.may_lower_guaranteed() {
+            terms.raise_to(self.chosen.requests.memory.unwrap_or_default());
+        }
+        let advice = Advice::new(&self.profile, &terms);
+        if advice.urge != Urge::None {
+            self.size = advice.next;
+            let now = self.profile.watched();
+            self.profile.steering.notice(self.size, Author::Sizer, now);
+        }
+    }
+}

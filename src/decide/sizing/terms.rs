@@ -1,0 +1,86 @@
+//! The bounds within which one container is sized.
+
+use crate::decide::usage::margin::{calm_limit, safe_limit};
+use crate::decide::usage::profile::Profile;
+use crate::model::policy::RightSizeBlock;
+use crate::model::{Amounts, Bytes, ContainerBounds, MilliCpu, Quantities, Resources, Size, Typed, Unit};
+
+const DEFAULT_MIN: Amounts = Amounts { cpu: MilliCpu(10), memory: Bytes::mib(32) };
+
+/// A container, and all that bounds its size but its own profile.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terms {
+    pub block: RightSizeBlock,
+    pub present: Resources,
+    /// The size that its user chose.
+    pub chosen: Resources,
+    pub is_guaranteed: bool,
+    /// A request that is under this is raised to it.
+    pub least: Quantities,
+    /// No request is lowered under this.
+    pub floor: Quantities,
+    pub most: Quantities,
+    /// The lowest `maxLimitRequestRatio`, in thousandths.
+    pub ratio: Quantities,
+    /// The resources that are named here stay as they are.
+    fixed: Quantities,
+}
+
+impl Terms {
+    /// `ceilings` are those of its rescue.
+    pub fn new(
+        block: RightSizeBlock,
+        (present, chosen): (Resources, Resources),
+        is_guaranteed: bool,
+        ceilings: Quantities,
+        profile: &Profile,
+    ) -> Self {
+        let mut terms = Self { block, present, chosen, is_guaranteed, ..Self::default() };
+        terms.bound_by_policy(block.min.cpu, block.max.cpu, ceilings.cpu);
+        terms.bound_by_policy(block.min.memory, block.max.memory, ceilings.memory);
+        if is_guaranteed {
+            // The limit goes down too, and a limit has to hold the rarest peak.
+            let peak = profile.peak();
+            let killed_at = profile.last_kill.map_or(Bytes::ZERO, |(_, limit)| limit);
+            let memory = peak.memory.max(profile.start_peak).max(killed_at);
+            terms.keep_above(calm_limit(memory).max(safe_limit(memory)));
+            terms.keep_above(peak.cpu.share(5, 4));
+        }
+        terms
+    }
+
+    fn bound_by_policy<U: Typed>(&mut self, min: Option<Size<U>>, max: Option<Size<U>>, ceiling: Option<U>) {
+        let (request, limit) = self.chosen.pair::<U>();
+        let Some(request) = request.filter(|_| self.block.covers::<U>()) else { return self.fix::<U>() };
+        *U::slot(&mut self.least) = Some(min.map_or(U::part(DEFAULT_MIN).min(request), |min| min.of(request)));
+        let by_default = limit.map(|limit| (limit + limit).max(ceiling.unwrap_or_default()));
+        *U::slot(&mut self.most) = max.map(|max| max.of(limit.unwrap_or(request))).or(by_default);
+    }
+
+    pub fn bound_by(&mut self, range: &ContainerBounds) {
+        fn tighten<U: Unit>(terms: &mut Terms, range: &ContainerBounds) {
+            let lowest = |own: Quantities, other: Quantities| U::of(own).into_iter().chain(U::of(other)).min();
+            *U::slot(&mut terms.most) = lowest(terms.most, range.max);
+            *U::slot(&mut terms.ratio) = lowest(terms.ratio, range.ratio);
+            terms.raise_to(U::of(range.min).unwrap_or_default());
+        }
+        tighten::<MilliCpu>(self, range);
+        tighten::<Bytes>(self, range);
+    }
+
+    pub fn raise_to<U: Unit>(&mut self, least: U) {
+        *U::slot(&mut self.least) = U::of(self.least).max(Some(least));
+    }
+
+    pub fn keep_above<U: Unit>(&mut self, floor: U) {
+        *U::slot(&mut self.floor) = U::of(self.floor).max(Some(floor));
+    }
+
+    pub fn fix<U: Unit>(&mut self) {
+        *U::slot(&mut self.fixed) = Some(U::default());
+    }
+
+    pub fn is_fixed<U: Unit>(&self) -> bool {
+        U::of(self.fixed).is_some()
+    }
+}

@@ -1,0 +1,117 @@
+//! The `rightSize` block of a policy. The doc comments of fields are what `kubectl explain` prints.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::schema;
+use crate::model::resources::Unit;
+use crate::model::size_rules::SizeList;
+use crate::model::{text, yaml};
+
+/// Finds the requests that fit a container's use. Without this block, or with an empty one, the agent gives advice and
+/// changes nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct RightSizeBlock {
+    /// Recommend, which is the default, publishes advice for `kubectl resize top`. Apply also resizes the container in
+    /// place. Never does neither.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::mode")]
+    pub mode: Option<Mode>,
+    /// The resources to size. The default is both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::resources")]
+    pub resources: Option<Selection>,
+    /// The lowest requests. The default is 10m and 32Mi, or the container's own request if that is lower.
+    #[serde(default, skip_serializing_if = "SizeList::is_empty")]
+    #[schemars(schema_with = "schema::floors")]
+    pub min: SizeList,
+    /// The highest requests, and the highest limits to make room for them. A factor is of the container's own limit, or
+    /// of its request if it has no limit. The default is twice its limit, or its rescue's ceiling if that is higher.
+    #[serde(default, skip_serializing_if = "SizeList::is_empty")]
+    #[schemars(schema_with = "schema::ceilings")]
+    pub max: SizeList,
+    /// How long a container is watched before a request is first lowered, from 10s to 168h. The default is 2h.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "humantime_serde")]
+    #[schemars(schema_with = "schema::learn")]
+    pub learn: Option<Duration>,
+    /// Whether the memory of a Guaranteed Pod, and so its limit, may be lowered. That also takes a memory ceiling for
+    /// rescue, and the node's reserve. The default is false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guaranteed: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub(crate) enum Mode {
+    #[default]
+    Recommend,
+    Apply,
+    Never,
+}
+
+/// Which of the two resources are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<Resource>", into = "Vec<Resource>")]
+pub(crate) struct Selection {
+    cpu: bool,
+    memory: bool,
+}
+
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Resource {
+    Cpu,
+    Memory,
+}
+
+impl From<Vec<Resource>> for Selection {
+    fn from(names: Vec<Resource>) -> Self {
+        Self { cpu: names.contains(&Resource::Cpu), memory: names.contains(&Resource::Memory) }
+    }
+}
+
+impl From<Selection> for Vec<Resource> {
+    fn from(Selection { cpu, memory }: Selection) -> Self {
+        cpu.then_some(Resource::Cpu).into_iter().chain(memory.then_some(Resource::Memory)).collect()
+    }
+}
+
+impl RightSizeBlock {
+    const KEYS: [&str; 6] = ["mode", "resources", "min", "max", "learn", "guaranteed"];
+
+    pub fn mode(&self) -> Mode {
+        self.mode.unwrap_or_default()
+    }
+
+    pub fn learn(&self) -> Duration {
+        self.learn.unwrap_or(Duration::from_hours(2))
+    }
+
+    pub fn may_lower_guaranteed(&self) -> bool {
+        self.guaranteed == Some(true)
+    }
+
+    pub fn covers<U: Unit>(&self) -> bool {
+        self.resources.is_none_or(|named| if U::NAME == "cpu" { named.cpu } else { named.memory })
+    }
+
+    /// Reads the block from the YAML of a policy, or of its `spec`. No API server has checked that text.
+    pub fn from_policy_file(input: &str) -> Result<Self, String> {
+        let policy: Value = yaml::parse(input)?;
+        let Some(block) = policy.get("spec").unwrap_or(&policy).get("rightSize") else {
+            return Err("it has no spec.rightSize".into());
+        };
+        let known: [(_, &[_]); 3] = [("", &Self::KEYS), ("/min", &["cpu", "memory"]), ("/max", &["cpu", "memory"])];
+        for (path, keys) in known {
+            let mut written = block.pointer(path).and_then(Value::as_object).into_iter().flat_map(|map| map.keys());
+            if let Some(key) = written.find(|key| !keys.contains(&key.as_str())) {
+                let (path, key) = (path.replace('/', "."), text::plain(key, 64));
+                return Err(format!("rightSize{path} has no key \"{key}\"; it has {}", text::list(keys)));
+            }
+        }
+        let read = Option::<Self>::deserialize(block).map_err(|error| format!("rightSize: {error}"));
+        read.map(Option::unwrap_or_default).map_err(|cause| text::plain(&cause, 300))
+    }
+}

@@ -1,0 +1,70 @@
+//! The `resize-agent/usage` annotation, in which the agent says what a Pod uses and which size would fit it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amounts, Bytes, Resources, Time};
+
+/// `docs/reference.md` gives the format. A later release may add fields to this version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct UsageReport {
+    pub version: u32,
+    pub uid: String,
+    pub at: Time,
+    pub containers: BTreeMap<String, ContainerUsage>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ContainerUsage {
+    #[serde(with = "humantime_serde")]
+    pub watched: Duration,
+    /// It has been watched for the policy's `learn`.
+    pub learned: bool,
+    /// The mean of about the last hour. Memory includes the page cache that is hot.
+    #[serde(rename = "use")]
+    pub used: Amounts,
+    /// The highest need of the last week.
+    pub peak: Amounts,
+    pub start_peak: Bytes,
+    pub kills: u32,
+    /// The share of the time in which it waited for its CPU limit.
+    pub throttled_percent: u64,
+    pub advice: Resources,
+    /// Why the advice, or what is applied of it, does not follow the use.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl UsageReport {
+    pub const VERSION: u32 = 1;
+
+    /// `None` if the text is unreadable, of a later version, or copied from another Pod.
+    pub fn parse(text: &str, uid: &str) -> Option<Self> {
+        serde_json::from_str(text).ok().filter(|report: &Self| report.version == Self::VERSION && report.uid == uid)
+    }
+
+    pub fn to_text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STORED: &str = include_str!("../../tests/fixtures/usage-v1.json");
+
+    #[test]
+    fn a_stored_annotation_is_written_back_as_it_was() {
+        assert_eq!(UsageReport::parse(STORED, "1f0c").unwrap().to_text(), STORED.trim());
+    }
+
+    #[test]
+    fn a_copy_and_a_later_version_are_ignored() {
+        assert_eq!(UsageReport::parse(STORED, "another"), None);
+        assert_eq!(UsageReport::parse(&STORED.replace(r#""version":1"#, r#""version":2"#), "1f0c"), None);
+    }
+}

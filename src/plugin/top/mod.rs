@@ -1,0 +1,133 @@
+//! `kubectl resize top`: what Pods request, beside what they use. It reads only the Pods.
+
+mod patch;
+mod row;
+mod table;
+
+use std::collections::BTreeMap;
+
+use clap::{Args, ValueEnum};
+use futures::{StreamExt, stream};
+
+use self::row::{Name, Row};
+use super::output::{Format, for_machines};
+use super::subject::Subject;
+use crate::cluster::{Cluster, PodDetails};
+use crate::model::{Owner, Pod, UsageReport};
+
+/// How many owners are looked up at a time.
+const LOOKUPS: usize = 8;
+
+// The arguments of `top`.
+#[derive(Args)]
+pub struct TopArgs {
+    /// One Pod or workload [default: every Pod]
+    #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, conflicts_with_all = ["selector", "all_namespaces"])]
+    subject: Vec<String>,
+    /// A label selector
+    #[arg(short = 'l', long)]
+    selector: Option<String>,
+    /// In every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// What a row sums up
+    #[arg(long, default_value = "pod", ignore_case = true)]
+    by: Grouping,
+    /// wide adds each container and the notes on it; patch prints the advice as patches for kustomize
+    #[arg(short, long)]
+    output: Option<TopFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Grouping {
+    #[value(alias = "pods", alias = "po")]
+    Pod,
+    #[value(alias = "workloads")]
+    Workload,
+    #[value(alias = "namespaces", alias = "ns")]
+    Namespace,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum TopFormat {
+    Wide,
+    Json,
+    Yaml,
+    Patch,
+}
+
+pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::Result<()> {
+    let namespace = (!args.all_namespaces).then_some(namespace);
+    let subject = Subject::resolve(cluster, namespace, &args.subject, args.selector.as_deref()).await?;
+    let mut pods = subject.all_details(cluster).await?;
+    pods.retain(|details| details.pod.phase.is_live() && details.extras.reserve.is_none());
+    let with_report =
+        |PodDetails { pod, extras, .. }: &PodDetails| UsageReport::parse(extras.usage.as_ref()?, &pod.id.uid);
+    let measured: Vec<_> = pods.iter().filter_map(|details| Some((&details.pod, with_report(details)?))).collect();
+    match (pods.len(), pods.len() - measured.len()) {
+        (0, _) => eprintln!("No running Pods found."),
+        (_, 0) => {}
+        (all, unmeasured) => eprintln!(
+            "{unmeasured} of {all} Pods have no usage yet. A Pod gets it about a minute after a ResizePolicy or a \
+             ClusterResizePolicy selects it, and an empty spec is enough."
+        ),
+    }
+
+    let format = match args.output {
+        Some(TopFormat::Patch) => {
+            let workloads = workloads(cluster, &measured).await;
+            return patch::print(
+                cluster,
+                measured.iter().zip(workloads).map(|((pod, report), owner)| (*pod, report, owner)),
+            )
+            .await;
+        }
+        Some(TopFormat::Wide) => Some(Format::Wide),
+        Some(TopFormat::Json) => Some(Format::Json),
+        Some(TopFormat::Yaml) => Some(Format::Yaml),
+        None => None,
+    };
+    let names: Vec<_> = match args.by {
+        Grouping::Pod => measured.iter().map(|(pod, _)| Some(pod.id.name.clone())).collect(),
+        Grouping::Workload => workloads(cluster, &measured).await.iter().map(|owner| Some(shown(owner))).collect(),
+        Grouping::Namespace => vec![None; measured.len()],
+    };
+    let row = |((pod, report), name): (&(&Pod, UsageReport), _)| {
+        Row::of_pod(Name { namespace: Some(pod.id.namespace.clone()), name }, pod, report, args.by == Grouping::Pod)
+    };
+    let rows = row::grouped(measured.iter().zip(names).map(row));
+    let total = row::total(&rows);
+    if for_machines(format, &serde_json::json!({"items": rows, "total": total}))? || rows.is_empty() {
+        return Ok(());
+    }
+    let namespaces = (args.all_namespaces || args.by == Grouping::Namespace).then_some("NAMESPACE");
+    let names = match args.by {
+        Grouping::Pod => Some("POD"),
+        Grouping::Workload => Some("WORKLOAD"),
+        Grouping::Namespace => None,
+    };
+    table::print(&rows, &total, table::Headings { namespaces, names }, format)
+}
+
+/// As kubectl names it: `deployment/web`.
+fn shown(owner: &Owner) -> String {
+    format!("{}/{}", owner.kind.to_lowercase(), owner.name)
+}
+
+/// For each Pod, the object whose template it comes from, or the Pod itself. Without the right to read a ReplicaSet or
+/// a Job, that is as far as it goes.
+async fn workloads(cluster: &Cluster, pods: &[(&Pod, UsageReport)]) -> Vec<Owner> {
+    fn key(pod: &Pod) -> Option<(&String, &String, &String)> {
+        let owner = pod.owner.as_ref().filter(|owner| ["ReplicaSet", "Job"].contains(&owner.kind.as_str()))?;
+        Some((&pod.id.namespace, &owner.kind, &owner.name))
+    }
+    let one_of_each: BTreeMap<_, _> = pods.iter().filter_map(|(pod, _)| Some((key(pod)?, *pod))).collect();
+    let lookups =
+        stream::iter(one_of_each).map(async |(key, pod)| (key, cluster.grandparent(pod).await.ok().flatten()));
+    let above: BTreeMap<_, _> = lookups.buffer_unordered(LOOKUPS).collect().await;
+    let workload = |pod: &Pod| {
+        let owner = key(pod).and_then(|key| above.get(&key)?.clone()).or(pod.owner.clone());
+        owner.unwrap_or_else(|| Owner { kind: "Pod".into(), name: pod.id.name.clone() })
+    };
+    pods.iter().map(|(pod, _)| workload(pod)).collect()
+}

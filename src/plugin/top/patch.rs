@@ -1,0 +1,75 @@
+//! `top -o patch`: the advice as strategic merge patches, one for each workload.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::row::chosen_and_present;
+use crate::cluster::{Cluster, TemplatePlace};
+use crate::model::{Owner, Pod, Quantities, Resources, Sizes, UsageReport, text};
+use crate::plugin::output::say;
+
+/// The advice for one workload.
+#[derive(Default)]
+struct Advice {
+    /// The highest of all its Pods that have been watched for long enough.
+    sizes: Sizes,
+    chosen: Sizes,
+}
+
+pub async fn print<'a>(
+    cluster: &Cluster,
+    pods: impl Iterator<Item = (&'a Pod, &'a UsageReport, Owner)>,
+) -> anyhow::Result<()> {
+    let mut workloads = BTreeMap::<_, Advice>::new();
+    for (pod, report, Owner { kind, name }) in pods {
+        let advice = workloads.entry((&pod.id.namespace, kind, name)).or_default();
+        advice.chosen = chosen_and_present(pod).0;
+        for (container, usage) in report.containers.iter().filter(|(_, usage)| usage.learned) {
+            let size = advice.sizes.entry(container.clone()).or_default();
+            *size = Resources {
+                requests: highest(size.requests, usage.advice.requests),
+                limits: highest(size.limits, usage.advice.limits),
+            };
+        }
+    }
+    for ((namespace, kind, name), advice) in workloads {
+        let warn = |words: &str| eprintln!("{}", text::plain(&format!("{namespace}/{kind}/{name}: {words}"), 500));
+        if advice.sizes.is_empty() {
+            warn("no patch, because no Pod has been watched for its policy's learn time yet");
+            continue;
+        }
+        let Some(place) = cluster.template_place(&kind, namespace, &name).await? else {
+            warn("no patch, because this kind has no Pod template that the plugin knows; -o wide shows its advice");
+            continue;
+        };
+        let changes = advice.sizes.changes_from(&place.sizes);
+        for container in changes.keys().filter(|name| !place.sizes.contains_key(*name)) {
+            if advice.sizes.of(container) != advice.chosen.of(container) {
+                warn(&format!("{container} is not in the template, so set its size where it is injected"));
+            }
+        }
+        if let Some(mut patch) = patch(&place, &changes) {
+            patch["kind"] = kind.into();
+            patch["metadata"] = json!({"name": name, "namespace": namespace});
+            say(&format!("---\n{}", serde_saphyr::to_string(&patch)?.trim_end()))?;
+        }
+    }
+    Ok(())
+}
+
+fn highest(one: Quantities, other: Quantities) -> Quantities {
+    Quantities { cpu: one.cpu.max(other.cpu), memory: one.memory.max(other.memory) }
+}
+
+/// `None` if the template has the sizes already.
+fn patch(place: &TemplatePlace, changes: &Sizes) -> Option<Value> {
+    let mut lists = BTreeMap::<_, Vec<_>>::new();
+    for (name, resources) in changes.iter().filter(|(name, _)| place.sizes.contains_key(*name)) {
+        let list = if place.init_containers.contains(name) { "initContainers" } else { "containers" };
+        lists.entry(list).or_default().push(json!({"name": name, "resources": resources}));
+    }
+    let mut patch = place.path.iter().rev().fold(json!(lists), |inner, key| json!({*key: inner}));
+    patch["apiVersion"] = place.api_version.into();
+    (!lists.is_empty()).then_some(patch)
+}

@@ -1,0 +1,143 @@
+//! The figures of `top`, for one Pod or summed over several. These are also the `-o json` form.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::decide::step::boosts::Boosts;
+use crate::model::{Amounts, Bytes, ContainerUsage, Pod, Sizes, Time, UsageReport};
+
+/// To rank waste, a core counts as much as this much memory, as on a general-purpose node.
+const CORE: Bytes = Bytes::mib(4096);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Name {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    #[serde(flatten)]
+    pub name: Name,
+    pub pods: usize,
+    /// Those that have been watched for less than their policy's `learn`.
+    pub learning: usize,
+    /// Each of these three is the room that the scheduler counts, which an init container can decide.
+    pub chosen: Amounts,
+    pub request: Amounts,
+    pub advice: Amounts,
+    #[serde(rename = "use")]
+    pub used: Amounts,
+    pub peak: Amounts,
+    /// What is requested and not used.
+    pub slack: Amounts,
+    pub kills: u32,
+    /// The highest of any container.
+    pub throttled_percent: u64,
+    /// The shortest of any container.
+    #[serde(with = "humantime_serde")]
+    pub watched: Duration,
+    /// The time of the oldest figures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<Time>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub containers: Vec<Row>,
+}
+
+impl Row {
+    pub fn of_pod(name: Name, pod: &Pod, report: &UsageReport, with_containers: bool) -> Self {
+        let (chosen, present) = chosen_and_present(pod);
+        let advice = report.containers.iter().map(|(name, usage)| (name.clone(), usage.advice)).collect();
+        let of_container = |(name, usage): (&String, &ContainerUsage)| {
+            let request = present.of(name).requests.amounts();
+            Self {
+                name: Name { namespace: None, name: Some(name.clone()) },
+                pods: 1,
+                learning: usize::from(!usage.learned),
+                chosen: chosen.of(name).requests.amounts(),
+                request,
+                advice: usage.advice.requests.amounts(),
+                used: usage.used,
+                peak: usage.peak,
+                slack: request - usage.used,
+                kills: usage.kills,
+                throttled_percent: usage.throttled_percent,
+                watched: usage.watched,
+                as_of: Some(report.at),
+                notes: usage.notes.clone(),
+                containers: Vec::new(),
+            }
+        };
+        let containers: Vec<_> = report.containers.iter().map(of_container).collect();
+        let sum = total(&containers);
+        let request = pod.room_for(&present);
+        // Nothing is known about the use of a container that gets no advice.
+        let unmeasured =
+            pod.containers.iter().filter(|each| each.running.is_some() && !report.containers.contains_key(&each.name));
+        let unmeasured: Amounts = unmeasured.map(|container| present.of(&container.name).requests.amounts()).sum();
+        Self {
+            name,
+            pods: 1,
+            learning: sum.learning.min(1),
+            chosen: pod.room_for(&chosen),
+            request,
+            advice: pod.room_for(&present.with(&advice)),
+            slack: request - sum.used - unmeasured - pod.overhead,
+            containers: if with_containers { containers } else { Vec::new() },
+            ..sum
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.watched = if self.pods == 0 { other.watched } else { self.watched.min(other.watched) };
+        self.as_of = self.as_of.into_iter().chain(other.as_of).min();
+        self.pods += other.pods;
+        self.learning += other.learning;
+        self.chosen = self.chosen + other.chosen;
+        self.request = self.request + other.request;
+        self.advice = self.advice + other.advice;
+        self.used = self.used + other.used;
+        self.peak = self.peak + other.peak;
+        self.slack = self.slack + other.slack;
+        self.kills = self.kills.saturating_add(other.kills);
+        self.throttled_percent = self.throttled_percent.max(other.throttled_percent);
+    }
+
+    fn waste(&self) -> Bytes {
+        self.slack.memory + CORE.scaled(self.slack.cpu.0, 1000)
+    }
+}
+
+/// The sizes that the Pod's user chose, and those that it has now without any boost.
+pub fn chosen_and_present(pod: &Pod) -> (Sizes, Sizes) {
+    let Some(stored) = pod.annotations.stored_status(&pod.id.uid) else { return (pod.spec(), pod.spec()) };
+    let present = Boosts::new(stored.additions.boosts).without(pod.spec(), &stored.status.baseline);
+    (stored.status.baseline, present)
+}
+
+/// One row for each name, the largest waste first.
+pub fn grouped(rows: impl Iterator<Item = Row>) -> Vec<Row> {
+    let mut groups = BTreeMap::<Name, Row>::new();
+    for row in rows {
+        groups.entry(row.name.clone()).and_modify(|group| group.add(&row)).or_insert(row);
+    }
+    let mut rows: Vec<_> = groups.into_values().collect();
+    rows.sort_by_key(|row| Reverse(row.waste()));
+    rows
+}
+
+pub fn total(rows: &[Row]) -> Row {
+    let mut sum = Row::default();
+    for row in rows {
+        sum.add(row);
+    }
+    sum
+}

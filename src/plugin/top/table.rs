@@ -1,0 +1,91 @@
+//! `top` for people: two lines for each row, with a bar for the slack.
+
+use console::Term;
+
+use super::row::Row;
+use crate::model::{Amounts, Bytes, MilliCpu};
+use crate::plugin::output::{Format, Rounded, age, lasted, paragraph, say};
+use crate::plugin::table::{Cell, Table};
+
+const FIGURES: [&str; 8] = ["", "REQUEST", "USE", "PEAK", "ADVICE", "SLACK", "TROUBLE", "WATCHED"];
+const BAR: u64 = 8;
+
+/// The headings of the columns that name a row, for those that are shown.
+#[derive(Clone, Copy)]
+pub struct Headings {
+    pub namespaces: Option<&'static str>,
+    pub names: Option<&'static str>,
+}
+
+pub fn print(rows: &[Row], total: &Row, headings: Headings, format: Option<Format>) -> anyhow::Result<()> {
+    let is_wide = format == Some(Format::Wide);
+    let has_containers = is_wide && rows.iter().any(|row| !row.containers.is_empty());
+    let has_bars = Term::stdout().is_term();
+    let mut cells = Vec::new();
+    let mut add = |row: &Row, names: [&str; 3]| {
+        let shown = [headings.namespaces.is_some(), headings.names.is_some(), has_containers];
+        for figures in [figures::<MilliCpu>(row, has_bars), figures::<Bytes>(row, has_bars)] {
+            let names = names.iter().zip(shown).filter(|(_, is_shown)| *is_shown).map(|(name, _)| (*name).to_owned());
+            let more = [row.pods.to_string(), age(row.as_of), row.notes.join("; ")].into_iter().filter(|_| is_wide);
+            cells.push(names.chain(figures).chain(more).map(Cell::from).collect());
+        }
+    };
+    for row in rows {
+        let [namespace, name] = [&row.name.namespace, &row.name.name].map(|name| name.as_deref().unwrap_or_default());
+        if !has_containers {
+            add(row, [namespace, name, ""]);
+        }
+        for container in row.containers.iter().filter(|_| has_containers) {
+            add(container, [namespace, name, container.name.name.as_deref().unwrap_or_default()]);
+        }
+    }
+    if rows.len() > 1 || has_containers {
+        add(total, if headings.namespaces.is_some() { ["TOTAL", "", ""] } else { ["", "TOTAL", ""] });
+    }
+    let names = [headings.namespaces, headings.names, has_containers.then_some("CONTAINER")].into_iter().flatten();
+    let more = ["PODS", "AS-OF", "NOTES"].into_iter().filter(|_| is_wide);
+    Table::new(names.chain(FIGURES).chain(more), format).print(cells)?;
+    say("")?;
+    summary(total).iter().try_for_each(|sentence| say(paragraph(sentence).trim_start()))
+}
+
+fn figures<U: Rounded>(row: &Row, has_bar: bool) -> [String; FIGURES.len()] {
+    let [request, used, peak, advice] =
+        [row.request, row.used, row.peak, row.advice].map(|amounts| U::part(amounts).rounded());
+    let slack = match U::part(row.slack).percent_of(U::part(row.request)) {
+        None => "-".into(),
+        Some(percent) if has_bar => {
+            let cell = |index| if index < (percent * BAR + 50) / 100 { '█' } else { '░' };
+            format!("{} {percent:>3}%", (0..BAR).map(cell).collect::<String>())
+        }
+        Some(percent) => format!("{percent}%"),
+    };
+    let trouble = match (U::NAME, row.throttled_percent, row.kills) {
+        ("cpu", percent @ 1.., _) => format!("{percent}% throttled"),
+        ("memory", _, 1) => "1 kill".into(),
+        ("memory", _, kills @ 2..) => format!("{kills} kills"),
+        _ => "-".into(),
+    };
+    let mark = if row.learning > 0 { "*" } else { "" };
+    [U::NAME.into(), request, used, peak, advice, slack, trouble, lasted(row.watched) + mark]
+}
+
+fn summary(total: &Row) -> Vec<String> {
+    let differences = [
+        ("The advice would free", total.request - total.advice),
+        ("The advice would add", total.advice - total.request),
+        ("The agent has freed", total.chosen - total.request),
+        ("The agent has added", total.request - total.chosen),
+    ];
+    let sentence = |(words, amounts): (&str, Amounts)| {
+        let cpu = (amounts.cpu.0 > 0).then(|| format!("{} of CPU", amounts.cpu.rounded()));
+        let memory = (amounts.memory.0 > 0).then(|| format!("{} of memory", amounts.memory.rounded()));
+        let parts: Vec<_> = cpu.into_iter().chain(memory).collect();
+        (!parts.is_empty()).then(|| format!("{words} {}.", parts.join(" and ")))
+    };
+    let learning = (total.learning > 0).then(|| {
+        let pods = format!("{} of {} Pods", total.learning, total.pods);
+        format!("* The advice for {pods} may still change much, because their policy's learn time has not passed.")
+    });
+    differences.into_iter().filter_map(sentence).chain(learning).collect()
+}

@@ -1,0 +1,119 @@
+//! `Apply` on Guaranteed Pods, whose limits move with their requests.
+
+use std::time::Duration;
+
+use super::{APPLY, GUARANTEED, OPTED_IN, governed};
+use crate::inside::world::prelude::*;
+use crate::model::{CallError, annotations};
+
+/// `p` has been lowered, and other Pods have taken the room.
+fn lowered_on_a_full_node() -> World {
+    let mut w = governed(GUARANTEED, OPTED_IN);
+    w.add_reserve("10%");
+    w.run(120.0);
+    w.p().rests_at("cpu=250m/250m memory=125Mi/125Mi");
+    w.fill();
+    w.run(5.0);
+    w
+}
+
+#[test]
+fn memory_is_lowered_only_with_the_opt_in_a_ceiling_and_the_reserve() {
+    let no_ceiling = OPTED_IN.lines().next().unwrap();
+    for (policy, share, memory, note) in [
+        (APPLY, Some("10%"), 768, "rightSize.guaranteed"),
+        (no_ceiling, Some("10%"), 768, "no ceiling"),
+        (OPTED_IN, None, 768, "no reserve"),
+        (OPTED_IN, Some("5%"), 768 - 405, ""),
+    ] {
+        let mut w = governed(GUARANTEED, policy);
+        if let Some(share) = share {
+            w.add_reserve(share);
+        }
+        w.run(3.0 * 3600.0);
+        assert_eq!(w.p().requests(), (250, memory), "{note}");
+        let usage = w.p().usage();
+        assert!(
+            usage.notes.concat().contains(note) && usage.advice.limits.memory == Some(Bytes::mib(125)),
+            "{usage:?}"
+        );
+        assert_eq!(w.p().events("ContainerRescueSkipped"), [""; 0]);
+    }
+}
+
+#[test]
+fn nor_where_a_rescue_could_not_get_back() {
+    let mut w = governed(GUARANTEED, OPTED_IN);
+    w.add_reserve("10%");
+    w.run(120.0);
+    w.p().heap(Heap::Steady(20));
+    w.admission = |sizes| match sizes.of("app").limits.memory {
+        Some(limit) if limit > Bytes::mib(400) => Err(CallError::Rejected("too much".into())),
+        _ => Ok(()),
+    };
+    w.start_agent();
+    w.run(600.0);
+    assert!(w.p().usage().notes.concat().contains("could not get back"), "{:?}", w.p().usage());
+    assert_eq!(w.p().requests().1, 125);
+}
+
+#[test]
+fn a_heap_climbs_back_on_a_full_node_and_is_not_lowered_again() {
+    for per_second in [20, 200, 2000] {
+        let mut w = lowered_on_a_full_node();
+        w.p().heap(Heap::Climb { to: 680, per_second });
+        w.run(60.0);
+        assert_eq!((w.p().app().heap, w.p().kills), (Bytes::mib(680), 0));
+        w.p().heap(Heap::Steady(100));
+        w.run(3.0 * 3600.0);
+        w.p().rests_at("memory=768Mi/768Mi");
+    }
+}
+
+#[test]
+fn the_way_back_outlasts_the_policy_and_the_agent() {
+    let mut w = lowered_on_a_full_node();
+    w.p().remove("policy");
+    w.run(10.0);
+    w.start_agent();
+    w.run(60.0);
+    w.p().heap(Heap::Climb { to: 680, per_second: 200 });
+    w.run(60.0);
+    w.p().rests_at("memory=768Mi/768Mi");
+    assert!(!w.p().annotations.contains_key(annotations::USAGE));
+}
+
+#[test]
+fn it_returns_when_the_opt_in_is_withdrawn() {
+    let mut w = lowered_on_a_full_node();
+    w.p().govern(APPLY);
+    w.run(30.0);
+    w.p().rests_at("memory=768Mi/768Mi");
+}
+
+#[test]
+fn it_stays_above_the_start_up_peak_and_the_last_kill() {
+    for is_killed in [false, true] {
+        let mut w = governed(GUARANTEED, OPTED_IN);
+        w.add_reserve("10%");
+        w.p().heap(Heap::Steady(if is_killed { 800 } else { 400 }));
+        w.run(2.0);
+        w.p().heap(Heap::Steady(100));
+        w.run(Duration::from_hours(9).as_secs_f64());
+        assert_eq!(w.p().requests().1, if is_killed { 883 } else { 460 });
+    }
+}
+
+#[test]
+fn cold_cache_is_given_up_and_cache_that_is_read_back_gets_its_room_again() {
+    let mut w = governed(GUARANTEED, OPTED_IN);
+    w.add_reserve("10%");
+    w.p().cache(500);
+    w.run(120.0);
+    w.p().rests_at("memory=125Mi/125Mi");
+    w.p().reread = Some(Bytes::mib(300));
+    w.run(180.0);
+    let refaults = w.p().app().refaults;
+    w.run(4.0 * 3600.0);
+    assert!(w.p().app().refaults == refaults && w.p().requests().1 <= 768, "{:#?}", w.p().verdicts);
+}

@@ -1,0 +1,99 @@
+//! `top`: its rows, its totals and its patches.
+
+use serde_json::{Value, json};
+
+use super::api::{Api, mentions_in_order, pod, report};
+
+/// A Pod that requests 1 CPU and 1Gi, and uses 100m and this much memory.
+pub fn measured(name: &str, used: u64, learned: bool) -> Value {
+    let mut pod = pod(name, "2Gi");
+    pod["spec"]["containers"][0]["resources"]["requests"] = json!({"cpu": "1", "memory": "1Gi"});
+    let usage = json!({
+        "watched": "5h", "learned": learned, "kills": 2, "throttledPercent": 12,
+        "use": {"cpu": "100m", "memory": format!("{used}Mi")},
+        "peak": {"cpu": "1250m", "memory": "1000Mi"},
+        "advice": {"requests": {"cpu": "125m", "memory": format!("{}Mi", used + 20)}, "limits": {"memory": "2Gi"}},
+        "notes": ["a \u{1b}[31mnote"],
+    });
+    let usage = json!({"version": 1, "uid": name, "at": "2026-01-01T00:00:00Z", "containers": {"app": usage}});
+    pod["metadata"]["annotations"]["resize-agent/usage"] = usage.to_string().into();
+    pod
+}
+
+fn template() -> Value {
+    json!({"template": {"spec": measured("db", 0, true)["spec"]}})
+}
+
+fn squeezed(text: &str) -> String {
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect::<Vec<_>>().concat()
+}
+
+#[test]
+fn the_largest_waste_is_first_and_the_totals_are_last() {
+    let mut copy = measured("db-0", 1, true);
+    copy["metadata"]["name"] = "copy".into();
+    copy["metadata"]["uid"] = "copy".into();
+    let said = Api::with([measured("db-0", 900, true), measured("db-1", 256, false), copy]).run("top").unwrap();
+    let lines = [
+        "1 of 3 Pods have no usage yet",
+        "db-1 cpu 1 100m 1250m 125m 90% 12% throttled 5h*\n",
+        "db-1 memory 1Gi 256Mi 1000Mi 276Mi 75% 2 kills 5h*\n",
+        "db-0 memory 1Gi 900Mi 1000Mi 920Mi 12% 2 kills 5h\n",
+        "TOTAL memory 2Gi 1156Mi 2000Mi 1196Mi 43% 4 kills",
+        "would free 1750m of CPU and 852Mi of memory",
+        "1 of 2 Pods may still change",
+    ];
+    mentions_in_order(&squeezed(&said), &lines);
+}
+
+#[test]
+fn rows_are_summed_by_workload_or_namespace_and_notes_stay_text() {
+    let api = Api::with_workload([measured("db-0", 100, true), measured("db-1", 300, true)], template());
+    assert!(squeezed(&api.run("top --by workload").unwrap()).contains("statefulset/db memory 2Gi 400Mi"));
+    assert!(squeezed(&api.run("top -A --by namespace").unwrap()).contains("default cpu 2 200m"));
+    mentions_in_order(&api.run("top sts/db -o wide").unwrap(), &["CONTAINER", "NOTES", "app", "a \\u{1b}[31mnote"]);
+}
+
+#[test]
+fn a_saving_is_counted_on_the_room_that_the_pod_takes() {
+    let mut pod = measured("db-0", 100, true);
+    let chosen = json!({"app": {"requests": {"cpu": "4", "memory": "1Gi"}}, "init": {"requests": {"memory": "1Gi"}}});
+    report(&mut pod, "ResizeCompleted", "Completed", "", &json!({"baseline": chosen}));
+    pod["spec"]["initContainers"] = json!([{"name": "init", "resources": chosen["init"]}]);
+    let printed: Value = serde_json::from_str(&Api::with([pod]).run("top db-0 -o json").unwrap()).unwrap();
+    assert_eq!(printed["total"]["advice"], json!({"cpu": "125m", "memory": "1Gi"}));
+    assert_eq!(printed["total"]["chosen"]["cpu"], "4");
+    assert_eq!(printed["items"][0]["containers"][0]["advice"]["memory"], "120Mi");
+}
+
+#[test]
+fn a_patch_has_the_highest_advice_of_the_pods_that_have_learned() {
+    let pods = [measured("db-0", 100, true), measured("db-1", 300, true), measured("db-2", 900, false)];
+    let patch: Value =
+        serde_saphyr::from_str(&Api::with_workload(pods, template()).run("top -o patch").unwrap()).unwrap();
+    let container = json!({"name": "app", "resources": {"requests": {"cpu": "125m", "memory": "320Mi"}}});
+    let wanted = json!({
+        "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db", "namespace": "default"},
+        "spec": {"template": {"spec": {"containers": [container]}}},
+    });
+    assert_eq!(patch, wanted);
+}
+
+#[test]
+fn what_gets_no_patch_is_told_why() {
+    let injected = json!({"template": {"spec": {"containers": [{"name": "main"}]}}});
+    for (api, cause) in [
+        (Api::with([measured("db-0", 100, true)]), "no Pod template"),
+        (Api::with_workload([measured("db-0", 100, false)], template()), "learn time"),
+        (Api::with_workload([measured("db-0", 100, true)], injected), "app is not in the template"),
+    ] {
+        let said = api.run("top -o patch").unwrap();
+        assert!(said.contains(cause) && !said.contains("---"), "{said}");
+    }
+}
+
+#[test]
+fn explain_gives_the_advice_and_its_notes() {
+    let said = Api::with([measured("db-0", 100, false)]).run("explain db-0").unwrap();
+    mentions_in_order(&said, &["Right-sizing:", "125m cpu and 120Mi memory", "still learning", "note"]);
+}
