@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::{bare_watch, figure};
 use crate::case;
+use crate::harness::controller::{self, POLICY};
 use crate::harness::pod::{NAMESPACE, items, text};
 use crate::harness::prelude::*;
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(memory_and_cpu), case!(fleet)]
+    vec![case!(memory_and_cpu), case!(under_a_policy), case!(fleet)]
 }
 
 pub fn create_all(objects: impl Iterator<Item = Value>) -> Result<Value> {
@@ -77,49 +78,118 @@ fn calibration() -> Result<f64> {
     Ok(lab::ssh(script)?.parse::<f64>()? / lab::run(&["exec", "bash", "-c", script])?.parse::<f64>()?)
 }
 
-fn memory_and_cpu() -> Result<()> {
+/// 110 running Pods on a Node with no kubelet, each with its cgroups and one idle process.
+fn paper_pods() -> Result<Vec<Pod>> {
     Pod::drain()?;
     nodes(&["paper".into()])?;
     afterwards(|| {
         lab::kubectl(&["delete", "--raw", &format!("/api/v1/namespaces/{NAMESPACE}/pods?gracePeriodSeconds=0")])
     });
-    let created = create_all((0..110).map(realistic))?;
-    let (mut script, admin) = (String::new(), User::of("admin.conf")?);
-    for object in items(&created) {
+    let (mut pods, admin) = (Vec::new(), User::of("admin.conf")?);
+    for object in items(&create_all((0..110).map(realistic))?) {
         let pod = Pod {
             namespace: NAMESPACE.into(),
             name: text(&object["metadata"]["name"]).into(),
             uid: text(&object["metadata"]["uid"]).into(),
         };
         let resources = &object["spec"]["containers"][0]["resources"];
-        let running = json!({"name": "app", "containerID": "containerd://1", "resources": resources, "allocatedResources": resources["requests"], "state": {"running": {"startedAt": "2026-01-01T00:00:00Z"}}});
+        let running = json!({"name": "app", "containerID": "containerd://1", "ready": true, "resources": resources, "allocatedResources": resources["requests"], "state": {"running": {"startedAt": "2026-01-01T00:00:00Z"}}});
         admin.patch(&pod, "/status", &json!({"status": {"phase": "Running", "containerStatuses": [running]}}))?;
-        script.extend([" pod", &pod.uid]);
+        pods.push(pod);
     }
     afterwards(|| {
         lab::ssh(
-            "systemctl stop paper; cd /sys/fs/cgroup; echo 1 >paper/cgroup.kill; load await paper/cgroup.events has 'populated 0' 60; find paper -depth -type d -delete",
+            "systemctl stop paper; rm -rf /run/paper; cd /sys/fs/cgroup; echo 1 >paper/cgroup.kill; load await paper/cgroup.events has 'populated 0' 60; find paper -depth -type d -delete",
         )
     });
+    let names: Vec<_> = pods.iter().map(|pod| format!("pod{}", pod.uid)).collect();
     lab::ssh(&format!(
         "cd /sys/fs/cgroup; mkdir -p paper/kubepods; on() {{ echo +cpu +memory >$1/cgroup.subtree_control; }}; on paper; cd paper; on kubepods; cd kubepods
-         for pod in {script}; do mkdir -p $pod/1; on $pod; sleep 1h <&- >&- 2>&- & echo $! >$pod/1/cgroup.procs; done
-         systemd-run -q -u paper -p Type=notify resize-agent run --node-name paper --kubeconfig /lab/admin.conf \
-             --cgroup-root /sys/fs/cgroup/paper --state-dir /run/paper --listen 127.0.0.1:9465"
+         for pod in {}; do
+             mkdir -p $pod/1; on $pod; echo 512M | tee $pod/memory.max >$pod/1/memory.max
+             sleep 1h <&- >&- 2>&- & echo $! >$pod/1/cgroup.procs
+         done",
+        names.join(" ")
     ))?;
-    agent::let_sweeps_pass(1);
+    Ok(pods)
+}
+
+fn start_agent() -> Result<()> {
+    let mut config: Value = serde_json::from_str(&lab::ssh("cat /lab/admin.conf")?)?;
+    config["users"][0]["user"]["as"] = "resize-agent:paper".into();
+    config["users"][0]["user"]["as-groups"] = json!(["resize-agent"]);
+    let script = "mkdir -p /run/paper; cat >/run/paper/kubeconfig
+         systemd-run -q -u paper -p Type=notify resize-agent run --node-name paper --kubeconfig /run/paper/kubeconfig \
+         --cgroup-root /sys/fs/cgroup/paper --state-dir /run/paper --listen 127.0.0.1:9465";
+    lab::feed(&["ssh", script], &config.to_string()).map(drop)
+}
+
+/// Lets some sweeps pass, and then measures the agent's CPU time over some more.
+fn idle_cpu(what: &str, [settling, measured]: [u64; 2]) -> Result<()> {
+    agent::let_sweeps_pass(settling);
     let (before, started) = (cpu_time()?, Instant::now());
-    agent::let_sweeps_pass(3);
+    agent::let_sweeps_pass(measured);
     let share = 100.0 * cpu_time()?.saturating_sub(before).div_duration_f64(started.elapsed());
     let open = lab::ssh(&format!("ls /proc/{PID}/fd | wc -l"))?;
     ensure!(open.parse::<u32>()? > 220, "the agent holds {open} files, so it has not found the cgroups");
     let slower = calibration()?;
     figure(&format!(
-        "idle CPU with 110 cgroups: {share:.2}% of a guest core, which is {slower:.1} times slower: {:.3}% of a native one",
+        "{what}: {:.1} MiB resident; {share:.2}% of a guest core, which is {slower:.1} times slower: {:.3}% of a native one",
+        resident_mib()?,
         share / slower
     ));
+    Ok(())
+}
 
-    let first = text(&created[0]["metadata"]["name"]);
+/// Writes these blocks to each Pod as the controller would.
+fn govern(pods: &[Pod], blocks: &Value) -> Result<()> {
+    for pod in pods {
+        let mut policy = blocks.clone();
+        (policy["version"], policy["uid"]) = (1.into(), pod.uid.as_str().into());
+        let patch = json!({"metadata": {"annotations": {POLICY: policy.to_string()}}}).to_string();
+        pod.kubectl("patch", &["--subresource=status", "--as", controller::USER, "-p", &patch])?;
+    }
+    Ok(())
+}
+
+/// The Pods have hours of history and a `min` of their own size, so they are at rest as right-sized Pods are.
+fn under_a_policy() -> Result<()> {
+    let pods = paper_pods()?;
+    start_agent()?;
+    idle_cpu("no policy", [1, 3])?;
+
+    let mut history: Value = serde_json::from_str(include_str!("../../fixtures/history-v1.json"))?;
+    (history["watched"], history["cpu"]["recent"], history["open"]["cpu"]) =
+        ("5h".into(), json!(vec![50; 12]), 0.into());
+    let files: Vec<_> = pods.iter().map(|pod| format!("{}_app.json", pod.uid)).collect();
+    let script = format!("systemctl stop paper; cd /run/paper/history; tee {} >/dev/null", files.join(" "));
+    lab::feed(&["ssh", &script], &history.to_string())?;
+    let from = "ClusterResizePolicy/all";
+    let mut blocks = json!({"rightSize": {"*": {"mode": "Apply", "min": {"cpu": "1x", "memory": "1x"}, "from": from}}});
+    govern(&pods, &blocks)?;
+    start_agent()?;
+    // Five minutes have one whole step of each Pod, and one saving of the history.
+    idle_cpu("Apply", [3, 30])?;
+    mentions(&pods[0].kubectl("get", &["-o", "json"])?, &["resize-agent/usage", "\"generation\": 1"])?;
+
+    blocks["guard"] = json!({"enabled": true, "from": from});
+    govern(&pods, &blocks)?;
+    idle_cpu("Apply and the guard", [3, 3])?;
+    blocks["rescue"] = json!({"*": {"max": {"memory": "2x"}, "from": from}});
+    govern(&pods, &blocks)?;
+    lab::until("! grep -qx max /sys/fs/cgroup/paper/kubepods/*/1/memory.high")?;
+    idle_cpu("Apply, the guard and rescue", [1, 3])?;
+    let minders = "cat /sys/fs/cgroup/system.slice/resize-agent-minder-*/memory.current | awk '{s += $1} END {print NR, s / 2^20}'";
+    figure(&format!("minders, and their MiB: {}", lab::ssh(minders)?));
+    Ok(())
+}
+
+fn memory_and_cpu() -> Result<()> {
+    let pods = paper_pods()?;
+    start_agent()?;
+    idle_cpu("110 idle Pods", [1, 3])?;
+
+    let first = &pods[0].name;
     figure(&format!("110 Pods: {:.1} MiB resident; an event costs {:.1?}", resident_mib()?, cost_of_an_event(first)?));
     create_all((110..1100).map(realistic))?;
     lab::ssh("systemctl restart paper")?;

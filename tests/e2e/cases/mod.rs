@@ -18,6 +18,7 @@ pub mod programs;
 mod queue;
 mod requests;
 pub mod rescue;
+mod right_size;
 mod room;
 mod running;
 mod shrink;
@@ -33,7 +34,7 @@ use crate::harness::case::Case;
 use crate::harness::lab::Node;
 
 /// The cases on the node that every change must pass, by the promise that each covers.
-const QUICK: [&str; 18] = [
+const QUICK: [&str; 19] = [
     // Never the cause of a kill.
     "guard::a_swinging_heap_survives_patches_and_requests",
     "requests::a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes",
@@ -56,6 +57,7 @@ const QUICK: [&str; 18] = [
     "plugin::the_manuals_examples_work",
     "boost::a_start_and_a_restart_are_boosted_until_ready",
     "protection::a_policy_guards_and_rescues_and_its_removal_takes_both_back",
+    "burstable::under_an_hpa_on_cpu_only_memory_is_sized",
     // No kill under the ceiling.
     "weather::starts::alive_by_the_third_restart",
     "weather::policies::under_a_ratio_the_request_rises_too",
@@ -81,6 +83,7 @@ pub fn all() -> Vec<Case> {
         rescue::cases,
         weather::cases,
         policies::cases,
+        right_size::cases,
         vpa::cases,
         requests::cases,
         shrink::cases,

@@ -46,6 +46,9 @@ fn a_bad_policy_is_refused_by_the_name_of_its_field() -> Result<()> {
         (json!({"boost": {"cpu": "4x", "timeout": "2h"}}), ["spec.boost.timeout", "to 1h"]),
         (json!({"boost": {"timeout": "1m"}}), ["spec.boost.cpu", "needs cpu"]),
         (json!({"yield": {"min": {"cpu": "2x"}}}), ["spec.yield.min.cpu", "at most 1x"]),
+        (json!({"rightSize": {"mode": "apply"}}), ["spec.rightSize.mode", "\"Apply\""]),
+        (json!({"rightSize": {"resources": ["gpu"]}}), ["spec.rightSize.resources[0]", "\"memory\""]),
+        (json!({"rightSize": {"learn": "2d"}}), ["spec.rightSize.learn", "such as 30m or 24h"]),
         (json!({"containers": [{"name": "*"}]}), ["spec.containers[0].name", "every container"]),
         (json!({"containers": [{"name": "a"}, {"name": "a"}]}), ["spec.containers[1]", "Duplicate"]),
         (json!({"selector": unlisted}), ["spec.selector.matchExpressions[0].values", "need values"]),
@@ -58,7 +61,8 @@ fn a_bad_policy_is_refused_by_the_name_of_its_field() -> Result<()> {
         "rescue": {"max": {"cpu": 2, "memory": "1.5Gi"}},
         "boost": {"cpu": "2.5x", "timeout": "1m30s"},
         "yield": {"min": {"cpu": ".25x", "memory": 1_073_741_824}},
-        "containers": [{"name": "istio-proxy", "boost": {}}],
+        "rightSize": {"mode": "Apply", "resources": ["cpu"], "min": {"cpu": "10m"}, "max": {"cpu": "2x"}, "learn": "2h"},
+        "containers": [{"name": "istio-proxy", "boost": {}, "rightSize": {"mode": "Never"}}],
     }))?;
     let explained = || lab::kubectl(&["explain", "clusterresizepolicy.spec.boost"]);
     poll("the API server to publish the schema", || Ok(explained().is_ok()))?;
