@@ -52,6 +52,10 @@ pub struct Ledger {
     claims: BTreeMap<(Uid, Via), Claim>,
     free_memory: FreeMemory,
     reserve: Option<(Uid, Holding)>,
+    /// The memory that each lowered Guaranteed Pod would need to get back to its baseline.
+    ways_back: HashMap<Uid, Bytes>,
+    /// The placeholder has come or gone since `take_affected`.
+    has_reserve_changed: bool,
     /// When a Pod was last bound to the node.
     last_arrival: Time,
     /// A cgroup has shown that the kubelet's static CPU or memory manager is on.
@@ -109,6 +113,21 @@ impl Ledger {
         self.set_claim(uid, Via::Request, None);
         self.set_stake(uid, Stake::default());
         self.set_reserve(uid, None);
+        self.set_way_back(uid, Bytes::ZERO);
+    }
+
+    pub fn set_way_back(&mut self, uid: &Uid, memory: Bytes) {
+        if memory == Bytes::ZERO {
+            self.ways_back.remove(uid);
+        } else {
+            self.ways_back.insert(uid.clone(), memory);
+        }
+    }
+
+    /// The memory that a Pod can take and still leave any one lowered Pod its way back. `None` if it need not care.
+    pub fn beside_ways_back(&self, uid: &Uid) -> Option<Bytes> {
+        let largest = self.ways_back.values().max().filter(|_| !self.ways_back.contains_key(uid))?;
+        Some(self.open_to(uid).memory - *largest)
     }
 
     fn is_reserve(&self, uid: &Uid) -> bool {
@@ -121,6 +140,7 @@ impl Ledger {
         if is_free {
             let reserve = holding.map(|holding| (uid.clone(), holding));
             self.has_changed |= self.reserve != reserve;
+            self.has_reserve_changed |= self.reserve.is_some() != reserve.is_some();
             self.reserve = reserve;
         }
         is_free
@@ -200,13 +220,15 @@ impl Ledger {
         }
     }
 
-    /// The Pods that have a claim, and the placeholder, if room has changed hands since the last call.
+    /// The Pods that have a claim or count on the reserve, and the placeholder, if room has changed hands meanwhile.
     pub fn take_affected(&mut self) -> Vec<Uid> {
         let earlier = std::mem::take(&mut self.earlier_claims);
         self.has_changed |= earlier.iter().any(|(key, old)| old.as_ref() != self.claims.get(key));
         if std::mem::take(&mut self.has_changed) {
             let placeholder = self.reserve.iter().map(|(uid, _)| uid);
-            self.claims.keys().map(|(uid, _)| uid).chain(placeholder).cloned().collect()
+            let has_reserve_changed = std::mem::take(&mut self.has_reserve_changed);
+            let lowered = self.ways_back.keys().filter(|_| has_reserve_changed);
+            self.claims.keys().map(|(uid, _)| uid).chain(placeholder).chain(lowered).cloned().collect()
         } else {
             Vec::new()
         }

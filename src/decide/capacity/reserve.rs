@@ -55,9 +55,11 @@ impl Placeholder {
         let wanted = ledger.left_for_reserve().map_or(full, |left| (OWN + left).min(full));
         let requests = Quantities { cpu: Some(wanted.cpu), memory: Some(wanted.memory) };
         let retry_at = self.refusal.as_ref().map_or(now, |(_, at)| *at + AFTER_REFUSAL);
-        if requests == container.spec.requests {
+        if now < retry_at {
+            out.wake_by(retry_at);
+        } else if requests == container.spec.requests {
             self.refusal = None;
-        } else if now >= retry_at {
+        } else {
             let changes = Sizes::from_iter([(container.name.clone(), Resources { requests, ..Resources::default() })]);
             input.try_call(Caller::Placeholder, Call::Resize(changes), out);
         }

@@ -269,6 +269,12 @@ impl PodState {
 
     pub fn record_in(&self, ledger: &mut Ledger, now: Time) {
         ledger.record(&self.pod, &self.extras, now);
+        let lowered = self.pod.containers.iter().filter(|container| self.settings.is_lowered(container));
+        let way_back = lowered.fold(Bytes::ZERO, |sum, container| {
+            let chosen = self.reconciler.baseline().of(&container.name);
+            sum + (chosen.limits.amounts().memory - container.spec.limits.amounts().memory)
+        });
+        ledger.set_way_back(&self.pod.id.uid, if self.pod.phase.is_live() { way_back } else { Bytes::ZERO });
     }
 
     /// Takes in a version of the Pod from the watch, unless the reply to a patch has shown a later one.

@@ -7,16 +7,19 @@ use super::sizing_terms::Sizing;
 use crate::decide::sizing::advice::Urge;
 use crate::decide::step::Input;
 use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Unit, counted_events};
+use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Time, Unit, counted_events};
 
 /// The pause after a failure doubles with each one in a row, so many times.
 const FIRST_PAUSE: Duration = Duration::from_mins(2);
 const DOUBLINGS: u32 = 7;
+/// A placeholder that is being replaced, or that a new agent has yet to see, is back within this time.
+const RESERVE_GRACE: Duration = Duration::from_secs(20);
 
 /// Proposes the sizer's advice.
 #[derive(Debug, Default)]
 pub struct RightSize {
     failures: u32,
+    no_reserve_since: Option<Time>,
 }
 
 impl Policy for RightSize {
@@ -33,8 +36,16 @@ impl Policy for RightSize {
         let mut proposal = Proposal::default();
         let mut target = pod.spec();
         let mut urge = Urge::None;
-        for sizing in pod.containers.iter().filter_map(|container| context.sizing(input, container)) {
+        self.no_reserve_since = context.ledger.reserved().is_none().then(|| self.no_reserve_since.unwrap_or(input.now));
+        for mut sizing in pod.containers.iter().filter_map(|container| context.sizing(input, container)) {
             proposal.warnings.extend(events(&sizing));
+            if let Some(since) = self.no_reserve_since.filter(|_| input.settings.is_lowered(sizing.container)) {
+                if input.now < since + RESERVE_GRACE {
+                    proposal.wake_by(since + RESERVE_GRACE);
+                } else {
+                    sizing.terms.raise_to(sizing.terms.chosen.requests.amounts().memory);
+                }
+            }
             // Nothing is known of what a container that is down needs now.
             if input.reading(sizing.container).is_some() {
                 let advice = sizing.advice();
@@ -44,10 +55,17 @@ impl Policy for RightSize {
         }
         if urge == Urge::Grow {
             keep_memory_limits(&mut target, &pod.spec());
+            let extra = pod.room_for(&target) - pod.room_desired();
+            if context.ledger.beside_ways_back(&pod.id.uid).is_some_and(|open| extra.memory > open) {
+                keep_memory(&mut target, &pod.spec());
+                let message = "The memory request is not raised, because the room that is left is the way back of a \
+                               Guaranteed Pod whose limit has been lowered.";
+                proposal.warnings.push(Event::normal(counted_events::RIGHT_SIZE_SKIPPED, message));
+            }
         }
         // An init container that is as large keeps the room all the same.
         let frees_room = !pod.room_desired().fits_in(pod.room_for(&target));
-        let is_called_for = urge == Urge::Grow || (urge == Urge::Shrink && frees_room);
+        let is_called_for = (urge == Urge::Grow && target != pod.spec()) || (urge == Urge::Shrink && frees_room);
         proposal.target = (is_called_for && input.ownership.is_known()).then_some(target);
         proposal
     }
@@ -82,6 +100,13 @@ fn keep_memory_limits(target: &mut Sizes, spec: &Sizes) {
         if resources.limits.memory < limit {
             resources.set(request, limit);
         }
+    }
+}
+
+fn keep_memory(target: &mut Sizes, spec: &Sizes) {
+    for (name, resources) in target.iter_mut() {
+        let (request, limit) = spec.of(name).pair::<Bytes>();
+        resources.set(request, limit);
     }
 }
 

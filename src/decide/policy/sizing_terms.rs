@@ -51,9 +51,8 @@ impl<'a> Sizing<'a> {
         input.settings.bounds().iter().for_each(|range| terms.bound_by(range));
         if is_guaranteed {
             terms.keep_above(least_memory(input, container).max(largest_setting(input, container)).unwrap_or_default());
-            // The agent may not have seen what a start needs, and a start that is too slow fails its probes.
             if input.settings.boost(container).is_none_or(|boost| boost.value.cpu.is_none()) {
-                terms.keep_above(chosen.requests.cpu.unwrap_or_default().share(1, 4));
+                terms.keep_cpu_for_a_start();
             }
         }
         let mut sizing = Self { container, profile, terms, notes: Vec::new() };
@@ -134,7 +133,7 @@ impl<'a> Sizing<'a> {
             }
             return;
         } else {
-            // A placeholder may be gone only for a moment, and the room that it leaves is free meanwhile.
+            // A placeholder may be gone only for a moment. `RightSize` raises the limit if it stays away.
             self.terms.keep_above(chosen);
             return self
                 .notes

@@ -14,10 +14,12 @@ struct Pace {
     alarm: Ratio,
     /// A resize costs as much as leaving the whole request unused for this long.
     cost: Duration,
+    /// The least time between two growths.
+    gap: Duration,
 }
 
-const CPU: Pace = Pace { alarm: 250, cost: Duration::from_mins(18) };
-const MEMORY: Pace = Pace { alarm: 500, cost: Duration::from_mins(36) };
+const CPU: Pace = Pace { alarm: 250, cost: Duration::from_mins(18), gap: Duration::from_mins(2) };
+const MEMORY: Pace = Pace { alarm: 500, cost: Duration::from_mins(36), gap: Duration::ZERO };
 /// A smaller change is not made even beside another.
 const LEAST_CHANGE: Ratio = 20;
 /// A size that a user chose is lowered only for this much.
@@ -58,8 +60,14 @@ impl Advice {
         self.size.set(Some(request), limit);
 
         let (learn, watched) = (terms.block.learn(), profile.watched());
-        let is_under_least = Some(present) < U::of(terms.least);
-        if profile.steering.is_paused(learn, watched) {
+        let may_grow = profile.steering.since_growth::<U>(watched).is_none_or(|since| since >= pace.gap);
+        let must_grow = Some(present) < U::of(terms.least) || (may_grow && is_short(outlook, pace, present, terms));
+        let is_paused = profile.steering.is_paused(learn, watched);
+        if request > present && must_grow {
+            let margin = outlook.margin + profile.steering.headroom::<U>(watched);
+            return self.grow(fitting(Outlook { margin, ..outlook }, present, terms), is_paused, terms);
+        }
+        if is_paused || profile.steering.headroom::<U>(watched) > 0 {
             return;
         }
         let differs_by = |part: Ratio| {
@@ -70,9 +78,7 @@ impl Advice {
             Some(waited) => differs_by(millis(pace.cost) * ONE / millis(waited).max(1)),
             None => differs_by(FIRST_CHANGE),
         };
-        let urge = if request > present && (is_under_least || is_short(outlook, pace, present, terms)) {
-            Urge::Grow
-        } else if !differs_by(LEAST_CHANGE) || (request < present && watched < learn) {
+        let urge = if !differs_by(LEAST_CHANGE) || (request < present && watched < learn) {
             return;
         } else if request < present && is_worth_lowering() {
             Urge::Shrink
@@ -82,15 +88,24 @@ impl Advice {
         self.next.set(Some(request), limit);
         self.urge = self.urge.max(urge);
     }
+
+    /// While a user's size stands, a request that the sizer has lowered may only return to what that user chose.
+    fn grow<U: Unit>(&mut self, (mut request, mut limit): (U, Option<U>), is_paused: bool, terms: &Terms) {
+        if is_paused {
+            request = request.min(U::of(terms.chosen.requests).unwrap_or_default());
+            limit = if terms.is_guaranteed { Some(request) } else { U::of(terms.present.limits) };
+        }
+        if Some(request) > U::of(terms.present.requests) {
+            self.next.set(Some(request), limit);
+            self.urge = Urge::Grow;
+        }
+    }
 }
 
-/// `need` with a margin. The page cache in it fills whatever it is given, so it never takes a container past the size
+/// `need` with a margin. The page cache in it fills whatever it is given, so it never takes a request past the one
 /// that its user chose.
 fn with_margin<U: Unit>(need: U, cache: U, margin: Ratio, terms: &Terms) -> U {
-    let most_for_cache = match terms.chosen.pair::<U>() {
-        (_, Some(limit)) if !terms.is_guaranteed => limit - U::GRAIN,
-        (request, _) => request.unwrap_or_default(),
-    };
+    let most_for_cache = U::of(terms.chosen.requests).unwrap_or_default();
     (need - cache).share(margin, ONE).max(need.share(margin, ONE).min(most_for_cache))
 }
 

@@ -10,9 +10,6 @@ use crate::decide::usage::steering::Author;
 use crate::model::policy::RightSizeBlock;
 use crate::model::{Amounts, Bytes, Qos, Quantities, Resources, Sizes};
 
-/// Samples that are further apart have a gap between them.
-const LONGEST_STEP: Duration = Duration::from_hours(1);
-
 pub struct Replay {
     block: RightSizeBlock,
     chosen: Resources,
@@ -33,9 +30,12 @@ impl Replay {
         self.size
     }
 
-    /// Takes in one sample, which came `elapsed` after the last.
+    pub fn watched(&self) -> Duration {
+        self.profile.watched()
+    }
+
+    /// Takes in one sample, which stands for the time `elapsed`.
     pub fn see(&mut self, used: Amounts, elapsed: Duration) {
-        let elapsed = if elapsed > LONGEST_STEP { SLOT } else { elapsed };
         let cpu = Cpu::Running { used: used.cpu, need: used.cpu, throttled: Duration::ZERO };
         // A sample that stands for several slots fills each of them.
         let slots = u32::try_from(elapsed.as_secs() / SLOT.as_secs()).unwrap_or(1).max(1);
@@ -49,6 +49,9 @@ impl Replay {
         }
         let sizes = (self.size, self.chosen);
         let mut terms = Terms::new(self.block, sizes, self.is_guaranteed, Quantities::default(), &self.profile);
+        if self.is_guaranteed {
+            terms.keep_cpu_for_a_start();
+        }
         if self.is_guaranteed && !self.block.may_lower_guaranteed() {
             terms.raise_to(self.chosen.requests.memory.unwrap_or_default());
         }

@@ -76,6 +76,11 @@ impl Terms {
         *U::slot(&mut self.floor) = U::of(self.floor).max(Some(floor));
     }
 
+    /// What a start needs may not have been seen, and a start that is too slow fails its probes.
+    pub fn keep_cpu_for_a_start(&mut self) {
+        self.keep_above(self.chosen.requests.cpu.unwrap_or_default().share(1, 4));
+    }
+
     pub fn fix<U: Unit>(&mut self) {
         *U::slot(&mut self.fixed) = Some(U::default());
     }

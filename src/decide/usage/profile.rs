@@ -209,9 +209,11 @@ impl Profile {
     pub fn cpu(&self) -> Option<Outlook<MilliCpu>> {
         // What the open slot's mean will be at the least.
         let so_far = self.open.cpu / millis(SLOT);
+        let running_mean = self.open.cpu.checked_div(self.open.cpu_millis);
         let (latest, level) = match self.cpu.latest() {
-            Some(latest) => (latest.max(so_far), self.cpu.level().max(so_far)),
-            None => (so_far, self.open.cpu.checked_div(self.open.cpu_millis)?),
+            Some(latest) if so_far <= self.cpu.level() => (latest.max(so_far), self.cpu.level()),
+            // A size for `so_far` would be overtaken by the next measurement.
+            _ => (so_far, running_mean?),
         };
         Some(Outlook {
             latest: MilliCpu(latest),

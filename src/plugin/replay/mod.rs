@@ -20,6 +20,11 @@ use crate::model::policy::{Mode, RightSizeBlock};
 use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, resources_map};
 
 const MAX_BYTES: u64 = 64 << 20;
+/// Rows that are further apart have a gap between them, unless that is the file's usual step.
+const LONGEST_STEP: Duration = Duration::from_hours(1);
+const LONGEST_USUAL_STEP: Duration = Duration::from_hours(24);
+/// The work grows with the time that is replayed.
+const LONGEST_SPAN: Duration = Duration::from_hours(10 * 365 * 24);
 
 // The arguments of `replay`.
 #[derive(Args)]
@@ -62,18 +67,27 @@ pub fn run(args: &ReplayArgs) -> anyhow::Result<()> {
     let samples = read(&args.file).and_then(|text| samples::parse(&text)).with_context(|| in_file(&args.file))?;
 
     let mut replay = Replay::new(block, chosen);
+    let usual_step = usual_step(&samples);
     let mut last_seen = None;
     let mut steps = Vec::new();
     for sample in samples {
         steps.push(Step { sample, size: replay.size() });
         if let Some(used) = sample.used {
-            replay.see(used, sample.at.saturating_sub(last_seen.replace(sample.at).unwrap_or(sample.at)));
+            let elapsed = sample.at.saturating_sub(last_seen.replace(sample.at).unwrap_or(sample.at));
+            replay.see(used, if elapsed > LONGEST_STEP.max(usual_step * 2) { usual_step } else { elapsed });
+            ensure!(replay.watched() <= LONGEST_SPAN, "{} covers more than ten years", args.file.display());
         }
     }
     match args.output {
         Some(ReplayFormat::Csv) => print_csv(&steps),
-        None => print_summary(&steps, chosen, block.learn()),
+        None => print_summary(&steps, chosen, replay.watched(), block.learn()),
     }
+}
+
+fn usual_step(samples: &[Sample]) -> Duration {
+    let mut steps: Vec<_> = samples.windows(2).map(|pair| pair[1].at.saturating_sub(pair[0].at)).collect();
+    steps.sort_unstable();
+    steps.get(steps.len() / 2).copied().unwrap_or_default().min(LONGEST_USUAL_STEP)
 }
 
 impl ReplayArgs {
@@ -116,7 +130,7 @@ fn print_csv(steps: &[Step]) -> anyhow::Result<()> {
     say(&text)
 }
 
-fn print_summary(steps: &[Step], chosen: Resources, learn: Duration) -> anyhow::Result<()> {
+fn print_summary(steps: &[Step], chosen: Resources, watched: Duration, learn: Duration) -> anyhow::Result<()> {
     let span = steps
         .first()
         .zip(steps.last())
@@ -129,7 +143,10 @@ fn print_summary(steps: &[Step], chosen: Resources, learn: Duration) -> anyhow::
     if seen.len() < steps.len() {
         say(&format!("Rows that lack a value, and count as gaps: {}.", steps.len() - seen.len()))?;
     }
-    if span < learn {
+    if watched < span * 9 / 10 {
+        say(&format!("Without the gaps between them, the rows cover {}.", lasted(watched)))?;
+    }
+    if watched < learn {
         say(&format!(
             "Nothing is lowered in the first {}, and the file is shorter.",
             humantime::format_duration(learn)

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use crate::model::{Amounts, quantity, text};
+use crate::model::quantity;
+use crate::model::{Amounts, Bytes, text};
 
 /// The names by which each column is known, the manual's first.
 const COLUMNS: [&[&str]; 3] = [&["seconds", "time", "timestamp"], &["cpu"], &["memory", "mem"]];
@@ -42,6 +43,7 @@ pub fn parse(input: &str) -> anyhow::Result<Vec<Sample>> {
     let columns = [time?, cpu?, memory?];
 
     let mut samples = Vec::<Sample>::new();
+    let mut tiny = Vec::new();
     for record in reader.records() {
         let record = record?;
         if record.iter().all(str::is_empty) {
@@ -50,13 +52,25 @@ pub fn parse(input: &str) -> anyhow::Result<Vec<Sample>> {
         let read = || {
             let is_too_long = record.iter().skip(names.len()).any(|cell| !cell.is_empty());
             ensure!(!is_too_long, "it has {} values, and the header has {} names", record.len(), names.len());
-            let sample = sample(columns.map(|index| record.get(index).unwrap_or_default()))?;
+            let (sample, doubt) = sample(columns.map(|index| record.get(index).unwrap_or_default()))?;
             let is_later = samples.last().is_none_or(|last| sample.at > last.at);
-            ensure!(is_later, "its time is not after that of the row before; give one container's rows, oldest first");
-            Ok(sample)
+            let shown = || text::plain(record.get(columns[0]).unwrap_or_default(), 64);
+            ensure!(
+                is_later,
+                "its time, \"{}\", is not after that of the row before; give one container's rows, oldest first, with \
+                 no separator of thousands",
+                shown()
+            );
+            Ok((sample, doubt))
         };
         let line = record.position().map_or(0, csv::Position::line) + skipped_lines;
-        samples.push(read().with_context(|| format!("line {line}"))?);
+        let (sample, doubt) = read().with_context(|| format!("line {line}"))?;
+        samples.push(sample);
+        tiny.extend(doubt.map(|doubt| (line, doubt)));
+    }
+    // A container may use next to nothing at times. A file that is full of such rows has another unit than bytes.
+    if let Some((line, doubt)) = tiny.first().filter(|_| tiny.len() * 10 > samples.len()) {
+        bail!("line {line}: memory: {doubt}");
     }
     ensure!(samples.iter().any(|sample| sample.used.is_some()), "it has no row with both cpu and memory");
     Ok(samples)
@@ -75,16 +89,18 @@ fn column(names: &csv::StringRecord, known: &[&str]) -> anyhow::Result<usize> {
     }
 }
 
-fn sample(cells: [&str; 3]) -> anyhow::Result<Sample> {
+/// The error beside the sample says that its memory is so small that it may lack a unit.
+fn sample(cells: [&str; 3]) -> anyhow::Result<(Sample, Option<quantity::Error>)> {
     let at = time(cells[0])?;
     let [_, cpu, memory] = cells.map(|cell| (!NO_VALUE.contains(&&*cell.to_lowercase())).then_some(cell));
     let cpu =
         cpu.map(|cell| Ok::<_, anyhow::Error>(quantity::cpu(&plain_number(cell)?)?)).transpose().context("cpu")?;
-    let memory = memory
-        .map(|cell| Ok::<_, anyhow::Error>(quantity::memory(&plain_number(cell)?)?))
-        .transpose()
-        .context("memory")?;
-    Ok(Sample { at, used: cpu.zip(memory).map(|(cpu, memory)| Amounts { cpu, memory }) })
+    let memory = memory.map(plain_number).transpose().context("memory")?;
+    let (memory, doubt) = match memory.as_deref().map(quantity::memory).transpose() {
+        Err(doubt @ quantity::Error::TinyMemory(..)) => (Some(Bytes::MIB), Some(doubt)),
+        other => (other.context("memory")?, None),
+    };
+    Ok((Sample { at, used: cpu.zip(memory).map(|(cpu, memory)| Amounts { cpu, memory }) }, doubt))
 }
 
 /// Turns `0,25` into `0.25`, and `926 MiB` into `926Mi`.

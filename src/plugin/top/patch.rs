@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::row::chosen_and_present;
 use crate::cluster::{Cluster, TemplatePlace};
-use crate::model::{Owner, Pod, Quantities, Resources, Sizes, UsageReport, text};
+use crate::model::{Bytes, MilliCpu, Owner, Pod, Qos, Quantities, Resources, Sizes, Unit, UsageReport, text};
 use crate::plugin::output::say;
 
 /// The advice for one workload.
@@ -33,7 +33,7 @@ pub async fn print<'a>(
             };
         }
     }
-    for ((namespace, kind, name), advice) in workloads {
+    for ((namespace, kind, name), mut advice) in workloads {
         let warn = |words: &str| eprintln!("{}", text::plain(&format!("{namespace}/{kind}/{name}: {words}"), 500));
         if advice.sizes.is_empty() {
             warn("no patch, because no Pod has been watched for its policy's learn time yet");
@@ -43,6 +43,17 @@ pub async fn print<'a>(
             warn("no patch, because this kind has no Pod template that the plugin knows; -o wide shows its advice");
             continue;
         };
+        let is_guaranteed = Qos::of(&advice.chosen) == Qos::Guaranteed;
+        for (container, size) in advice.sizes.iter_mut() {
+            let template = place.sizes.get(container).copied().unwrap_or(advice.chosen.of(container));
+            if !is_guaranteed {
+                keep_limit::<MilliCpu>(size, template);
+                keep_limit::<Bytes>(size, template);
+            } else if let Some(lower) = size.limits.memory.filter(|limit| Some(*limit) < template.limits.memory) {
+                warn(&format!("{lower} of memory would fit {container}, but the patch lowers no limit that can kill"));
+                size.set(template.requests.memory, template.limits.memory);
+            }
+        }
         let changes = advice.sizes.changes_from(&place.sizes);
         for container in changes.keys().filter(|name| !place.sizes.contains_key(*name)) {
             if advice.sizes.of(container) != advice.chosen.of(container) {
@@ -56,6 +67,13 @@ pub async fn print<'a>(
         }
     }
     Ok(())
+}
+
+/// The advice has the Pod's present limit, which may be a rescue's. In a template that would raise the next ceiling.
+fn keep_limit<U: Unit>(size: &mut Resources, template: Resources) {
+    let (request, limit) = size.pair::<U>();
+    let needed = request.filter(|_| request >= U::of(template.limits)).map(|request| request.share(9, 8));
+    size.set(request, U::of(template.limits).and(needed.min(limit).max(U::of(template.limits))));
 }
 
 fn highest(one: Quantities, other: Quantities) -> Quantities {

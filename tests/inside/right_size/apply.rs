@@ -45,7 +45,7 @@ fn a_limit_rises_when_the_request_would_reach_it_but_only_so_far() {
 
 #[test]
 fn hot_cache_counts_and_raises_no_limit_and_cold_cache_does_not_count() {
-    for (active, end) in [(0, "memory=125Mi/1Gi"), (200, "memory=375Mi/1Gi"), (900, "memory=1023Mi/1Gi")] {
+    for (active, end) in [(0, "memory=125Mi/1Gi"), (200, "memory=375Mi/1Gi"), (900, "memory=768Mi/1Gi")] {
         let mut w = governed(BURSTABLE, APPLY);
         w.p().cache(900).cgroup("app").active_cache = Bytes::mib(active);
         w.run(600.0);
@@ -105,6 +105,28 @@ fn it_backs_off_from_a_controller_that_puts_the_size_back() {
     // After 1, 1, 4, 16, 64 and 256 minutes.
     assert_eq!(w.p().api.generation, 1 + 2 * 6);
     assert!(w.p().events("ContainerRightSizeBackedOff")[0].contains("for 4m"));
+}
+
+#[test]
+fn a_heap_is_still_followed_after_a_user_has_changed_the_cpu() {
+    let mut w = governed(BURSTABLE, &APPLY.replace("1m", "20m"));
+    w.run(1500.0);
+    w.patch("p", "cpu=500m/2");
+    w.p().heap(Heap::Steady(700));
+    w.run(30.0);
+    w.p().rests_at("cpu=500m/2 memory=768Mi/1Gi");
+}
+
+#[test]
+fn one_rise_in_cpu_costs_a_few_resizes_wherever_it_falls_in_a_slot() {
+    for offset in [0.0, 100.0, 250.0] {
+        let mut w = sized("cpu=1/ memory=768Mi/", APPLY);
+        w.run(600.0 + offset);
+        let before = w.p().api.generation;
+        w.p().cgroup("app").cpu_demand = MilliCpu(2000);
+        w.run(700.0);
+        assert!(w.p().requests().0 >= 2000 && w.p().api.generation - before <= 4, "{:#?}", w.p().verdicts);
+    }
 }
 
 #[test]

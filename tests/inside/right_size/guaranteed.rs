@@ -92,6 +92,31 @@ fn it_returns_when_the_opt_in_is_withdrawn() {
 }
 
 #[test]
+fn it_returns_when_the_reserve_is_gone_for_more_than_a_moment() {
+    let mut w = lowered_on_a_full_node();
+    w.delete("reserve");
+    w.run(10.0);
+    assert_eq!(w.p().requests().1, 125);
+    w.run(20.0);
+    w.p().rests_at("memory=768Mi/768Mi");
+}
+
+#[test]
+fn no_request_of_another_pod_is_right_sized_into_its_way_back() {
+    let mut w = governed(GUARANTEED, OPTED_IN);
+    w.add_reserve("10%");
+    w.add("other", "memory=128Mi/1Gi").govern(APPLY).heap(Heap::Steady(100));
+    w.run(120.0);
+    w.fill();
+    for (heap, request) in [(200, 250), (500, 250)] {
+        w.pod("other").heap(Heap::Steady(heap));
+        w.run(30.0);
+        assert_eq!(w.pod("other").requests().1, request);
+    }
+    assert!(w.pod("other").events("ContainerRightSizeSkipped").concat().contains("the way back"));
+}
+
+#[test]
 fn it_stays_above_the_start_up_peak_and_the_last_kill() {
     for is_killed in [false, true] {
         let mut w = governed(GUARANTEED, OPTED_IN);

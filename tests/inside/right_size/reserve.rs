@@ -71,6 +71,23 @@ fn a_growth_that_fits_beside_it_costs_it_no_patch_and_a_boost_gets_none_of_it() 
 }
 
 #[test]
+fn a_shrink_of_it_that_is_refused_is_reported_and_not_repeated_at_once() {
+    let mut w = full_node("");
+    w.admission = |sizes| {
+        if sizes.of("app").requests.memory < Some(Bytes::mib(800)) {
+            Err(CallError::Rejected("no".into()))
+        } else {
+            Ok(())
+        }
+    };
+    let before = w.pod("reserve").api_writes;
+    w.patch("p", "memory=1500Mi/");
+    w.run(50.0);
+    w.pod("reserve").said_once("ResizeAnnotationInvalid", "cannot be resized: no");
+    assert!(w.pod("reserve").api_writes - before <= 2);
+}
+
+#[test]
 fn a_placeholder_that_cannot_be_one_says_why() {
     type Prepare = fn(&mut World);
     let cases: [(Prepare, &str); 3] = [

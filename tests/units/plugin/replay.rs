@@ -79,8 +79,29 @@ fn exports_give_what_the_clean_file_gives() {
 fn a_gap_is_no_low_use_and_no_time_watched() {
     let holes = clean().replace("\n600,250m,400Mi", "\n600,NaN,").replace("\n900,250m,400Mi", "\n900");
     assert_eq!(requests(holes.as_bytes(), "", REQUESTS)[..61], requests(clean().as_bytes(), "", REQUESTS)[..61]);
-    let days_apart = file("seconds,cpu,memory", |minute, _, _| format!("{},1,1Gi", minute * 86_400));
-    assert_eq!(requests(days_apart.as_bytes(), "", REQUESTS)[20], "2.000 2147483648");
+    let away = file("seconds,cpu,memory", |minute, _, _| format!("{},1,1Gi", minute * 60 + minute.min(5) * 86_400));
+    assert_eq!(requests(away.as_bytes(), "", REQUESTS)[20], "2.000 2147483648");
+    assert!(replay_with(away.as_bytes(), "", REQUESTS).unwrap().contains("the rows cover 5h"));
+}
+
+#[test]
+fn rows_may_be_hours_apart_and_a_few_may_be_tiny() {
+    let sparse = file("seconds,cpu,memory", |minute, _, _| {
+        format!("{},1,{}", minute * 1440, if minute == 100 { 524_288 } else { 1 << 30 })
+    });
+    assert_eq!(requests(sparse.as_bytes(), "", REQUESTS)[3], "1.250 1342177280");
+}
+
+#[test]
+fn a_smooth_daily_cycle_is_followed_in_large_steps() {
+    let week = (0..7 * 288).fold(String::from("seconds,cpu,memory"), |mut text, slot| {
+        let wave = (f64::from(slot) * std::f64::consts::TAU / 288.0).sin();
+        write!(text, "\n{},{:.3},{:.0}Mi", slot * 300, 1.0 + 0.7 * wave, 1000.0 + 300.0 * wave).unwrap();
+        text
+    });
+    let mut sizes = requests(week.as_bytes(), "", REQUESTS).split_off(5 * 288);
+    sizes.dedup();
+    assert!(sizes.len() <= 2 * 25, "{}", sizes.len());
 }
 
 #[test]
@@ -94,7 +115,7 @@ fn a_bad_file_is_refused_by_its_line_and_its_cause() {
         ("seconds,cpu,memory\n0,-1,1Gi\n", "line 2: cpu: \"-1\" is negative"),
         ("seconds,cpu,memory\n0,0,25,1Gi\n", "4 values"),
         ("seconds;cpu;memory\n0;1;1,024Mi\n", "separator of thousands"),
-        ("\nseconds,cpu,memory\n5,1,1Gi\n5,1,1Gi\n", "line 4: its time is not after"),
+        ("\nseconds,cpu,memory\n5,1,1Gi\n5,1,1Gi\n", "line 4: its time, \"5\", is not after"),
         ("seconds,cpu,memory\n1/2/26 10:00,1,1Gi\n", "is not a time"),
         ("seconds,cpu,memory\n\u{1b}[31m,1,1Gi\n", "\"\\u{1b}[31m\" is not a time"),
     ] {
@@ -107,7 +128,7 @@ fn a_bad_file_is_refused_by_its_line_and_its_cause() {
 fn a_policy_bounds_it_and_a_mistake_in_one_is_named() {
     let args = "--requests cpu=2,memory=2Gi --limits cpu=2,memory=2Gi --policy policy.yaml";
     for (block, lowered) in
-        [("{learn: 10m}", "0.313 2147483648"), ("{learn: 10m, guaranteed: true, min: {cpu: 1}}", "1.000 524288000")]
+        [("{learn: 10m}", "0.500 2147483648"), ("{learn: 10m, guaranteed: true, min: {cpu: 1}}", "1.000 524288000")]
     {
         let policy = format!("kind: ResizePolicy\nspec:\n  rightSize: {block}\n");
         assert_eq!(requests(clean().as_bytes(), &policy, args)[5], lowered);

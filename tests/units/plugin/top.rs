@@ -80,6 +80,19 @@ fn a_patch_has_the_highest_advice_of_the_pods_that_have_learned() {
 }
 
 #[test]
+fn a_patch_has_neither_a_rescued_limit_nor_a_lower_memory_limit() {
+    let rescued = json!({"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1536Mi"}});
+    let guaranteed = json!({"requests": {"cpu": "1", "memory": "4Gi"}, "limits": {"cpu": "1", "memory": "4Gi"}});
+    for (chosen, warns) in [(rescued, false), (guaranteed, true)] {
+        let (mut pod, mut template) = (measured("db-0", 100, true), template());
+        report(&mut pod, "ResizeCompleted", "Completed", "", &json!({"baseline": {"app": chosen}}));
+        template["template"]["spec"]["containers"][0]["resources"] = chosen;
+        let said = Api::with_workload([pod], template).run("top -o patch").unwrap();
+        assert!(!said.contains("limits") && said.contains("lowers no limit") == warns, "{said}");
+    }
+}
+
+#[test]
 fn what_gets_no_patch_is_told_why() {
     let injected = json!({"template": {"spec": {"containers": [{"name": "main"}]}}});
     for (api, cause) in [
