@@ -1,13 +1,15 @@
 //! Right-sizing under `Apply`: one resize for all the containers of a Pod, when any of them calls for it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::proposal::{Policy, PolicyContext, Proposal};
 use super::sizing_terms::Sizing;
 use crate::decide::sizing::advice::Urge;
+use crate::decide::sizing::cache_trial::CacheTrial;
 use crate::decide::step::Input;
 use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Time, Unit, counted_events};
+use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Time, Unit, Usage, counted_events};
 
 /// The pause after a failure doubles with each one in a row, so many times.
 const FIRST_PAUSE: Duration = Duration::from_mins(2);
@@ -20,6 +22,8 @@ const RESERVE_GRACE: Duration = Duration::from_secs(20);
 pub struct RightSize {
     failures: u32,
     no_reserve_since: Option<Time>,
+    /// By container.
+    trials: BTreeMap<String, CacheTrial>,
 }
 
 impl Policy for RightSize {
@@ -47,7 +51,8 @@ impl Policy for RightSize {
                 }
             }
             // Nothing is known of what a container that is down needs now.
-            if input.reading(sizing.container).is_some() {
+            if let Some(reading) = input.reading(sizing.container) {
+                self.spare_hot_cache(&mut sizing, reading.usage, context);
                 let advice = sizing.advice();
                 target.insert(sizing.container.name.clone(), advice.next);
                 urge = urge.max(advice.urge);
@@ -90,6 +95,18 @@ impl Policy for RightSize {
         let pause = FIRST_PAUSE * (1 << self.failures);
         self.failures = DOUBLINGS.min(self.failures + 1);
         Some(pause)
+    }
+}
+
+impl RightSize {
+    fn spare_hot_cache(&mut self, sizing: &mut Sizing, usage: Usage, context: &PolicyContext) {
+        let container = sizing.container;
+        if sizing.terms.is_guaranteed {
+            let requested = context.request.filter(|(requester, _)| *requester == Requester::RightSize);
+            let limit = requested.and_then(|(_, target)| target.of(&container.name).limits.memory);
+            let lower = limit.filter(|limit| Some(*limit) < container.spec.limits.memory);
+            sizing.terms.keep_above(self.trials.entry(container.name.clone()).or_default().least(lower, usage));
+        }
     }
 }
 

@@ -113,6 +113,7 @@ impl MemoryRescue {
             let ahead = candidate.gauge.filter(|_| situation.is_kubelet_late).and_then(|gauge| gauge.limit_far_ahead());
             let Some(needed) = for_heap.max(ahead).max(for_pod).max(for_kill) else { continue };
             under_pressure = true;
+            let needed = needed.max(way_back(candidate, needed, input, situation));
             let answer = answer(candidate, needed, situation, &mut free);
             let is_dire = candidate.gauge.is_some_and(|gauge| gauge.is_at_level()) || for_pod.or(for_kill).is_some();
             if answer != Answer::AtTop || is_dire {
@@ -225,6 +226,13 @@ fn free_memory(candidates: &[Candidate], input: &Input, situation: &Situation) -
     let mut share = ledger.free_memory().share_for(&pod.id.uid, pod.priority, input.node_memory?, allocatable);
     share.take(promised(candidates, input));
     Some(share)
+}
+
+/// A fast climb in a container that right-sizing has lowered gets its baseline in one step. Each step has to wait for
+/// the reserve's room, and the heap for the step before.
+fn way_back(candidate: &Candidate, needed: Bytes, input: &Input, situation: &Situation) -> Bytes {
+    let is_due = input.settings.is_lowered(candidate.lever.container) && needed >= candidate.limit + candidate.limit;
+    candidate.lever.value_in(situation.baseline).filter(|_| is_due).unwrap_or_default()
 }
 
 /// Takes the step out of `free`.

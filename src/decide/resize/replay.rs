@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::model::{Actuation, Bytes, Pod, Sizes, Time};
+use crate::model::{Actuation, Bytes, Pod, Resources, Sizes, Time};
 
 /// The longest that a kubelet is taken to need from reading a spec to writing its limits.
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
@@ -32,11 +32,11 @@ pub struct Replay {
 impl Replay {
     pub fn update(&mut self, pod: &Pod, now: Time) {
         let has_refused = pod.refusal().is_some() && pod.kubelet.actuation == Actuation::Idle;
-        if pod.kubelet_agrees() || has_refused {
+        if pod.kubelet_agrees() {
             *self = Self::default();
             return;
         }
-        self.behind_since.get_or_insert(now);
+        self.behind_since = (!has_refused).then(|| self.behind_since.unwrap_or(now));
         if self.specs.back().is_none_or(|latest| latest.generation != pod.generation) {
             if let Some(replaced) = self.specs.back_mut() {
                 replaced.last_read = now;
@@ -48,6 +48,12 @@ impl Replay {
         let done = self.specs.iter().rposition(is_applied).map_or(0, |index| index + 1);
         self.specs.drain(..done);
         self.specs.retain(|spec| spec.generation == pod.generation || now.since(spec.last_read) < LONGEST_DELAY);
+        if has_refused {
+            // Room may have come just before the next spec did. The kubelet has then admitted a deferred step of a
+            // rescue, and its status shows nothing of that until it has written the limit.
+            let is_raised = |(name, size): (&String, &Resources)| size.limits.memory > applied.of(name).limits.memory;
+            self.specs.retain(|spec| spec.sizes.iter().any(is_raised));
+        }
     }
 
     /// For how long the kubelet has had a spec to apply. `None` if it has none.

@@ -2,5 +2,6 @@
 //! share it.
 
 pub mod advice;
+pub mod cache_trial;
 pub mod replay;
 pub mod terms;

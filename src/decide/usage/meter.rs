@@ -9,7 +9,7 @@ use crate::model::{Bytes, CpuTotals, MilliCpu, Time, millis};
 /// Over a longer gap the container was not being watched.
 const LONGEST_GAP: Duration = Duration::from_mins(1);
 /// Refaults are counted in pages, and none is smaller.
-const PAGE: Bytes = Bytes(4096);
+pub const PAGE: Bytes = Bytes(4096);
 /// Less than this, read back between two measurements, is noise.
 const REREAD: Bytes = Bytes::MIB;
 

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::{APPLY, GUARANTEED, OPTED_IN, governed};
+use crate::inside::armed;
 use crate::inside::world::prelude::*;
-use crate::model::{CallError, annotations};
+use crate::model::{CallError, Refusal, annotations};
 
 /// `p` has been lowered, and other Pods have taken the room.
 fn lowered_on_a_full_node() -> World {
@@ -127,6 +128,27 @@ fn it_stays_above_the_start_up_peak_and_the_last_kill() {
         w.run(Duration::from_hours(9).as_secs_f64());
         assert_eq!(w.p().requests().1, if is_killed { 883 } else { 460 });
     }
+}
+
+#[test]
+fn a_hot_file_set_that_the_kernel_calls_inactive_is_found_before_the_spec_changes() {
+    let mut w = governed(GUARANTEED, OPTED_IN);
+    w.add_reserve("10%");
+    w.p().cache(300).reread = Some(Bytes::mib(300));
+    w.run(600.0);
+    assert_eq!((w.p().requests().1, w.p().api.generation), (500, 2), "{:#?}", w.p().verdicts);
+}
+
+#[test]
+fn a_heap_stays_under_a_step_that_the_kubelet_has_deferred_and_may_yet_write() {
+    let mut w = armed("cpu=100m/100m memory=64Mi/64Mi", "memory=/1Gi");
+    w.faults.kubelet_down = true;
+    w.p().heap(Heap::Climb { to: 600, per_second: 2000 });
+    w.run_until(2.0, |w| w.p().api.generation == 2);
+    let first_step = w.p().api.spec().of("app").limits.memory;
+    w.p().touch().kubelet.refusal = Some(Refusal { verdict: Deferred.because("no room"), generation: None });
+    w.run(5.0);
+    assert!(w.p().api.generation > 2 && Some(w.p().app().heap) < first_step, "{:#?}", w.p().verdicts);
 }
 
 #[test]

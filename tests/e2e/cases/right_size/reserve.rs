@@ -123,13 +123,16 @@ fn cold_cache_is_given_up_and_a_hot_file_set_is_not() -> Result<()> {
     reserve(20)?;
     let cold = guaranteed("cached", "anon=30 cache=100", 512).start()?;
     let hot = guaranteed("cached", "anon=30 cache=100 reread", 512).start()?;
-    poll("the file to be read twice", || Ok(hot.app().count("memory.stat", "active_file")? > mib(90)))?;
     opt_in("cached")?;
     has_memory(&cold, 30..80)?;
-    has_memory(&hot, 130..256)?;
+    has_memory(&hot, 130..320)?;
+    agent::let_sweeps_pass(1);
+    let before = hot.app().count("memory.stat", "workingset_refault_file")?;
     agent::let_sweeps_pass(2);
-    let refaults = hot.app().count("memory.stat", "workingset_refault_file")?;
-    ensure!(refaults < 256 && memory(&hot.now()) > Some(mib(130)), "it has read back {refaults} pages");
+    let refaults = hot.app().count("memory.stat", "workingset_refault_file")? - before;
+    ensure!(refaults < 256, "it has read back {refaults} pages");
+    let lowest = hot.history().iter().filter_map(memory).min();
+    ensure!(lowest > Some(mib(130)), "its limit has been {lowest:?}");
     hot.has_no_event("ContainerThrashing")?;
     cold.unharmed()?;
     hot.unharmed()

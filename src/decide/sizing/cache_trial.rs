@@ -1,0 +1,30 @@
+//! Finds hot page cache by trial. A kernel with the multi-generational LRU, as most now have, calls no file page active
+//! that is only read, so the first sign of a hot file set is that it comes back while a shrink reclaims it.
+
+use crate::decide::usage::meter::PAGE;
+use crate::model::{Bytes, Unit, Usage};
+
+/// Less than this may be the program's own code.
+const HOT: Bytes = Bytes::mib(8);
+
+/// What the shrinks of one container have shown.
+#[derive(Debug, Default)]
+pub struct CacheTrial {
+    /// The limit that is being tried, and the usage when that began.
+    tried: Option<(Bytes, Usage)>,
+    least: Bytes,
+}
+
+impl CacheTrial {
+    /// The lowest limit that is still worth a try. `target` is that of a shrink which is under way.
+    pub fn least(&mut self, target: Option<Bytes>, usage: Usage) -> Bytes {
+        self.tried.take_if(|(tried, _)| Some(*tried) != target);
+        if let Some(target) = target {
+            let (_, before) = *self.tried.get_or_insert((target, usage));
+            if PAGE.scaled(usage.refaults.saturating_sub(before.refaults), 1) >= HOT {
+                self.least = target.share(2, 1);
+            }
+        }
+        self.least
+    }
+}
