@@ -12,6 +12,8 @@ const HOT: Bytes = Bytes::mib(8);
 pub struct CacheTrial {
     /// The limit that is being tried, and the usage when that began.
     tried: Option<(Bytes, Usage)>,
+    /// The most that the container held when a trial began.
+    whole: Bytes,
     least: Bytes,
 }
 
@@ -21,8 +23,10 @@ impl CacheTrial {
         self.tried.take_if(|(tried, _)| Some(*tried) != target);
         if let Some(target) = target {
             let (_, before) = *self.tried.get_or_insert((target, usage));
+            self.whole = self.whole.max(before.current);
             if PAGE.scaled(usage.refaults.saturating_sub(before.refaults), 1) >= HOT {
-                self.least = target.share(2, 1);
+                // What comes back after one trial must not fail the next, whose limit has room for all of it.
+                self.least = target.share(2, 1).min(self.whole.share(5, 4));
             }
         }
         self.least
