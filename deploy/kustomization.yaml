@@ -5,6 +5,7 @@ resources:
   - namespace.yaml
   - crds/clusterresizepolicies.yaml
   - crds/resizepolicies.yaml
+  - crds/workloadsizes.yaml
   - quota.yaml
   - rbac.yaml
   - user.yaml

@@ -28,7 +28,7 @@ config:
 
 logLevel: info # or error, warn or debug
 
-# Gives Pods their ResizePolicy and ClusterResizePolicy. Without it and its CRDs, only annotations work.
+# Gives Pods their policies and their WorkloadSize. Without it and its CRDs, only annotations work.
 controller:
   enabled: true
   replicas: 1 # any others stand by
@@ -41,6 +41,11 @@ controller:
   resources:
     requests: { cpu: 50m, memory: 64Mi }
     limits: { memory: 512Mi }
+
+# The admission policy that gives a new Pod its WorkloadSize. It is installed only where the cluster has
+# MutatingAdmissionPolicy. Without it, the agent resizes the Pod once it is on a node.
+atCreation:
+  enabled: true
 
 # A placeholder Pod on each node, which keeps room from the scheduler for running Pods to grow into.
 reserve:

@@ -145,10 +145,10 @@ async fn policies(cluster: &Cluster) {
         let missing = cluster.missing_policy_kinds().await?;
         ensure!(
             missing.is_empty(),
-            "the cluster lacks {}, so only annotations work; apply deploy/crds",
+            "the cluster lacks {}, so what needs them is off; apply deploy/crds",
             text::list(missing)
         );
-        Ok("ResizePolicy and ClusterResizePolicy are served".to_owned())
+        Ok("ResizePolicy, ClusterResizePolicy and WorkloadSize are served".to_owned())
     };
     let controller = async {
         let holder = cluster.controller_lease().await.context("cannot read its Lease")?;

@@ -151,6 +151,7 @@ impl Metrics {
             counted_events::INVALID | counted_events::OWNED_BY_VPA => &self.ignored_settings,
             counted_events::RESCUE_SKIPPED
             | counted_events::BOOST_SKIPPED
+            | counted_events::KEPT_SIZE_SKIPPED
             | counted_events::RIGHT_SIZE_SKIPPED
             | counted_events::RIGHT_SIZE_BACKED_OFF => &self.skips,
             counted_events::BOOST_PROLONGED => &self.prolonged_boosts,

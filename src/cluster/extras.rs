@@ -23,9 +23,11 @@ pub fn of(pod: &Object<PodSpec>) -> PodExtras {
         rescue_status: pod.annotations().get(annotations::RESCUE).cloned(),
         policy: pod.annotations().get(annotations::POLICY).cloned(),
         usage: pod.annotations().get(annotations::USAGE).cloned(),
+        template: pod.annotations().get(annotations::TEMPLATE).cloned(),
         reserve: pod.annotations().get(annotations::RESERVE).cloned(),
         declines_guard: annotations::flag(pod.annotations(), annotations::GUARD) == Some(false),
         lifecycle: lifecycle(pod),
+        images: images(pod),
         launches: launch::of(&pod.spec),
         unready: unready(pod),
         annotation_mistakes: AnnotationMistake::find(pod.annotations(), pod.labels()),
@@ -62,6 +64,12 @@ fn lifecycle(pod: &Object<PodSpec>) -> Lifecycle {
         may_complete: pod.spec.restart_policy.as_ref().is_some_and(|policy| policy != "Always"),
         past_runs: statuses.filter_map(past_runs).collect(),
     }
+}
+
+fn images(pod: &Object<PodSpec>) -> BTreeMap<String, String> {
+    let containers = pod.spec.init_containers.iter().chain(&pod.spec.containers);
+    let containers = containers.filter(|_| !pod.owner_references().is_empty());
+    containers.map(|container| (container.name.clone(), container.image.clone())).collect()
 }
 
 fn unready(pod: &Object<PodSpec>) -> Vec<String> {

@@ -54,6 +54,14 @@ fn above_first(chain: Vec<OwnerReference>) -> Vec<Owner> {
     chain.into_iter().skip(1).map(|owner| Owner { kind: owner.kind, name: owner.name }).collect()
 }
 
+pub(super) fn owner_ref(owner: &OwnerReference) -> OwnerRef {
+    OwnerRef {
+        api_version: owner.api_version.clone(),
+        owner: Owner { kind: owner.kind.clone(), name: owner.name.clone() },
+        uid: owner.uid.as_str().into(),
+    }
+}
+
 /// A list of objects of any kind.
 #[derive(Deserialize)]
 struct MetadataList {
@@ -83,10 +91,10 @@ impl Cluster {
     }
 
     /// The same for a Pod's controller of any kind, such as an operator's.
-    pub(crate) async fn owners_above(&self, namespace: &str, first: &OwnerRef) -> Result<Vec<Owner>, CallError> {
+    pub(crate) async fn owners_above(&self, namespace: &str, first: &OwnerRef) -> Result<Vec<OwnerRef>, CallError> {
         let Owner { kind, name } = first.owner.clone();
         let first = OwnerReference { api_version: first.api_version.clone(), kind, name, ..OwnerReference::default() };
-        self.chain(namespace, Some(first), Reach::AnyKind).await.map(above_first)
+        Ok(self.chain(namespace, Some(first), Reach::AnyKind).await?.iter().skip(1).map(owner_ref).collect())
     }
 
     /// An object's controller, and each one above it.

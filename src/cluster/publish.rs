@@ -72,22 +72,29 @@ impl Cluster {
         self.patch(pod, Some("status"), &Patch::Strategic(patch), false).await
     }
 
-    /// Not through kube's `Recorder`, which needs the rights to create and patch events in `events.k8s.io`.
     pub async fn record(&self, pod: &PodId, node: &str, event: &Event, at: Time) -> Result<(), CallError> {
+        let subject =
+            json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid});
+        self.record_on(subject, node, event, at).await
+    }
+
+    /// Not through kube's `Recorder`, which needs the rights to create and patch events in `events.k8s.io`.
+    pub(super) async fn record_on(&self, subject: Value, host: &str, event: &Event, at: Time) -> Result<(), CallError> {
+        let [namespace, name] = ["namespace", "name"].map(|key| subject[key].as_str().unwrap_or_default());
         let body = json!({
-            "metadata": {"generateName": format!("{}-", pod.name)},
-            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            "metadata": {"generateName": format!("{name}-")},
+            "involvedObject": subject,
             "type": event.severity.to_string(),
             "reason": event.reason,
             "message": text::plain(&event.message, 1000),
-            "source": {"component": "resize-agent", "host": node},
+            "source": {"component": "resize-agent", "host": host},
             "reportingComponent": "resize-agent",
-            "reportingInstance": node,
+            "reportingInstance": host,
             "firstTimestamp": at,
             "lastTimestamp": at,
             "count": 1,
         });
-        let events = Request::new(format!("/api/v1/namespaces/{}/events", pod.namespace));
+        let events = Request::new(format!("/api/v1/namespaces/{namespace}/events"));
         self.send(events.create(&PostParams::default(), body.to_string().into_bytes())).await
     }
 }

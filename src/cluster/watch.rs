@@ -1,9 +1,12 @@
 //! Watches, which mend themselves with a jittered back-off.
 
 use std::convert::identity;
+use std::fmt::Debug;
 
 use futures::{Stream, StreamExt, stream};
 use kube::runtime::watcher;
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
 
 use super::backoff::{backing_off, cause};
 use super::connect::api;
@@ -51,16 +54,23 @@ impl Cluster {
         selection: watcher::Config,
         convert: fn(Object<K>) -> T,
     ) -> impl Stream<Item = Seen<T>> + Send + use<K, T> {
-        let selection = selection.page_size(PAGE).timeout(WATCH_SECONDS);
-        backing_off(watcher(api::<K>(&self.watch_client, namespace), selection)).map(move |event| match event {
-            Ok(watcher::Event::Init) => Seen::ListBegan,
-            Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Seen::Present(convert(object)),
-            Ok(watcher::Event::InitDone) => Seen::ListEnded,
-            Ok(watcher::Event::Delete(object)) => Seen::Gone(convert(object)),
-            Err(error) if cause(&error).is_some_and(|cause| has_code(cause, 404)) => Seen::Unserved,
-            Err(error) => Seen::Trouble(describe_failure(&error)),
-        })
+        watch(api::<K>(&self.watch_client, namespace), selection, convert)
     }
+}
+
+pub(super) fn watch<O: Resource + Clone + DeserializeOwned + Debug + Send + 'static, T>(
+    objects: Api<O>,
+    selection: watcher::Config,
+    convert: fn(O) -> T,
+) -> impl Stream<Item = Seen<T>> + Send + use<O, T> {
+    backing_off(watcher(objects, selection.page_size(PAGE).timeout(WATCH_SECONDS))).map(move |event| match event {
+        Ok(watcher::Event::Init) => Seen::ListBegan,
+        Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Seen::Present(convert(object)),
+        Ok(watcher::Event::InitDone) => Seen::ListEnded,
+        Ok(watcher::Event::Delete(object)) => Seen::Gone(convert(object)),
+        Err(error) if cause(&error).is_some_and(|cause| has_code(cause, 404)) => Seen::Unserved,
+        Err(error) => Seen::Trouble(describe_failure(&error)),
+    })
 }
 
 pub(super) fn describe_failure(error: &watcher::Error) -> String {

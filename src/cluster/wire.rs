@@ -33,6 +33,7 @@ impl Kind for PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
+    pub image: String,
     pub resources: Sides,
     pub resize_policy: Vec<ResizePolicy>,
     pub restart_policy: Option<String>,

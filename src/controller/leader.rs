@@ -19,7 +19,7 @@ use crate::cluster::{Cluster, PodEntry};
 use crate::daemon::clock::Clock;
 use crate::daemon::http::Health;
 use crate::decide::govern::backlog::{Backlog, Change, PodKey};
-use crate::decide::govern::{Governor, Need};
+use crate::decide::govern::{Governor, Need, WorkloadWrite};
 use crate::model::policy::{Fact, PolicyId, PolicyStatus};
 use crate::model::{Config, Time};
 
@@ -60,6 +60,7 @@ pub async fn lead(cluster: Cluster, config: Config, metrics: Arc<Metrics>, healt
         controller::Config::default().concurrency(CONCURRENCY),
     ));
     let mut status_writes = pin!(Fuse::terminated());
+    let mut workload_writes = pin!(Fuse::terminated());
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut leader =
@@ -84,6 +85,7 @@ pub async fn lead(cluster: Cluster, config: Config, metrics: Arc<Metrics>, healt
                 Err(error) => tracing::warn!(%error, "a Pod was not reconciled"),
             },
             is_complete = &mut status_writes => leader.statuses_written(is_complete),
+            () = &mut workload_writes => {}
             _ = ticks.tick(), if leader.is_ready() => {
                 if health.become_ready() {
                     tracing::info!(pods = leader.pods.len(), "ready");
@@ -91,6 +93,9 @@ pub async fn lead(cluster: Cluster, config: Config, metrics: Arc<Metrics>, healt
                 leader.sweep();
                 if status_writes.is_terminated() && let Some(statuses) = leader.take_census() {
                     status_writes.set(reconcile::statuses(statuses, context.clone()).fuse());
+                }
+                if workload_writes.is_terminated() && let Some(writes) = leader.take_workload_writes() {
+                    workload_writes.set(reconcile::workloads(writes, context.clone()).fuse());
                 }
             }
         }
@@ -129,7 +134,7 @@ impl Leader {
         match fact {
             Fact::Policy(_) | Fact::ClusterPolicy(_) => self.count_within(CENSUS_AFTER_POLICIES),
             Fact::Namespace(_) => self.count_within(CENSUS_AFTER_PODS),
-            Fact::Vpa(_) | Fact::Hpa(_) | Fact::LimitRange(_) => {}
+            _ => {}
         }
         self.context.state().governor.hear(fact);
     }
@@ -139,7 +144,10 @@ impl Leader {
         match event {
             // Most events are about a Pod's status, which the controller does not see.
             Event::Apply(new) if self.pods.get(&ObjectRef::from(new)).is_some_and(|old| old.pod == new.pod) => {}
-            Event::Apply(_) | Event::Delete(_) => self.count_within(CENSUS_AFTER_PODS),
+            Event::Apply(entry) | Event::Delete(entry) => {
+                self.context.state().governor.pod_changed(&entry.pod, matches!(event, Event::Delete(_)));
+                self.count_within(CENSUS_AFTER_PODS);
+            }
             Event::InitDone => {
                 self.has_listed_pods = true;
                 self.resync_due = self.now();
@@ -184,6 +192,12 @@ impl Leader {
                 backlog.add(&entry.pod, Change::OfMany, now);
             }
         }
+    }
+
+    fn take_workload_writes(&self) -> Option<Vec<WorkloadWrite>> {
+        let governor = &mut self.context.state().governor;
+        let pods = governor.has_workloads_due().then(|| self.pods.state())?;
+        Some(governor.workload_writes(pods.iter().map(|entry| &entry.pod), self.now()))
     }
 
     /// The statuses to write, if a count is due.

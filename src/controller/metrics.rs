@@ -17,6 +17,7 @@ pub struct Metrics {
     backlog: Gauge,
     invalid_policies: Gauge,
     writes: Family<Labels<1>, Counter>,
+    size_warnings: Family<Labels<1>, Counter>,
     api_errors: Family<Labels<1>, Counter>,
 }
 
@@ -30,7 +31,13 @@ impl Metrics {
             governed_pods: add(r, "governed_pods", "Pods that a policy selects", Gauge::default()),
             backlog: add(r, "backlog", "Pods that wait for a new policy annotation", Gauge::default()),
             invalid_policies: add(r, "invalid_policies", "Policies that cannot be read", Gauge::default()),
-            writes: add(r, "writes", "Writes to Pods and to the status of policies", Family::default()),
+            writes: add(r, "writes", "Writes to Pods, WorkloadSizes and the status of policies", Family::default()),
+            size_warnings: add(
+                r,
+                "size_warnings",
+                "Sizes that lapsed, were withdrawn or are invalid",
+                Family::default(),
+            ),
             api_errors: add(r, "api_errors", "Failed calls to the API server", Family::default()),
             registry,
         }
@@ -63,6 +70,10 @@ impl Metrics {
 
     pub fn wrote(&self, kind: &'static str) {
         self.writes.get_or_create(&[("kind", kind.to_owned())]).inc();
+    }
+
+    pub fn warned(&self, reason: &'static str) {
+        self.size_warnings.get_or_create(&[("reason", reason.to_owned())]).inc();
     }
 
     pub fn api_error(&self, operation: &'static str) {

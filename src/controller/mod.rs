@@ -1,4 +1,4 @@
-//! `resize-agent controller`, which turns policies into an annotation on each Pod that they select.
+//! `resize-agent controller`, which turns policies into an annotation on each Pod, and keeps the WorkloadSizes.
 
 mod leader;
 mod metrics;
@@ -41,7 +41,7 @@ pub async fn run(args: ControllerArgs) -> anyhow::Result<()> {
     let kubernetes = cluster.check_resize().await?;
     let missing = cluster.missing_policy_kinds().await?;
     if !missing.is_empty() {
-        tracing::warn!(?missing, "the cluster lacks these CRDs, so it has no such policies; apply deploy/crds");
+        tracing::warn!(?missing, "the cluster lacks these CRDs, so it has no such objects; apply deploy/crds");
     }
     let metrics = Arc::new(Metrics::new());
     let scraped = metrics.clone();

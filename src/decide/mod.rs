@@ -6,7 +6,7 @@
 //! compat/                        the released public API, as adapters that nothing else imports
 //! engine/                        watch events in, which Pod is next, commands between Pods
 //! govern/                        the controller's decisions: each Pod's policy, the pace of writes, a policy's status
-//! pod/                           one Pod: its reconcile step, the choice among proposals, its API calls
+//! pod/       workload/           one Pod's reconcile step and API calls | one WorkloadSize's status
 //! policy/    resize/             which size is wanted | how a wanted size reaches the spec and the kernel
 //! rescue/    boost/    sizing/   how far each may go, and what a container needs
 //! capacity/  actuate/  status/   room, queue and preemption | cgroup writes | what users are told
@@ -28,5 +28,6 @@ pub(crate) mod sizing;
 pub(crate) mod status;
 pub(crate) mod step;
 pub(crate) mod usage;
+mod workload;
 
 pub use compat::*;

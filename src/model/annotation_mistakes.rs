@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::annotations::{
-    GATES, GUARD, IGNORE, MAX, MIN, PARTIAL, POLICY, REQUEST, REQUEST_ID, RESCUE, RESERVE, STATUS, TIMEOUT, USAGE, VPA,
+    GATES, GUARD, IGNORE, MAX, MIN, PARTIAL, POLICY, REQUEST, REQUEST_ID, RESCUE, RESERVE, STATUS, TEMPLATE, TIMEOUT,
+    USAGE, VPA,
 };
 use super::text;
 
 const PREFIX: &str = "resize-agent";
 const SET_BY_USERS: [&str; 10] = [REQUEST, REQUEST_ID, GATES, PARTIAL, TIMEOUT, MAX, MIN, VPA, GUARD, IGNORE];
-const WRITTEN_BY_US: [&str; 5] = [STATUS, RESCUE, POLICY, USAGE, RESERVE];
+const WRITTEN_BY_US: [&str; 6] = [STATUS, RESCUE, POLICY, USAGE, TEMPLATE, RESERVE];
 const FLAGS: [&str; 3] = [PARTIAL, GUARD, IGNORE];
 /// Each mistake is an event, and a Pod can have thousands of annotations.
 const MAX_MISTAKES: usize = 8;

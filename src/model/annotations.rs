@@ -18,6 +18,7 @@ pub const STATUS: &str = "resize-agent/status";
 pub(crate) const RESCUE: &str = "resize-agent/rescue";
 pub(crate) const POLICY: &str = "resize-agent/policy";
 pub(crate) const USAGE: &str = "resize-agent/usage";
+pub(crate) const TEMPLATE: &str = "resize-agent/template";
 pub(crate) const RESERVE: &str = "resize-agent/reserve";
 pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
 /// After `FLOOR_PREFIX` and before a UID, it marks the floors as that Pod's. No container's name has a dot.

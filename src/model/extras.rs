@@ -21,12 +21,15 @@ pub(crate) struct PodExtras {
     pub rescue_status: Option<String>,
     /// The text of `resize-agent/policy`.
     pub policy: Option<String>,
-    /// The texts of `resize-agent/usage` and `resize-agent/reserve`.
+    /// The texts of `resize-agent/usage`, `resize-agent/template` and `resize-agent/reserve`.
     pub usage: Option<String>,
+    pub template: Option<String>,
     pub reserve: Option<String>,
     /// `resize-agent/guard` is false, which unlike its absence overrides a policy.
     pub declines_guard: bool,
     pub lifecycle: Lifecycle,
+    /// By container, in a Pod that has a controller.
+    pub images: BTreeMap<String, String>,
     /// How each container that has a memory setting is started.
     pub launches: BTreeMap<String, Launch>,
     /// The containers that run and are not ready.

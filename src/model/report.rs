@@ -182,6 +182,7 @@ pub(crate) mod counted_events {
     pub const BOOST_PROLONGED: &str = "ContainerBoostProlonged";
     pub const RIGHT_SIZE_SKIPPED: &str = "ContainerRightSizeSkipped";
     pub const RIGHT_SIZE_BACKED_OFF: &str = "ContainerRightSizeBackedOff";
+    pub const KEPT_SIZE_SKIPPED: &str = "ContainerKeptSizeSkipped";
     pub const OWNED_BY_VPA: &str = "ResizeOwnedByVPA";
 }
 

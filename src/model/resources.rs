@@ -98,6 +98,17 @@ pub struct Resources {
 }
 
 impl Resources {
+    pub(crate) const ZERO: Self = {
+        let zero = Quantities { cpu: Some(MilliCpu::ZERO), memory: Some(Bytes::ZERO) };
+        Self { requests: zero, limits: zero }
+    };
+
+    /// One resource for a table: the request, a slash and the limit.
+    pub(crate) fn shown<U: Unit>(self) -> String {
+        let shown = |value: Option<U>| value.map_or_else(|| "-".into(), |value| value.to_string());
+        format!("{}/{}", shown(U::of(self.requests)), shown(U::of(self.limits)))
+    }
+
     pub fn without_zeros(self) -> Self {
         Self { requests: self.requests.without_zeros(), limits: self.limits.without_zeros() }
     }

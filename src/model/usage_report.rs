@@ -30,9 +30,17 @@ pub(crate) struct ContainerUsage {
     pub peak: Amounts,
     pub start_peak: Bytes,
     pub kills: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_kill_at: Option<Time>,
+    /// The memory limit that it has needed lately, if that is above its baseline's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed_limit: Option<Bytes>,
     /// The share of the time in which it waited for its CPU limit.
     pub throttled_percent: u64,
     pub advice: Resources,
+    /// The resources that the agent right-sizes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sized: Vec<String>,
     /// Why the advice, or what is applied of it, does not follow the use.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,

@@ -11,13 +11,14 @@ use super::output::{Format, complain, say};
 use super::replay::{self, ReplayArgs};
 use super::set::{self, SetArgs};
 use super::status::{self, StatusArgs};
-use super::subject::{Subject, pod_name};
+use super::subject::{Subject, named_workload, pod_name};
 use super::top::{self, TopArgs};
-use super::{cancel, explain, queue};
+use super::{cancel, explain, keep, queue};
 
 const EXAMPLES: &str = "Examples:
   kubectl resize set db-0 --size memory=4Gi
   kubectl resize set deploy/web -c app --requests cpu=500m --limits cpu=1
+  kubectl resize set sts/db --size memory=4Gi --keep
   kubectl resize status -A
   kubectl resize top -A --by workload
   kubectl resize explain db-0";
@@ -40,6 +41,11 @@ struct Cli {
 enum Command {
     /// Resize a Pod, the Pods of a selector, or those of a workload
     Set(SetArgs),
+    /// Drop the size that was kept or learned for a workload's new Pods
+    Forget {
+        #[arg(value_name = "KIND/NAME", num_args = 1..=2, required = true)]
+        workload: Vec<String>,
+    },
     /// List desired, allocated and actual sizes
     Status(StatusArgs),
     /// Say how a Pod is doing, what protects it, where its resize is, and what to do next
@@ -88,6 +94,7 @@ async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
     let resolve = async |words: &[String]| Subject::resolve(cluster, Some(namespace), words, None).await;
     match cli.command {
         Command::Set(args) => set::run(cluster, namespace, &args, interrupt).await,
+        Command::Forget { workload } => keep::forget(cluster, namespace, &named_workload(&workload)?).await,
         Command::Status(args) => status::run(cluster, namespace, &args).await,
         Command::Explain { subject, output } => explain::run(cluster, &resolve(&subject).await?, output).await,
         Command::Cancel { subject } => cancel::run(cluster, &resolve(&subject).await?).await,

@@ -3,10 +3,12 @@
 mod cancel;
 mod cli;
 mod connection;
+mod drift;
 mod explain;
 mod follow;
 mod health;
 mod interrupt;
+mod keep;
 mod meaning;
 mod output;
 mod plan;

@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use crate::decide::step::settings::{Origin, Settings};
+use crate::model::policy::workload::{Keep, PodWorkload};
 use crate::model::policy::{Block, BoostBlock, Mode, RightSizeBlock};
-use crate::model::{Bytes, MilliCpu, Pod, Role, SizeRule, text};
+use crate::model::{Bytes, MilliCpu, Pod, Role, SizeRule, Sizes, text};
 
 /// This is also the `-o json` form.
 #[derive(Debug, Serialize)]
@@ -14,6 +15,8 @@ pub struct EffectivePolicy {
     pub parts: Vec<Part>,
     /// The autoscalers that the agent keeps out of the way of.
     pub autoscalers: Vec<String>,
+    /// The sizes that are kept for the Pod's workload.
+    pub kept: Vec<String>,
 }
 
 /// One block, for the containers that have the same value from the same source.
@@ -37,6 +40,7 @@ impl EffectivePolicy {
             policies: policy.map(|policy| policy.policies.clone()).unwrap_or_default(),
             parts: Vec::new(),
             autoscalers: vpa.into_iter().chain(hpas).collect(),
+            kept: settings.workload().into_iter().flat_map(describe_kept).collect(),
         };
         if let Some(guard) = settings.guard() {
             effective.add(Block::Guard, None, if guard.value { "on" } else { "off" }.into(), guard.origin);
@@ -78,6 +82,17 @@ impl Part {
         let whose = if containers.is_empty() { String::new() } else { format!(" of {}", text::list(containers)) };
         format!("{block}{whose}: {value}, from {from}")
     }
+}
+
+fn describe_kept(workload: &PodWorkload) -> impl Iterator<Item = String> {
+    workload.keep.iter().map(|Keep { container, template, kept }| {
+        let alone = |size| Sizes::from_iter([(container.clone(), size)]);
+        format!(
+            "WorkloadSize/{} keeps {}.",
+            workload.name,
+            alone(kept.over(*template)).describe_from(&alone(*template))
+        )
+    })
 }
 
 fn describe_rule(direction: &str, SizeRule { requests, limits }: SizeRule) -> String {

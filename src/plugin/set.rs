@@ -9,6 +9,7 @@ use futures::{FutureExt, StreamExt, stream};
 
 use super::follow::{self, Session};
 use super::interrupt::Interrupt;
+use super::keep::{self, Keeper};
 use super::output::{Format, complain, for_machines};
 use super::plan::Plan;
 use super::subject::Subject;
@@ -26,7 +27,7 @@ const LAST_LOOK: Duration = Duration::from_secs(5);
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("sizes").required(true).multiple(true))]
 pub struct SetArgs {
-    /// A Pod, or a Deployment, StatefulSet, DaemonSet, ReplicaSet or Job
+    /// A Pod, or a workload such as a Deployment or a StatefulSet
     #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, required_unless_present = "selector", conflicts_with = "selector")]
     pub subject: Vec<String>,
     /// A label selector
@@ -47,6 +48,9 @@ pub struct SetArgs {
     /// The new requests and limits at once, as a Guaranteed Pod needs them
     #[arg(long, group = "sizes", value_name = "LIST", value_parser = resources_map::parse_list)]
     pub size: Option<Quantities>,
+    /// Give the workload's new Pods this size too, until the resources in its template change
+    #[arg(long, conflicts_with = "selector")]
+    pub keep: bool,
     /// Print the risks of a shrink, but do not ask whether to go on
     #[arg(short, long)]
     pub yes: bool,
@@ -104,6 +108,9 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: 
     pods.retain(|pod| pod.phase.is_live());
     // A mistake for any Pod stops the command before it has touched one.
     let plans = pods.into_iter().map(|pod| plan(pod, resources, args)).collect::<anyhow::Result<Vec<_>>>()?;
+    if args.keep {
+        return resize_and_keep(cluster, namespace, &subject, &plans, args, interrupt).await;
+    }
     let first = plans.first().context("no running Pod matches")?;
 
     if let Some(mode) = &args.dry_run {
@@ -116,8 +123,44 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: 
         && let Ok(found) = cluster.template(*kind, namespace, name).await
     {
         eprintln!("{}", template::note(*kind, name, namespace, &found, &first.changes));
+    } else if subject.named.is_some() {
+        eprintln!("New Pods do not get this resize. {}", template::KEEP);
     }
     Ok(())
+}
+
+/// The size is kept only once the Pods have it, so that a risk that the user has declined reaches no Pod.
+async fn resize_and_keep(
+    cluster: &Cluster,
+    namespace: &str,
+    subject: &Subject,
+    plans: &[Plan],
+    args: &SetArgs,
+    interrupt: &Interrupt,
+) -> anyhow::Result<()> {
+    let workload = keep::workload_of(cluster, subject, plans.first().map(|plan| &plan.pod)).await?;
+    let changes = match (plans.first(), &args.container) {
+        (Some(plan), _) => plan.changes.clone(),
+        (None, Some(container)) => Sizes::from_iter([(container.clone(), args.resources()?)]),
+        (None, None) => {
+            Sizes::from_iter([(keep::only_container(cluster, namespace, &workload).await?, args.resources()?)])
+        }
+    };
+    let keeper = Keeper { cluster, namespace, workload, changes };
+    if args.dry_run.as_deref() != Some("client") {
+        keeper.write(true).await?;
+    }
+    if let Some(mode) = &args.dry_run {
+        preview::run(cluster, plans, mode == "server", args.output).await?;
+        eprintln!("The size would be kept for the new Pods of {}.", keeper.workload);
+        return Ok(());
+    }
+    resize(cluster, plans, args, interrupt).await.map_err(|error| anyhow!("{error:#} The size is not kept."))?;
+    keeper.write(false).await?;
+    tokio::select! {
+        reported = keeper.report() => reported,
+        () = interrupt.wait() => bail!("interrupted. The size is kept; see `kubectl resize status {}`.", keeper.workload),
+    }
 }
 
 /// A few at a time. After a failure, those under way are seen through and no other begins.

@@ -6,6 +6,7 @@ use std::pin::pin;
 use clap::Args;
 use futures::StreamExt;
 
+use super::drift;
 use super::output::{Format, age, for_machines};
 use super::subject::Subject;
 use super::table::{Cell, Table};
@@ -38,8 +39,7 @@ pub struct StatusArgs {
 pub fn size_rows(view: &View) -> Vec<Vec<Cell>> {
     fn row<U: Unit>(view: &View, name: &str) -> Option<Vec<Cell>> {
         let shown = |value: Option<U>| value.map_or_else(|| "-".into(), |value| value.to_string());
-        let pair =
-            |resources: Resources| format!("{}/{}", shown(U::of(resources.requests)), shown(U::of(resources.limits)));
+        let pair = Resources::shown::<U>;
         let desired = view.desired.of(name);
         let actual = view.actual.of(name);
         let allocated = shown(U::of(view.allocated.of(name).requests));
@@ -76,7 +76,13 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &StatusArgs) -> anyho
     let subject =
         Subject::resolve(cluster, (!args.all_namespaces).then_some(namespace), &args.subject, args.selector.as_deref())
             .await?;
-    let views: Vec<View> = subject.pods(cluster).await?.iter().map(View::from).collect();
+    let pods = subject.pods(cluster).await?;
+    let views: Vec<View> = pods.iter().map(View::from).collect();
+    // An older role lacks the right, and must keep working.
+    let sizes = match &subject.named {
+        Some(workload) => cluster.workload_size(namespace, workload).await.unwrap_or_default(),
+        None => None,
+    };
     let wide = ["NODE", "SOURCE", "MESSAGE"].into_iter().filter(|_| args.output == Some(Format::Wide));
     let first = args.all_namespaces.then_some("NAMESPACE").into_iter().chain(["POD"]);
     let mut table = Table::new(first.chain(SIZE_COLUMNS).chain(["STATE", "AGE"]).chain(wide), args.output);
@@ -87,6 +93,9 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &StatusArgs) -> anyho
             eprintln!("No Pods found.");
         } else {
             eprintln!("No Pods found in the namespace {}.", text::plain(namespace, 64));
+        }
+        if let Some(object) = sizes.filter(|_| !args.watch) {
+            drift::print(&object, &pods)?;
         }
     }
     if !args.watch {

@@ -3,12 +3,36 @@
 use anyhow::{bail, ensure};
 
 use crate::cluster::{Cluster, PodDetails, Selection, Workload};
-use crate::model::{Pod, text};
+use crate::model::policy::workload::WorkloadRef;
+use crate::model::{Owner, Pod, text};
 
 /// The Pods that a command line names, and their workload if it names one.
 pub struct Subject {
     pub selection: Selection,
     pub workload: Option<(Workload, String)>,
+    /// The same for any kind, such as a CronJob or an operator's own.
+    pub named: Option<WorkloadRef>,
+}
+
+/// The workload that `KIND/NAME` or `KIND NAME` stands for. A kind that is not Kubernetes' own stays as it was typed.
+pub fn named_workload(words: &[String]) -> anyhow::Result<WorkloadRef> {
+    let (kind, name) = kind_and_name(words).unwrap_or_default();
+    ensure!(!is_pod(kind), "this command takes a workload, such as deploy/web or sts/db");
+    let kind = kind.split('.').next().unwrap_or(kind);
+    let kind = match kind.parse::<Workload>() {
+        Ok(workload) => format!("{workload:?}"),
+        Err(_) if ["cj", "cronjob", "cronjobs"].contains(&&*kind.to_lowercase()) => "CronJob".into(),
+        Err(_) => kind.into(),
+    };
+    Ok(WorkloadRef { kind: text::plain(&kind, 64), name: text::plain(name, 253) })
+}
+
+fn kind_and_name(words: &[String]) -> Option<(&str, &str)> {
+    match words {
+        [] => None,
+        [word] => Some(word.split_once('/').unwrap_or(("pod", word))),
+        [kind, name, ..] => Some((kind, name)),
+    }
 }
 
 fn is_pod(kind: &str) -> bool {
@@ -34,31 +58,42 @@ impl Subject {
     ) -> anyhow::Result<Self> {
         let mut selection =
             Selection { namespace: namespace.map(String::from), labels: labels.map(String::from), field: None };
-        let (kind, name) = match words {
-            [] => return Ok(Self { selection, workload: None }),
-            [word] => word.split_once('/').unwrap_or(("pod", word)),
-            [kind, name, ..] => (&**kind, &**name),
+        let Some((kind, name)) = kind_and_name(words) else {
+            return Ok(Self { selection, workload: None, named: None });
         };
         let namespace = namespace.unwrap_or_default();
         if is_pod(kind) {
             cluster.pod(namespace, name).await?;
             selection.field = Some(("metadata.name", name.into()));
-            return Ok(Self { selection, workload: None });
+            return Ok(Self { selection, workload: None, named: None });
         }
-        let Ok(workload) = kind.split('.').next().unwrap_or(kind).parse::<Workload>() else {
-            bail!(
-                "\"{}\" is not a kind that can be resized; use pod, deploy, sts, ds, rs or job",
-                text::plain(kind, 64)
-            );
-        };
-        selection.labels = Some(cluster.selector(workload, namespace, name).await?);
-        Ok(Self { selection, workload: Some((workload, name.into())) })
+        let mut named = named_workload(words)?;
+        if let Ok(workload) = named.kind.parse::<Workload>() {
+            selection.labels = Some(cluster.selector(workload, namespace, name).await?);
+            return Ok(Self { selection, workload: Some((workload, name.into())), named: Some(named) });
+        }
+        if named.kind != "CronJob" {
+            let mut owners = cluster.pods(&selection).await?.into_iter().filter_map(|pod| pod.owner);
+            let Some(owner) = owners.find(|owner| owner.kind.eq_ignore_ascii_case(&named.kind) && owner.name == name)
+            else {
+                bail!(
+                    "\"{}\" is not a kind that can be resized, or no Pod belongs to {named}; use pod, deploy, sts, ds, \
+                     rs, job, cronjob, or the kind of a Pod's controller",
+                    named.kind
+                );
+            };
+            named.kind = owner.kind;
+        }
+        Ok(Self { selection, workload: None, named: Some(named) })
     }
 
     /// Another workload's Pods can match the same selector.
     pub fn includes(&self, pod: &Pod) -> bool {
         match (&self.workload, &pod.owner) {
-            (None, _) => true,
+            (None, owner) => self.named.as_ref().is_none_or(|named| {
+                let is_own = |owner: &Owner| owner.kind != "ReplicaSet" && named.is_behind(owner);
+                owner.as_ref().is_some_and(is_own)
+            }),
             (Some((Workload::Deployment, name)), Some(owner)) => {
                 owner.kind == "ReplicaSet"
                     && owner.name.rsplit_once('-').is_some_and(|(deployment, _)| deployment == name)

@@ -3,6 +3,8 @@
 use crate::cluster::{Template, Workload};
 use crate::model::{Quantities, Sizes, text};
 
+pub const KEEP: &str = "With --keep they do, with no rollout.";
+
 pub fn note(kind: Workload, name: &str, namespace: &str, template: &Template, changes: &Sizes) -> String {
     let subject = format!("The template of {kind}/{name}");
     if let Some(container) = changes.keys().find(|container| !template.sizes.contains_key(*container)) {
@@ -13,7 +15,7 @@ pub fn note(kind: Workload, name: &str, namespace: &str, template: &Template, ch
         return format!("{subject} already has this size, so new Pods get it too.");
     }
     let difference = wanted.describe_from(&template.sizes);
-    let fact = format!("{subject} is unchanged, so new Pods do not get this resize ({difference}).");
+    let fact = format!("{subject} is unchanged, so new Pods do not get this resize ({difference}). {KEEP}");
     if kind == Workload::Job {
         return format!("{fact} A Job's template cannot be changed.");
     }
@@ -21,7 +23,10 @@ pub fn note(kind: Workload, name: &str, namespace: &str, template: &Template, ch
     let flags = changes.iter().map(|(container, resources)| {
         format!("-c {container}{}{}", flag("requests", resources.requests), flag("limits", resources.limits))
     });
-    format!("{fact} To change it{effect}:\n  kubectl set resources {kind}/{name} -n {namespace} {}", text::list(flags))
+    format!(
+        "{fact} To change the template{effect}:\n  kubectl set resources {kind}/{name} -n {namespace} {}",
+        text::list(flags)
+    )
 }
 
 fn flag(name: &str, Quantities { cpu, memory }: Quantities) -> String {

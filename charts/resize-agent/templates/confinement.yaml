@@ -29,7 +29,7 @@ spec:
     - name: after
       expression: object.metadata.?annotations.orValue({})
     - name: own
-      expression: "['resize-agent/status', 'resize-agent/rescue', 'resize-agent/usage']"
+      expression: "['resize-agent/status', 'resize-agent/rescue', 'resize-agent/usage', 'resize-agent/template']"
     - name: conditions
       expression: "['ResizePending', 'ResizeInProgress', 'ResizeCompleted', 'ResizeFailed']"
   validations:
@@ -107,12 +107,14 @@ spec:
       expression: variables.creating && variables.after[?'resize-agent/usage'].orValue('').contains('"uid"')
     - name: copiedFloors
       expression: variables.creating && variables.after.exists(k, k.startsWith('floor.resize-agent/uid.'))
+    # A new Pod may carry any template: the policy that sizes it at creation writes one in its creator's name.
     - name: forged
       expression: >-
         (variables.written + variables.before.filter(k, !(k in variables.after)))
         .filter(k, (k == 'resize-agent/status' && !variables.copiedStatus) ||
         (k == 'resize-agent/rescue' && !variables.copiedRescue) ||
         (k == 'resize-agent/usage' && !variables.copiedUsage) ||
+        (k == 'resize-agent/template' && !variables.creating) ||
         (k.startsWith('floor.resize-agent/') && !variables.copiedFloors))
     # Likewise, whatever policy a new Pod carries cannot name its UID. Removing a policy gains nothing.
     - name: forgedPolicy
@@ -193,7 +195,7 @@ spec:
   policyName: "{{ .Release.Name }}-controller"
   validationActions: [Deny]
 ---
-# A policy resizes Pods, so its author needs the right to do that.
+# A policy or a WorkloadSize resizes Pods, so its author needs the right to do that.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -205,10 +207,14 @@ spec:
       - apiGroups: [policy.resize-agent]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [clusterresizepolicies, resizepolicies]
+        resources: [clusterresizepolicies, resizepolicies, workloadsizes]
   matchConditions:
     - name: changes-the-spec
       expression: oldObject == null || object.?spec != oldObject.?spec
+    - name: not-the-controllers-empty-one
+      expression: >-
+        request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}-controller' ||
+        request.kind.kind != 'WorkloadSize' || oldObject != null || has(object.spec.containers)
   variables:
     # Empty means every namespace.
     - name: scope
@@ -227,4 +233,30 @@ metadata:
   name: "{{ .Release.Name }}-policies"
 spec:
   policyName: "{{ .Release.Name }}-policies"
+  validationActions: [Deny]
+---
+# New Pods are sized from a WorkloadSize's status.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "{{ .Release.Name }}-sizes"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [policy.resize-agent]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [workloadsizes/status]
+  validations:
+    - expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}-controller'
+      reason: Forbidden
+      message: only resize-agent's controller writes the status of a WorkloadSize
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "{{ .Release.Name }}-sizes"
+spec:
+  policyName: "{{ .Release.Name }}-sizes"
   validationActions: [Deny]

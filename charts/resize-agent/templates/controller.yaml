@@ -14,8 +14,12 @@ metadata:
   name: "{{ .Release.Name }}-controller"
 rules:
   - apiGroups: [""]
-    resources: [limitranges, namespaces, pods]
+    resources: [limitranges, namespaces, nodes, pods, resourcequotas]
     verbs: [list, watch]
+  # It watches for FailedCreate, and says when a size has lapsed or is withdrawn.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create]
   # The annotation goes through pods/status, so the controller cannot change an image.
   - apiGroups: [""]
     resources: [pods/status]
@@ -24,15 +28,18 @@ rules:
     resources: [clusterresizepolicies, resizepolicies]
     verbs: [list, watch]
   - apiGroups: [policy.resize-agent]
-    resources: [clusterresizepolicies/status, resizepolicies/status]
+    resources: [clusterresizepolicies/status, resizepolicies/status, workloadsizes/status]
     verbs: [patch]
+  - apiGroups: [policy.resize-agent]
+    resources: [workloadsizes]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
     verbs: [list, watch]
-  # To follow a Pod's owners to the one that an autoscaler targets.
+  # To follow a Pod's owners to its workload, and to the one that an autoscaler targets.
   - apiGroups: [""]
     resources: [replicationcontrollers]
     verbs: [get]

@@ -17,14 +17,14 @@ rules:
     resources: [pods/resize]
     verbs: [patch]
   - apiGroups: [policy.resize-agent]
-    resources: [resizepolicies]
+    resources: [resizepolicies, workloadsizes]
     verbs: [get, list, watch, create, update, patch, delete]
   # To find the Pods of a workload.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [get]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [cronjobs, jobs]
     verbs: [get]
   # To tell whether a growth fits. Only a ClusterRoleBinding grants it, and the plugin works without it.
   - apiGroups: [""]

@@ -1,4 +1,4 @@
-//! Makes the CRDs from the policies' types. `UPDATE_CRDS=1 cargo test crds` writes them.
+//! Makes the CRDs from the model's types. `UPDATE_CRDS=1 cargo test crds` writes them.
 
 use std::path::Path;
 
@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::model::policy::workload::{WorkloadSpec, WorkloadStatus};
 use crate::model::policy::{ClusterPolicySpec, GROUP, PolicySpec, PolicyStatus, VERSION};
 
 /// Helm reads no file outside its chart.
@@ -27,18 +28,46 @@ struct Namespaced(PolicySpec);
 #[serde(transparent)]
 struct ClusterWide(ClusterPolicySpec);
 
-fn manifest<K: CustomResourceExt>() -> (String, String) {
-    let crd = K::crd();
-    assert_eq!((crd.spec.group.as_str(), crd.spec.versions[0].name.as_str()), (GROUP, VERSION));
-    let file = format!("{}.yaml", crd.spec.names.plural);
-    let mut crd = json!(crd);
-    let version = &mut crd["spec"]["versions"][0];
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "policy.resize-agent", version = "v1alpha1", kind = "WorkloadSize", namespaced)]
+#[kube(status = "WorkloadStatus", shortname = "wsize")]
+#[kube(doc = "A WorkloadSize holds the kept and learned sizes of one workload, which its new Pods get.")]
+#[serde(transparent)]
+struct OfWorkload(WorkloadSpec);
+
+fn complete_policy(version: &mut Value) {
     version["additionalPrinterColumns"] = json!([
         {"name": "Pods", "type": "integer", "jsonPath": ".status.pods"},
         {"name": "Overlap", "type": "string", "jsonPath": ".status.overlap"},
         {"name": "Valid", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Valid\")].status"},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     ]);
+}
+
+fn complete_workload_size(version: &mut Value) {
+    version["additionalPrinterColumns"] = json!([
+        {"name": "State", "type": "string", "jsonPath": ".status.state"},
+        {"name": "CPU", "type": "string", "jsonPath": ".status.summary.cpu"},
+        {"name": "Memory", "type": "string", "jsonPath": ".status.summary.memory"},
+        {"name": "Advice", "type": "string", "jsonPath": ".status.summary.advice"},
+        {"name": "Peak", "type": "string", "jsonPath": ".status.summary.peak"},
+        {"name": "Kills", "type": "integer", "jsonPath": ".status.summary.kills"},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+    ]);
+    version["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([{
+        "rule": "self.metadata.name == self.spec.workload.kind.lowerAscii() + '-' + self.spec.workload.name",
+        "message": "metadata.name must be the workload's kind in lower case, a hyphen and its name, such as statefulset-db",
+    }]);
+}
+
+fn manifest<K: CustomResourceExt>(complete: fn(&mut Value)) -> (String, String) {
+    let crd = K::crd();
+    assert_eq!((crd.spec.group.as_str(), crd.spec.versions[0].name.as_str()), (GROUP, VERSION));
+    let file = format!("{}.yaml", crd.spec.names.plural);
+    let mut crd = json!(crd);
+    let version = &mut crd["spec"]["versions"][0];
+    complete(version);
     unwrap_descriptions(version);
     (file, format!("{HEADER}{}", serde_saphyr::to_string(&crd).unwrap()))
 }
@@ -53,7 +82,8 @@ fn unwrap_descriptions(value: &mut Value) {
 
 #[test]
 fn the_crds_are_current() {
-    for (file, wanted) in [manifest::<ResizePolicy>(), manifest::<ClusterResizePolicy>()] {
+    let policies = [manifest::<ResizePolicy>(complete_policy), manifest::<ClusterResizePolicy>(complete_policy)];
+    for (file, wanted) in policies.into_iter().chain([manifest::<WorkloadSize>(complete_workload_size)]) {
         for directory in DIRECTORIES {
             let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(directory).join(&file);
             if std::env::var_os("UPDATE_CRDS").is_some() {

@@ -6,6 +6,7 @@ use kube::{Resource, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::workload_sizes::UnparsedSpec;
 use crate::cluster::Cluster;
 use crate::cluster::errors::has_code;
 use crate::cluster::object::{Kind, Object, created};
@@ -49,14 +50,14 @@ impl Cluster {
         self.send(Request::new(policies).patch_subresource("status", &id.name, &PatchParams::default(), &patch)).await
     }
 
-    /// The kinds of policy that the API server does not serve.
+    /// Those of the product's kinds that the API server does not serve.
     pub(crate) async fn missing_policy_kinds(&self) -> anyhow::Result<Vec<&'static str>> {
         let served = match self.client.list_api_group_resources(&format!("{GROUP}/{VERSION}")).await {
             Ok(list) => list.resources,
             Err(error) if has_code(&error, 404) => Vec::new(),
             Err(error) => return Err(self.explain(&error)),
         };
-        let kinds = [NamespacedPolicy::NAMES, ClusterPolicy::NAMES].map(|[_, _, kind, _]| kind);
+        let kinds = [NamespacedPolicy::NAMES, ClusterPolicy::NAMES, UnparsedSpec::NAMES].map(|[_, _, kind, _]| kind);
         Ok(kinds.into_iter().filter(|kind| !served.iter().any(|resource| resource.kind == *kind)).collect())
     }
 }

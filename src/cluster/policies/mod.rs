@@ -6,11 +6,13 @@ mod hpa;
 mod kinds;
 mod lease;
 mod pods;
+mod refusals;
+mod workload_sizes;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream, SelectAll};
-use kube::ResourceExt;
 use kube::runtime::watcher;
+use kube::{Api, ResourceExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -18,9 +20,10 @@ use self::kinds::{ClusterPolicy, NamespacedPolicy};
 pub(crate) use self::lease::Election;
 pub(crate) use self::pods::PodEntry;
 use super::object::{Kind, Object};
+use super::watch::watch;
 use super::{Cluster, autoscaling};
 use crate::model::policy::{Fact, Labels, Named};
-use crate::model::{Seen, Vpa};
+use crate::model::{Node, Seen, Vpa};
 
 /// Names the kind Namespace.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,8 +48,9 @@ fn vpa_without_advice(object: Object<autoscaling::VpaSpec>) -> Vpa {
 }
 
 impl Cluster {
-    /// All that a Pod's policy depends on, but for the Pod.
+    /// All that a Pod's policy and a WorkloadSize's status depend on, but for the Pods.
     pub(crate) fn watch_facts(&self) -> SelectAll<BoxStream<'static, Fact>> {
+        let refused = watcher::Config::default().fields("reason=FailedCreate");
         stream::select_all([
             self.watch_all::<NamespacedPolicy, _>(|object| named(object, kinds::policy), Fact::Policy),
             self.watch_all::<ClusterPolicy, _>(|object| named(object, kinds::policy), Fact::ClusterPolicy),
@@ -57,6 +61,15 @@ impl Cluster {
                 |object| named(object, |range| autoscaling::limit_range(range).containers),
                 Fact::LimitRange,
             ),
+            self.watch_all(
+                |object| named(object, |size| workload_sizes::workload_size(size).into()),
+                Fact::WorkloadSize,
+            ),
+            self.watch_all(|object| named(object, refusals::quota), Fact::Quota),
+            self.watch_all(|object| named(object, |node| Node::from(node).allocatable), Fact::Node),
+            watch(Api::all(self.watch_client.clone()), refused, refusals::failed_create)
+                .map(Fact::FailedCreate)
+                .boxed(),
         ])
     }
 

@@ -16,9 +16,11 @@ use crate::cluster::Cluster;
 use crate::cluster::backoff::backing_off;
 use crate::cluster::convert::controller_reference;
 use crate::cluster::object::{Metadata, created};
+use crate::cluster::owners::owner_ref;
 use crate::cluster::watch::{WATCH_SECONDS, describe_failure};
-use crate::model::policy::{Block, OwnerRef, PodMetadata};
-use crate::model::{CallError, Owner, PodId, annotations, resources_map};
+use crate::model::policy::workload::Replica;
+use crate::model::policy::{Block, PodMetadata};
+use crate::model::{CallError, PodId, TemplateRecord, UsageReport, annotations, resources_map};
 
 const PAGE: u32 = 500;
 const MIRROR: &str = "kubernetes.io/config.mirror";
@@ -40,23 +42,27 @@ impl From<Metadata> for PodEntry {
             Some(annotations::GUARD) => annotations::flag(&notes, annotations::GUARD).is_some(),
             key => key.and_then(|key| notes.get(key)).is_some_and(|text| resources_map::parse_rules(text).is_ok()),
         };
+        let uid = metadata.uid.take().unwrap_or_default();
+        let owner = controller_reference(&metadata).map(owner_ref);
+        let records = notes.get(annotations::TEMPLATE).filter(|_| owner.is_some());
+        let records = records.map(|text| TemplateRecord::parse_all(text)).unwrap_or_default();
+        let report = notes.get(annotations::USAGE).filter(|_| !records.is_empty());
+        let report = report.and_then(|text| UsageReport::parse(text, &uid));
         let pod = PodMetadata {
             id: PodId {
-                uid: metadata.uid.take().unwrap_or_default().into(),
+                uid: uid.into(),
                 namespace: metadata.namespace.clone().unwrap_or_default(),
                 name: metadata.name.clone().unwrap_or_default(),
             },
             created: created(&metadata),
             labels: metadata.labels.as_ref().map(Into::into).unwrap_or_default(),
-            owner: controller_reference(&metadata).map(|owner| OwnerRef {
-                api_version: owner.api_version.clone(),
-                owner: Owner { kind: owner.kind.clone(), name: owner.name.clone() },
-                uid: owner.uid.as_str().into(),
-            }),
+            owner,
             is_exempt: annotations::flag(&notes, annotations::IGNORE) == Some(true) || notes.contains_key(MIRROR),
             is_terminating: metadata.deletion_timestamp.is_some(),
             annotated: Block::ALL.into_iter().filter(is_set).collect(),
             policy: notes.remove(annotations::POLICY),
+            was_sized: records.iter().any(|record| record.given.is_some()),
+            replicas: Replica::all(records, report),
         };
         let ObjectMeta { name, namespace, resource_version, .. } = metadata;
         Self { key: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, pod }

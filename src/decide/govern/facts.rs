@@ -1,10 +1,11 @@
 //! The controller's copy of the policies, and of the objects that they are weighed against.
 
 use crate::decide::step::store::Store;
+use crate::model::policy::workload::{FailedCreate, Quota, WorkloadSize};
 use crate::model::policy::{ClusterPolicySpec, Fact, Hpa, Labels, Named, PodMetadata, PolicyId, ResizePolicy};
-use crate::model::{ContainerBounds, Namespaces, Seen, Vpa};
+use crate::model::{Amounts, ContainerBounds, Namespaces, Seen, Vpa};
 
-/// The Pods whose policy an event may have changed.
+/// Where an event may have changed what a Pod or a WorkloadSize is to have.
 pub enum Affected {
     Nothing,
     Namespace(String),
@@ -65,6 +66,12 @@ pub struct Facts {
     vpas: Objects<Vpa>,
     hpas: Objects<Hpa>,
     limit_ranges: Objects<Vec<ContainerBounds>>,
+    workload_sizes: Objects<Box<WorkloadSize>>,
+    /// The cluster has the CRD.
+    has_workload_kind: bool,
+    quotas: Objects<Quota>,
+    nodes: Objects<Amounts>,
+    failures: Objects<FailedCreate>,
 }
 
 impl Facts {
@@ -77,6 +84,11 @@ impl Facts {
             vpas: Objects::new(),
             hpas: Objects::new(),
             limit_ranges: Objects::new(),
+            workload_sizes: Objects::new(),
+            has_workload_kind: false,
+            quotas: Objects::new(),
+            nodes: Objects::new(),
+            failures: Objects::new(),
         }
     }
 
@@ -90,6 +102,16 @@ impl Facts {
             Fact::Vpa(event) => self.vpas.apply(event, PartialEq::eq),
             Fact::Hpa(event) => self.hpas.apply(event, PartialEq::eq),
             Fact::LimitRange(event) => self.limit_ranges.apply(event, PartialEq::eq),
+            Fact::WorkloadSize(event) => {
+                let had_kind = self.has_workload_kind;
+                self.has_workload_kind =
+                    matches!(event, Seen::ListEnded) || (had_kind && !matches!(event, Seen::Unserved));
+                let affected = self.workload_sizes.apply(event, PartialEq::eq);
+                if had_kind == self.has_workload_kind { affected } else { Affected::Everything }
+            }
+            Fact::Quota(event) => self.quotas.apply(event, PartialEq::eq),
+            Fact::Node(event) => self.nodes.apply(event, PartialEq::eq),
+            Fact::FailedCreate(event) => self.failures.apply(event, PartialEq::eq),
         }
     }
 
@@ -100,6 +122,48 @@ impl Facts {
             && self.vpas.0.is_synced()
             && self.hpas.0.is_synced()
             && self.limit_ranges.0.is_synced()
+            && self.workload_sizes.0.is_synced()
+    }
+
+    /// Whether the cluster has WorkloadSizes, and all that they are checked against has been listed.
+    pub fn can_size_workloads(&self) -> bool {
+        self.is_synced()
+            && self.has_workload_kind
+            && self.quotas.0.is_synced()
+            && self.nodes.0.is_synced()
+            && self.failures.0.is_synced()
+    }
+
+    pub fn serves(&self, namespace: &str) -> bool {
+        self.served.covers(namespace)
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = &String> {
+        self.namespaces.0.iter().map(|namespace| &namespace.name)
+    }
+
+    pub fn workload_sizes(&self, namespace: &str) -> impl Iterator<Item = &WorkloadSize> {
+        self.workload_sizes.in_namespace(namespace).map(Box::as_ref)
+    }
+
+    pub fn workload_size(&self, namespace: &str, name: &str) -> Option<&WorkloadSize> {
+        self.workload_sizes.0.get(&key(namespace, name)).map(|object| &*object.value)
+    }
+
+    pub fn quotas(&self, namespace: &str) -> impl Iterator<Item = &Quota> {
+        self.quotas.in_namespace(namespace)
+    }
+
+    pub fn failures(&self, namespace: &str) -> impl Iterator<Item = &FailedCreate> {
+        self.failures.in_namespace(namespace)
+    }
+
+    /// What the nodes have allocatable, each size once.
+    pub fn node_sizes(&self) -> Vec<Amounts> {
+        let mut sizes: Vec<_> = self.nodes.in_namespace("").copied().collect();
+        sizes.sort_by_key(|size| (size.cpu, size.memory));
+        sizes.dedup();
+        sizes
     }
 
     pub fn knows_namespace(&self, namespace: &str) -> bool {

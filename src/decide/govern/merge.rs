@@ -24,6 +24,7 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
         vpa: updating_vpa(facts.vpas(namespace).filter(|vpa| chain.contains(&&vpa.target))).map(Into::into),
         hpa: hpas.flat_map(|hpa| hpa.resources.iter().cloned()).collect(),
         limit_ranges: facts.bounds(namespace).copied().map(Into::into).collect(),
+        workload: None,
     }
 }
 

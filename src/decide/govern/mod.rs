@@ -1,20 +1,31 @@
-//! The controller's decisions: which policy each Pod has, which Pod is written next, and what a policy's status says.
+//! The controller's decisions: which policy each Pod has, which Pod is written next, and what each status says.
 
 pub mod backlog;
 mod census;
+mod chains;
 mod facts;
 mod merge;
+mod turns;
+mod workloads;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 pub use self::census::Census;
+use self::chains::Chains;
 use self::facts::{Affected, Facts};
-use crate::model::policy::{Fact, OwnerRef, PodMetadata, PolicyId, PolicyStatus};
-use crate::model::{Config, Owner, Time, Uid};
+use self::turns::Turns;
+use self::workloads::Round;
+pub use self::workloads::WorkloadWrite;
+use crate::decide::workload;
+use crate::model::policy::workload::WorkloadRef;
+use crate::model::policy::{Fact, Named, OwnerRef, PodMetadata, PodPolicy, PolicyId, PolicyStatus};
+use crate::model::{Config, Seen, Time, Uid};
 
-/// No watch shows a controller's own owner change, which is rare, so a chain is looked up again after this long.
-const CHAIN_LIFETIME: Duration = Duration::from_hours(1);
+/// An older Pod is told of no size to start with.
+const NEW_POD: Duration = Duration::from_mins(10);
+/// The most writes to WorkloadSizes at a time, so that an urgent one never waits for long.
+const BATCH: usize = 20;
 /// The watch has shown a write within this time.
 const WATCH_LAG: Duration = Duration::from_secs(30);
 
@@ -22,7 +33,7 @@ const WATCH_LAG: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     Nothing,
-    /// The controllers above this one, because an autoscaler may target any of them.
+    /// The controllers above this one, because one is its workload, and an autoscaler may target any.
     Owners(OwnerRef),
     /// This text for `resize-agent/policy`. `None` removes the annotation.
     Annotation(Option<String>),
@@ -48,20 +59,23 @@ impl Outdated {
 #[derive(Debug)]
 pub struct Governor {
     facts: Facts,
-    /// By the UID of a Pod's controller: those above it, and when they were looked up.
-    chains: HashMap<Uid, (Vec<Owner>, Time)>,
+    chains: Chains,
     /// By Pod: the writes that the watch has yet to show.
     written: HashMap<Uid, (Option<String>, Time)>,
     outdated: Option<Outdated>,
+    turns: Turns,
+    are_all_workloads_due: bool,
 }
 
 impl Governor {
     pub fn new(config: Config) -> Self {
         Self {
             facts: Facts::new(config.namespaces),
-            chains: HashMap::new(),
+            chains: Chains::default(),
             written: HashMap::new(),
             outdated: Some(Outdated::Everything),
+            turns: Turns::default(),
+            are_all_workloads_due: true,
         }
     }
 
@@ -71,7 +85,24 @@ impl Governor {
     }
 
     pub fn hear(&mut self, fact: Fact) {
-        match (self.facts.apply(fact), &mut self.outdated) {
+        let is_about_pods = !matches!(fact, Fact::Quota(_) | Fact::Node(_) | Fact::FailedCreate(_));
+        let is_urgent = match &fact {
+            Fact::WorkloadSize(Seen::Present(Named { value, .. })) => {
+                let observed = value.status.as_ref().map(|status| status.observed_generation);
+                !value.spec.containers.is_empty() && observed != Some(value.generation)
+            }
+            Fact::Quota(_) | Fact::LimitRange(_) | Fact::FailedCreate(_) => true,
+            _ => false,
+        };
+        let affected = self.facts.apply(fact);
+        match &affected {
+            Affected::Nothing => {}
+            Affected::Namespace(name) if is_urgent && self.facts.can_size_workloads() => self.turns.add_urgent(name),
+            Affected::Namespace(name) => self.turns.add(name),
+            Affected::Everything => self.are_all_workloads_due = true,
+        }
+        match (affected, &mut self.outdated) {
+            _ if !is_about_pods => {}
             (Affected::Nothing, _) | (_, Some(Outdated::Everything)) => {}
             (Affected::Everything, _) => self.outdated = Some(Outdated::Everything),
             (Affected::Namespace(name), Some(Outdated::Namespaces(names))) => _ = names.insert(name),
@@ -79,11 +110,12 @@ impl Governor {
         }
     }
 
-    /// Forgets what has grown old, and has every Pod looked at again.
+    /// Forgets what has grown old, and has every Pod and every WorkloadSize looked at again.
     pub fn resync(&mut self, now: Time) {
-        self.chains.retain(|_, (_, at)| now.since(*at) < CHAIN_LIFETIME);
+        self.chains.forget_old(now);
         self.written.retain(|_, (_, at)| now.since(*at) < WATCH_LAG);
         self.outdated = Some(Outdated::Everything);
+        self.are_all_workloads_due = true;
     }
 
     /// What has changed since the last call.
@@ -98,8 +130,18 @@ impl Governor {
         }
     }
 
-    pub fn found_owners(&mut self, owner: &OwnerRef, above: Vec<Owner>, now: Time) {
-        self.chains.insert(owner.uid.clone(), (above, now));
+    pub fn found_owners(&mut self, owner: &OwnerRef, above: Vec<OwnerRef>, now: Time) {
+        self.chains.insert(owner, above, now);
+    }
+
+    /// Something that the controller reads has changed on a Pod, or the Pod has gone.
+    pub fn pod_changed(&mut self, pod: &PodMetadata, is_gone: bool) {
+        if pod.owner.is_some() {
+            self.turns.add(&pod.id.namespace);
+        }
+        if is_gone && !pod.replicas.is_empty() && self.facts.can_size_workloads() {
+            self.turns.pod_has_gone(pod);
+        }
     }
 
     pub fn writing(&mut self, pod: &PodMetadata, text: Option<String>, now: Time) {
@@ -115,19 +157,80 @@ impl Governor {
         if !self.is_ready() || pod.is_terminating || !self.facts.knows_namespace(&pod.id.namespace) {
             return Need::Nothing;
         }
-        let policies = self.facts.policies_of(pod);
-        let wanted = if policies.is_empty() {
-            None
-        } else {
-            let mut chain = Vec::new();
-            if let Some(owner) = pod.owner.as_ref().filter(|_| self.facts.has_autoscalers(&pod.id.namespace)) {
-                let Some((above, _)) = self.chains.get(&owner.uid) else { return Need::Owners(owner.clone()) };
-                chain.extend([&owner.owner].into_iter().chain(above));
-            }
-            Some(merge::pod_policy(pod, &policies, &chain, &self.facts).to_text())
-        };
+        if let Some(owner) = self.unknown_owner(pod) {
+            return Need::Owners(owner.clone());
+        }
+        let wanted = self.policy_of(pod, now).map(|policy| policy.to_text());
         let written = self.written.get(&pod.id.uid).filter(|(_, at)| now.since(*at) < WATCH_LAG);
         if *written.map_or(&pod.policy, |(text, _)| text) == wanted { Need::Nothing } else { Need::Annotation(wanted) }
+    }
+
+    /// The Pod's controller, if those above it matter and have yet to be looked up.
+    fn unknown_owner<'a>(&self, pod: &'a PodMetadata) -> Option<&'a OwnerRef> {
+        let namespace = &pod.id.namespace;
+        let owner = pod.owner.as_ref().filter(|_| !pod.is_exempt && self.chains.of(pod).is_none())?;
+        let would_matter = self.facts.has_autoscalers(namespace) || self.chains.workload_of(pod).is_none();
+        let may_get_any = || {
+            !self.facts.policies_of(pod).is_empty()
+                || self.facts.workload_sizes(namespace).any(|object| object.spec.workload.is_behind(&owner.owner))
+        };
+        (would_matter && may_get_any()).then_some(owner)
+    }
+
+    /// `None` if no policy selects the Pod, and its workload has nothing to tell it.
+    fn policy_of(&self, pod: &PodMetadata, now: Time) -> Option<PodPolicy> {
+        let namespace = &pod.id.namespace;
+        let policies = self.facts.policies_of(pod);
+        let workload = self.chains.workload_of(pod).filter(|_| !pod.is_exempt && self.facts.serves(namespace));
+        let object =
+            workload.and_then(|it| self.facts.workload_size(namespace, &WorkloadRef::from(&it.owner).object_name()));
+        if policies.is_empty() && object.is_none() {
+            return None;
+        }
+        let mut policy = merge::pod_policy(pod, &policies, &self.chains.of(pod).unwrap_or_default(), &self.facts);
+        let may_start = !pod.was_sized && now.since(pod.created) < NEW_POD;
+        policy.workload = object.and_then(|object| workload::for_pod(object, &policy, may_start));
+        (!policies.is_empty() || policy.workload.is_some()).then_some(policy)
+    }
+
+    /// Whether `workload_writes` may have any.
+    pub fn has_workloads_due(&self) -> bool {
+        self.facts.can_size_workloads() && (self.are_all_workloads_due || !self.turns.is_empty())
+    }
+
+    /// The next few writes to WorkloadSizes.
+    pub fn workload_writes<'a>(
+        &mut self,
+        pods: impl Iterator<Item = &'a PodMetadata>,
+        now: Time,
+    ) -> Vec<WorkloadWrite> {
+        if std::mem::take(&mut self.are_all_workloads_due) {
+            self.facts.namespaces().for_each(|namespace| self.turns.add(namespace));
+        }
+        let mut by_namespace = HashMap::<&str, Vec<_>>::new();
+        for pod in pods.filter(|pod| pod.owner.is_some()) {
+            by_namespace.entry(&pod.id.namespace).or_default().push(pod);
+        }
+        let nodes = self.facts.node_sizes();
+        let mut writes = Vec::new();
+        for (namespace, is_urgent) in self.turns.in_order() {
+            let pods = by_namespace.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
+            // A status that is made from some of the Pods would have to be written again.
+            let lacks_pods = pods.iter().any(|pod| !pod.is_terminating && self.unknown_owner(pod).is_some());
+            if lacks_pods && !is_urgent {
+                continue;
+            }
+            let round = Round { namespace: &namespace, facts: &self.facts, chains: &self.chains, nodes: &nodes, now };
+            let mut own = round.writes(pods, self.turns.gone(&namespace));
+            self.turns.had_turn(&namespace, own.is_empty() && !lacks_pods);
+            own.sort_by_key(|write| !write.is_awaited());
+            writes.extend(own);
+            if writes.len() >= BATCH {
+                break;
+            }
+        }
+        writes.truncate(BATCH);
+        writes
     }
 
     pub fn census<'a>(&self, pods: impl Iterator<Item = &'a PodMetadata>) -> Census {

@@ -122,7 +122,7 @@ impl PodState {
         let mut misreports = Misreports::default();
         misreports.correct(&mut pod, now);
         let mut state = Self {
-            reconciler: Reconciler::recover(&pod, now),
+            reconciler: Reconciler::recover(&pod, &extras, now),
             kills: Kills::recover(&pod, now),
             settings: Settings::read(&pod, &extras),
             profiler: Profiler::new(Profiles::recover(&pod, stored, report.as_ref())),

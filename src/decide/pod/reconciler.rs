@@ -17,6 +17,7 @@ use crate::decide::capacity::ledger::{Ledger, Via};
 use crate::decide::capacity::reserve::{self, Placeholder};
 use crate::decide::capacity::victim::{Victim, VictimCommand};
 use crate::decide::policy::sizing_terms::WayBack;
+use crate::decide::policy::templates::Templates;
 use crate::decide::policy::usage::{Basis, UsageReporter};
 use crate::decide::policy::{Policies, PolicyContext, Proposals, consent, guard};
 use crate::decide::resize::request::{Driver, Request};
@@ -32,13 +33,14 @@ use crate::decide::step::rules::Requester;
 use crate::decide::step::{Caller, Input, Output};
 use crate::decide::usage::memory::Cache;
 use crate::model::{
-    Amounts, Annotate, Call, CallError, Config, Event, Pod, PodId, Reason, Sizes, Time, Verdict, WriteError,
+    Amounts, Annotate, Call, CallError, Config, Event, Pod, PodExtras, PodId, Reason, Sizes, Time, Verdict, WriteError,
     annotations,
 };
 
 /// All that the agent is doing about one Pod.
 #[derive(Debug)]
 pub struct Reconciler {
+    templates: Templates,
     policies: Policies,
     rescuer: Rescuer,
     victim: Victim,
@@ -48,6 +50,8 @@ pub struct Reconciler {
     actuator: Actuator,
     /// A resize that is over has left something to undo in the cgroups, or to tell systemd.
     has_leftovers: bool,
+    /// A policy waits for the time to ask for a size.
+    has_plans: bool,
     warnings: Warnings,
     usage: UsageReporter,
     placeholder: Placeholder,
@@ -55,16 +59,23 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub fn recover(pod: &Pod, now: Time) -> Self {
+    pub fn recover(pod: &Pod, extras: &PodExtras, now: Time) -> Self {
+        let templates = Templates::recover(pod, extras);
+        let mut resizes = Resizes::recover(pod, now);
+        if pod.status().is_none() {
+            resizes.set_baseline(templates.first_baseline(&pod.spec()));
+        }
         Self {
+            templates,
             policies: Policies::default(),
             rescuer: Rescuer::default(),
             victim: Victim::default(),
-            resizes: Resizes::recover(pod, now),
+            resizes,
             overtaken: Overtaken::recover(pod),
             charger: Charger::new(pod.status().and_then(|status| status.owed)),
             actuator: Actuator::default(),
             has_leftovers: false,
+            has_plans: false,
             warnings: Warnings::default(),
             usage: UsageReporter::default(),
             placeholder: Placeholder::default(),
@@ -79,9 +90,11 @@ impl Reconciler {
         self.actuator.set_abilities(input.abilities);
 
         // 1. Gather the wanted sizes: the policies', and any that a preemptor or Kueue demands.
+        self.templates.update(input, self.resizes.baseline());
         let about_ceilings = self.rescuer.read_ceilings(input, self.resizes.baseline());
         let mut proposals = self.ask_policies(input, obstacle.is_none(), ledger, out);
         proposals.warnings.extend(about_ceilings);
+        self.has_plans = proposals.has_plans;
         self.add_demands(&mut proposals, input, out);
 
         // 2. Settle the emergency limits. All that follows must spare them.
@@ -132,7 +145,20 @@ impl Reconciler {
         let floors = guard::floor_changes(input, self.publisher.floors_written(), out);
         self.publisher.flush(floors, input.now, out);
         self.rescuer.publish(&mut self.publisher, input, out);
+        self.publish_template(input, out);
         self.publish_usage(input, ledger, out);
+    }
+
+    /// A Pod that has none shows its workload no template, so new Pods that the agent could not resize get no size.
+    fn publish_template(&mut self, input: &Input, out: &mut Output) {
+        let Input { pod, extras, now, .. } = *input;
+        let is_supported = pod.kueue.is_none() && support::unsupported_with(pod, extras).is_none();
+        if let Some(text) =
+            self.templates.text(input, self.resizes.baseline()).filter(|_| is_supported && pod.phase.is_live())
+        {
+            let annotation = Annotate { key: annotations::TEMPLATE, value: Some(text) };
+            self.publisher.annotate(annotation, extras.template.as_ref(), now, out);
+        }
     }
 
     /// One step for the reserve's placeholder, whose size is the agent's alone. `share` is its annotation.
@@ -175,6 +201,7 @@ impl Reconciler {
     pub fn wind_down(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) {
         self.actuator.set_abilities(input.abilities);
         self.resizes.cancel_all(input.pod);
+        self.has_plans = false;
         self.victim = Victim::default();
         self.rescuer = Rescuer::default();
         self.actuator.avoid_systemd(false);
@@ -201,7 +228,7 @@ impl Reconciler {
         let is_unfinished = change.is_some_and(SpecChange::is_applying) || !pod.kubelet_agrees();
         // A Pod that has lost its settings still returns to its baseline, and hears of its boost's end.
         let is_returning = *self.resizes.baseline() != pod.spec() || last_change == Some(Requester::Boost);
-        let may_act = input.is_delegated || input.settings.advises(pod);
+        let may_act = input.is_delegated || input.settings.advises(pod) || input.settings.workload().is_some();
         if !can_read_cgroups || !(may_act || is_returning || !input.emergency.is_empty()) {
             return Proposals::default();
         }
@@ -209,6 +236,7 @@ impl Reconciler {
         let is_moving = change.is_some_and(SpecChange::is_moving);
         let context = PolicyContext {
             baseline: self.resizes.baseline(),
+            templates: &self.templates,
             boosts: self.resizes.boosts(),
             ledger,
             arming: self.rescuer.arming(),
@@ -433,6 +461,7 @@ impl Reconciler {
     pub fn is_idle(&self, pod: &Pod) -> bool {
         self.resizes.are_at_rest(pod)
             && !self.has_leftovers
+            && !self.has_plans
             && self.victim.order().is_none()
             && self.publisher.is_idle()
             && self.emergency_limits().is_empty()

@@ -12,8 +12,10 @@ mod rescue;
 mod restore;
 mod right_size;
 pub mod sizing_terms;
+pub mod templates;
 pub mod usage;
 mod vpa;
+mod workload;
 
 use std::collections::BTreeMap;
 
@@ -36,6 +38,7 @@ pub struct Proposals {
     pub slab_trials: BTreeMap<Scope, Bytes>,
     pub needed_limits: BTreeMap<String, Bytes>,
     pub unserved: Vec<String>,
+    pub has_plans: bool,
     pub stake: Stake,
 }
 
@@ -54,7 +57,9 @@ impl Default for Policies {
         let all: Vec<Box<dyn Policy>> = vec![
             Box::new(rescue::Rescue::default()),
             Box::new(boost::Boost::default()),
+            Box::new(workload::Kept::default()),
             Box::new(vpa::FollowVpa),
+            Box::new(workload::Learned::default()),
             Box::new(right_size::RightSize::default()),
             Box::new(give_back::GiveBack),
             Box::new(restore::Restore),
@@ -86,11 +91,15 @@ impl Policies {
             if let Some(time) = proposal.wake {
                 out.wake_by(time);
             }
+            if proposal.holds_boost && !is_paused && !matches!(context.request, Some((Requester::Boost, _))) {
+                proposals.targets.remove(&Requester::Boost);
+            }
             proposals.warnings.extend(proposal.warnings);
             proposals.tripwires.extend(proposal.tripwires);
             proposals.slab_trials.extend(proposal.slab_trials);
             proposals.needed_limits.extend(proposal.needed_limits);
             proposals.unserved.extend(proposal.unserved);
+            proposals.has_plans |= proposal.has_plans;
             proposals.stake = proposal.stake.unwrap_or(proposals.stake);
 
             let is_worthwhile = requester.rules().during_vpa_boost || !input.extras.is_boosted_by_vpa;

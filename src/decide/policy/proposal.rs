@@ -6,6 +6,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
 use super::sizing_terms::{Sizing, WayBack};
+use super::templates::Templates;
 use crate::decide::capacity::free_memory::Stake;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::rescue::arming::Arming;
@@ -53,6 +54,7 @@ pub trait Policy: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
 pub struct PolicyContext<'a> {
     /// The sizes that the user chose.
     pub baseline: &'a Sizes,
+    pub templates: &'a Templates,
     pub boosts: &'a Boosts,
     pub ledger: &'a Ledger,
     pub arming: &'a Arming,
@@ -94,6 +96,10 @@ pub struct Proposal {
     pub wake: Option<Time>,
     /// The Pod is running out of memory or CPU, which ends its quiet time.
     pub under_pressure: bool,
+    /// The policy has a size in view, and is to be asked again at each sweep.
+    pub has_plans: bool,
+    /// No boost is to begin yet.
+    pub holds_boost: bool,
     /// The levels of `memory.high` at which to slow a container and wake the agent.
     pub tripwires: BTreeMap<Scope, Bytes>,
     /// What to reclaim, to learn whether the slab that fills a container can be freed.

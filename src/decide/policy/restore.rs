@@ -7,7 +7,11 @@ use super::proposal::{Policy, PolicyContext, Proposal};
 use super::sizing_terms::Sizing;
 use crate::decide::step::Input;
 use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, MilliCpu, Resources, Unit};
+use crate::model::policy::Mode;
+use crate::model::{Bytes, Config, Container, MilliCpu, Resources, Unit};
+
+/// A Pod that was created with a learned size keeps it for this long while it waits for its policy.
+const POLICY_DUE: Duration = Duration::from_mins(5);
 
 /// Proposes the baseline's value for each resource request that is under it.
 #[derive(Debug)]
@@ -25,11 +29,15 @@ impl Policy for Restore {
     fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal {
         let pod = input.pod;
         let mut target = pod.spec();
-        for container in &pod.containers {
+        let is_measured = |container: &&Container| {
+            let is_sized = input.settings.right_size(container).is_some_and(|block| block.value.mode() == Mode::Apply);
+            !is_sized || input.profiles.get(&container.name).is_some()
+        };
+        for container in pod.containers.iter().filter(is_measured) {
             let Some(resources) = target.get_mut(&container.name) else { continue };
             let (baseline, sizing) = (context.baseline.of(&container.name), context.sizing(input, container));
-            restore::<MilliCpu>(resources, baseline, sizing.as_ref());
-            restore::<Bytes>(resources, baseline, sizing.as_ref());
+            restore::<MilliCpu>(container, resources, baseline, sizing.as_ref());
+            restore::<Bytes>(container, resources, baseline, sizing.as_ref());
         }
         if target == pod.spec() || !input.ownership.is_agent() {
             return Proposal::default();
@@ -37,7 +45,10 @@ impl Policy for Restore {
         // Once its request is under way, its own claim has taken the spare room.
         let is_under_way = matches!(context.request, Some((Requester::Restore, _)));
         let extra = pod.room_for(&target) - pod.room_desired();
-        Proposal::of((is_under_way || extra.fits_in(context.ledger.spare())).then_some(target))
+        let has_room = is_under_way || extra.fits_in(context.ledger.spare());
+        let awaits_policy =
+            context.templates.has_learned_size() && input.settings.policy().is_none() && context.quiet_for < POLICY_DUE;
+        Proposal { has_plans: true, ..Proposal::of((has_room && !awaits_policy).then_some(target)) }
     }
 
     fn resized(&mut self, config: &Config) -> Option<Duration> {
@@ -45,10 +56,13 @@ impl Policy for Restore {
     }
 }
 
-fn restore<U: Unit>(resources: &mut Resources, baseline: Resources, sizing: Option<&Sizing>) {
+fn restore<U: Unit>(container: &Container, resources: &mut Resources, baseline: Resources, sizing: Option<&Sizing>) {
     let (request, limit) = resources.pair::<U>();
     let (base_request, base_limit) = baseline.pair::<U>();
-    if request < base_request && sizing.is_none_or(|sizing| sizing.terms.is_fixed::<U>()) {
+    if request < base_request
+        && !container.restarts_for::<U>()
+        && sizing.is_none_or(|sizing| sizing.terms.is_fixed::<U>())
+    {
         resources.set(base_request, limit.max(base_limit));
     }
 }

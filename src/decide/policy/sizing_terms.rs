@@ -7,6 +7,7 @@ use crate::decide::sizing::advice::Advice;
 use crate::decide::sizing::terms::Terms;
 use crate::decide::step::Input;
 use crate::decide::step::ownership::Ownership;
+use crate::decide::usage::margin::calm_limit;
 use crate::decide::usage::profile::Profile;
 use crate::model::policy::Mode;
 use crate::model::{Bytes, Container, MilliCpu, Qos, Resources, Sizes, Unit, annotations};
@@ -51,6 +52,8 @@ impl<'a> Sizing<'a> {
         input.settings.bounds().iter().for_each(|range| terms.bound_by(range));
         if is_guaranteed {
             terms.keep_above(least_memory(input, container).max(largest_setting(input, container)).unwrap_or_default());
+            let known_peak = input.settings.workload().and_then(|workload| workload.peaks.get(&container.name));
+            terms.keep_above(known_peak.copied().map(calm_limit).unwrap_or_default());
             if input.settings.boost(container).is_none_or(|boost| boost.value.cpu.is_none()) {
                 terms.keep_cpu_for_a_start();
             }

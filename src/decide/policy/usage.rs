@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
+use super::least_memory::least_memory;
 use super::sizing_terms::{Sizing, WayBack};
 use crate::decide::step::Input;
 use crate::decide::usage::profile::NOISE;
-use crate::model::{Amounts, Container, ContainerUsage, Sizes, Time, UsageReport};
+use crate::model::policy::Mode;
+use crate::model::{Amounts, Bytes, Container, ContainerUsage, MilliCpu, Sizes, Time, Unit, UsageReport};
 
 const FIRST_AFTER: Duration = Duration::from_mins(1);
 /// With the first few, this makes at most twelve writes in a day for a steady Pod.
 const REFRESH: Duration = Duration::from_hours(3);
+const KILL_COUNTS_FOR: Duration = Duration::from_hours(24);
 const LONGEST_GAP_FOR_NEWS: Duration = Duration::from_mins(30);
 
 /// The Pod's sizes, as the report needs them.
@@ -61,7 +64,10 @@ fn usage(input: &Input, container: &Container, basis: Basis) -> Option<Container
     let sizing = Sizing::to_advise(input, container, basis.present.of(&container.name), basis.baseline)?;
     let profile = sizing.profile;
     let advice = sizing.advice().size;
-    let notes = match (Sizing::to_apply(input, container, basis.baseline, basis.way_back), basis.obstacle) {
+    let needed_limit = needed_limit(input, &sizing);
+    let applied = Sizing::to_apply(input, container, basis.baseline, basis.way_back);
+    let sized = applied.as_ref().filter(|_| basis.obstacle.is_none()).map(sized_resources).unwrap_or_default();
+    let notes = match (applied, basis.obstacle) {
         (Some(_), Some(obstacle)) => vec![obstacle.trim_end_matches('.').into()],
         (Some(applied), None) => applied.notes,
         (None, _) => sizing.notes,
@@ -74,13 +80,35 @@ fn usage(input: &Input, container: &Container, basis: Basis) -> Option<Container
         peak: Amounts { memory: peak.memory.approx(), ..peak },
         start_peak: profile.start_peak.approx(),
         kills: profile.kills,
+        last_kill_at: profile.last_kill.map(|(at, _)| at),
+        needed_limit,
         throttled_percent: profile.throttled_percent(),
         advice,
+        sized,
         notes,
     })
 }
 
+fn sized_resources(Sizing { terms, .. }: &Sizing) -> Vec<String> {
+    let each = [(MilliCpu::NAME, terms.is_fixed::<MilliCpu>()), (Bytes::NAME, terms.is_fixed::<Bytes>())];
+    each.into_iter().filter(|(_, is_fixed)| !is_fixed).map(|(name, _)| name.into()).collect()
+}
+
+/// What the next Pod is to start with. It goes by the heap and not by the limit, which that Pod would hand on for ever.
+fn needed_limit(input: &Input, Sizing { container, profile, terms, .. }: &Sizing) -> Option<Bytes> {
+    let for_heap = terms.present.limits.memory.min(least_memory(input, container));
+    let kill = profile.last_kill.filter(|(at, _)| input.now.since(*at) < KILL_COUNTS_FOR);
+    let ceiling = input.settings.max(container).and_then(|max| max.value.of(terms.chosen).limits.memory);
+    let most = ceiling.max(terms.most.memory.filter(|_| terms.block.mode() == Mode::Apply));
+    let needed = for_heap.max(kill.map(|(_, limit)| limit.share(3, 2))).min(most);
+    needed.filter(|needed| terms.chosen.limits.memory.is_some_and(|chosen| *needed > chosen))
+}
+
 fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
+    // The Pod may be gone at any moment.
+    if new.needed_limit > last.and_then(|last| last.needed_limit).map(|known| known.share(21, 20)) {
+        return true;
+    }
     let Some(last) = last else { return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 };
     let gap = last.watched.abs_diff(new.watched);
     let is_old = gap >= last.watched.saturating_mul(7).clamp(FIRST_AFTER, REFRESH);
@@ -88,7 +116,9 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
         || differs(last.used, new.used)
         || differs(last.advice.requests.amounts(), new.advice.requests.amounts());
     let may_follow = gap >= (last.watched / 4).min(LONGEST_GAP_FOR_NEWS);
-    is_old || (has_moved && may_follow) || (last.learned, last.kills) != (new.learned, new.kills)
+    is_old
+        || (has_moved && may_follow)
+        || (last.learned, last.kills, &last.sized) != (new.learned, new.kills, &new.sized)
 }
 
 /// By more than a quarter.

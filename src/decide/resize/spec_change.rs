@@ -124,7 +124,7 @@ impl SpecChange {
         let keeps_limits =
             |container: &Container| self.record.previous().of(&container.name).limits == container.spec.limits;
         matches!(self.state, SpecChangeState::Completed(_))
-            && self.record.requester() == Requester::RightSize
+            && matches!(self.record.requester(), Requester::RightSize | Requester::Learned)
             && pod.containers.iter().all(keeps_limits)
     }
 

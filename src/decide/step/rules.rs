@@ -16,8 +16,12 @@ pub enum Requester {
     Annotation,
     /// A victim gives room to a Pod of higher priority, or quota back to Kueue.
     Preemption,
+    /// The Pod gets the size that a user has kept for its workload.
+    Kept,
     /// The Pod follows a VPA's recommendation.
     Vpa,
+    /// A new Pod gets the size that was learned from its workload's earlier Pods.
+    Learned,
     /// Its requests follow its use.
     RightSize,
     GiveBack,
@@ -173,6 +177,22 @@ impl Requester {
             },
             Self::Annotation => Rules { partial: Partial::IfAnnotated, ..by_user(Source::Request, 50) },
             Self::Preemption => automatic(Source::Preemption, 40),
+            Self::Kept => Rules {
+                own_name: Some("Kept"),
+                serves_starts: true,
+                is_recorded_first: true,
+                baseline: BaselineEffect::Amend,
+                ..automatic(Source::Follower, 35)
+            },
+            Self::Learned => Rules {
+                own_name: Some("Learned"),
+                may_preempt: false,
+                when_pending: WhenPending::GiveUp,
+                serves_starts: true,
+                is_recorded_first: true,
+                waits_for_quota: false,
+                ..automatic(Source::GiveBack, 27)
+            },
             Self::Vpa => Rules { baseline: BaselineEffect::Amend, ..automatic(Source::Follower, 30) },
             // Every Pod in a namespace may want more at once, and none is in danger.
             Self::RightSize => Rules {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::validate;
 use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
+use crate::model::policy::workload::PodWorkload;
 use crate::model::policy::{BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock};
 use crate::model::{
     Container, ContainerBounds, EVERY_CONTAINER, Pod, PodExtras, Resources, Role, Size, SizeList, SizeRule, SizeRules,
@@ -88,6 +89,10 @@ impl Settings {
         self.policy.as_deref()
     }
 
+    pub fn workload(&self) -> Option<&PodWorkload> {
+        self.policy()?.workload.as_ref()
+    }
+
     /// The VPA that the controller has found to update the Pod.
     pub fn vpa(&self) -> Option<&Vpa> {
         self.vpa.as_deref()
@@ -162,7 +167,9 @@ impl Settings {
     /// `None` if the container is to get no advice. Under any policy, the default is to give it.
     pub fn right_size(&self, container: &Container) -> Option<Setting<'_, RightSizeBlock>> {
         let setting = self.stated_right_size(container).or_else(|| {
-            let origin = Origin::Policy(self.policy()?.policies.first().map_or("its policy", String::as_str));
+            // A kept size alone brings the annotation too.
+            let policy = self.policy().filter(|policy| !policy.policies.is_empty() || policy.workload.is_none())?;
+            let origin = Origin::Policy(policy.policies.first().map_or("its policy", String::as_str));
             Some(Setting { value: RightSizeBlock::default(), origin, is_named: false })
         });
         setting.filter(|setting| setting.value.mode() != Mode::Never && container.role != Role::Init)

@@ -44,11 +44,16 @@ pub fn target(pod: &Pod, changes: &Sizes) -> Result<Sizes, String> {
             "it would change the QoS class from {from} to {to}, which a running Pod cannot do; {remedy}"
         ));
     }
-    for (name, resources) in target.iter() {
+    in_order(&target).map(|()| target)
+}
+
+/// No request may be above its limit.
+pub fn in_order(sizes: &Sizes) -> Result<(), String> {
+    for (name, resources) in sizes.iter() {
         ordered::<MilliCpu>(name, *resources)?;
         ordered::<Bytes>(name, *resources)?;
     }
-    Ok(target)
+    Ok(())
 }
 
 fn ordered<U: Unit>(container: &str, resources: Resources) -> Result<(), String> {

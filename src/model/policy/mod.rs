@@ -8,6 +8,7 @@ mod schema;
 mod selector;
 mod spec;
 mod status;
+pub(crate) mod workload;
 
 pub(crate) use blocks::{Block, BoostBlock};
 pub(crate) use objects::{Fact, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
@@ -17,6 +18,6 @@ pub(crate) use selector::Labels;
 pub(crate) use spec::{ClusterPolicySpec, ContainerBlocks, PolicySpec};
 pub(crate) use status::{Overlap, PolicyCondition, PolicyStatus};
 
-/// The API group and version of both kinds.
+/// The API group and version of all three kinds.
 pub(crate) const GROUP: &str = "policy.resize-agent";
 pub(crate) const VERSION: &str = "v1alpha1";

@@ -7,8 +7,10 @@ use super::pod_policy::ScaledResource;
 use super::selector::Labels;
 use super::spec::ClusterPolicySpec;
 use super::status::PolicyStatus;
+use super::workload::{FailedCreate, Quota, Replica, WorkloadSize};
 use crate::model::autoscaling::{ContainerBounds, Vpa};
 use crate::model::pod::{Owner, PodId};
+use crate::model::resources::Amounts;
 use crate::model::seen::Seen;
 use crate::model::time::Time;
 use crate::model::uid::Uid;
@@ -66,6 +68,11 @@ pub(crate) enum Fact {
     Vpa(Seen<Named<Vpa>>),
     Hpa(Seen<Named<Hpa>>),
     LimitRange(Seen<Named<Vec<ContainerBounds>>>),
+    WorkloadSize(Seen<Named<Box<WorkloadSize>>>),
+    Quota(Seen<Named<Quota>>),
+    /// What it has allocatable.
+    Node(Seen<Named<Amounts>>),
+    FailedCreate(Seen<Named<FailedCreate>>),
 }
 
 impl Fact {
@@ -76,6 +83,10 @@ impl Fact {
             Self::Vpa(seen) => seen.trouble(),
             Self::Hpa(seen) => seen.trouble(),
             Self::LimitRange(seen) => seen.trouble(),
+            Self::WorkloadSize(seen) => seen.trouble(),
+            Self::Quota(seen) => seen.trouble(),
+            Self::Node(seen) => seen.trouble(),
+            Self::FailedCreate(seen) => seen.trouble(),
         }
     }
 }
@@ -102,4 +113,8 @@ pub(crate) struct PodMetadata {
     pub annotated: Vec<Block>,
     /// The text of `resize-agent/policy`.
     pub policy: Option<String>,
+    /// The admission policy has given it its workload's size.
+    pub was_sized: bool,
+    /// What its agent has said about each container. It is empty for a bare Pod.
+    pub replicas: Vec<Replica>,
 }

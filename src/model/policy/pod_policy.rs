@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
 use super::right_size::RightSizeBlock;
+use super::workload::PodWorkload;
 use crate::model::autoscaling::{ContainerBounds, Vpa, VpaMode, VpaPolicy};
 use crate::model::pod::Owner;
 use crate::model::resources::{Quantities, Unit};
@@ -38,6 +39,8 @@ pub(crate) struct PodPolicy {
     pub hpa: Vec<ScaledResource>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub limit_ranges: Vec<Bounds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<PodWorkload>,
 }
 
 /// By container name, or `*` for every other container.

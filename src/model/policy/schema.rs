@@ -47,13 +47,47 @@ fn size(direction: Direction, forms: &str, quantities: &str, least: u64) -> Sche
 }
 
 fn cpu(direction: Direction) -> Schema {
-    size(direction, CPU, &format!("({NUMBER}|{FRACTION})m?"), 1)
+    size(direction, CPU, &cpu_quantities(), 1)
 }
 
 fn memory(direction: Direction) -> Schema {
+    size(direction, MEMORY, &memory_quantities(), 1 << 20)
+}
+
+fn cpu_quantities() -> String {
+    format!("({NUMBER}|{FRACTION})m?")
+}
+
+fn memory_quantities() -> String {
     let large_units = format!(r"{NUMBER}([MGT]i|[GT])|0?\.0?[1-9][0-9]{{0,2}}[GT]i?");
     let small_units = "[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14}";
-    size(direction, MEMORY, &format!("{large_units}|{small_units}"), 1 << 20)
+    format!("{large_units}|{small_units}")
+}
+
+/// Sizes that cannot be factors.
+pub fn quantities(_: &mut SchemaGenerator) -> Schema {
+    let quantity = |forms: &str, pattern: String, least: u64| {
+        json!({
+            "description": format!("It is {forms}."),
+            "x-kubernetes-int-or-string": true,
+            "pattern": format!("$ {forms} |^({pattern})$"),
+            "minimum": least,
+        })
+    };
+    json_schema!({
+        "type": "object",
+        "properties": {"cpu": quantity(CPU, cpu_quantities(), 1), "memory": quantity(MEMORY, memory_quantities(), 1 << 20)},
+    })
+}
+
+/// For what only the controller writes.
+pub fn stored_quantities(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "additionalProperties": {"type": "string"}})
+}
+
+pub fn stored_resources(generator: &mut SchemaGenerator) -> Schema {
+    let side = stored_quantities(generator);
+    json_schema!({"type": "object", "properties": {"requests": side, "limits": side, "keptAt": {"type": "string"}}})
 }
 
 fn sizes(direction: Direction) -> Schema {

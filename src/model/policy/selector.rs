@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::schema;
 
 /// An object's labels, as `key=value` lines. The controller keeps every Pod's, and a map takes five times the memory.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Labels(Box<str>);
 
 impl Labels {

@@ -1,0 +1,84 @@
+{{- $version := "" }}
+{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
+{{- if $.Capabilities.APIVersions.Has (print . "/MutatingAdmissionPolicy") }}
+{{- $version = . }}
+{{- end }}
+{{- end }}
+{{- if and $version (include "resize-agent.controller" . | fromYaml).enabled (dig "enabled" true (.Values.atCreation | default dict)) }}
+# Gives a new Pod the size that its WorkloadSize offers. If anything here fails, the Pod is created as it is.
+apiVersion: {{ $version }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: "{{ .Release.Name }}-at-creation"
+spec:
+  failurePolicy: Ignore
+  # A webhook may inject a sidecar after the first run.
+  reinvocationPolicy: IfNeeded
+  paramKind:
+    apiVersion: policy.resize-agent/v1alpha1
+    kind: WorkloadSize
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  matchConditions:
+    # This runs for each WorkloadSize in the namespace, so the test that fails most often comes first. A ReplicaSet's
+    # name is its Deployment's and a hash, and a Job's is its CronJob's and a time.
+    - name: its-workload
+      expression: >-
+        object.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.name.startsWith(params.spec.workload.name) && owner.?controller.orValue(false) &&
+        owner.kind == params.status.podOwner &&
+        owner.name.substring(size(params.spec.workload.name)).matches(
+        owner.kind == params.spec.workload.kind ? '^$' : owner.kind == 'Job' ? '^-[0-9]+$' : '^-[^-]+$')) &&
+        params.status.observedGeneration == params.metadata.generation && !has(object.spec.resources) &&
+        object.metadata.?annotations[?'resize-agent/ignore'].orValue('').trim().lowerAscii() != 'true'
+  variables:
+    - name: containers
+      expression: object.spec.containers + object.spec.?initContainers.orValue([])
+    - name: guaranteed
+      expression: >-
+        variables.containers.all(c, ['cpu', 'memory'].all(r, c.?resources.?limits[?r].hasValue() &&
+        quantity(c.resources.limits[r]).compareTo(quantity(c.resources.?requests[?r].orValue('0'))) == 0))
+    # A container that no longer has the template's size gets nothing, and so neither does one that has had its offer.
+    - name: fitting
+      expression: >-
+        params.status.offers.filter(o, (o.guaranteed || !variables.guaranteed) && variables.containers.exists(c,
+        c.name == o.container && o.?image.orValue(c.image) == c.image && ['cpu', 'memory'].all(r,
+        quantity(c.?resources.?requests[?r].orValue('0')).compareTo(quantity(o.template.?requests[?r].orValue('0'))) == 0 &&
+        quantity(c.?resources.?limits[?r].orValue('0')).compareTo(quantity(o.template.?limits[?r].orValue('0'))) == 0)))
+    - name: offers
+      expression: variables.fitting.filter(o, o.record == variables.fitting.filter(p, p.container == o.container)[0].record)
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: >-
+          size(variables.offers) == 0 ? Object{} : Object{
+            metadata: Object.metadata{annotations: {'resize-agent/template':
+              object.metadata.?annotations[?'resize-agent/template'].orValue('') + '\n' +
+              variables.offers.map(o, string(o.record)).join('')}},
+            spec: Object.spec{
+              containers: variables.offers.filter(o, object.spec.containers.exists(c, c.name == o.container))
+                .map(o, Object.spec.containers{name: o.container, resources: Object.spec.containers.resources{
+                  requests: o.size.?requests.orValue({}), limits: o.size.?limits.orValue({})}}),
+              initContainers: variables.offers.filter(o, !object.spec.containers.exists(c, c.name == o.container))
+                .map(o, Object.spec.initContainers{name: o.container, resources: Object.spec.initContainers.resources{
+                  requests: o.size.?requests.orValue({}), limits: o.size.?limits.orValue({})}})
+            }
+          }
+---
+apiVersion: {{ $version }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: "{{ .Release.Name }}-at-creation"
+spec:
+  policyName: "{{ .Release.Name }}-at-creation"
+  # The controller labels the WorkloadSizes that have something to offer.
+  paramRef:
+    selector:
+      matchLabels:
+        resize-agent/sizes-new-pods: "true"
+    parameterNotFoundAction: Allow
+{{- end }}

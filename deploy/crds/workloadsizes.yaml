@@ -1,0 +1,411 @@
+# Generated from src/model/policy. To update it, run: UPDATE_CRDS=1 cargo test crds
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadsizes.policy.resize-agent
+spec:
+  group: policy.resize-agent
+  names:
+    kind: WorkloadSize
+    plural: workloadsizes
+    shortNames:
+    - wsize
+    singular: workloadsize
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.summary.cpu
+      name: CPU
+      type: string
+    - jsonPath: .status.summary.memory
+      name: Memory
+      type: string
+    - jsonPath: .status.summary.advice
+      name: Advice
+      type: string
+    - jsonPath: .status.summary.peak
+      name: Peak
+      type: string
+    - jsonPath: .status.summary.kills
+      name: Kills
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A WorkloadSize holds the kept and learned sizes of one workload, which its new
+          Pods get.
+        properties:
+          spec:
+            description: >-
+              The workload, and the sizes that its Pods are to keep. They lapse when the
+              resources in its template change.
+            properties:
+              containers:
+                description: >-
+                  The kept sizes. Running Pods are resized to them once, and new Pods start with
+                  them.
+                items:
+                  properties:
+                    keptAt:
+                      description: Any text, such as a time. Change it to keep a size again after it has lapsed.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                    limits:
+                      description: The limits to keep. One that is left out stays the template's.
+                      properties:
+                        cpu:
+                          description: It is a quantity such as 2 or 500m.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: >-
+                            $ a quantity such as 2 or 500m
+                            |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?)$
+                          x-kubernetes-int-or-string: true
+                        memory:
+                          description: It is a quantity of at least 1Mi, such as 512Mi or 4Gi.
+                          minimum: 1048576.0
+                          nullable: true
+                          pattern: >-
+                            $ a quantity of at least 1Mi, such as 512Mi or 4Gi
+                            |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14})$
+                          x-kubernetes-int-or-string: true
+                      type: object
+                    name:
+                      description: The name of a container or a sidecar, which may be an injected one.
+                      maxLength: 63
+                      type: string
+                    requests:
+                      description: The requests to keep. One that is left out stays the template's.
+                      properties:
+                        cpu:
+                          description: It is a quantity such as 2 or 500m.
+                          minimum: 1.0
+                          nullable: true
+                          pattern: >-
+                            $ a quantity such as 2 or 500m
+                            |^(([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0?\.0{0,2}[1-9][0-9]{0,2})m?)$
+                          x-kubernetes-int-or-string: true
+                        memory:
+                          description: It is a quantity of at least 1Mi, such as 512Mi or 4Gi.
+                          minimum: 1048576.0
+                          nullable: true
+                          pattern: >-
+                            $ a quantity of at least 1Mi, such as 512Mi or 4Gi
+                            |^([1-9][0-9]{0,5}(\.[0-9]{1,3})?([MGT]i|[GT])|0?\.0?[1-9][0-9]{0,2}[GT]i?|[1-9][0-9]{1,5}M|[1-9][0-9]{4,8}(Ki|k)|[1-9][0-9]{7,14})$
+                          x-kubernetes-int-or-string: true
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              workload:
+                description: >-
+                  The Pods' controller. For a ReplicaSet's Pods it is the Deployment, and for
+                  those of a CronJob's Job the CronJob.
+                properties:
+                  kind:
+                    description: Such as Deployment, StatefulSet, DaemonSet, CronJob, or an operator's own kind.
+                    maxLength: 63
+                    pattern: ^[A-Z][A-Za-z0-9]*$
+                    type: string
+                  name:
+                    description: Its name, in the same namespace.
+                    maxLength: 253
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - workload
+            type: object
+          status:
+            description: >-
+              What the controller has found, and what new Pods get. Only the controller
+              writes it.
+            nullable: true
+            properties:
+              containers:
+                description: What is known about each container.
+                items:
+                  properties:
+                    advice:
+                      additionalProperties:
+                        type: string
+                      description: >-
+                        The highest requests that any Pod with this image is advised to have, once one
+                        has been watched for `learn`.
+                      type: object
+                    image:
+                      description: The image in the newest Pod.
+                      type: string
+                    init:
+                      description: It is an init container, and no sidecar.
+                      type: boolean
+                    kept:
+                      description: The size from the spec that is kept on top of this template.
+                      properties:
+                        keptAt:
+                          type: string
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    kills:
+                      description: How many OOM kills have been seen.
+                      format: int64
+                      type: integer
+                    lapsed:
+                      description: The size from the spec that was kept on top of an earlier template.
+                      properties:
+                        keptAt:
+                          type: string
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    lastKillAt:
+                      description: The time of the last one.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The container's name.
+                      type: string
+                    neededLimit:
+                      description: The memory limit that a rescued or killed container has needed.
+                      nullable: true
+                      type: string
+                    peak:
+                      additionalProperties:
+                        type: string
+                      description: The highest need of any Pod.
+                      type: object
+                    peaksAt:
+                      description: >-
+                        When a memory peak last rose. A week later, those of the Pods that run take
+                        their place.
+                      type: string
+                    sized:
+                      description: The resources that the agents right-size.
+                      items:
+                        type: string
+                      type: array
+                    startPeak:
+                      description: The most memory that any start has taken.
+                      type: string
+                    template:
+                      description: Its size at admission, with any defaults.
+                      properties:
+                        keptAt:
+                          type: string
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                  required:
+                  - image
+                  - kills
+                  - name
+                  - peak
+                  - peaksAt
+                  - startPeak
+                  - template
+                  type: object
+                type: array
+              message:
+                description: The state in a sentence.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                type: integer
+              offeredAt:
+                description: When the offers last changed.
+                type: string
+              offers:
+                description: A container of a new Pod gets the first of these that fits it.
+                items:
+                  properties:
+                    chosen:
+                      description: The template's size, with the kept one over it.
+                      properties:
+                        keptAt:
+                          type: string
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    container:
+                      description: The container's name.
+                      type: string
+                    guaranteed:
+                      description: It keeps a Guaranteed Pod Guaranteed.
+                      type: boolean
+                    image:
+                      description: The offer is for this image only.
+                      nullable: true
+                      type: string
+                    record:
+                      description: The line for the Pod's annotation resize-agent/template.
+                      type: string
+                    size:
+                      description: The size that the container gets.
+                      properties:
+                        keptAt:
+                          type: string
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    template:
+                      description: The offer is for a container of this size only.
+                      properties:
+                        keptAt:
+                          type: string
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                  required:
+                  - chosen
+                  - container
+                  - guaranteed
+                  - size
+                  - template
+                  type: object
+                type: array
+              podLabels:
+                description: The labels of one of the Pods, by which policies are matched while no Pod runs.
+                type: string
+              podOwner:
+                description: The kind of the Pods' own controller.
+                type: string
+              seenAt:
+                description: When the Pod was created that first showed the present template.
+                type: string
+              state:
+                description: >-
+                  New Pods get a Kept or a Learned size. In every other state they get the
+                  template's, and the message says why.
+                enum:
+                - Waiting
+                - Template
+                - Kept
+                - Learned
+                - Lapsed
+                - Withdrawn
+                - Invalid
+                type: string
+              summary:
+                description: The sums over the containers, for `kubectl get`.
+                properties:
+                  advice:
+                    description: The requests that would fit every Pod.
+                    type: string
+                  cpu:
+                    description: The template's request and limit and, after an arrow, those of a new Pod.
+                    type: string
+                  kills:
+                    description: How many OOM kills have been seen.
+                    format: int64
+                    type: integer
+                  memory:
+                    description: The same for memory.
+                    type: string
+                  peak:
+                    description: The highest need of any Pod.
+                    type: string
+                required:
+                - advice
+                - cpu
+                - kills
+                - memory
+                - peak
+                type: object
+              withdrawn:
+                description: The refusal of a new Pod that has had the offers withdrawn.
+                nullable: true
+                properties:
+                  at:
+                    description: The offers are made again ten to twenty minutes after this time.
+                    type: string
+                  cause:
+                    description: The API server's words.
+                    type: string
+                required:
+                - at
+                - cause
+                type: object
+            required:
+            - containers
+            - message
+            - observedGeneration
+            - offeredAt
+            - offers
+            - podLabels
+            - podOwner
+            - seenAt
+            - state
+            - summary
+            type: object
+        required:
+        - spec
+        title: WorkloadSize
+        type: object
+        x-kubernetes-validations:
+        - message: >-
+            metadata.name must be the workload's kind in lower case, a hyphen and its name,
+            such as statefulset-db
+          rule: >-
+            self.metadata.name == self.spec.workload.kind.lowerAscii() + '-' +
+            self.spec.workload.name
+    served: true
+    storage: true
+    subresources:
+      status: {}

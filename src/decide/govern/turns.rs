@@ -1,0 +1,65 @@
+//! The namespaces whose WorkloadSizes may be out of date, and which of them is next.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::model::policy::PodMetadata;
+
+/// A namespace that churns through Pods while its writes fail must not fill the memory.
+const MOST_GONE: usize = 256;
+
+#[derive(Debug, Default)]
+pub struct Turns {
+    /// A user waits for these, or a workload that cannot make Pods does.
+    urgent: BTreeSet<String>,
+    due: BTreeSet<String>,
+    /// The last one to have had its turn.
+    last: String,
+    /// By namespace: the Pods that have gone, until their last reports are in a status.
+    gone: HashMap<String, Vec<PodMetadata>>,
+}
+
+impl Turns {
+    pub fn is_empty(&self) -> bool {
+        self.urgent.is_empty() && self.due.is_empty()
+    }
+
+    pub fn add(&mut self, namespace: &str) {
+        if !self.due.contains(namespace) {
+            self.due.insert(namespace.into());
+        }
+    }
+
+    pub fn add_urgent(&mut self, namespace: &str) {
+        self.urgent.insert(namespace.into());
+    }
+
+    pub fn pod_has_gone(&mut self, pod: &PodMetadata) {
+        let gone = self.gone.entry(pod.id.namespace.clone()).or_default();
+        gone.drain(..gone.len().saturating_sub(MOST_GONE - 1));
+        gone.push(pod.clone());
+    }
+
+    pub fn gone(&self, namespace: &str) -> &[PodMetadata] {
+        self.gone.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    /// The urgent ones, and then the others from where the last round has stopped.
+    pub fn in_order(&self) -> Vec<(String, bool)> {
+        let (earlier, later): (Vec<_>, Vec<_>) =
+            self.due.difference(&self.urgent).partition(|name| **name <= self.last);
+        let others = later.into_iter().chain(earlier).map(|name| (name.clone(), false));
+        self.urgent.iter().map(|name| (name.clone(), true)).chain(others).collect()
+    }
+
+    /// A namespace stays due until it needs no write, so a write that has failed is tried again.
+    pub fn had_turn(&mut self, namespace: &str, is_up_to_date: bool) {
+        self.urgent.remove(namespace);
+        self.last = namespace.into();
+        if is_up_to_date {
+            self.due.remove(namespace);
+            self.gone.remove(namespace);
+        } else {
+            self.add(namespace);
+        }
+    }
+}

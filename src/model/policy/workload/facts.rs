@@ -1,0 +1,54 @@
+//! What a WorkloadSize's status is made from, and checked against.
+
+use crate::model::pod::Owner;
+use crate::model::resources::Resources;
+use crate::model::template_record::TemplateRecord;
+use crate::model::time::Time;
+use crate::model::usage_report::{ContainerUsage, UsageReport};
+
+/// What the agent has said about one container of one Pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Replica {
+    pub name: String,
+    pub image: String,
+    pub init: bool,
+    pub template: Resources,
+    pub usage: Option<Box<ContainerUsage>>,
+}
+
+impl Replica {
+    /// A Pod that has more containers is passed over, so that no node can fill the controller's memory.
+    const MOST: usize = 32;
+    const LONGEST_NAME: usize = 512;
+
+    /// Empty until the agent has recorded the Pod's template.
+    pub fn all(records: Vec<TemplateRecord>, mut report: Option<UsageReport>) -> Vec<Self> {
+        let is_small = records.len() <= Self::MOST;
+        let replica = |record: TemplateRecord| {
+            let image = record.image.filter(|image| image.len().max(record.container.len()) <= Self::LONGEST_NAME)?;
+            let usage = report.as_mut().and_then(|report| report.containers.remove(&record.container));
+            let usage = usage.map(|mut usage| {
+                usage.sized.retain(|resource| ["cpu", "memory"].contains(&resource.as_str()));
+                usage.sized.truncate(2);
+                Box::new(ContainerUsage { notes: Vec::new(), ..usage })
+            });
+            Some(Self { name: record.container, image, init: record.init, template: record.template, usage })
+        };
+        records.into_iter().map(replica).collect::<Option<_>>().filter(|_| is_small).unwrap_or_default()
+    }
+}
+
+/// A ResourceQuota's hard limits. They are empty if it has a scope, and so may not be about a given Pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Quota {
+    pub name: String,
+    pub hard: Resources,
+}
+
+/// An event in which a controller says that the API server has refused one of its Pods.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct FailedCreate {
+    pub controller: Owner,
+    pub at: Time,
+    pub message: String,
+}

@@ -1,0 +1,108 @@
+//! A WorkloadSize and its `spec`. The doc comments of the spec are what `kubectl explain` prints.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::status::WorkloadStatus;
+use crate::model::pod::Owner;
+use crate::model::policy::schema;
+use crate::model::resources::{Quantities, Resources};
+use crate::model::template_record::KeptSize;
+use crate::model::uid::Uid;
+
+/// The object, as far as it is read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct WorkloadSize {
+    pub namespace: String,
+    pub name: String,
+    pub uid: Uid,
+    pub resource_version: String,
+    pub generation: i64,
+    pub has_owner: bool,
+    /// The controller has created it.
+    pub is_automatic: bool,
+    /// It has the label by which the admission policy finds it.
+    pub is_marked: bool,
+    pub spec: WorkloadSpec,
+    /// Why `spec.containers` cannot be read.
+    pub mistake: Option<String>,
+    pub status: Option<WorkloadStatus>,
+}
+
+/// The workload, and the sizes that its Pods are to keep. They lapse when the resources in its template change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct WorkloadSpec {
+    pub workload: WorkloadRef,
+    /// The kept sizes. Running Pods are resized to them once, and new Pods start with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub containers: Vec<KeptContainer>,
+}
+
+/// The Pods' controller. For a ReplicaSet's Pods it is the Deployment, and for those of a CronJob's Job the CronJob.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct WorkloadRef {
+    /// Such as Deployment, StatefulSet, DaemonSet, CronJob, or an operator's own kind.
+    #[schemars(length(max = 63), pattern(r"^[A-Z][A-Za-z0-9]*$"))]
+    pub kind: String,
+    /// Its name, in the same namespace.
+    #[schemars(length(max = 253))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct KeptContainer {
+    /// The name of a container or a sidecar, which may be an injected one.
+    #[schemars(length(max = 63))]
+    pub name: String,
+    /// The requests to keep. One that is left out stays the template's.
+    #[serde(default, skip_serializing_if = "Quantities::is_empty")]
+    #[schemars(schema_with = "schema::quantities")]
+    pub requests: Quantities,
+    /// The limits to keep. One that is left out stays the template's.
+    #[serde(default, skip_serializing_if = "Quantities::is_empty")]
+    #[schemars(schema_with = "schema::quantities")]
+    pub limits: Quantities,
+    /// Any text, such as a time. Change it to keep a size again after it has lapsed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub kept_at: Option<String>,
+}
+
+impl KeptContainer {
+    pub fn kept(&self) -> KeptSize {
+        KeptSize { size: Resources { requests: self.requests, limits: self.limits }, kept_at: self.kept_at.clone() }
+    }
+}
+
+impl WorkloadRef {
+    /// The name that its WorkloadSize must have, so that it has only one.
+    pub fn object_name(&self) -> String {
+        format!("{}-{}", self.kind.to_ascii_lowercase(), self.name)
+    }
+
+    /// Whether a Pod's controller is this workload or, by its name, comes from it. The admission policy has the same rule.
+    pub fn is_behind(&self, controller: &Owner) -> bool {
+        let ending = controller.name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix('-'));
+        match controller.kind.as_str() {
+            kind if kind == self.kind => controller.name == self.name,
+            "Job" => self.kind == "CronJob" && ending.is_some_and(|time| time.parse::<u64>().is_ok()),
+            "ReplicaSet" => self.kind != "CronJob" && ending.is_some_and(|hash| !hash.contains('-')),
+            _ => false,
+        }
+    }
+}
+
+impl From<&Owner> for WorkloadRef {
+    fn from(Owner { kind, name }: &Owner) -> Self {
+        Self { kind: kind.clone(), name: name.clone() }
+    }
+}
+
+/// As kubectl takes it.
+impl std::fmt::Display for WorkloadRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.kind.to_ascii_lowercase(), self.name)
+    }
+}

@@ -1,0 +1,211 @@
+//! The `status` of a WorkloadSize, which is the controller's only memory of the workload, and what a Pod is told of it.
+//! The doc comments of the status are what `kubectl explain` prints.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::policy::schema;
+use crate::model::policy::selector::Labels;
+use crate::model::resources::{Amounts, Quantities, Resources, Sizes};
+use crate::model::template_record::KeptSize;
+use crate::model::time::Time;
+use crate::model::units::Bytes;
+
+/// What the controller has found, and what new Pods get. Only the controller writes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct WorkloadStatus {
+    /// The generation of the spec that this status is about.
+    pub observed_generation: i64,
+    pub state: State,
+    /// The state in a sentence.
+    pub message: String,
+    pub summary: Summary,
+    /// The kind of the Pods' own controller.
+    pub pod_owner: String,
+    /// The labels of one of the Pods, by which policies are matched while no Pod runs.
+    #[schemars(with = "String")]
+    pub pod_labels: Labels,
+    /// When the Pod was created that first showed the present template.
+    #[schemars(with = "String")]
+    pub seen_at: Time,
+    /// What is known about each container.
+    pub containers: Vec<ContainerSizes>,
+    /// A container of a new Pod gets the first of these that fits it.
+    pub offers: Vec<Offer>,
+    /// When the offers last changed.
+    #[schemars(with = "String")]
+    pub offered_at: Time,
+    /// The refusal of a new Pod that has had the offers withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawn: Option<Withdrawal>,
+}
+
+/// New Pods get a Kept or a Learned size. In every other state they get the template's, and the message says why.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+pub(crate) enum State {
+    #[default]
+    Waiting,
+    Template,
+    Kept,
+    Learned,
+    Lapsed,
+    Withdrawn,
+    Invalid,
+}
+
+/// The sums over the containers, for `kubectl get`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Summary {
+    /// The template's request and limit and, after an arrow, those of a new Pod.
+    pub cpu: String,
+    /// The same for memory.
+    pub memory: String,
+    /// The requests that would fit every Pod.
+    pub advice: String,
+    /// The highest need of any Pod.
+    pub peak: String,
+    /// How many OOM kills have been seen.
+    #[schemars(with = "i64")]
+    pub kills: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ContainerSizes {
+    /// The container's name.
+    pub name: String,
+    /// The image in the newest Pod.
+    pub image: String,
+    /// It is an init container, and no sidecar.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub init: bool,
+    /// Its size at admission, with any defaults.
+    #[schemars(schema_with = "schema::stored_resources")]
+    pub template: Resources,
+    /// The size from the spec that is kept on top of this template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::stored_resources")]
+    pub kept: Option<KeptSize>,
+    /// The size from the spec that was kept on top of an earlier template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::stored_resources")]
+    pub lapsed: Option<KeptSize>,
+    /// The highest requests that any Pod with this image is advised to have, once one has been watched for `learn`.
+    #[serde(default, skip_serializing_if = "Quantities::is_empty")]
+    #[schemars(schema_with = "schema::stored_quantities")]
+    pub advice: Quantities,
+    /// The resources that the agents right-size.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sized: Vec<String>,
+    /// The highest need of any Pod.
+    #[schemars(schema_with = "schema::stored_quantities")]
+    pub peak: Amounts,
+    /// The most memory that any start has taken.
+    #[schemars(with = "String")]
+    pub start_peak: Bytes,
+    /// The memory limit that a rescued or killed container has needed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub needed_limit: Option<Bytes>,
+    /// When a memory peak last rose. A week later, those of the Pods that run take their place.
+    #[schemars(with = "String")]
+    pub peaks_at: Time,
+    /// How many OOM kills have been seen.
+    #[schemars(with = "i64")]
+    pub kills: u32,
+    /// The time of the last one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub last_kill_at: Option<Time>,
+}
+
+impl ContainerSizes {
+    /// The template's size, with the kept one over it.
+    pub fn chosen(&self) -> Resources {
+        self.kept.as_ref().map_or(self.template, |kept| kept.over(self.template))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Offer {
+    /// The container's name.
+    pub container: String,
+    /// The offer is for this image only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// The offer is for a container of this size only.
+    #[schemars(schema_with = "schema::stored_resources")]
+    pub template: Resources,
+    /// The template's size, with the kept one over it.
+    #[schemars(schema_with = "schema::stored_resources")]
+    pub chosen: Resources,
+    /// The size that the container gets.
+    #[schemars(schema_with = "schema::stored_resources")]
+    pub size: Resources,
+    /// It keeps a Guaranteed Pod Guaranteed.
+    pub guaranteed: bool,
+    /// The line for the Pod's annotation resize-agent/template.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub record: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Withdrawal {
+    /// The offers are made again ten to twenty minutes after this time.
+    #[schemars(with = "String")]
+    pub at: Time,
+    /// The API server's words.
+    pub cause: String,
+}
+
+impl WorkloadStatus {
+    pub fn templates(&self) -> Sizes {
+        self.containers.iter().map(|container| (container.name.clone(), container.template)).collect()
+    }
+
+    /// The sizes of a new Pod that has the newest images.
+    pub fn new_pod(&self) -> Sizes {
+        let mut sizes = self.templates();
+        sizes.extend(self.offers.iter().rev().map(|offer| (offer.container.clone(), offer.size)));
+        sizes
+    }
+}
+
+/// The field `workload` of a Pod's policy annotation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct PodWorkload {
+    /// The WorkloadSize's.
+    pub name: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keep: Vec<Keep>,
+    /// The offers, for a new Pod that no admission policy has sized.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub start: Vec<Offer>,
+    /// By container: the most memory that any Pod has needed, where a policy lets a limit be lowered.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub peaks: BTreeMap<String, Bytes>,
+}
+
+/// A kept size, and the template that it is kept on top of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Keep {
+    pub container: String,
+    pub template: Resources,
+    pub kept: KeptSize,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_status_is_written_back_as_it_was() {
+        let stored: serde_json::Value =
+            serde_json::from_str(include_str!("../../../../tests/fixtures/workload-size-v1alpha1.json")).unwrap();
+        assert_eq!(serde_json::json!(WorkloadStatus::deserialize(&stored["status"]).unwrap()), stored["status"]);
+    }
+}
