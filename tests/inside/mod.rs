@@ -16,6 +16,7 @@ mod policies;
 mod right_size;
 mod risks;
 mod slab;
+mod workloads;
 #[allow(dead_code, reason = "the stories outside the crate use the rest")]
 #[path = "../stories/world/mod.rs"]
 mod world;
@@ -74,6 +75,7 @@ fn extras(pod: &SimPod) -> PodExtras {
     PodExtras {
         policy: pod.annotations.get(annotations::POLICY).cloned(),
         usage: pod.annotations.get(annotations::USAGE).cloned(),
+        template: pod.annotations.get(annotations::TEMPLATE).cloned(),
         reserve: pod.annotations.get(annotations::RESERVE).cloned(),
         declines_guard: annotations::flag(&pod.annotations, annotations::GUARD) == Some(false),
         unready: pod.unready.iter().filter(is_running).cloned().collect(),

@@ -11,7 +11,8 @@ use crate::{attempt, list, read, run, text, yaml};
 const CHART: &str = "charts/resize-agent";
 const DAEMON_SET: &str = "DaemonSet/resize-agent";
 const CONTROLLER: &str = "Deployment/resize-agent-controller";
-const CRDS: [&str; 2] = [
+const CRDS: [&str; 3] = [
+    "CustomResourceDefinition/workloadsizes.policy.resize-agent",
     "CustomResourceDefinition/clusterresizepolicies.policy.resize-agent",
     "CustomResourceDefinition/resizepolicies.policy.resize-agent",
 ];
@@ -124,6 +125,21 @@ fn optional_rights_come_with_their_setting_and_match_the_kustomizations() {
 }
 
 #[test]
+fn the_policy_for_new_pods_comes_where_its_api_is_and_matches_the_overlays() {
+    let defaults = chart(&[]);
+    for (version, directory) in [("v1", "deploy/at-creation"), ("v1beta1", "deploy/at-creation-beta")] {
+        let api = format!("--api-versions=admissionregistration.k8s.io/{version}/MutatingAdmissionPolicy");
+        for (setting, wanted) in [("true", objects(&kustomization(directory))), ("false", Objects::new())] {
+            let setting = format!("--set=atCreation.enabled={setting}");
+            let mut all =
+                objects(&run("helm", &["template", "resize-agent", CHART, "--kube-version=1.36.0", &api, &setting]));
+            all.retain(|key, _| !defaults.contains_key(key));
+            assert_eq!(all, wanted);
+        }
+    }
+}
+
+#[test]
 fn the_service_has_the_rights_of_the_daemon_set() {
     let service = objects(&read("systemd/rbac.yaml"));
     assert_eq!(
@@ -143,7 +159,8 @@ fn policies_and_bindings_name_the_account_of_the_release() {
         ("sizer-annotations", &["ops:sizer", "ops:sizer-controller"]),
         ("sizer-guard", &["ops:sizer"]),
         ("sizer-controller", &["ops:sizer-controller"]),
-        ("sizer-policies", &[]),
+        ("sizer-policies", &["ops:sizer-controller"]),
+        ("sizer-sizes", &["ops:sizer-controller"]),
     ] {
         let spec = all[&format!("ValidatingAdmissionPolicy/{policy}")]["spec"].to_string();
         let accounts = spec.split("'system:serviceaccount:").skip(1).filter_map(|rest| rest.split('\'').next());

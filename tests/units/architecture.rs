@@ -31,7 +31,7 @@ const RULES: [(&str, Words, &[Words]); 8] = [
 const DECIDE_ROWS: [Words; 8] = [
     &["compat"],
     &["engine", "govern"],
-    &["pod"],
+    &["pod", "workload"],
     &["policy", "resize"],
     &["rescue", "boost", "sizing"],
     &["capacity", "actuate", "status"],

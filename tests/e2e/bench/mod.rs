@@ -1,5 +1,6 @@
 //! Benchmarks. Each prints its figures beside their baseline, and checks only that what it timed did happen.
 
+mod at_creation;
 pub mod bad_weather;
 mod boost;
 mod controller;
@@ -20,6 +21,7 @@ pub fn all() -> Vec<Case> {
         (bad_weather::cases(), Install::Shipped),
         (cpu_request::cases(), Install::Shipped),
         (boost::cases(), Install::Shipped),
+        (at_creation::cases(), Install::Stopped),
         (controller::cases(), Install::Stopped),
     ];
     let staged = |(cases, install): (Vec<Case>, Install)| cases.into_iter().map(move |case| case.with(install).alone());

@@ -29,6 +29,7 @@ mod systemd;
 mod told;
 mod vpa;
 pub mod weather;
+pub mod workloads;
 
 use crate::harness::case::Case;
 use crate::harness::lab::Node;
@@ -84,6 +85,7 @@ pub fn all() -> Vec<Case> {
         weather::cases,
         policies::cases,
         right_size::cases,
+        workloads::cases,
         vpa::cases,
         requests::cases,
         shrink::cases,

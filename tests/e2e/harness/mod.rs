@@ -8,6 +8,7 @@ pub mod controller;
 pub mod kills;
 pub mod lab;
 pub mod manifest;
+pub mod mutation;
 pub mod objects;
 pub mod plugin;
 pub mod pod;

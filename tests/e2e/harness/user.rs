@@ -45,6 +45,11 @@ impl User {
         self.begin("PATCH", "application/strategic-merge-patch+json", &path)
     }
 
+    /// A merge patch of any object.
+    pub fn merge_at(&self, path: &str, patch: &Value) -> Result<String> {
+        finish(self.begin("PATCH", "application/merge-patch+json", path)?, patch)
+    }
+
     pub fn post(&self, path: &str, object: &Value) -> Result<String> {
         finish(self.begin("POST", "application/json", path)?, object)
     }

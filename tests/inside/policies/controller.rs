@@ -10,18 +10,18 @@ use crate::decide::govern::{Governor, Need, Outdated};
 use crate::model::policy::{Block, Fact, Hpa, Labels, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
 use crate::model::{Config, Owner, PodId, Seen, Time};
 
-const NOW: Time = Time(1_800_000_000_000);
+pub const NOW: Time = Time(1_800_000_000_000);
 
 fn labels(pairs: &[(&str, &str)]) -> Labels {
     (&pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect::<BTreeMap<_, _>>()).into()
 }
 
-fn named<T>(namespace: &str, name: &str, value: T) -> Named<T> {
+pub fn named<T>(namespace: &str, name: &str, value: T) -> Named<T> {
     Named { namespace: namespace.into(), name: name.into(), value }
 }
 
 /// Every kind is listed. The namespaces are `shop`, which has the label `env=prod`, `shop-2` and `kube-system`.
-fn cluster() -> Governor {
+pub fn cluster() -> Governor {
     let mut governor = Governor::new(Config::default());
     for (name, env) in [("shop", "prod"), ("shop-2", "test"), ("kube-system", "prod")] {
         governor.hear(Fact::Namespace(Seen::Present(named(name, name, labels(&[("env", env)])))));
@@ -32,6 +32,10 @@ fn cluster() -> Governor {
         Fact::Namespace(Seen::ListEnded),
         Fact::Vpa(Seen::Unserved),
         Fact::Hpa(Seen::ListEnded),
+        Fact::WorkloadSize(Seen::ListEnded),
+        Fact::Quota(Seen::ListEnded),
+        Fact::Node(Seen::ListEnded),
+        Fact::FailedCreate(Seen::ListEnded),
     ] {
         governor.hear(fact);
     }
@@ -42,7 +46,7 @@ fn cluster() -> Governor {
 }
 
 /// `id` is `NAMESPACE/NAME`, with no namespace for a cluster's policy.
-fn policy(id: &str, created: u64, spec: &str) -> ResizePolicy {
+pub fn policy(id: &str, created: u64, spec: &str) -> ResizePolicy {
     let (namespace, name) = id.split_once('/').unwrap();
     ResizePolicy {
         id: PolicyId { namespace: Some(namespace.to_owned()).filter(|name| !name.is_empty()), name: name.into() },
@@ -53,18 +57,18 @@ fn policy(id: &str, created: u64, spec: &str) -> ResizePolicy {
     }
 }
 
-fn apply(governor: &mut Governor, policy: ResizePolicy) {
+pub fn apply(governor: &mut Governor, policy: ResizePolicy) {
     let fact = if policy.id.namespace.is_some() { Fact::Policy } else { Fact::ClusterPolicy };
     let PolicyId { namespace, name } = policy.id.clone();
     governor.hear(fact(Seen::Present(named(&namespace.unwrap_or_default(), &name, policy))));
 }
 
-fn pod(namespace: &str, name: &str) -> PodMetadata {
+pub fn pod(namespace: &str, name: &str) -> PodMetadata {
     let id = PodId { uid: format!("uid-{name}").into(), namespace: namespace.into(), name: name.into() };
     PodMetadata { id, labels: labels(&[("app", name), ("app.example.com/tier", "web")]), ..PodMetadata::default() }
 }
 
-fn annotation(governor: &Governor, pod: &PodMetadata) -> Value {
+pub fn annotation(governor: &Governor, pod: &PodMetadata) -> Value {
     match governor.need(pod, NOW) {
         Need::Annotation(Some(text)) => serde_json::from_str(&text).unwrap(),
         Need::Nothing => Value::Null,
@@ -176,20 +180,20 @@ fn a_write_is_not_repeated_while_the_watch_has_yet_to_show_it() {
 }
 
 #[test]
-fn owners_are_looked_up_only_beside_an_autoscaler_and_then_once_an_hour() {
+fn the_owners_of_a_stateful_set_are_looked_up_only_beside_an_autoscaler_and_then_once_an_hour() {
     let mut governor = cluster();
     apply(&mut governor, policy("/wide", 1, "{}"));
     let owner = |kind: &str| Owner { kind: kind.into(), name: "web".into() };
-    let set = OwnerRef { api_version: "apps/v1".into(), owner: owner("ReplicaSet"), uid: "set".into() };
+    let set = OwnerRef { api_version: "apps/v1".into(), owner: owner("StatefulSet"), uid: "set".into() };
     let pod = PodMetadata { owner: Some(set.clone()), ..pod("shop", "web") };
     let resources = serde_json::from_value(json!([{"name": "h", "resource": "cpu"}])).unwrap();
-    let hpa = Hpa { target: owner("Deployment"), resources };
+    let hpa = Hpa { target: owner("Stack"), resources };
     governor.hear(Fact::Hpa(Seen::Present(named("shop-2", "h", hpa.clone()))));
     assert!(annotation(&governor, &pod)["hpa"].is_null());
 
     governor.hear(Fact::Hpa(Seen::Present(named("shop", "h", hpa))));
     assert_eq!(governor.need(&pod, NOW), Need::Owners(set.clone()));
-    governor.found_owners(&set, vec![owner("Deployment")], NOW);
+    governor.found_owners(&set, vec![OwnerRef { owner: owner("Stack"), ..set.clone() }], NOW);
     governor.resync(NOW + Duration::from_mins(50));
     assert_eq!(annotation(&governor, &pod)["hpa"][0]["name"], "h");
     governor.resync(NOW + Duration::from_hours(1));

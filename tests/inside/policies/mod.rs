@@ -1,7 +1,7 @@
 //! Policies: what the controller writes on a Pod, and what the agent makes of it.
 
 mod boost;
-mod controller;
+pub mod controller;
 mod settings;
 mod starts;
 

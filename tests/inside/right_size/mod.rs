@@ -35,7 +35,7 @@ fn sized(size: &str, policy: &str) -> World {
 }
 
 impl World {
-    fn add_reserve(&mut self, share: &str) -> &mut SimPod {
+    pub fn add_reserve(&mut self, share: &str) -> &mut SimPod {
         let placeholder = self.add("reserve", "cpu=1m/ memory=4Mi/").heap(Heap::Steady(1)).annotate("reserve", share);
         placeholder.api.id.namespace = "resize-agent".into();
         placeholder

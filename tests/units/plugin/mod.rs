@@ -2,6 +2,7 @@
 
 mod api;
 mod explain;
+mod keep;
 mod replay;
 mod set;
 #[cfg(target_os = "linux")]

@@ -100,8 +100,8 @@ fn size_sets_the_request_and_the_limit() {
 fn the_note_on_the_template_is_true() {
     for (container, limit, strategy, words) in [
         ("app", "2048Mi", "RollingUpdate", "already has this size"),
-        ("app", "512Mi", "RollingUpdate", "512Mi -> 2Gi). To change it, which replaces the Pods:"),
-        ("app", "512Mi", "OnDelete", "To change it:\n  kubectl set resources statefulset/db"),
+        ("app", "512Mi", "RollingUpdate", "2Gi). With --keep they do, with no rollout. To change the template, which"),
+        ("app", "512Mi", "OnDelete", "To change the template:\n  kubectl set resources statefulset/db"),
         ("other", "2Gi", "RollingUpdate", "has no container app"),
     ] {
         let containers = json!([{"name": container, "resources": {"limits": {"memory": limit}}}]);

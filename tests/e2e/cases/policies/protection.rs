@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::case;
 use crate::cases::rescue::armed;
 use crate::harness::controller::{self, POLICY, cluster_policy, govern, policy};
+use crate::harness::mutation;
 use crate::harness::objects::{pod_of, temporary};
 use crate::harness::pod::{NAMESPACE, spec_of, text};
 use crate::harness::prelude::*;
@@ -68,35 +69,10 @@ fn a_forged_policy_has_no_effect() -> Result<()> {
     same("its generation", &pod.now()["metadata"]["generation"], &1)
 }
 
-/// Has the API server add a container to each Pod with the label `app=meshed`, as a mesh's webhook would.
-fn inject_sidecars() -> Result<()> {
-    afterwards(|| lab::run(&["apiserver", "restart"]));
-    let version = "admissionregistration.k8s.io/v1beta1";
-    let flags = ["--feature-gates=MutatingAdmissionPolicy=true", &format!("--runtime-config={version}=true")];
-    lab::run(&[&["apiserver", "restart"], &flags[..]].concat())?;
-    let sidecar = format!(
-        "[JSONPatch{{op: 'add', path: '/spec/containers/-', value: Object.spec.containers{{name: 'proxy', \
-         image: 'lab.local/load:1', args: ['{CLIMB}'], \
-         resources: Object.spec.containers.resources{{limits: {{'memory': '64Mi'}}}}}}}}]"
-    );
-    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
-    temporary(&json!({"apiVersion": "v1", "kind": "List", "items": [
-        {"apiVersion": version, "kind": "MutatingAdmissionPolicy", "metadata": {"name": "mesh"}, "spec": {
-            "matchConstraints": {"resourceRules": [rule], "objectSelector": {"matchLabels": {"app": "meshed"}}},
-            "reinvocationPolicy": "Never",
-            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": sidecar}}],
-        }},
-        {"apiVersion": version, "kind": "MutatingAdmissionPolicyBinding", "metadata": {"name": "mesh"},
-         "spec": {"policyName": "mesh"}},
-    ]}))?;
-    let probe = Manifest::new("probe", "", "").label("app", "meshed").0.to_string();
-    let create = ["kubectl", "create", "--dry-run=server", "-o", "json", "-f", "-"];
-    poll("the injection", || Ok(lab::feed(&create, &probe)?.contains("proxy")))
-}
-
 fn an_injected_sidecar_is_rescued_after_a_rollout_and_without_the_controller() -> Result<()> {
     Pod::drain()?;
-    inject_sidecars()?;
+    mutation::switch_on()?;
+    mutation::inject_sidecar("meshed", CLIMB)?;
     govern(&cluster_policy("meshed", json!({"rescue": {"max": {"memory": "4x"}}})))?;
     let mark = audit::mark()?;
     temporary(&Manifest::new("meshed", CLIMB, SIZES).deployment("meshed", 1))?;

@@ -1,0 +1,326 @@
+//! The WorkloadSize of a Deployment `web`, on a made-up cluster that carries out the controller's writes.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+use serde_json::json;
+
+use crate::decide::govern::{Governor, WorkloadWrite};
+use crate::inside::policies::controller::{NOW, annotation, apply, cluster, named, pod, policy};
+use crate::inside::seeded;
+use crate::inside::world::pod::resources;
+use crate::model::policy::workload::{
+    FailedCreate, KeptContainer, Quota, Replica, State, WorkloadRef, WorkloadSize, WorkloadSpec, WorkloadStatus,
+};
+use crate::model::policy::{Fact, Hpa, OwnerRef, PodMetadata};
+use crate::model::{
+    Amounts, Bytes, ContainerBounds, ContainerUsage, Event, MilliCpu, Owner, Qos, Quantities, Resources, Seen, Time,
+};
+
+const TEMPLATE: &str = "cpu=1/2 memory=512Mi/768Mi";
+const APPLY: &str = "{rightSize: {mode: Apply}}";
+
+struct Shop {
+    governor: Governor,
+    pods: Vec<PodMetadata>,
+    object: Option<WorkloadSize>,
+    events: Vec<Event>,
+    writes: usize,
+    now: Time,
+}
+
+fn owner(kind: &str, name: &str) -> OwnerRef {
+    OwnerRef { api_version: "apps/v1".into(), owner: Owner { kind: kind.into(), name: name.into() }, uid: name.into() }
+}
+
+/// A report that advises these requests, in millicores and MiB.
+fn learned(cpu: u64, memory: u64) -> ContainerUsage {
+    let (cpu, memory) = (MilliCpu(cpu), Bytes::mib(memory));
+    ContainerUsage {
+        learned: true,
+        peak: Amounts { cpu, memory },
+        advice: Resources { requests: Quantities { cpu: Some(cpu), memory: Some(memory) }, ..Resources::default() },
+        sized: vec!["cpu".into(), "memory".into()],
+        ..ContainerUsage::default()
+    }
+}
+
+impl Shop {
+    fn new(spec: Option<&str>) -> Self {
+        let mut governor = cluster();
+        if let Some(spec) = spec {
+            apply(&mut governor, policy("shop/web", 1, spec));
+        }
+        governor.found_owners(&owner("ReplicaSet", "web-5d9"), vec![owner("Deployment", "web")], NOW);
+        Self { governor, pods: Vec::new(), object: None, events: Vec::new(), writes: 0, now: NOW }
+    }
+
+    fn add(&mut self, template: &str, image: &str, usage: Option<ContainerUsage>) -> &mut Self {
+        self.now = self.now + Duration::from_secs(10);
+        let (image, template, usage) = (image.into(), resources(template), usage.map(Box::new));
+        self.pods.push(PodMetadata {
+            created: self.now,
+            owner: Some(owner("ReplicaSet", "web-5d9")),
+            replicas: vec![Replica { name: "app".into(), image, init: false, template, usage }],
+            ..pod("shop", &format!("web-{}", self.now.0))
+        });
+        self.governor.pod_changed(&self.pods[0], false);
+        self.settle()
+    }
+
+    fn remove_all(&mut self) -> &mut Self {
+        self.pods.drain(..).for_each(|pod| self.governor.pod_changed(&pod, true));
+        self.settle()
+    }
+
+    fn keep(&mut self, container: &str, size: &str) -> &mut Self {
+        let Resources { requests, limits } = resources(size);
+        let mut object = self.object.take().unwrap_or_else(blank);
+        object.generation += 1;
+        object.spec.containers = vec![KeptContainer {
+            name: container.into(),
+            requests,
+            limits,
+            kept_at: Some(object.generation.to_string()),
+        }];
+        self.store(object);
+        self.settle()
+    }
+
+    fn hear(&mut self, fact: Fact) -> &mut Self {
+        self.governor.hear(fact);
+        self.settle()
+    }
+
+    fn wait(&mut self, minutes: u64) -> &mut Self {
+        self.now = self.now + Duration::from_mins(minutes);
+        self.governor.resync(self.now);
+        self.governor.found_owners(&owner("ReplicaSet", "web-5d9"), vec![owner("Deployment", "web")], self.now);
+        self.settle()
+    }
+
+    fn store(&mut self, object: WorkloadSize) {
+        self.governor.hear(Fact::WorkloadSize(Seen::Present(named("shop", &object.name, object.clone().into()))));
+        self.object = Some(object);
+    }
+
+    fn settle(&mut self) -> &mut Self {
+        for _ in 0..5 {
+            for write in self.governor.workload_writes(self.pods.iter(), self.now) {
+                self.writes += 1;
+                self.carry_out(write);
+            }
+        }
+        assert!(!self.governor.has_workloads_due(), "it keeps writing: {:#?}", self.object);
+        self
+    }
+
+    fn carry_out(&mut self, write: WorkloadWrite) {
+        let present = self.object.take().unwrap_or_default();
+        match write {
+            WorkloadWrite::Create { workload, .. } => {
+                assert_eq!(workload, owner("Deployment", "web"));
+                self.store(WorkloadSize { is_automatic: true, has_owner: true, ..blank() });
+            }
+            WorkloadWrite::Status { status, events, .. } => {
+                self.events.extend(events);
+                self.store(WorkloadSize { status: serde_json::from_value(json!(status)).unwrap(), ..present });
+            }
+            WorkloadWrite::Metadata { owner, is_marked, .. } => {
+                self.store(WorkloadSize { has_owner: present.has_owner || owner.is_some(), is_marked, ..present });
+            }
+            WorkloadWrite::Delete { object } => {
+                self.governor.hear(Fact::WorkloadSize(Seen::Gone(named("shop", &object.name.clone(), object))));
+            }
+        }
+    }
+
+    fn status(&self) -> &WorkloadStatus {
+        self.object.as_ref().unwrap().status.as_ref().unwrap()
+    }
+
+    #[track_caller]
+    fn offers(&self, state: State, size: &str) {
+        let status = self.status();
+        assert_eq!((status.state, status.new_pod().of("app")), (state, resources(size)), "{status:#?}");
+        assert_eq!(self.object.as_ref().unwrap().is_marked, !status.offers.is_empty());
+    }
+
+    #[track_caller]
+    fn said_once(&mut self, reason: &str, words: &str) {
+        let events = std::mem::take(&mut self.events);
+        assert!(
+            matches!(&events[..], [event] if event.reason == reason && event.message.contains(words)),
+            "{events:?}"
+        );
+    }
+
+    fn refuse(&mut self, controller: &str, message: &str) -> &mut Self {
+        let failure =
+            FailedCreate { controller: owner("ReplicaSet", controller).owner, at: self.now, message: message.into() };
+        self.hear(Fact::FailedCreate(Seen::Present(named("shop", controller, failure))))
+    }
+}
+
+fn blank() -> WorkloadSize {
+    let workload = WorkloadRef { kind: "Deployment".into(), name: "web".into() };
+    let (name, spec) = (workload.object_name(), WorkloadSpec { workload, containers: Vec::new() });
+    WorkloadSize { namespace: "shop".into(), name, generation: 1, spec, ..WorkloadSize::default() }
+}
+
+fn kept() -> Shop {
+    let mut shop = Shop::new(None);
+    shop.add(TEMPLATE, "v1", None).keep("app", "memory=1Gi/2Gi").offers(State::Kept, KEPT);
+    shop
+}
+
+const KEPT: &str = "cpu=1/2 memory=1Gi/2Gi";
+
+#[test]
+fn a_policy_brings_a_report_that_changes_nothing_and_goes_with_it() {
+    let mut shop = Shop::new(Some("{}"));
+    shop.add(TEMPLATE, "v1", Some(learned(100, 200))).add(TEMPLATE, "v1", Some(learned(300, 100)));
+    shop.offers(State::Template, TEMPLATE);
+    let summary =
+        json!({"cpu": "1/2", "memory": "512Mi/768Mi", "advice": "300m, 200Mi", "peak": "300m, 200Mi", "kills": 0});
+    assert_eq!(json!(shop.status().summary), summary);
+
+    let writes = shop.writes;
+    shop.add(TEMPLATE, "v1", Some(learned(310, 205))).remove_all().wait(600).add(TEMPLATE, "v1", None);
+    assert_eq!(shop.writes, writes);
+    shop.hear(Fact::Policy(Seen::Gone(named("shop", "web", policy("shop/web", 1, "{}")))));
+    assert_eq!(shop.object, None);
+}
+
+#[test]
+fn a_kept_size_outlasts_an_image_and_lapses_with_the_template_for_good() {
+    let mut shop = kept();
+    let told = annotation(&shop.governor, &shop.pods[0]);
+    assert_eq!(
+        (&told["policies"], &told["workload"]["keep"][0]["kept"]["limits"]["memory"]),
+        (&json!([]), &json!("2Gi"))
+    );
+    assert!(shop.object.as_ref().unwrap().has_owner);
+    shop.remove_all().add(TEMPLATE, "v2", None).offers(State::Kept, KEPT);
+
+    shop.add("cpu=1/2 memory=600Mi/768Mi", "v2", None).offers(State::Lapsed, "cpu=1/2 memory=600Mi/768Mi");
+    shop.said_once("SizeLapsed", "512Mi -> 600Mi), so the kept size has lapsed (app: memory request 512Mi -> 1Gi");
+    shop.pods.pop();
+    shop.wait(1).offers(State::Lapsed, "cpu=1/2 memory=600Mi/768Mi");
+    shop.add(TEMPLATE, "v2", None).offers(State::Lapsed, TEMPLATE);
+    shop.keep("app", "memory=1Gi/2Gi").offers(State::Kept, KEPT);
+    assert_eq!(shop.events, []);
+}
+
+#[test]
+fn a_kept_size_that_no_pod_could_have_says_why() {
+    for (template, container, size, cause) in [
+        (TEMPLATE, "ap", "memory=/1Gi", "no container or sidecar \"ap\"; they have app"),
+        (TEMPLATE, "app", "memory=1Gi/", "above its limit"),
+        ("cpu=1/1 memory=1Gi/1Gi", "app", "memory=/2Gi", "from Guaranteed to Burstable"),
+    ] {
+        let mut shop = Shop::new(None);
+        shop.add(template, "v1", None).keep(container, size).wait(20).offers(State::Invalid, template);
+        shop.said_once("SizeInvalid", cause);
+        assert!(annotation(&shop.governor, &shop.pods[0])["workload"]["keep"].is_null());
+    }
+}
+
+#[test]
+fn the_advice_is_for_the_image_that_was_watched_and_stays_above_the_start_up_peak() {
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add(TEMPLATE, "v1", Some(ContainerUsage { learned: false, ..learned(200, 100) }))
+        .offers(State::Template, TEMPLATE);
+    shop.add(TEMPLATE, "v1", Some(ContainerUsage { start_peak: Bytes::mib(160), ..learned(150, 100) }));
+    shop.remove_all().offers(State::Learned, "cpu=200m/2 memory=180Mi/768Mi");
+    assert!(matches!(&shop.status().offers[..], [offer] if offer.image.as_deref() == Some("v1")));
+
+    shop.add(TEMPLATE, "v2", None).offers(State::Template, TEMPLATE);
+    shop.add(TEMPLATE, "v2", Some(learned(500, 50))).offers(State::Learned, "cpu=500m/2 memory=180Mi/768Mi");
+    shop.keep("app", "cpu=1500m/").offers(State::Kept, "cpu=1500m/2 memory=180Mi/768Mi");
+}
+
+#[test]
+fn a_request_that_an_hpa_scales_on_and_a_guaranteed_pods_memory_stay() {
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add("cpu=1/1 memory=1Gi/1Gi", "v1", Some(learned(300, 100)))
+        .offers(State::Learned, "cpu=300m/300m memory=1Gi/1Gi");
+    let resources = serde_json::from_value(json!([{"name": "h", "resource": "cpu"}])).unwrap();
+    let hpa = Hpa { target: owner("Deployment", "web").owner, resources };
+    shop.hear(Fact::Hpa(Seen::Present(named("shop", "h", hpa)))).offers(State::Template, "cpu=1/1 memory=1Gi/1Gi");
+}
+
+#[test]
+fn the_limit_that_a_pod_needed_outlives_it_and_its_image_for_a_week() {
+    let mut shop = Shop::new(Some("{rescue: {max: {memory: 2x}}}"));
+    shop.add(TEMPLATE, "v1", None);
+    let killed =
+        ContainerUsage { needed_limit: Some(Bytes::mib(1000)), kills: 1, last_kill_at: Some(NOW), ..<_>::default() };
+    shop.pods[0].replicas[0].usage = Some(killed.clone().into());
+    shop.remove_all().add(
+        TEMPLATE,
+        "v2",
+        Some(ContainerUsage { last_kill_at: Some(NOW + Duration::from_secs(1)), ..killed }),
+    );
+    shop.remove_all()
+        .add(TEMPLATE, "v2", Some(learned(100, 100)))
+        .offers(State::Learned, "cpu=1/2 memory=512Mi/1000Mi");
+    assert_eq!(shop.status().summary.kills, 2);
+    shop.wait(7 * 24 * 60).offers(State::Template, TEMPLATE);
+}
+
+#[test]
+fn a_size_that_would_be_refused_is_withdrawn_until_it_would_not() {
+    let quota =
+        |hard| Fact::Quota(Seen::Present(named("shop", "q", Quota { name: "q".into(), hard: resources(hard) })));
+    let range = |max| {
+        let bounds = ContainerBounds { max: resources(max).limits, ..ContainerBounds::default() };
+        Fact::LimitRange(Seen::Present(named("shop", "r", vec![bounds])))
+    };
+    let node = |size| Fact::Node(Seen::Present(named("", "n", resources(size).requests.amounts())));
+    for (tight, loose, cause) in [
+        (quota("memory=/1Gi"), quota("memory=/4Gi"), "ResourceQuota q does not allow a memory limit of 2Gi"),
+        (range("memory=/1Gi"), range("memory=/2Gi"), "LimitRange does not allow app 2Gi of memory"),
+        (node("cpu=4/ memory=900Mi/"), node("cpu=4/ memory=8Gi/"), "no node has 1 cpu and 1Gi memory"),
+    ] {
+        let mut shop = kept();
+        shop.hear(tight).offers(State::Withdrawn, TEMPLATE);
+        shop.said_once("SizeWithdrawn", cause);
+        shop.hear(loose).offers(State::Kept, KEPT);
+    }
+}
+
+#[test]
+fn a_refused_pod_withdraws_it_for_ten_minutes_if_its_size_may_be_why() {
+    let mut shop = kept();
+    shop.refuse("web-api-77c", "exceeded quota: q, requested: limits.memory=2Gi");
+    shop.refuse("web-5d9", "exceeded quota: q, requested: pods=1").offers(State::Kept, KEPT);
+    shop.refuse("web-5d9", "exceeded quota: q, requested: limits.memory=2Gi").offers(State::Withdrawn, TEMPLATE);
+    shop.said_once("SizeWithdrawn", "limits.memory=2Gi");
+    shop.wait(9).offers(State::Withdrawn, TEMPLATE);
+    shop.wait(1).wait(10).offers(State::Kept, KEPT);
+}
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn whatever_a_node_reports_a_new_pod_stays_within_the_bounds(
+        template in prop_oneof![Just(TEMPLATE), Just("cpu=1/1 memory=1Gi/1Gi"), Just("cpu=1/ memory=1Gi/1Gi")],
+        figures in prop::array::uniform4(prop_oneof![Just(0), Just(u64::MAX / 2), 0..3000_u64, 0..4_u64 << 30]),
+    ) {
+        let [cpu, memory, start_peak, needed] = figures;
+        let mut usage = ContainerUsage { start_peak: Bytes(start_peak), needed_limit: Some(Bytes(needed)), ..learned(cpu, 0) };
+        usage.advice.requests.memory = Some(Bytes(memory));
+        let mut shop = Shop::new(Some(APPLY));
+        let own = resources(template);
+        let qos = |size| Qos::of(&[(String::new(), size)].into_iter().collect());
+        for offer in &shop.add(template, "v1", Some(usage)).status().offers {
+            let (requests, limits) = (offer.size.requests.amounts(), offer.size.limits.or(offer.size.requests).amounts());
+            let top = own.limits.or(own.requests).amounts();
+            prop_assert!(requests.fits_in(limits) && limits.fits_in(top + top), "{offer:?}");
+            prop_assert!(own.requests.amounts().fits_in((0..10).map(|_| requests).sum()), "{offer:?}");
+            prop_assert!(offer.size.limits.memory >= own.limits.memory && qos(offer.size) == qos(own), "{offer:?}");
+        }
+    }
+}
