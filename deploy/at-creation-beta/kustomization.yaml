@@ -4,4 +4,7 @@ kind: Kustomization
 resources: [../at-creation]
 patches:
   - target: { group: admissionregistration.k8s.io }
-    patch: '[{ op: replace, path: /apiVersion, value: admissionregistration.k8s.io/v1beta1 }]'
+    patch: |
+      - op: replace
+        path: /apiVersion
+        value: admissionregistration.k8s.io/v1beta1
