@@ -36,12 +36,14 @@ spec:
         variables.containers.all(c, ['cpu', 'memory'].all(r, c.?resources.?limits[?r].hasValue() &&
         quantity(c.resources.limits[r]).compareTo(quantity(c.resources.?requests[?r].orValue('0'))) == 0))
     # A container that no longer has the template's size gets nothing, and so neither does one that has had its offer.
+    # The recorded size is rounded up to a whole byte.
     - name: fitting
       expression: >-
         params.status.offers.filter(o, (o.guaranteed || !variables.guaranteed) && variables.containers.exists(c,
-        c.name == o.container && o.?image.orValue(c.image) == c.image && ['cpu', 'memory'].all(r,
-        quantity(c.?resources.?requests[?r].orValue('0')).compareTo(quantity(o.template.?requests[?r].orValue('0'))) == 0 &&
-        quantity(c.?resources.?limits[?r].orValue('0')).compareTo(quantity(o.template.?limits[?r].orValue('0'))) == 0)))
+        c.name == o.container && o.?image.orValue(c.image) == c.image && ['cpu', 'memory'].all(r, [
+        quantity(o.template.?requests[?r].orValue('0')).sub(quantity(c.?resources.?requests[?r].orValue('0'))),
+        quantity(o.template.?limits[?r].orValue('0')).sub(quantity(c.?resources.?limits[?r].orValue('0')))
+        ].all(gap, !gap.isLessThan(quantity('0')) && gap.isLessThan(quantity(r == 'cpu' ? '1m' : '1'))))))
     - name: offers
       expression: variables.fitting.filter(o, o.record == variables.fitting.filter(p, p.container == o.container)[0].record)
   mutations:

@@ -97,6 +97,16 @@ impl Cluster {
         Ok(self.chain(namespace, Some(first), Reach::AnyKind).await?.iter().skip(1).map(owner_ref).collect())
     }
 
+    /// Whether the owner is known to be gone, replaced or being deleted. The garbage collector would take what it owns.
+    pub(crate) async fn is_gone(&self, namespace: &str, owner: &OwnerRef) -> Result<bool, CallError> {
+        let Owner { kind, name } = owner.owner.clone();
+        let reference = OwnerReference { api_version: owner.api_version.clone(), kind, name, ..<_>::default() };
+        let Some(path) = self.path_of(namespace, &reference).await? else { return Ok(false) };
+        let found = if_allowed(self.read_metadata(path, &reference.name).await.map(Some))?;
+        let is_it = |found: ObjectMeta| found.uid.as_deref() == Some(&owner.uid) && found.deletion_timestamp.is_none();
+        Ok(found.is_some_and(|found| !found.is_some_and(is_it)))
+    }
+
     /// An object's controller, and each one above it.
     pub(super) async fn controllers(
         &self,
@@ -142,12 +152,17 @@ impl Cluster {
         if kind.is_optional { if_allowed(metadata) } else { metadata }
     }
 
-    /// An owner reference names a kind, and only discovery knows its path.
     async fn read_other_controller(
         &self,
         namespace: &str,
         owner: &OwnerReference,
     ) -> Result<Option<ObjectMeta>, CallError> {
+        let Some(path) = self.path_of(namespace, owner).await? else { return Ok(None) };
+        if_allowed(self.read_metadata(path, &owner.name).await)
+    }
+
+    /// An owner reference names a kind, and only discovery knows its path.
+    async fn path_of(&self, namespace: &str, owner: &OwnerReference) -> Result<Option<String>, CallError> {
         let version = &owner.api_version;
         if !version.splitn(2, '/').all(is_name) {
             return Ok(None);
@@ -156,12 +171,9 @@ impl Cluster {
         let discovery = http::Request::get(&root).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
         let served: Option<APIResourceList> = if_allowed(if_present(self.fetch(discovery).await))?;
         let mut resources = served.into_iter().flat_map(|list| list.resources);
-        match resources.find(|resource| resource.kind == owner.kind && resource.namespaced && is_name(&resource.name)) {
-            Some(resource) => if_allowed(
-                self.read_metadata(format!("{root}/namespaces/{namespace}/{}", resource.name), &owner.name).await,
-            ),
-            None => Ok(None),
-        }
+        let found =
+            resources.find(|resource| resource.kind == owner.kind && resource.namespaced && is_name(&resource.name));
+        Ok(found.map(|resource| format!("{root}/namespaces/{namespace}/{}", resource.name)))
     }
 
     async fn read_metadata(&self, path: String, name: &str) -> Result<Option<ObjectMeta>, CallError> {

@@ -12,7 +12,7 @@ use crate::daemon::clock::Clock;
 use crate::decide::govern::backlog::Backlog;
 use crate::decide::govern::{Governor, Need, WorkloadWrite};
 use crate::model::CallError;
-use crate::model::policy::{PodMetadata, PolicyId, PolicyStatus};
+use crate::model::policy::{OwnerRef, PodMetadata, PolicyId, PolicyStatus};
 
 const STATUS_GAP: Duration = Duration::from_millis(50);
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
@@ -96,11 +96,27 @@ pub async fn workloads(writes: Vec<WorkloadWrite>, context: Arc<Context>) {
     }
 }
 
-async fn workload(write: &WorkloadWrite, Context { cluster, metrics, clock, .. }: &Context) -> Result<(), CallError> {
+/// A workload that is deleted with its Pods left behind must not take a kept size with it.
+async fn check_owner(namespace: &str, owner: &OwnerRef, context: &Context) -> Result<(), CallError> {
+    if context.cluster.is_gone(namespace, owner).await? {
+        context.state().governor.owner_is_gone(namespace, owner);
+        return Err(CallError::Stale);
+    }
+    Ok(())
+}
+
+async fn workload(write: &WorkloadWrite, context: &Context) -> Result<(), CallError> {
+    let Context { cluster, metrics, clock, .. } = context;
     match write {
-        WorkloadWrite::Create { namespace, workload } => cluster.create_workload_size(namespace, workload).await,
+        WorkloadWrite::Create { namespace, workload } => {
+            check_owner(namespace, workload, context).await?;
+            cluster.create_workload_size(namespace, workload).await
+        }
         WorkloadWrite::Delete { object } => cluster.delete_workload_size(object).await,
         WorkloadWrite::Metadata { object, owner, is_marked } => {
+            if let Some(owner) = owner {
+                check_owner(&object.namespace, owner, context).await?;
+            }
             cluster.write_workload_metadata(object, owner.as_ref(), *is_marked).await
         }
         WorkloadWrite::Status { object, status, events } => {

@@ -103,6 +103,14 @@ impl Resources {
         Self { requests: zero, limits: zero }
     };
 
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self { requests: self.requests.or(other.requests), limits: self.limits.or(other.limits) }
+    }
+
     /// One resource for a table: the request, a slash and the limit.
     pub(crate) fn shown<U: Unit>(self) -> String {
         let shown = |value: Option<U>| value.map_or_else(|| "-".into(), |value| value.to_string());

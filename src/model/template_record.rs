@@ -42,11 +42,18 @@ pub(crate) struct KeptSize {
     /// It tells two keeps of the same size apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_at: Option<String>,
+    /// Values that the template must have. Without any, it is for the template that the newest Pod shows.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    pub for_template: Resources,
 }
 
 impl KeptSize {
     pub fn over(&self, other: Resources) -> Resources {
-        Resources { requests: self.size.requests.or(other.requests), limits: self.size.limits.or(other.limits) }
+        self.size.or(other)
+    }
+
+    pub fn is_for(&self, template: Resources) -> bool {
+        self.for_template.or(template) == template
     }
 }
 

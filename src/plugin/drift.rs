@@ -5,6 +5,11 @@ use super::table::{Cell, Table};
 use crate::model::policy::workload::{ContainerSizes, WorkloadSize, WorkloadStatus};
 use crate::model::{Bytes, MilliCpu, Pod, Resources, Unit, text};
 
+/// Otherwise the output stays the one table that scripts know.
+pub fn has_sizes(object: &WorkloadSize) -> bool {
+    !object.spec.containers.is_empty() || object.status.as_ref().is_some_and(|status| !status.offers.is_empty())
+}
+
 pub fn print(object: &WorkloadSize, pods: &[Pod]) -> anyhow::Result<()> {
     let Some(status) = &object.status else {
         return say(&format!("\nworkloadsize/{}: no controller has taken it up.", object.name));

@@ -52,9 +52,14 @@ impl Keeper<'_> {
     /// As a dry run, it finds a missing right or CRD before any Pod is resized.
     pub async fn write(&self, dry_run: bool) -> anyhow::Result<()> {
         let Self { cluster, namespace, workload, .. } = self;
+        // Not every role may read the workload, and not every kind has a template.
+        let place = cluster.template_place(&workload.kind, namespace, &workload.name).await.unwrap_or_default();
+        let template = place.map(|place| place.sizes).unwrap_or_default();
         let attempt = async || {
             let present = cluster.workload_size(namespace, workload).await?;
-            cluster.write_workload_spec(namespace, present.as_ref(), &self.spec(present.as_ref()), dry_run).await
+            cluster
+                .write_workload_spec(namespace, present.as_ref(), &self.spec(present.as_ref(), &template), dry_run)
+                .await
         };
         for _ in 0..ATTEMPTS {
             match attempt().await {
@@ -65,15 +70,17 @@ impl Keeper<'_> {
         bail!("cannot keep the size of {workload}: the cluster lacks the kind WorkloadSize; apply deploy/crds")
     }
 
-    /// What is kept already stays, unless it has lapsed.
-    fn spec(&self, present: Option<&WorkloadSize>) -> WorkloadSpec {
+    /// What is kept already stays, unless it has lapsed or is for another template.
+    fn spec(&self, present: Option<&WorkloadSize>, template: &Sizes) -> WorkloadSpec {
         let statuses = present.and_then(|object| object.status.as_ref()).map(|status| &status.containers[..]);
         let has_lapsed = |kept: &KeptContainer| {
             let mut statuses = statuses.unwrap_or_default().iter();
             statuses.any(|status| status.name == kept.name && status.lapsed == Some(kept.kept()))
         };
         let mut containers = present.map(|object| object.spec.containers.clone()).unwrap_or_default();
-        containers.retain(|kept| !has_lapsed(kept));
+        let is_outdated =
+            |kept: &KeptContainer| template.get(&kept.name).is_some_and(|size| !kept.kept().is_for(*size));
+        containers.retain(|kept| !has_lapsed(kept) && !is_outdated(kept));
         for (name, Resources { requests, limits }) in self.changes.iter() {
             let earlier = containers.extract_if(.., |kept| kept.name == *name).next().map(|kept| kept.kept().size);
             let earlier = earlier.unwrap_or_default();
@@ -82,6 +89,7 @@ impl Keeper<'_> {
                 requests: requests.or(earlier.requests),
                 limits: limits.or(earlier.limits),
                 kept_at: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
+                for_template: template.of(name),
             });
         }
         WorkloadSpec { workload: self.workload.clone(), containers }
@@ -96,11 +104,13 @@ impl Keeper<'_> {
         let message = text::plain(&message, 700);
         match state {
             State::Kept => eprintln!(
-                "New Pods of {workload} get this size too, until the resources in its template change. It is in \
+                "New Pods of {workload} get this size too, until its template gives the container other resources. It is in \
                  {object}. To drop it:\n  kubectl resize forget {workload} -n {}",
                 self.namespace
             ),
-            State::Waiting => eprintln!("The size is in {object}, and the agent will resize the next Pod to it."),
+            State::Waiting => {
+                eprintln!("The size is in {object}, and the agent will resize the next Pod to it. {message}")
+            }
             _ => bail!("the size is in {object}, but is {state}. {message}"),
         }
         Ok(())
@@ -131,7 +141,8 @@ pub async fn forget(cluster: &Cluster, namespace: &str, workload: &WorkloadRef) 
             Err(CallError::Stale) => continue,
             result => result?,
         }
-        eprintln!("Deleted workloadsize/{}. The Pods that run stay as they are.", object.name);
+        let name = &object.name;
+        eprintln!("Deleted workloadsize/{name}. Running Pods stay as they are, and a policy learns from them anew.");
         return Ok(());
     }
     bail!("the size of {workload} keeps changing; try again")

@@ -105,7 +105,8 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: 
     if let (Some(_), [pod]) = (&subject.selection.field, &pods[..]) {
         ensure!(pod.phase.is_live(), "pod/{} is {}, so there is nothing to resize", pod.id.name, pod.phase);
     }
-    pods.retain(|pod| pod.phase.is_live());
+    // A Pod that has no node gets a kept size once it has one. It may be waiting because the last one was too large.
+    pods.retain(|pod| pod.phase.is_live() && (pod.node.is_some() || !args.keep));
     // A mistake for any Pod stops the command before it has touched one.
     let plans = pods.into_iter().map(|pod| plan(pod, resources, args)).collect::<anyhow::Result<Vec<_>>>()?;
     if args.keep {

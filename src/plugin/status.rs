@@ -94,7 +94,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &StatusArgs) -> anyho
         } else {
             eprintln!("No Pods found in the namespace {}.", text::plain(namespace, 64));
         }
-        if let Some(object) = sizes.filter(|_| !args.watch) {
+        if let Some(object) = sizes.filter(|object| !args.watch && drift::has_sizes(object)) {
             drift::print(&object, &pods)?;
         }
     }

@@ -12,6 +12,8 @@ pub struct Subject {
     pub workload: Option<(Workload, String)>,
     /// The same for any kind, such as a CronJob or an operator's own.
     pub named: Option<WorkloadRef>,
+    /// For a kind that has no selector: the kind of its Pods' own controller.
+    pod_owner: String,
 }
 
 /// The workload that `KIND/NAME` or `KIND NAME` stands for. A kind that is not Kubernetes' own stays as it was typed.
@@ -25,6 +27,24 @@ pub fn named_workload(words: &[String]) -> anyhow::Result<WorkloadRef> {
         Err(_) => kind.into(),
     };
     Ok(WorkloadRef { kind: text::plain(&kind, 64), name: text::plain(name, 253) })
+}
+
+/// Spells an operator's kind as its Pods do, and returns the kind of their own controller.
+async fn find_kind(cluster: &Cluster, selection: &Selection, named: &mut WorkloadRef) -> anyhow::Result<String> {
+    for pod in cluster.pods(selection).await? {
+        let Some(owner) = pod.owner.clone() else { continue };
+        let is_through_set = owner.kind == "ReplicaSet" && named.is_behind(&owner);
+        let workload = if is_through_set { cluster.grandparent(&pod).await? } else { Some(owner.clone()) };
+        if let Some(found) = workload.filter(|it| it.kind.eq_ignore_ascii_case(&named.kind) && it.name == named.name) {
+            named.kind = found.kind;
+            return Ok(owner.kind);
+        }
+    }
+    bail!(
+        "\"{}\" is not a kind that can be resized, or no Pod belongs to {named}; use pod, deploy, sts, ds, rs, job, \
+         cronjob, or an operator's kind",
+        named.kind
+    )
 }
 
 fn kind_and_name(words: &[String]) -> Option<(&str, &str)> {
@@ -59,39 +79,34 @@ impl Subject {
         let mut selection =
             Selection { namespace: namespace.map(String::from), labels: labels.map(String::from), field: None };
         let Some((kind, name)) = kind_and_name(words) else {
-            return Ok(Self { selection, workload: None, named: None });
+            return Ok(Self { selection, workload: None, named: None, pod_owner: String::new() });
         };
         let namespace = namespace.unwrap_or_default();
         if is_pod(kind) {
             cluster.pod(namespace, name).await?;
             selection.field = Some(("metadata.name", name.into()));
-            return Ok(Self { selection, workload: None, named: None });
+            return Ok(Self { selection, workload: None, named: None, pod_owner: String::new() });
         }
         let mut named = named_workload(words)?;
         if let Ok(workload) = named.kind.parse::<Workload>() {
             selection.labels = Some(cluster.selector(workload, namespace, name).await?);
-            return Ok(Self { selection, workload: Some((workload, name.into())), named: Some(named) });
+            return Ok(Self {
+                selection,
+                workload: Some((workload, name.into())),
+                named: Some(named),
+                pod_owner: String::new(),
+            });
         }
-        if named.kind != "CronJob" {
-            let mut owners = cluster.pods(&selection).await?.into_iter().filter_map(|pod| pod.owner);
-            let Some(owner) = owners.find(|owner| owner.kind.eq_ignore_ascii_case(&named.kind) && owner.name == name)
-            else {
-                bail!(
-                    "\"{}\" is not a kind that can be resized, or no Pod belongs to {named}; use pod, deploy, sts, ds, \
-                     rs, job, cronjob, or the kind of a Pod's controller",
-                    named.kind
-                );
-            };
-            named.kind = owner.kind;
-        }
-        Ok(Self { selection, workload: None, named: Some(named) })
+        let pod_owner =
+            if named.kind == "CronJob" { "Job".into() } else { find_kind(cluster, &selection, &mut named).await? };
+        Ok(Self { selection, workload: None, named: Some(named), pod_owner })
     }
 
     /// Another workload's Pods can match the same selector.
     pub fn includes(&self, pod: &Pod) -> bool {
         match (&self.workload, &pod.owner) {
             (None, owner) => self.named.as_ref().is_none_or(|named| {
-                let is_own = |owner: &Owner| owner.kind != "ReplicaSet" && named.is_behind(owner);
+                let is_own = |owner: &Owner| owner.kind == self.pod_owner && named.is_behind(owner);
                 owner.as_ref().is_some_and(is_own)
             }),
             (Some((Workload::Deployment, name)), Some(owner)) => {

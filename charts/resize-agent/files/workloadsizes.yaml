@@ -57,6 +57,31 @@ spec:
                   them.
                 items:
                   properties:
+                    forTemplate:
+                      description: >-
+                        Requests and limits that the container has in the template that this size is
+                        for. The size then waits for that template. Without them, it is for the template of
+                        the newest Pod.
+                      properties:
+                        limits:
+                          properties:
+                            cpu:
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            memory:
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        requests:
+                          properties:
+                            cpu:
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            memory:
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                          type: object
+                      type: object
                     keptAt:
                       description: Any text, such as a time. Change it to keep a size again after it has lapsed.
                       maxLength: 64
@@ -161,6 +186,17 @@ spec:
                     kept:
                       description: The size from the spec that is kept on top of this template.
                       properties:
+                        forTemplate:
+                          properties:
+                            limits:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            requests:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
                         keptAt:
                           type: string
                         limits:
@@ -179,6 +215,17 @@ spec:
                     lapsed:
                       description: The size from the spec that was kept on top of an earlier template.
                       properties:
+                        forTemplate:
+                          properties:
+                            limits:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            requests:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
                         keptAt:
                           type: string
                         limits:
@@ -222,8 +269,6 @@ spec:
                     template:
                       description: Its size at admission, with any defaults.
                       properties:
-                        keptAt:
-                          type: string
                         limits:
                           additionalProperties:
                             type: string
@@ -233,6 +278,11 @@ spec:
                             type: string
                           type: object
                       type: object
+                    unproven:
+                      description: >-
+                        The kept size lowers the memory limit, and no Pod is created with it until the
+                        running ones have been shrunk.
+                      type: boolean
                   required:
                   - image
                   - kills
@@ -260,8 +310,6 @@ spec:
                     chosen:
                       description: The template's size, with the kept one over it.
                       properties:
-                        keptAt:
-                          type: string
                         limits:
                           additionalProperties:
                             type: string
@@ -287,8 +335,6 @@ spec:
                     size:
                       description: The size that the container gets.
                       properties:
-                        keptAt:
-                          type: string
                         limits:
                           additionalProperties:
                             type: string
@@ -301,8 +347,6 @@ spec:
                     template:
                       description: The offer is for a container of this size only.
                       properties:
-                        keptAt:
-                          type: string
                         limits:
                           additionalProperties:
                             type: string
@@ -373,7 +417,9 @@ spec:
                 nullable: true
                 properties:
                   at:
-                    description: The offers are made again ten to twenty minutes after this time.
+                    description: >-
+                      The offers are made again ten to twenty minutes later. Beside a kept size,
+                      learned ones stay away for six hours.
                     type: string
                   cause:
                     description: The API server's words.

@@ -9,17 +9,23 @@ use crate::model::{Owner, Time, Uid};
 /// No watch shows a controller's own owner change, which is rare, so a chain is looked up again after this long.
 const LIFETIME: Duration = Duration::from_hours(1);
 
-/// By the UID of a Pod's controller: those above it, and when they were looked up.
+/// By the UID of a Pod's controller: those above it, and until when that is taken to hold.
 #[derive(Debug, Default)]
 pub struct Chains(HashMap<Uid, (Vec<OwnerRef>, Time)>);
 
 impl Chains {
     pub fn insert(&mut self, owner: &OwnerRef, above: Vec<OwnerRef>, now: Time) {
-        self.0.insert(owner.uid.clone(), (above, now));
+        // An orphaned ReplicaSet is soon adopted again.
+        let is_orphan = owner.owner.kind == "ReplicaSet" && above.is_empty();
+        self.0.insert(owner.uid.clone(), (above, if is_orphan { now } else { now + LIFETIME }));
+    }
+
+    pub fn forget_through(&mut self, gone: &OwnerRef) {
+        self.0.retain(|_, (above, _)| !above.contains(gone));
     }
 
     pub fn forget_old(&mut self, now: Time) {
-        self.0.retain(|_, (_, at)| now.since(*at) < LIFETIME);
+        self.0.retain(|_, (_, until)| now < *until);
     }
 
     /// The Pod's controller, and each one above it. `None` until that is known.

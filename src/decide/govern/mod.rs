@@ -101,8 +101,13 @@ impl Governor {
             Affected::Namespace(name) => self.turns.add(name),
             Affected::Everything => self.are_all_workloads_due = true,
         }
+        if is_about_pods {
+            self.outdate(affected);
+        }
+    }
+
+    fn outdate(&mut self, affected: Affected) {
         match (affected, &mut self.outdated) {
-            _ if !is_about_pods => {}
             (Affected::Nothing, _) | (_, Some(Outdated::Everything)) => {}
             (Affected::Everything, _) => self.outdated = Some(Outdated::Everything),
             (Affected::Namespace(name), Some(Outdated::Namespaces(names))) => _ = names.insert(name),
@@ -132,6 +137,12 @@ impl Governor {
 
     pub fn found_owners(&mut self, owner: &OwnerRef, above: Vec<OwnerRef>, now: Time) {
         self.chains.insert(owner, above, now);
+    }
+
+    /// A workload that some chains lead to is no more, so they are looked up again.
+    pub fn owner_is_gone(&mut self, namespace: &str, owner: &OwnerRef) {
+        self.chains.forget_through(owner);
+        self.outdate(Affected::Namespace(namespace.into()));
     }
 
     /// Something that the controller reads has changed on a Pod, or the Pod has gone.

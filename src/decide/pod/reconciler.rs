@@ -90,7 +90,10 @@ impl Reconciler {
         self.actuator.set_abilities(input.abilities);
 
         // 1. Gather the wanted sizes: the policies', and any that a preemptor or Kueue demands.
-        self.templates.update(input, self.resizes.baseline());
+        if let Some(baseline) = self.templates.update(input, self.resizes.baseline()) {
+            self.publisher.set_baseline(&baseline);
+            self.resizes.set_baseline(baseline);
+        }
         let about_ceilings = self.rescuer.read_ceilings(input, self.resizes.baseline());
         let mut proposals = self.ask_policies(input, obstacle.is_none(), ledger, out);
         proposals.warnings.extend(about_ceilings);

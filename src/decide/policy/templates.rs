@@ -1,7 +1,7 @@
 //! The size that each of a Pod's containers had at admission, and the kept sizes that it has had since.
 
 use crate::decide::step::Input;
-use crate::decide::step::rules::BaselineEffect;
+use crate::decide::step::rules::{BaselineEffect, amend};
 use crate::model::policy::workload::Keep;
 use crate::model::{Bytes, MilliCpu, Pod, PodExtras, Resources, Role, Sizes, TemplateRecord, Unit};
 
@@ -50,18 +50,23 @@ impl Templates {
         BaselineEffect::Amend.apply(&chosen, &admitted, spec)
     }
 
-    /// Notes the images, and each kept size that its container now has.
-    pub fn update(&mut self, input: &Input, baseline: &Sizes) {
+    /// Notes the images, and each kept size that its container now has. Returns the new baseline, if a container has
+    /// its kept size only by a rescue or by right-sizing.
+    pub fn update(&mut self, input: &Input, baseline: &Sizes) -> Option<Sizes> {
+        let mut chosen = Sizes::default();
         for record in &mut self.0 {
             let Some(container) = input.pod.container(&record.container) else { continue };
             record.init = container.role == Role::Init;
             record.image = Some(input.extras.images.get(&container.name).cloned().unwrap_or_default());
-            if let Some(Keep { kept, .. }) = keep_for(record, input)
+            if let Some(Keep { kept, .. }) =
+                keep_for(record, input).filter(|keep| record.kept.as_ref() != Some(&keep.kept))
                 && [baseline.of(&container.name), container.spec].iter().any(|size| kept.over(*size) == *size)
             {
                 record.kept = Some(kept.clone());
+                chosen.insert(container.name.clone(), kept.size);
             }
         }
+        (!chosen.changes_from(baseline).is_empty()).then(|| amend(baseline, &chosen, &input.pod.spec()))
     }
 
     /// For each container that has yet to get its kept size, the request and the limit of the resources that it names.

@@ -60,6 +60,14 @@ impl Publisher {
         }
     }
 
+    /// This can change with no resize at all.
+    pub fn set_baseline(&mut self, baseline: &Sizes) {
+        if let Some((report, _)) = &mut self.latest {
+            report.status.baseline = baseline.clone();
+            self.latest_is_unsent = true;
+        }
+    }
+
     pub fn is_idle(&self) -> bool {
         !self.latest_is_unsent && self.in_flight.is_none()
     }

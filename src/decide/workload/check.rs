@@ -5,10 +5,13 @@ use std::time::Duration;
 use super::summary::total;
 use crate::decide::step::validate;
 use crate::model::policy::workload::{FailedCreate, KeptContainer, Offer, Quota, WorkloadRef, WorkloadStatus};
-use crate::model::{Amounts, Bytes, ContainerBounds, MilliCpu, Qos, Resources, Sizes, Unit, text};
+use crate::model::{Amounts, Bytes, ContainerBounds, MilliCpu, Qos, Quantities, Resources, Sizes, Unit, text};
 
 /// A refusal that has none of these words is not about a size.
 const SIZE_WORDS: [&str; 4] = ["cpu", "memory", "requests", "limits"];
+
+/// The controllers that record `FailedCreate`.
+const REPORT_REFUSALS: [&str; 5] = ["ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ReplicationController"];
 
 /// What a new Pod in one namespace has to pass.
 #[derive(Debug, Default)]
@@ -36,7 +39,7 @@ pub fn kept_sizes(kept: &[KeptContainer], status: &WorkloadStatus) -> Result<(),
 
 impl Limits<'_> {
     /// Why the offers would be refused, as far as that can be known beforehand.
-    pub fn objection(&self, status: &WorkloadStatus, offers: &[Offer]) -> Option<String> {
+    pub fn objection(&self, status: &WorkloadStatus, offers: &[Offer], pods: usize) -> Option<String> {
         let of_range = |(offer, range): (&Offer, &&ContainerBounds)| {
             let what = outside::<MilliCpu>(offer, range).or_else(|| outside::<Bytes>(offer, range))?;
             Some(format!("a LimitRange does not allow {} {what}", offer.container))
@@ -44,9 +47,16 @@ impl Limits<'_> {
         let mut pairs = offers.iter().flat_map(|offer| self.ranges.iter().map(move |range| (offer, range)));
         let template = total(status, &status.templates());
         let offered = total(status, &WorkloadStatus { offers: offers.to_vec(), ..status.clone() }.new_pod());
+        // An operator may say nothing when a Pod is refused, so its next Pod has to fit beside those that it has.
+        let sharing = if REPORT_REFUSALS.contains(&status.pod_owner.as_str()) { 1 } else { pods as u64 + 1 };
+        let part = |Quantities { cpu, memory }| Quantities {
+            cpu: cpu.map(|cpu| cpu.scaled(1, sharing)),
+            memory: memory.map(|memory| memory.scaled(1, sharing)),
+        };
         let of_quota = |quota: &&Quota| {
-            let what = above::<MilliCpu>(offered, template, quota.hard)
-                .or_else(|| above::<Bytes>(offered, template, quota.hard))?;
+            let most = Resources { requests: part(quota.hard.requests), limits: part(quota.hard.limits) };
+            let what =
+                above::<MilliCpu>(offered, template, most).or_else(|| above::<Bytes>(offered, template, most))?;
             Some(format!("the ResourceQuota {} does not allow {what}", quota.name))
         };
         let has_node = |size: Resources| self.nodes.iter().any(|node| size.requests.amounts().fits_in(*node));

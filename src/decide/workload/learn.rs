@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
+use crate::decide::usage::margin::safe_limit;
 use crate::decide::usage::profile::NOISE;
 use crate::model::policy::PodMetadata;
 use crate::model::policy::workload::{ContainerSizes, KeptContainer, Replica, WorkloadStatus};
-use crate::model::{Bytes, ContainerUsage, Event, MilliCpu, Quantities, Sizes, Time, Unit};
+use crate::model::{Bytes, ContainerUsage, Event, Limit, MilliCpu, Quantities, Sizes, Time, Unit};
 
 const PEAKS_LAST: Duration = Duration::from_hours(7 * 24);
 
@@ -36,10 +37,24 @@ pub fn follow_template(status: &mut WorkloadStatus, kept: &[KeptContainer], pods
     for container in &mut status.containers {
         let wanted = kept.iter().find(|kept| kept.name == container.name).map(KeptContainer::kept);
         container.lapsed.take_if(|lapsed| Some(&*lapsed) != wanted.as_ref());
-        container.kept = wanted.filter(|_| container.lapsed.is_none());
+        let kept = wanted.filter(|wanted| container.lapsed.is_none() && wanted.is_for(container.template));
+        let was_proven = kept == container.kept && !container.unproven;
+        container.kept = kept;
+        container.unproven = !was_proven && !is_proven(container, pods);
     }
     let lapses: Vec<_> = before.iter().filter_map(|old| lapse(old, status)).collect();
     (!lapses.is_empty()).then(|| Event::warning("SizeLapsed", lapses.join(" ")))
+}
+
+/// A lower memory limit at creation has no safe shrink before it, so each running Pod has to pass one first.
+fn is_proven(container: &ContainerSizes, pods: &Pods) -> bool {
+    let limit = container.chosen().limits.memory;
+    let replicas = pods.live.iter().flat_map(|pod| &pod.replicas);
+    let own: Vec<_> =
+        replicas.filter(|each| (&each.name, each.template) == (&container.name, container.template)).collect();
+    let all_have_had_it = !own.is_empty() && own.iter().all(|each| each.kept.as_deref() == container.kept.as_ref());
+    Limit::from(limit) >= container.template.limits.memory.into()
+        || (all_have_had_it && limit >= Some(safe_limit(container.start_peak)))
 }
 
 /// Peaks and kills are facts about the program, and outlast both its template and its image.

@@ -18,6 +18,8 @@ use crate::model::{Event, Time, text};
 
 /// After a refusal, the offers stay away for at least this long.
 const WITHDRAWAL: Duration = Duration::from_mins(10);
+/// Beside a kept size, learned ones stay away for longer, so that they do not get it refused again.
+const WITHDRAWAL_OF_LEARNED: Duration = Duration::from_hours(6);
 
 /// Why new Pods get the template's size.
 struct Obstacle(State, String);
@@ -38,17 +40,19 @@ pub fn next_status(
     }
 
     let is_same_spec = old.observed_generation == object.generation;
-    let standing = old.withdrawn.clone().filter(|withdrawal| now.since(withdrawal.at) < WITHDRAWAL);
-    let refused = || Some(Withdrawal { at: now, cause: limits.refusal(&object.spec.workload, &old)?.into() });
-    status.withdrawn = standing.or_else(refused).filter(|_| is_same_spec && status.templates() == old.templates());
+    let lasts = if object.spec.containers.is_empty() { WITHDRAWAL } else { WITHDRAWAL_OF_LEARNED };
+    let standing = old.withdrawn.clone().filter(|withdrawal| now.since(withdrawal.at) < lasts);
+    let refused = limits.refusal(&object.spec.workload, &old).map(|cause| Withdrawal { at: now, cause: cause.into() });
+    status.withdrawn = refused.or(standing).filter(|_| is_same_spec && status.templates() == old.templates());
 
-    (status.offers, status.state, status.message) = match offers(object, &status, policy, limits) {
-        Ok(offers) => {
-            let (state, message) = describe(&status.containers, &offers);
-            (offers, state, message.into())
-        }
-        Err(Obstacle(state, cause)) => (Vec::new(), state, format!("New Pods get the template's size: {cause}.")),
-    };
+    (status.offers, status.state, status.message) =
+        match offers(object, &status, policy, (limits, pods.live.len()), now) {
+            Ok(offers) => {
+                let (state, message) = describe(object, &status.containers, &offers);
+                (offers, state, message.into())
+            }
+            Err(Obstacle(state, cause)) => (Vec::new(), state, format!("New Pods get the template's size: {cause}.")),
+        };
     if status.offers != old.offers {
         status.offered_at = now;
     }
@@ -77,7 +81,8 @@ fn offers(
     object: &WorkloadSize,
     status: &WorkloadStatus,
     policy: &PodPolicy,
-    limits: &Limits,
+    (limits, pods): (&Limits, usize),
+    now: Time,
 ) -> Result<Vec<Offer>, Obstacle> {
     if let Some(mistake) = &object.mistake {
         return Err(Obstacle(State::Invalid, format!("the spec cannot be read: {mistake}")));
@@ -91,21 +96,35 @@ fn offers(
         return Err(Obstacle(state, format!("the VerticalPodAutoscaler {} sizes them", vpa.name)));
     }
     check::kept_sizes(&object.spec.containers, status).map_err(|cause| Obstacle(State::Invalid, cause))?;
-    let offers = offer::all(status, policy);
-    let refusal = status.withdrawn.as_ref().map(|withdrawal| format!("a Pod was refused: {}", withdrawal.cause));
-    match limits.objection(status, &offers).or(refusal).filter(|_| !offers.is_empty()) {
-        Some(cause) => Err(Obstacle(State::Withdrawn, text::plain(&cause, 500))),
-        None => Ok(offers),
+    let objection = |offers: &[Offer], withdrawn_for: Duration| {
+        let refusal = status.withdrawn.as_ref().filter(|withdrawal| now.since(withdrawal.at) < withdrawn_for);
+        let refusal = refusal.map(|withdrawal| format!("a Pod was refused: {}", withdrawal.cause));
+        limits.objection(status, offers, pods).or(refusal).filter(|_| !offers.is_empty())
+    };
+    let all = offer::all(status, policy);
+    let Some(cause) = objection(&all, WITHDRAWAL_OF_LEARNED) else { return Ok(all) };
+    // What was learned must not take a kept size with it.
+    let only_kept = offer::all(status, &PodPolicy::default());
+    match objection(&only_kept, WITHDRAWAL) {
+        None if !only_kept.is_empty() => Ok(only_kept),
+        own => Err(Obstacle(State::Withdrawn, text::plain(&own.unwrap_or(cause), 500))),
     }
 }
 
-fn describe(containers: &[ContainerSizes], offers: &[Offer]) -> (State, &'static str) {
-    if containers.iter().any(|container| container.kept.is_some()) {
+fn describe(object: &WorkloadSize, containers: &[ContainerSizes], offers: &[Offer]) -> (State, &'static str) {
+    if containers.iter().any(|container| container.unproven) {
+        (
+            State::Kept,
+            "New Pods are shrunk to the kept size once they are ready, until all Pods have shown that it fits.",
+        )
+    } else if containers.iter().any(|container| container.kept.is_some()) {
         (State::Kept, "New Pods get the kept size.")
     } else if !offers.is_empty() {
         (State::Learned, "New Pods get a size that was learned from earlier ones.")
     } else if containers.iter().any(|container| container.lapsed.is_some()) {
         (State::Lapsed, "New Pods get the template's size: its resources have changed since the size was kept.")
+    } else if !object.spec.containers.is_empty() {
+        (State::Waiting, "The kept size is for a template that no Pod has shown yet.")
     } else {
         (State::Template, "New Pods get the template's size.")
     }

@@ -21,8 +21,8 @@ pub fn block<T: Copy>(blocks: &ByContainer<T>, container: &str) -> Option<T> {
 pub fn all(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
     let is_guaranteed = Qos::of(&status.templates()) == Qos::Guaranteed;
     let mut offers = Vec::new();
-    for container in status.containers.iter().filter(|container| !container.init) {
-        let learner = Learner { container, policy, is_guaranteed };
+    for container in status.containers.iter().filter(|container| !container.init && !container.unproven) {
+        let learner = Learner { container, policy, is_guaranteed, is_pinned: status.pod_owner == "DaemonSet" };
         let (watched, other) = (learner.size(Image::Watched), learner.size(Image::Other));
         if watched != other {
             offers.push(learner.offer(Some(&container.image), watched));
@@ -39,6 +39,8 @@ struct Learner<'a> {
     container: &'a ContainerSizes,
     policy: &'a PodPolicy,
     is_guaranteed: bool,
+    /// Each Pod has one node to go to, and what another node's Pod has needed may not fit there.
+    is_pinned: bool,
 }
 
 impl Learner<'_> {
@@ -106,11 +108,12 @@ impl Learner<'_> {
 
         let advice = lesson.advice.filter(|_| is_right_sized);
         let request = advice.map_or(own_request, |advice| allowed(advice.min(most)).max(least));
+        let request = if self.is_pinned { request.min(own_request) } else { request };
         let Some(own_limit) = own_limit else { return size.set(Some(request), None) };
         let top = allowed(if is_right_sized { most.max(ceiling) } else { ceiling });
         let needed = lesson.needed_limit.map(|needed| needed.min(top)).filter(|needed| *needed > own_limit);
         if self.is_guaranteed {
-            let both = request.max(needed.unwrap_or_default());
+            let both = request.max(needed.filter(|_| !self.is_pinned).unwrap_or_default());
             return size.set(Some(both), Some(both));
         }
         let for_request =

@@ -87,7 +87,20 @@ pub fn stored_quantities(_: &mut SchemaGenerator) -> Schema {
 
 pub fn stored_resources(generator: &mut SchemaGenerator) -> Schema {
     let side = stored_quantities(generator);
-    json_schema!({"type": "object", "properties": {"requests": side, "limits": side, "keptAt": {"type": "string"}}})
+    json_schema!({"type": "object", "properties": {"requests": side, "limits": side}})
+}
+
+pub fn stored_kept_size(generator: &mut SchemaGenerator) -> Schema {
+    let (side, template) = (stored_quantities(generator), stored_resources(generator));
+    let fields = json!({"requests": side, "limits": side, "keptAt": {"type": "string"}, "forTemplate": template});
+    json_schema!({"type": "object", "properties": fields})
+}
+
+/// As a template has them, which may be in any notation.
+pub fn any_resources(_: &mut SchemaGenerator) -> Schema {
+    let quantity = json!({"x-kubernetes-int-or-string": true});
+    let side = json!({"type": "object", "properties": {"cpu": quantity, "memory": quantity}});
+    json_schema!({"type": "object", "properties": {"requests": side, "limits": side}})
 }
 
 fn sizes(direction: Direction) -> Schema {

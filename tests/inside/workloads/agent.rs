@@ -99,6 +99,19 @@ fn a_kept_size_is_applied_once_and_only_on_its_own_template() {
 }
 
 #[test]
+fn a_kept_size_that_a_rescue_has_reached_already_is_not_given_back() {
+    let rescue = "rescue: {'*': {max: {memory: 1Gi}}}";
+    let mut w = replica(TEMPLATE);
+    w.p().govern(rescue).heap(Heap::Climb { to: 900, per_second: 100 });
+    w.run(60.0);
+    w.p().govern(&format!("{rescue}\n{}", keep("memory=/1Gi"))).heap(Heap::Steady(100));
+    w.run(10.0);
+    w.start_agent();
+    w.run(1.5 * 3600.0);
+    w.p().rests_at("memory=/1Gi");
+}
+
+#[test]
 fn a_kept_shrink_waits_for_the_heap_and_holds_up_no_growth() {
     let mut w = replica(TEMPLATE);
     w.p().heap(Heap::Steady(400)).govern(&keep("cpu=1/2 memory=128Mi/256Mi"));

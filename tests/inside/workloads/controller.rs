@@ -26,6 +26,8 @@ struct Shop {
     object: Option<WorkloadSize>,
     events: Vec<Event>,
     writes: usize,
+    /// What the next keep says of its template.
+    for_template: Resources,
     now: Time,
 }
 
@@ -52,7 +54,15 @@ impl Shop {
             apply(&mut governor, policy("shop/web", 1, spec));
         }
         governor.found_owners(&owner("ReplicaSet", "web-5d9"), vec![owner("Deployment", "web")], NOW);
-        Self { governor, pods: Vec::new(), object: None, events: Vec::new(), writes: 0, now: NOW }
+        Self {
+            governor,
+            pods: Vec::new(),
+            object: None,
+            events: Vec::new(),
+            writes: 0,
+            for_template: Resources::default(),
+            now: NOW,
+        }
     }
 
     fn add(&mut self, template: &str, image: &str, usage: Option<ContainerUsage>) -> &mut Self {
@@ -61,7 +71,7 @@ impl Shop {
         self.pods.push(PodMetadata {
             created: self.now,
             owner: Some(owner("ReplicaSet", "web-5d9")),
-            replicas: vec![Replica { name: "app".into(), image, init: false, template, usage }],
+            replicas: vec![Replica { name: "app".into(), image, init: false, template, kept: None, usage }],
             ..pod("shop", &format!("web-{}", self.now.0))
         });
         self.governor.pod_changed(&self.pods[0], false);
@@ -82,6 +92,7 @@ impl Shop {
             requests,
             limits,
             kept_at: Some(object.generation.to_string()),
+            for_template: self.for_template,
         }];
         self.store(object);
         self.settle()
@@ -299,6 +310,42 @@ fn a_refused_pod_withdraws_it_for_ten_minutes_if_its_size_may_be_why() {
     shop.said_once("SizeWithdrawn", "limits.memory=2Gi");
     shop.wait(9).offers(State::Withdrawn, TEMPLATE);
     shop.wait(1).wait(10).offers(State::Kept, KEPT);
+}
+
+#[test]
+fn a_learned_size_that_would_be_refused_leaves_the_kept_one() {
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add(TEMPLATE, "v1", Some(learned(3000, 100))).keep("app", "memory=1Gi/2Gi");
+    shop.refuse("web-5d9", "exceeded quota: q, requested: limits.cpu=3375m").offers(State::Withdrawn, TEMPLATE);
+    shop.wait(10).offers(State::Kept, KEPT);
+    shop.wait(360).offers(State::Kept, "cpu=3/3375m memory=1Gi/2Gi");
+    let quota = Quota { name: "q".into(), hard: resources("cpu=/3") };
+    shop.hear(Fact::Quota(Seen::Present(named("shop", "q", quota)))).offers(State::Kept, KEPT);
+}
+
+#[test]
+fn no_pod_is_created_with_a_lower_memory_limit_until_each_running_one_has_been_shrunk_to_it() {
+    for (start_peak, end) in [(100, "cpu=1/2 memory=128Mi/256Mi"), (300, TEMPLATE)] {
+        let mut shop = Shop::new(None);
+        let usage = ContainerUsage { start_peak: Bytes::mib(start_peak), ..ContainerUsage::default() };
+        shop.add(TEMPLATE, "v1", Some(usage)).add(TEMPLATE, "v1", None).keep("app", "memory=128Mi/256Mi");
+        for index in 0..2 {
+            shop.offers(State::Kept, TEMPLATE);
+            assert!(annotation(&shop.governor, &shop.pods[index])["workload"]["keep"].is_array());
+            shop.pods[index].replicas[0].kept = shop.status().containers[0].kept.clone().map(Box::new);
+            shop.wait(1);
+        }
+        shop.add(TEMPLATE, "v1", None).offers(State::Kept, end);
+    }
+}
+
+#[test]
+fn a_size_that_names_its_template_waits_for_it() {
+    let mut shop = Shop::new(None);
+    shop.for_template = resources("memory=600Mi/");
+    shop.add(TEMPLATE, "v1", None).keep("app", "memory=1Gi/2Gi").offers(State::Waiting, TEMPLATE);
+    shop.add("cpu=1/2 memory=600Mi/768Mi", "v1", None).offers(State::Kept, KEPT);
+    assert_eq!(shop.events, []);
 }
 
 proptest! {

@@ -2,7 +2,7 @@
 
 use crate::model::pod::Owner;
 use crate::model::resources::Resources;
-use crate::model::template_record::TemplateRecord;
+use crate::model::template_record::{KeptSize, TemplateRecord};
 use crate::model::time::Time;
 use crate::model::usage_report::{ContainerUsage, UsageReport};
 
@@ -13,6 +13,8 @@ pub(crate) struct Replica {
     pub image: String,
     pub init: bool,
     pub template: Resources,
+    /// The last kept size that it has had.
+    pub kept: Option<Box<KeptSize>>,
     pub usage: Option<Box<ContainerUsage>>,
 }
 
@@ -32,7 +34,9 @@ impl Replica {
                 usage.sized.truncate(2);
                 Box::new(ContainerUsage { notes: Vec::new(), ..usage })
             });
-            Some(Self { name: record.container, image, init: record.init, template: record.template, usage })
+            let is_short = |kept: &KeptSize| kept.kept_at.as_ref().is_none_or(|at| at.len() <= Self::LONGEST_NAME);
+            let kept = record.kept.filter(is_short).map(Box::new);
+            Some(Self { name: record.container, image, init: record.init, template: record.template, kept, usage })
         };
         records.into_iter().map(replica).collect::<Option<_>>().filter(|_| is_small).unwrap_or_default()
     }

@@ -68,11 +68,17 @@ pub(crate) struct KeptContainer {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub kept_at: Option<String>,
+    /// Requests and limits that the container has in the template that this size is for. The size then waits for that
+    /// template. Without them, it is for the template of the newest Pod.
+    #[serde(default, skip_serializing_if = "Resources::is_empty")]
+    #[schemars(schema_with = "schema::any_resources")]
+    pub for_template: Resources,
 }
 
 impl KeptContainer {
     pub fn kept(&self) -> KeptSize {
-        KeptSize { size: Resources { requests: self.requests, limits: self.limits }, kept_at: self.kept_at.clone() }
+        let size = Resources { requests: self.requests, limits: self.limits };
+        KeptSize { size, kept_at: self.kept_at.clone(), for_template: self.for_template }
     }
 }
 

@@ -87,11 +87,14 @@ pub(crate) struct ContainerSizes {
     pub template: Resources,
     /// The size from the spec that is kept on top of this template.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::stored_resources")]
+    #[schemars(schema_with = "schema::stored_kept_size")]
     pub kept: Option<KeptSize>,
+    /// The kept size lowers the memory limit, and no Pod is created with it until the running ones have been shrunk.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unproven: bool,
     /// The size from the spec that was kept on top of an earlier template.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "schema::stored_resources")]
+    #[schemars(schema_with = "schema::stored_kept_size")]
     pub lapsed: Option<KeptSize>,
     /// The highest requests that any Pod with this image is advised to have, once one has been watched for `learn`.
     #[serde(default, skip_serializing_if = "Quantities::is_empty")]
@@ -154,7 +157,7 @@ pub(crate) struct Offer {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Withdrawal {
-    /// The offers are made again ten to twenty minutes after this time.
+    /// The offers are made again ten to twenty minutes later. Beside a kept size, learned ones stay away for six hours.
     #[schemars(with = "String")]
     pub at: Time,
     /// The API server's words.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{event, kubectl, reaches, size, status_of, workload_size};
 use crate::case;
 use crate::cases::vpa::stack;
-use crate::harness::controller::{Controller, USER, govern, policy};
+use crate::harness::controller::{Controller, USER, govern, policy, policy_of};
 use crate::harness::manifest::resources;
 use crate::harness::mutation::{self, inject_sidecar};
 use crate::harness::objects::{idle_node, list, temporary};
@@ -102,6 +102,7 @@ fn new_pods_get_their_size_and_are_made_whatever_breaks() -> Result<()> {
     let controller = Controller::start(env!("CARGO_BIN_EXE_resize-agent"), 9465)?;
     sidecars_are_sized_and_neighbours_are_not()?;
     every_kind_of_workload_is_sized_and_takes_its_size_with_it()?;
+    a_fractional_template_matches_and_an_orphan_keeps_its_size()?;
     a_node_that_lies_is_held_to_the_policys_bounds()?;
     let pod = a_lowered_quota_withdraws_the_size()?;
     same("the failed calls", &controller.metric("api_errors_total")?, &0)?;
@@ -165,6 +166,21 @@ fn every_kind_of_workload_is_sized_and_takes_its_size_with_it() -> Result<()> {
         poll("its WorkloadSize to go", || Ok(workload_size(&name)?.is_null()))?;
     }
     Ok(())
+}
+
+fn a_fractional_template_matches_and_an_orphan_keeps_its_size() -> Result<()> {
+    let manifest = template("orphan").set_on("app", "resources", resources("cpu=100m/1 memory=64Mi/0.1Gi"));
+    let deployment = manifest.clone().deployment("orphan", 1);
+    temporary(&deployment)?;
+    let pod = record("orphan")?;
+    temporary(&keep("Deployment", "orphan", &[("app", "memory=/256Mi")]))?;
+    gets(&manifest, &pod, KEPT)?;
+    let uid = workload_size("deployment-orphan")?["metadata"]["uid"].take();
+    kubectl(&["delete", "deployment/orphan", "--cascade=orphan"])?;
+    poll("the Pod to lose its workload", || Ok(policy_of(&pods("orphan", 1)?[0]).is_null()))?;
+    lab::apply(&deployment)?;
+    same("its WorkloadSize", &workload_size("deployment-orphan")?["metadata"]["uid"], &uid)?;
+    gets(&manifest, &pod, KEPT).map(drop)
 }
 
 fn a_node_that_lies_is_held_to_the_policys_bounds() -> Result<()> {
