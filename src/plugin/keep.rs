@@ -109,7 +109,7 @@ impl Keeper<'_> {
                 self.namespace
             ),
             State::Waiting => {
-                eprintln!("The size is in {object}, and the agent will resize the next Pod to it. {message}")
+                eprintln!("The size is in {object}, and the agent will resize the next Pod to it. {message}");
             }
             _ => bail!("the size is in {object}, but is {state}. {message}"),
         }

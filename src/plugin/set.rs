@@ -26,6 +26,7 @@ const LAST_LOOK: Duration = Duration::from_secs(5);
 // The arguments of `set`.
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("sizes").required(true).multiple(true))]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct SetArgs {
     /// A Pod, or a workload such as a Deployment or a StatefulSet
     #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, required_unless_present = "selector", conflicts_with = "selector")]

@@ -27,15 +27,15 @@ impl Kind for QuotaSpec {
     type Status = IgnoredAny;
 }
 
-pub fn quota(object: Object<QuotaSpec>) -> Quota {
-    let QuotaSpec { hard, scopes, scope_selector } = &object.spec;
+pub fn quota(Object { metadata, spec, .. }: Object<QuotaSpec>) -> Quota {
+    let QuotaSpec { hard, scopes, scope_selector } = spec;
     let read = |prefix: &str| Quantities {
         cpu: hard.get(&format!("{prefix}cpu")).and_then(|value| quantity::stored_cpu(value).ok()),
         memory: hard.get(&format!("{prefix}memory")).and_then(|value| quantity::stored_memory(value).ok()),
     };
     let hard = Resources { requests: read("requests.").or(read("")), limits: read("limits.") };
     let has_scope = !scopes.is_empty() || scope_selector.is_some();
-    Quota { name: object.name_any(), hard: if has_scope { Resources::default() } else { hard } }
+    Quota { name: metadata.name.unwrap_or_default(), hard: if has_scope { Resources::default() } else { hard } }
 }
 
 pub fn failed_create(event: Event) -> Named<FailedCreate> {

@@ -35,7 +35,7 @@ use crate::harness::case::Case;
 use crate::harness::lab::Node;
 
 /// The cases on the node that every change must pass, by the promise that each covers.
-const QUICK: [&str; 19] = [
+const QUICK: [&str; 20] = [
     // Never the cause of a kill.
     "guard::a_swinging_heap_survives_patches_and_requests",
     "requests::a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes",
@@ -59,6 +59,7 @@ const QUICK: [&str; 19] = [
     "boost::a_start_and_a_restart_are_boosted_until_ready",
     "protection::a_policy_guards_and_rescues_and_its_removal_takes_both_back",
     "burstable::under_an_hpa_on_cpu_only_memory_is_sized",
+    "on_the_node::a_kept_size_outlasts_all_but_a_new_template",
     // No kill under the ceiling.
     "weather::starts::alive_by_the_third_restart",
     "weather::policies::under_a_ratio_the_request_rises_too",

@@ -46,8 +46,8 @@ impl User {
     }
 
     /// A merge patch of any object.
-    pub fn merge_at(&self, path: &str, patch: &Value) -> Result<String> {
-        finish(self.begin("PATCH", "application/merge-patch+json", path)?, patch)
+    pub fn merge_at(&self, path: &str, change: &Value) -> Result<String> {
+        finish(self.begin("PATCH", "application/merge-patch+json", path)?, change)
     }
 
     pub fn post(&self, path: &str, object: &Value) -> Result<String> {

@@ -62,8 +62,8 @@ fn pods(app: &str, count: usize) -> Result<Vec<Value>> {
 
 fn as_agent(pod: &Value, key: &str, value: &str) -> Result<()> {
     let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/{}/status", text(&pod["metadata"]["name"]));
-    let patch = json!({"metadata": {"annotations": {key: value}}});
-    User::named(&format!("resize-agent:{NODE}"), "resize-agent")?.merge_at(&path, &patch).map(drop)
+    let change = json!({"metadata": {"annotations": {key: value}}});
+    User::named(&format!("resize-agent:{NODE}"), "resize-agent")?.merge_at(&path, &change).map(drop)
 }
 
 /// Records the template of the workload's one Pod, and returns that Pod.
@@ -88,11 +88,11 @@ fn next_pod(manifest: &Manifest, sibling: &Value) -> Result<Value> {
 
 fn gets(manifest: &Manifest, sibling: &Value, wanted: &str) -> Result<Value> {
     let mut pod = Value::Null;
-    let waited = poll(&format!("a new Pod to get {wanted}"), || {
+    let polled = poll(&format!("a new Pod to get {wanted}"), || {
         pod = next_pod(manifest, sibling)?;
         Ok(*size(&pod, "app") == resources(wanted))
     });
-    waited.with_context(|| format!("it gets {}", size(&pod, "app")))?;
+    polled.with_context(|| format!("it gets {}", size(&pod, "app")))?;
     Ok(pod)
 }
 

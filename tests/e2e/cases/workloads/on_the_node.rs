@@ -52,7 +52,7 @@ fn with_the_admission_policy_each_pod_is_created_at_its_size() -> Result<()> {
 
 fn has_limit(pod: &Pod, limit: &str, sizer: Sizer) -> Result<()> {
     pod.reports("app", "limits/memory", limit)?;
-    pod.app().becomes("memory.max", &bytes(&json!(limit))?.to_string())?;
+    pod.app().becomes("memory.max", bytes(&json!(limit))?)?;
     same("whether it was resized", &(pod.now()["metadata"]["generation"] != 1), &(sizer == Sizer::Agent))?;
     pod.unharmed()
 }
