@@ -51,18 +51,16 @@ spec:
       applyConfiguration:
         expression: >-
           size(variables.offers) == 0 ? Object{} : Object{
-            metadata: Object.metadata{annotations: {'resize-agent/template':
-              object.metadata.?annotations[?'resize-agent/template'].orValue('') + '\n' +
-              variables.offers.map(o, string(o.record)).join('')}},
-            spec: Object.spec{
-              containers: variables.offers.filter(o, object.spec.containers.exists(c, c.name == o.container))
-                .map(o, Object.spec.containers{name: o.container, resources: Object.spec.containers.resources{
-                  requests: o.size.?requests.orValue({}), limits: o.size.?limits.orValue({})}}),
-              initContainers: variables.offers.filter(o, !object.spec.containers.exists(c, c.name == o.container))
-                .map(o, Object.spec.initContainers{name: o.container, resources: Object.spec.initContainers.resources{
-                  requests: o.size.?requests.orValue({}), limits: o.size.?limits.orValue({})}})
-            }
-          }
+          metadata: Object.metadata{annotations: {'resize-agent/template':
+          object.metadata.?annotations[?'resize-agent/template'].orValue('') + '\n' +
+          variables.offers.map(o, string(o.record)).join('')}},
+          spec: Object.spec{
+          containers: variables.offers.filter(o, object.spec.containers.exists(c, c.name == o.container))
+          .map(o, Object.spec.containers{name: o.container, resources: Object.spec.containers.resources{
+          requests: o.size.?requests.orValue({}), limits: o.size.?limits.orValue({})}}),
+          initContainers: variables.offers.filter(o, !object.spec.containers.exists(c, c.name == o.container))
+          .map(o, Object.spec.initContainers{name: o.container, resources: Object.spec.initContainers.resources{
+          requests: o.size.?requests.orValue({}), limits: o.size.?limits.orValue({})}})}}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
