@@ -24,6 +24,7 @@ fn replica(index: usize) -> Value {
     let owner =
         json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "app-0-5d9", "uid": "1", "controller": true});
     pod["metadata"]["ownerReferences"] = json!([owner]);
+    (pod["spec"]["nodeName"], pod["spec"]["schedulerName"]) = ("".into(), "none".into());
     pod
 }
 
