@@ -143,11 +143,12 @@ fn idle_cpu(what: &str, [settling, measured]: [u64; 2]) -> Result<()> {
 
 /// Writes these blocks to each Pod as the controller would.
 fn govern(pods: &[Pod], blocks: &Value) -> Result<()> {
+    let user = User::named(controller::USER, "system:serviceaccounts")?;
     for pod in pods {
         let mut policy = blocks.clone();
         (policy["version"], policy["uid"]) = (1.into(), pod.uid.as_str().into());
-        let patch = json!({"metadata": {"annotations": {POLICY: policy.to_string()}}}).to_string();
-        pod.kubectl("patch", &["--subresource=status", "--as", controller::USER, "-p", &patch])?;
+        let patch = json!({"metadata": {"annotations": {POLICY: policy.to_string()}}});
+        user.patch(pod, "/status", &patch)?;
     }
     Ok(())
 }
