@@ -19,6 +19,7 @@ pub struct Newcomers {
     unclaimed: BTreeMap<PathBuf, Instant>,
     /// The init containers that have been seen to run. The next cgroup is most likely that of the container after them.
     past_inits: BTreeSet<String>,
+    last_claim: Option<Instant>,
 }
 
 impl Newcomers {
@@ -54,6 +55,7 @@ impl Newcomers {
                 possible.into_iter().flatten().any(|limits| has_limits(&dir, limits))
             };
             if let Some(index) = absent.iter().position(is_its) {
+                self.last_claim = Some(Instant::now());
                 claimed.push((absent.remove(index), dir.path));
             } else {
                 let first_seen = earlier.get(&dir.path).copied().unwrap_or_else(Instant::now);
@@ -66,6 +68,11 @@ impl Newcomers {
     /// Those that may still turn out to be a container's.
     pub fn recent(&self) -> impl Iterator<Item = &Path> {
         self.unclaimed.iter().filter(|(_, first_seen)| first_seen.elapsed() < SET_UP).map(|(path, _)| path.as_path())
+    }
+
+    /// Whether the runtime may still be at work on a cgroup that has been claimed.
+    pub fn has_just_claimed(&self) -> bool {
+        self.last_claim.is_some_and(|at| at.elapsed() < SET_UP)
     }
 
     pub fn has_recent(&self) -> bool {
@@ -123,7 +130,7 @@ mod tests {
             newcomers.claim(pod.path(), containers.iter().collect(), &BTreeMap::new(), |path| path.ends_with("known"));
         let claimed: BTreeMap<_, _> = claimed.into_iter().map(|(container, path)| (&*container.name, path)).collect();
         assert_eq!(claimed, [("one", pod.path().join("b")), ("two", pod.path().join("a"))].into());
-        assert!(newcomers.has_recent());
+        assert!(newcomers.has_recent() && newcomers.has_just_claimed());
 
         let init = Container { role: Role::Init, ..container("init", 64, 100) };
         let mut owner_of_b = |has_run: &[&Container]| {

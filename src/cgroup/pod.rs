@@ -109,9 +109,11 @@ impl PodCgroups {
             cgroup.reading_with(usage)
         })?;
         let has_units = self.open.values().any(|(_, cgroup)| cgroup.unit().is_some());
+        let has_unconfirmed = self.open.iter().any(|(scope, (id, _))| *scope != Scope::Pod && id.is_none());
         let abilities = Abilities {
             writes_ahead: !(has_units && host.systemd.is_off()),
             sets_temporary: !host.requires_minders() || host.has_minders(),
+            may_call_systemd: !(has_unconfirmed && self.newcomers.has_just_claimed()),
         };
         Ok((seen, Sight { records, abilities, has_new_cgroup: self.newcomers.has_recent(), ..Sight::default() }))
     }

@@ -77,17 +77,20 @@ pub(crate) struct CpuTotals {
     pub waited: Duration,
 }
 
-/// What the agent can do safely in a Pod's cgroups. Both depend on systemd.
+/// What the agent can do safely in a Pod's cgroups. All of it depends on systemd.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Abilities {
     /// It can write a limit ahead of the kubelet, because systemd can be told, or has no say in these cgroups.
     pub writes_ahead: bool,
     /// It can set a fence or a tripwire that lapses by itself.
     pub sets_temporary: bool,
+    /// No runtime is still setting up a container. systemd attaches a unit's device filter anew at each call, and runc
+    /// fails the container's start if the filter that it is about to replace has gone.
+    pub may_call_systemd: bool,
 }
 
 impl Default for Abilities {
     fn default() -> Self {
-        Self { writes_ahead: true, sets_temporary: true }
+        Self { writes_ahead: true, sets_temporary: true, may_call_systemd: true }
     }
 }

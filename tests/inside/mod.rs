@@ -34,6 +34,9 @@ use crate::model::{
     OomCounts, PastRuns, Patched, PodExtras, Scope, Seen, Sight, Time, Uid, annotations,
 };
 
+/// An annotation that stands for a runtime that has yet to finish starting a container.
+const SETTING_UP: &str = "setting-up";
+
 /// The settings of a property test. The environment can ask for more cases, or others.
 fn seeded(cases: u32) -> Config {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
@@ -102,8 +105,11 @@ fn node_memory(world: &World) -> NodeMemory {
 
 fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &Uid, depth: Depth) -> Vec<Action> {
     let has_systemd = !world.faults.no_systemd;
-    let mut sight =
-        Sight { abilities: Abilities { writes_ahead: has_systemd, sets_temporary: has_systemd }, ..Sight::default() };
+    let may_call_systemd = !world.pod(uid).annotations.contains_key(SETTING_UP);
+    let mut sight = Sight {
+        abilities: Abilities { writes_ahead: has_systemd, sets_temporary: has_systemd, may_call_systemd },
+        ..Sight::default()
+    };
     if engine.inner().needs_ooms(uid) {
         let at_limit = world.pod(uid).kills.into();
         let kills = at_limit + u64::from(world.pod(uid).kills_by_node);

@@ -21,6 +21,7 @@ use crate::decide::step::{Input, Output};
 use crate::model::{Annotate, Bytes, CallError, Event, Phase, Reason, Scope, Sizes, Time, annotations};
 
 const AFTER_LOGGING: Duration = Duration::from_secs(30);
+const RUNTIME_POLL: Duration = Duration::from_millis(500);
 
 /// What one Pod's rescues may do, what they hold in the kernel, and what has stood in their way.
 #[derive(Debug, Default)]
@@ -90,8 +91,13 @@ impl Rescuer {
         input: &Input,
         out: &mut Output,
     ) -> BTreeMap<Scope, Bytes> {
+        // A heap that has needed a rescue shows that its container has started.
+        let awaits_runtime = !input.abilities.may_call_systemd && self.emergency.limits().is_empty();
+        if awaits_runtime {
+            out.wake_by(input.now + RUNTIME_POLL);
+        }
         // The kubelet's update tells systemd too, and the agent has to be watching when it comes.
-        actuator.avoid_systemd(self.emergency.awaits_kubelet(sent_target(resizes), input.now));
+        actuator.avoid_systemd(awaits_runtime || self.emergency.awaits_kubelet(sent_target(resizes), input.now));
         if !self.emergency.limits().is_empty() {
             self.emergency.place_tripwires(&mut tripwires, input);
             actuator.raise_at_once(&self.emergency.least_limits(input), &tripwires, input, out);

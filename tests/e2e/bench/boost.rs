@@ -51,6 +51,7 @@ fn a_jvm_starts_beside_one_without() -> Result<()> {
         let (boosted, plain) = (create("boosted")?, create("plain")?);
         boosted.wait("Ready", is_ready)?;
         with.push(began.elapsed());
+        same("its failed starts", &boosted.restarts(), &0)?;
         back.push(way_back(&boosted, Instant::now())?);
         early += usize::from(began_boosted(&boosted, 0)?);
         plain.wait("Ready", is_ready)?;

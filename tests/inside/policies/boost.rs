@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::inside::node;
 use crate::inside::world::prelude::*;
+use crate::inside::{SETTING_UP, node};
 use crate::model::{CallError, Kueue, Phase, Scope};
 
 /// With no advice, so that every write is the boost's.
@@ -41,6 +41,18 @@ fn only_the_limit_of_a_burstable_pod_rises_until_it_is_ready() {
     said(&mut w, "ContainerBoostEnded", "it is ready");
     // Two patches, two events, and a status before and after each patch.
     assert_eq!((w.p().api_writes, w.p().events.len()), (8, 2));
+}
+
+#[test]
+fn systemd_hears_nothing_while_the_runtime_sets_up_the_container() {
+    let mut w = node("");
+    w.faults.kubelet_down = true;
+    w.add("p", BURSTABLE).govern(TENFOLD).set_ready(false).annotations.insert(SETTING_UP.into(), String::new());
+    w.run(3.0);
+    assert_eq!((w.p().app().cpu, w.p().app().read().traces.untold), (Limit::At(MilliCpu(1000)), true));
+    w.p().annotations.remove(SETTING_UP);
+    w.run(1.0);
+    assert!(!w.p().app().read().traces.untold);
 }
 
 #[test]
