@@ -1,6 +1,7 @@
 //! What every cgroup on the machine shares: the root, the journal and systemd.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
@@ -22,6 +23,8 @@ pub struct Host {
     minders_required: AtomicBool,
     /// A probe has shown that minders work, and none has failed to start since.
     minders_work: AtomicBool,
+    /// Counts the minders that are starting in the background.
+    pub(super) starting_minders: Arc<()>,
 }
 
 impl Host {
@@ -32,6 +35,7 @@ impl Host {
             systemd: Systemd::default(),
             minders_required: AtomicBool::new(false),
             minders_work: AtomicBool::new(false),
+            starting_minders: Arc::default(),
         }
     }
 

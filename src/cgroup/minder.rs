@@ -8,8 +8,8 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -39,6 +39,9 @@ const RENEWAL: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a write waits for a minder that starts in the background.
 const MOMENT: Duration = Duration::from_millis(20);
+
+/// A policy or a restart can call for a hundred minders at once, and systemd would start none of them in time.
+const MOST_STARTING: usize = 10;
 
 /// The file that holds a temporary value: `memory.high` or `memory.max`.
 #[derive(Clone, Copy, Debug, strum::Display)]
@@ -104,12 +107,20 @@ pub struct Starting {
 }
 
 impl Starting {
-    pub fn new(systemd: &Systemd, layers: Vec<PathBuf>) -> Result<Self, Error> {
+    /// `None` while too many others are starting. Each holds a clone of `crowd` until it is done.
+    pub fn new(systemd: &Systemd, layers: Vec<PathBuf>, crowd: &Arc<()>) -> Result<Option<Self>, Error> {
+        let place = crowd.clone();
+        if Arc::strong_count(&place) > MOST_STARTING + 1 {
+            return Ok(None);
+        }
         let systemd = systemd.share();
         let (sender, result) = mpsc::channel();
-        let start = move || drop(sender.send(Minder::start(&systemd, &layers)));
+        let start = move || {
+            let started = Minder::start(&systemd, &layers);
+            drop((place, sender.send(started)));
+        };
         thread::Builder::new().name("minder-start".into()).spawn(start).map_err(|cause| failed(&cause))?;
-        Ok(Self { result: Mutex::new(result), began: Instant::now() })
+        Ok(Some(Self { result: Mutex::new(result), began: Instant::now() }))
     }
 
     /// Whether the minder's first lease has time left.

@@ -62,11 +62,11 @@ impl Cgroup {
             return Ok(());
         }
         let starting = match self.starting_minder.take().filter(Starting::is_current) {
-            Some(starting) => starting,
-            None => Starting::new(&host.systemd, self.layers_below_root())?,
+            None => Starting::new(&host.systemd, self.layers_below_root(), &host.starting_minders)?,
+            starting => starting,
         };
-        let Some(started) = starting.wait_briefly() else {
-            self.starting_minder = Some(starting);
+        let Some(started) = starting.as_ref().and_then(Starting::wait_briefly) else {
+            self.starting_minder = starting;
             // The public `Error` cannot gain a variant, and this one means: look again.
             return Err(Error::UsageRose);
         };

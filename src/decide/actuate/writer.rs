@@ -19,7 +19,9 @@ const REPEATS_BESIDE_KUBELET: usize = 8;
 const REPEAT_WINDOW: Duration = Duration::from_mins(10);
 /// Where a tripwire cannot be set, sampling serves until the next try.
 const TRIPWIRE_PAUSE: Duration = Duration::from_mins(1);
-const MINDER_PAUSE: Duration = Duration::from_millis(10);
+/// The pause before another look for a minder grows with the wait, because many Pods may be waiting for one.
+const SHORTEST_MINDER_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_MINDER_PAUSE: Duration = Duration::from_secs(2);
 /// The pause after a write that found the cgroup changed.
 const OVERTAKEN_PAUSE: Duration = Duration::from_millis(50);
 
@@ -57,6 +59,8 @@ pub struct Writer {
     kernel: Backoff<String>,
     systemd: Backoff<String>,
     tripwires: Backoff<String>,
+    /// The times of the first and the latest of the tries in a row that have found no minder.
+    minder_wait: Option<(Time, Time)>,
 }
 
 impl Writer {
@@ -149,7 +153,7 @@ impl Writer {
         let is_for_tripwires =
             has(|write| matches!(write, Write::Tripwire(_))) && !has(|write| matches!(write, Write::RaiseMemory(_)));
         match result {
-            Ok(()) if is_for_tripwires => {}
+            Ok(()) if is_for_tripwires => self.minder_wait = None,
             Ok(()) if has(|write| *write == Write::TellSystemd) => self.systemd.reset(),
             Ok(()) => {
                 // An undo follows each failure, so it is no sign that writes work again.
@@ -163,13 +167,20 @@ impl Writer {
                 return Aftermath::FenceRefused;
             }
             // A minder is still starting, or the container has gone.
-            Err(WriteError::Overtaken) if is_for_tripwires => self.tripwires.pause(MINDER_PAUSE, now),
+            Err(WriteError::Overtaken) if is_for_tripwires => self.wait_for_minder(now),
             Err(_) if is_for_tripwires => self.tripwires.pause(TRIPWIRE_PAUSE, now),
             Err(WriteError::Overtaken) => self.kernel.pause(OVERTAKEN_PAUSE, now),
             Err(WriteError::Systemd(cause)) => self.systemd.failed(cause, now),
             Err(WriteError::Failed(cause)) => self.kernel.failed(cause, now),
         }
         Aftermath::Nothing
+    }
+
+    fn wait_for_minder(&mut self, now: Time) {
+        let ongoing = self.minder_wait.filter(|(_, latest)| now.since(*latest) < LONGEST_MINDER_PAUSE * 2);
+        let since = ongoing.map_or(now, |(first, _)| first);
+        self.minder_wait = Some((since, now));
+        self.tripwires.pause((now.since(since) / 8).clamp(SHORTEST_MINDER_PAUSE, LONGEST_MINDER_PAUSE), now);
     }
 
     fn remember(&mut self, batch: Batch, now: Time) {

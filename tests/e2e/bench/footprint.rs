@@ -12,7 +12,7 @@ use crate::harness::pod::{NAMESPACE, items, text};
 use crate::harness::prelude::*;
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(memory_and_cpu), case!(under_a_policy), case!(fleet)]
+    vec![case!(memory_and_cpu), case!(under_a_policy), case!(with_a_tripwire_for_every_pod), case!(fleet)]
 }
 
 pub fn create_all(objects: impl Iterator<Item = Value>) -> Result<Value> {
@@ -175,11 +175,20 @@ fn under_a_policy() -> Result<()> {
 
     blocks["guard"] = json!({"enabled": true, "from": from});
     govern(&pods, &blocks)?;
-    idle_cpu("Apply and the guard", [3, 3])?;
-    blocks["rescue"] = json!({"*": {"max": {"memory": "2x"}, "from": from}});
-    govern(&pods, &blocks)?;
+    idle_cpu("Apply and the guard", [3, 3])
+}
+
+/// Every Pod needs its minder at once, as after a restart of the agent.
+fn with_a_tripwire_for_every_pod() -> Result<()> {
+    let pods = paper_pods()?;
+    govern(&pods, &json!({"rescue": {"*": {"max": {"memory": "2x"}, "from": "ClusterResizePolicy/all"}}}))?;
+    let began = Instant::now();
+    start_agent()?;
     lab::until("! grep -qx max /sys/fs/cgroup/paper/kubepods/*/1/memory.high")?;
-    idle_cpu("Apply, the guard and rescue", [1, 3])?;
+    figure(&format!("all tripwires are set after {:.0?}", began.elapsed()));
+    idle_cpu("rescue", [1, 3])?;
+    let lapses = lab::ssh("journalctl -u paper --since -1min -o cat | grep -c 'have lapsed' || true")?;
+    same("the tripwires that have lapsed", &lapses.as_str(), &"0")?;
     let minders = "cat /sys/fs/cgroup/system.slice/resize-agent-minder-*/memory.current | awk '{s += $1} END {print NR, s / 2^20}'";
     figure(&format!("minders, and their MiB: {}", lab::ssh(minders)?));
     Ok(())
