@@ -1,7 +1,5 @@
 //! Whether a Pod could be created at the offered size. One that cannot must not keep its workload from making Pods.
 
-use std::time::Duration;
-
 use super::summary::total;
 use crate::decide::step::validate;
 use crate::model::policy::workload::{FailedCreate, KeptContainer, Offer, Quota, WorkloadRef, WorkloadStatus};
@@ -75,8 +73,9 @@ impl Limits<'_> {
         let is_about_offers = |FailedCreate { controller, at, message }: &FailedCreate| {
             controller.kind == status.pod_owner
                 && workload.is_behind(controller)
-                // An event's time is in whole seconds.
-                && *at + Duration::from_secs(1) > status.offered_at
+                // An event's time is in whole seconds, so one from the second of the offers may be about earlier ones.
+                // If it is not, the controller's next try brings another.
+                && *at >= status.offered_at
                 && SIZE_WORDS.iter().any(|word| message.contains(word))
                 && status.offers.iter().any(|offer| takes_more(offer) || !message.contains("exceeded quota"))
         };

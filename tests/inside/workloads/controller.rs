@@ -313,6 +313,14 @@ fn a_refused_pod_withdraws_it_for_ten_minutes_if_its_size_may_be_why() {
 }
 
 #[test]
+fn a_size_that_is_kept_again_within_the_second_of_a_refusal_is_offered() {
+    let mut shop = kept();
+    shop.refuse("web-5d9", "exceeded quota: q, requested: limits.memory=2Gi").offers(State::Withdrawn, TEMPLATE);
+    shop.now = shop.now + Duration::from_millis(200);
+    shop.keep("app", "memory=1Gi/2Gi").wait(1).offers(State::Kept, KEPT);
+}
+
+#[test]
 fn a_learned_size_that_would_be_refused_leaves_the_kept_one() {
     let mut shop = Shop::new(Some(APPLY));
     shop.add(TEMPLATE, "v1", Some(learned(3000, 100))).keep("app", "memory=1Gi/2Gi");
