@@ -43,17 +43,28 @@ spec:
         !c.?resizePolicy.orValue([]).exists(p, p.resourceName == 'memory' && p.restartPolicy == 'RestartContainer'))
         .map(c, {'name': string(c.name), 'limit': string(c.resources.limits.memory),
         'floor': string(oldObject.metadata.annotations[?('floor.resize-agent/' + c.name)].orValue(''))})
+    # A Pod's own limit has the floor named Pod. One that this patch adds must at least hold each container.
+    - name: own
+      expression: >-
+        oldObject.metadata.annotations.filter(k, object.spec.?resources.?limits.?memory.hasValue() &&
+        ('floor.resize-agent/Pod' in oldObject.metadata.annotations
+        ? k == 'floor.resize-agent/Pod' : k.startsWith('floor.resize-agent/')))
+        .map(k, {'name': 'Pod', 'limit': string(object.spec.resources.limits.memory),
+        'floor': string(oldObject.metadata.annotations[k])})
     # A limit that stays or grows passes, even under the floor.
     - name: deadly
       expression: >-
-        variables.limited.filter(c, isQuantity(c.floor) && quantity(c.limit).isLessThan(quantity(c.floor)) &&
-        !variables.before.exists(b, b.name == c.name && b.?resources.?limits.?memory.hasValue() &&
+        (variables.limited + variables.own).filter(c,
+        isQuantity(c.floor) && quantity(c.limit).isLessThan(quantity(c.floor)) &&
+        !(c.name == 'Pod' ? [oldObject.spec] : variables.before.filter(b, b.name == c.name))
+        .exists(b, b.?resources.?limits.?memory.hasValue() &&
         !quantity(c.limit).isLessThan(quantity(b.resources.limits.memory))))
   validations:
     - expression: size(variables.deadly) == 0
       reason: Forbidden
       messageExpression: >-
-        'a memory limit of ' + variables.deadly[0].limit + ' could kill container ' + variables.deadly[0].name +
+        'a memory limit of ' + variables.deadly[0].limit + ' could kill ' +
+        (variables.deadly[0].name == 'Pod' ? 'the Pod' : 'container ' + variables.deadly[0].name) +
         ': its floor, the recent peak plus a margin, is ' + variables.deadly[0].floor +
         '. Ask for at least that, or override with: kubectl annotate pod -n ' + request.namespace + ' ' +
         request.name + (variables.byPolicy ? ' --overwrite resize-agent/guard=false' : ' resize-agent/guard-')

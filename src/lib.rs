@@ -29,3 +29,6 @@ extern crate self as resize_agent;
 #[cfg(test)]
 #[path = "../tests/inside/mod.rs"]
 mod inside;
+#[cfg(private_parsers)]
+#[path = "../tests/fuzz/private_parsers.rs"]
+pub mod private_parsers;

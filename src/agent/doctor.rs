@@ -171,7 +171,7 @@ async fn cgroups(
     host: &Host,
     layout: &mut Layout,
 ) -> anyhow::Result<()> {
-    let pods = cluster.pods(&Selection::on_node(node)).await?;
+    let pods = cluster.whole_pods(&Selection::on_node(node)).await?;
     let mut matching = 0;
     for pod in
         pods.iter().filter(|pod| pod.phase.is_live() && pod.kubelet_agrees() && pod.annotations.request.is_none())

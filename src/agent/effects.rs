@@ -46,7 +46,7 @@ pub struct Effects {
     pub host: Arc<Host>,
     pub metrics: Arc<Metrics>,
     pub clock: Clock,
-    dry_run: bool,
+    pub dry_run: bool,
     tasks: JoinSet<Option<Done>>,
 }
 
@@ -64,6 +64,22 @@ async fn absorb<T>(result: &Result<T, CallError>, operation: &'static str, pod: 
     }
     if result.as_ref().is_err_and(CallError::may_pass) {
         tokio::time::sleep(Duration::from_millis(fastrand::u64(..1000))).await;
+    }
+}
+
+fn words(batch: &[(Scope, Write)]) -> String {
+    text::list(batch.iter().map(|(scope, write)| format!("{scope}: {write}")))
+}
+
+fn log_writes(pod: &PodId, batch: &[(Scope, Write)], result: &Result<(), WriteError>) {
+    match result {
+        Ok(()) => tracing::info!(%pod, writes = words(batch), "wrote"),
+        // A minder is still starting.
+        Err(WriteError::Overtaken) if batch.iter().any(|(_, write)| matches!(write, Write::Tripwire(_))) => {}
+        Err(error @ WriteError::Overtaken) => {
+            tracing::info!(%pod, writes = words(batch), %error, "stopped short");
+        }
+        Err(error) => tracing::warn!(%pod, writes = words(batch), %error, "a write failed"),
     }
 }
 
@@ -102,8 +118,6 @@ impl Effects {
     }
 
     pub fn write(&mut self, pod: &PodId, mut cgroups: PodCgroups, batch: Vec<(Scope, Write)>) {
-        let words =
-            |batch: &[(Scope, Write)]| text::list(batch.iter().map(|(scope, write)| format!("{scope}: {write}")));
         if self.dry_run {
             tracing::info!(%pod, writes = words(&batch), "dry run: would write");
             return self.answer(pod, Reply::Rehearsed, Some(cgroups));
@@ -111,22 +125,29 @@ impl Effects {
         let pod = pod.clone();
         let host = self.host.clone();
         let metrics = self.metrics.clone();
-        self.tasks.spawn_blocking(move || {
+        let is_quick = cgroups.is_quick(&batch);
+        let write = move || {
             let fences = cgroups.fences();
             let result = cgroups.apply(&host, &batch);
-            match &result {
-                Ok(()) => tracing::info!(%pod, writes = words(&batch), "wrote"),
-                // A minder is still starting.
-                Err(WriteError::Overtaken) if batch.iter().any(|(_, write)| matches!(write, Write::Tripwire(_))) => {}
-                Err(error @ WriteError::Overtaken) => {
-                    tracing::info!(%pod, writes = words(&batch), %error, "stopped short");
-                }
-                Err(error) => tracing::warn!(%pod, writes = words(&batch), %error, "a write failed"),
-            }
+            log_writes(&pod, &batch, &result);
             metrics.wrote(batch.len(), cgroups.take_reclaimed());
             metrics.move_fences(fences, cgroups.fences());
             Some(Done { uid: pod.uid, answer: Answer::Reply(Reply::Written(result)), cgroups: Some(cgroups) })
-        });
+        };
+        // On another thread, a rescue's writes would compete with its API calls while the program is held back.
+        if is_quick {
+            self.tasks.spawn(std::future::ready(write()));
+        } else {
+            self.tasks.spawn_blocking(write);
+        }
+    }
+
+    /// A head start's writes are made on the loop's own thread. They take less time than handing them over would.
+    pub fn grow(&self, pod: &PodId, cgroups: &mut PodCgroups, batch: &[(Scope, Write)]) -> Reply {
+        let result = cgroups.grow(&self.host, batch);
+        log_writes(pod, batch, &result);
+        self.metrics.wrote(batch.len(), Bytes::ZERO);
+        Reply::Written(result)
     }
 
     /// Puts back the limits on huge pages that the kubelet has zeroed. Such a write never waits.

@@ -16,7 +16,7 @@ use crate::daemon::http::Health;
 use crate::daemon::signals::Stop;
 use crate::decide::engine::{Chore, Depth, Engine};
 use crate::decide::step::SWEEP;
-use crate::model::{Action, Annotate, CpuTotals, Effect, Heard, Time, Uid};
+use crate::model::{Action, Annotate, CpuTotals, Effect, Heard, Observation, Sight, Time, Uid};
 
 /// The main loop: it feeds the engine with watch events and readings, and hands its actions on.
 pub struct Agent {
@@ -165,6 +165,13 @@ impl Agent {
         let cgroups = self.cgroups.entry(uid.clone()).or_default();
         let fences = cgroups.fences();
         let mut found = cgroups.find(host, &mut self.layout, pod);
+        if found.is_ok()
+            && self.engine.wants_head_start(&uid)
+            && !self.effects.dry_run
+            && let Ok(seen) = cgroups.look_at_limits(host)
+        {
+            return self.give_head_start(&uid, seen, now);
+        }
         if depth == Depth::Usage {
             let totals = self.engine.needs_measuring(&uid, now).then(|| cgroups.cpu_totals());
             let samples = cgroups.sweep().into_iter().map(|(name, usage, record)| (name, usage, Some(record)));
@@ -200,6 +207,17 @@ impl Agent {
         // This comes last, so that no write waits for it. Cgroups that are being written are measured next time.
         let cgroups = self.cgroups.get(&uid).filter(|_| self.engine.needs_measuring(&uid, now));
         self.measured(&uid, cgroups.map(PodCgroups::cpu_totals), now);
+    }
+
+    fn give_head_start(&mut self, uid: &Uid, seen: (Observation, Sight), now: Time) {
+        for Effect { action, .. } in self.engine.step(uid, Ok(seen), now).0 {
+            if let (Action::Write(batch), Some(pod), Some(cgroups)) =
+                (action, self.engine.pod(uid), self.cgroups.get_mut(uid))
+            {
+                let reply = self.effects.grow(&pod.id, cgroups, &batch);
+                self.engine.replied(uid, reply, now);
+            }
+        }
     }
 
     fn measured(&mut self, uid: &Uid, totals: Option<BTreeMap<String, CpuTotals>>, now: Time) {

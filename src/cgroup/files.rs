@@ -98,7 +98,7 @@ pub fn cpu_stat(text: &str) -> Option<CpuTime> {
 
 pub(super) fn memory_events(text: &str) -> Option<OomCounts> {
     let [at_limit, kills] = keyed(text, ["oom", "oom_kill"]);
-    Some(OomCounts { at_limit: at_limit?, kills: kills? })
+    Some(OomCounts { at_limit: at_limit?, at_own_limit: 0, kills: kills? })
 }
 
 /// Whether any process is in the cgroup or below it.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::dir::Dir;
 use super::{files, layout};
-use crate::model::{BoostRecord, Container, Quantities, Role};
+use crate::model::{BoostRecord, Bytes, Container, MilliCpu, Pod, Quantities, Role};
 
 /// A runtime has given a cgroup its limits and its first process within this time.
 const SET_UP: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ impl Newcomers {
         &mut self,
         pod: &Path,
         mut absent: Vec<&'a Container>,
-        boosts: &BTreeMap<String, BoostRecord>,
+        possible_limits: impl Fn(&Container) -> [Quantities; 3],
         is_open: impl Fn(&Path) -> bool,
     ) -> Vec<(&'a Container, PathBuf)> {
         let earlier = std::mem::take(&mut self.unclaimed);
@@ -47,13 +47,8 @@ impl Newcomers {
         unknown.sort_by_cached_key(|dir| dir.id().ok());
         let mut claimed = Vec::new();
         for dir in unknown {
-            let is_its = |container: &&Container| {
-                let unboosted = boosts
-                    .get(&container.name)
-                    .map(|boost| Quantities { cpu: Some(boost.before), ..container.spec.limits });
-                let possible = [Some(container.applied().limits), Some(container.spec.limits), unboosted];
-                possible.into_iter().flatten().any(|limits| has_limits(&dir, limits))
-            };
+            let is_its =
+                |container: &&Container| possible_limits(container).into_iter().any(|limits| has_limits(&dir, limits));
             if let Some(index) = absent.iter().position(is_its) {
                 self.last_claim = Some(Instant::now());
                 claimed.push((absent.remove(index), dir.path));
@@ -78,6 +73,15 @@ impl Newcomers {
     pub fn has_recent(&self) -> bool {
         self.recent().next().is_some()
     }
+}
+
+/// The limits that the runtime may give the container: the applied ones, the spec's, and those from before a boost.
+pub fn possible_limits(pod: &Pod, container: &Container, boosts: &BTreeMap<String, BoostRecord>) -> [Quantities; 3] {
+    let (of_cpu, of_memory) = (pod.limiter::<MilliCpu>(container), pod.limiter::<Bytes>(container));
+    let applied = Quantities { cpu: of_cpu.applied().limits.cpu, memory: of_memory.applied().limits.memory };
+    let spec = Quantities { cpu: of_cpu.spec.limits.cpu, memory: of_memory.spec.limits.memory };
+    let unboosted = boosts.get(&of_cpu.name).map(|boost| boost.before).or(spec.cpu);
+    [applied, spec, Quantities { cpu: unboosted, ..spec }]
 }
 
 /// A cgroup with no CPU limit passes for any, because the kubelet may be set to enforce none. One with no limit at all
@@ -126,8 +130,9 @@ mod tests {
         }
         let containers = [container("one", 64, 100), container("two", 64, 200), container("three", 32, 100)];
         let mut newcomers = Newcomers::default();
+        let unboosted = |container: &Container| possible_limits(&Pod::default(), container, &BTreeMap::new());
         let claimed =
-            newcomers.claim(pod.path(), containers.iter().collect(), &BTreeMap::new(), |path| path.ends_with("known"));
+            newcomers.claim(pod.path(), containers.iter().collect(), unboosted, |path| path.ends_with("known"));
         let claimed: BTreeMap<_, _> = claimed.into_iter().map(|(container, path)| (&*container.name, path)).collect();
         assert_eq!(claimed, [("one", pod.path().join("b")), ("two", pod.path().join("a"))].into());
         assert!(newcomers.has_recent() && newcomers.has_just_claimed());
@@ -135,14 +140,15 @@ mod tests {
         let init = Container { role: Role::Init, ..container("init", 64, 100) };
         let mut owner_of_b = |has_run: &[&Container]| {
             newcomers.note_running(has_run);
-            newcomers.claim(pod.path(), vec![&init, &containers[0]], &BTreeMap::new(), |_| false)[0].0.name.clone()
+            newcomers.claim(pod.path(), vec![&init, &containers[0]], unboosted, |_| false)[0].0.name.clone()
         };
         assert_eq!([owner_of_b(&[]), owner_of_b(&[&init])], ["init", "one"]);
 
         let mut boosted = container("boosted", 0, 3000);
         boosted.spec.limits.memory = None;
         let boosts = [("boosted".into(), BoostRecord { before: MilliCpu(300), limit: MilliCpu(3000) })].into();
-        assert!(newcomers.claim(pod.path(), vec![&boosted], &BTreeMap::new(), |_| false).is_empty());
-        assert_eq!(newcomers.claim(pod.path(), vec![&boosted], &boosts, |_| false)[0].1, pod.path().join("c"));
+        let with_boost = |container: &Container| possible_limits(&Pod::default(), container, &boosts);
+        assert!(newcomers.claim(pod.path(), vec![&boosted], unboosted, |_| false).is_empty());
+        assert_eq!(newcomers.claim(pod.path(), vec![&boosted], with_boost, |_| false)[0].1, pod.path().join("c"));
     }
 }

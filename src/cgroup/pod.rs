@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::newcomers::Newcomers;
+use super::newcomers::{Newcomers, possible_limits};
 use super::{Cgroup, Error, Host, Layout, files, hugepages, layout, optional};
 use crate::model::{
     Abilities, Awaited, Bytes, CpuTotals, MemoryRecord, Observation, OomCounts, Pod, Reading, Scope, Sight, Usage,
@@ -16,6 +16,8 @@ pub struct PodCgroups {
     /// With the container's ID, unless the Pod's status has yet to show it.
     open: BTreeMap<Scope, (Option<String>, Cgroup)>,
     newcomers: Newcomers,
+    /// The Pod has a size of its own, so its cgroup is sampled as a container's is.
+    has_pod_level: bool,
 }
 
 impl PodCgroups {
@@ -26,13 +28,16 @@ impl PodCgroups {
     /// Opens the cgroups that have appeared, and closes those of containers that have stopped.
     pub fn find(&mut self, host: &Host, layout: &mut Layout, pod: &Pod) -> Result<(), Error> {
         let running_id = |name: &str| pod.container(name)?.running.as_ref().map(|instance| &instance.id);
+        self.has_pod_level = pod.pod_level().is_some();
         self.confirm_guesses(host, pod)?;
         self.close(host, |scope, id| matches!(scope, Scope::Container(name) if id.is_some() && running_id(name) != id));
         if !self.open.contains_key(&Scope::Pod) {
             let Some(path) = layout.pod(&pod.id.uid) else { return Ok(()) };
-            self.open.extend(optional(Cgroup::open_pod(host, &path))?.map(|cgroup| (Scope::Pod, (None, cgroup))));
+            self.open.extend(
+                optional(Cgroup::open_pod(host, &path, self.has_pod_level))?.map(|cgroup| (Scope::Pod, (None, cgroup))),
+            );
         }
-        for container in &pod.containers {
+        for container in pod.real_containers() {
             let (Some(instance), Some((_, parent))) = (&container.running, self.open.get(&Scope::Pod)) else {
                 continue;
             };
@@ -52,12 +57,14 @@ impl PodCgroups {
     /// Opens the cgroups of containers that have started, though the Pod's status does not show that yet.
     pub(crate) fn find_newcomers(&mut self, host: &Host, pod: &Pod, awaited: Awaited) -> Result<(), Error> {
         let Some((_, parent)) = self.open.get(&Scope::Pod) else { return Ok(()) };
-        let unfinished = pod.containers.iter().filter(|container| !awaited.finished.contains(&container.name));
+        let unfinished = pod.real_containers().filter(|container| !awaited.finished.contains(&container.name));
         let (present, absent): (Vec<_>, _) =
             unfinished.partition(|container| self.open.contains_key(&Scope::Container(container.name.clone())));
         self.newcomers.note_running(&present);
         let is_open = |path: &std::path::Path| self.open.values().any(|(_, cgroup)| cgroup.path() == path);
-        for (container, path) in self.newcomers.claim(parent.path(), absent, awaited.boosts, is_open) {
+        for (container, path) in
+            self.newcomers.claim(parent.path(), absent, |each| possible_limits(pod, each, awaited.boosts), is_open)
+        {
             let cgroup = optional(Cgroup::open(host, &path))?;
             self.open.extend(cgroup.map(|cgroup| (Scope::Container(container.name.clone()), (None, cgroup))));
         }
@@ -67,7 +74,7 @@ impl PodCgroups {
     /// Gives each cgroup that was known by its limits its container's ID, or closes it if the status says otherwise.
     fn confirm_guesses(&mut self, host: &Host, pod: &Pod) -> Result<(), Error> {
         let running =
-            || pod.containers.iter().filter_map(|container| Some((&container.name, container.running.as_ref()?)));
+            || pod.real_containers().filter_map(|container| Some((&container.name, container.running.as_ref()?)));
         let mut wrong = Vec::new();
         for (scope, (id, cgroup)) in self.open.iter_mut().filter(|(_, (id, _))| id.is_none()) {
             let Scope::Container(name) = scope else { continue };
@@ -103,25 +110,39 @@ impl PodCgroups {
         let mut records = BTreeMap::new();
         let seen = self.read_each(host, |scope, cgroup| {
             let (usage, record) = cgroup.sample()?;
-            if let Scope::Container(name) = scope {
-                records.insert(name.clone(), record);
-            }
+            records.insert(scope.name().to_owned(), record);
             cgroup.reading_with(usage)
         })?;
+        let abilities = self.abilities(host);
+        Ok((seen, Sight { records, abilities, has_new_cgroup: self.newcomers.has_recent(), ..Sight::default() }))
+    }
+
+    /// Like `look`, with no usage. Nobody is watching the memory meanwhile, so it renews no lease.
+    pub(crate) fn look_at_limits(&self, host: &Host) -> Result<(Observation, Sight), Error> {
+        let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| Ok((scope.clone(), cgroup.limits()?));
+        let seen = self.open.iter().map(read).collect::<Result<_, Error>>()?;
+        Ok((seen, Sight { abilities: self.abilities(host), limits_only: true, ..Sight::default() }))
+    }
+
+    fn abilities(&self, host: &Host) -> Abilities {
         let has_units = self.open.values().any(|(_, cgroup)| cgroup.unit().is_some());
         let has_unconfirmed = self.open.iter().any(|(scope, (id, _))| *scope != Scope::Pod && id.is_none());
-        let abilities = Abilities {
+        Abilities {
             writes_ahead: !(has_units && host.systemd.is_off()),
             sets_temporary: !host.requires_minders() || host.has_minders(),
             may_call_systemd: !(has_unconfirmed && self.newcomers.has_just_claimed()),
-        };
-        Ok((seen, Sight { records, abilities, has_new_cgroup: self.newcomers.has_recent(), ..Sight::default() }))
+        }
     }
 
     /// The Pod's totals are read first.
     pub(crate) fn ooms(&self) -> BTreeMap<Scope, OomCounts> {
         let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| {
-            Some((scope.clone(), cgroup.dir().read("memory.events", files::memory_events).ok()?))
+            let events = |file| cgroup.dir().read(file, files::memory_events).ok();
+            let mut counts = events("memory.events")?;
+            if *scope == Scope::Pod && counts.at_limit > 0 {
+                counts.at_own_limit = events("memory.events.local").map_or(0, |local| local.at_limit);
+            }
+            Some((scope.clone(), counts))
         };
         self.open.iter().filter_map(read).collect()
     }
@@ -158,10 +179,10 @@ impl PodCgroups {
     pub(crate) fn sweep(&mut self) -> Vec<(String, Usage, MemoryRecord)> {
         let mut samples = Vec::new();
         for (scope, (_, cgroup)) in &mut self.open {
-            if let Scope::Container(name) = scope
+            if (*scope != Scope::Pod || self.has_pod_level)
                 && let Ok((usage, record)) = cgroup.sample()
             {
-                samples.push((name.clone(), usage, record));
+                samples.push((scope.name().to_owned(), usage, record));
             }
         }
         samples
@@ -169,11 +190,10 @@ impl PodCgroups {
 
     /// By container name. Like a gap in the history, one that cannot be read is left out.
     pub(crate) fn cpu_totals(&self) -> BTreeMap<String, CpuTotals> {
-        let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| match scope {
-            Scope::Container(name) => Some((name.clone(), cgroup.dir().cpu_totals().ok()?)),
-            Scope::Pod => None,
+        let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| {
+            Some((scope.name().to_owned(), cgroup.dir().cpu_totals().ok()?))
         };
-        self.open.iter().filter_map(read).collect()
+        self.open.iter().filter(|(scope, _)| **scope != Scope::Pod || self.has_pod_level).filter_map(read).collect()
     }
 
     /// Puts back the Pod's limits on huge pages, by page size, and says whether one had been zeroed.
@@ -201,6 +221,23 @@ impl PodCgroups {
             }
         }
         Ok(())
+    }
+
+    /// Whether `apply` will not have to wait, as in a rescue that moves a tripwire up with its limit.
+    pub(crate) fn is_quick(&self, batch: &[(Scope, Write)]) -> bool {
+        batch.iter().all(|(scope, write)| self.open.get(scope).is_some_and(|(_, cgroup)| cgroup.is_quick(*write)))
+    }
+
+    /// Like `apply`, for a batch that only raises memory limits and changes CPU limits. It never waits, and the journal
+    /// comes after the kernel.
+    pub(crate) fn grow(&mut self, host: &Host, batch: &[(Scope, Write)]) -> Result<(), WriteError> {
+        let result = batch.iter().try_for_each(|(scope, write)| {
+            let (_, cgroup) = self.open.get_mut(scope).ok_or(WriteError::Overtaken)?;
+            Ok(cgroup.grow(host, *write)?)
+        });
+        let written = self.open.iter().filter(|(scope, _)| batch.iter().any(|(other, _)| other == *scope));
+        written.for_each(|(_, (_, cgroup))| cgroup.store_if_possible(host));
+        result
     }
 
     /// Blocks while systemd answers.

@@ -16,7 +16,7 @@ use super::errors::classify;
 use super::object::Object;
 use super::patch::{self, annotation_path, metadata_path};
 use super::wire::PodSpec;
-use super::{Cluster, extras};
+use super::{Cluster, pod_level};
 use crate::model::{Call, CallError, Owner, Patched, Pod, PodId, Role, Sizes, annotations};
 
 /// A request, or why it could not be built.
@@ -46,20 +46,23 @@ fn preconditions(pod: &Pod) -> Vec<PatchOperation> {
 /// Names only what changes, so that every other value stays as its owner wrote it.
 fn resize_patch(pod: &Pod, changes: &Sizes) -> Patch<Value> {
     let mut operations = preconditions(pod);
-    for (list, main) in [("containers", true), ("initContainers", false)] {
-        let containers = pod.containers.iter().filter(|container| (container.role == Role::Main) == main);
-        for (index, container) in containers.enumerate() {
-            let Value::Object(sides) = json!(changes.of(&container.name)) else { continue };
-            for (side, values) in sides {
-                let path = PointerBuf::from_tokens(["spec", list, &index.to_string(), "resources", &side]);
-                match values {
-                    Value::Object(values) if container.sides.contains(&side.as_str()) => {
-                        for (resource, value) in values {
-                            operations.push(patch::add(path.with_trailing_token(resource), value));
-                        }
+    let listed = |list: &'static str, main: bool| {
+        let containers = pod.real_containers().filter(move |container| (container.role == Role::Main) == main);
+        let path = move |index: usize| PointerBuf::from_tokens(["spec", list, &index.to_string(), "resources"]);
+        containers.enumerate().map(move |(index, container)| (container, path(index)))
+    };
+    let own = pod.pod_level().map(|own| (own, PointerBuf::from_tokens(["spec", "resources"])));
+    for (container, resources) in listed("containers", true).chain(listed("initContainers", false)).chain(own) {
+        let Value::Object(sides) = json!(changes.of(&container.name)) else { continue };
+        for (side, values) in sides {
+            let path = resources.with_trailing_token(&side);
+            match values {
+                Value::Object(values) if container.sides.contains(&side.as_str()) => {
+                    for (resource, value) in values {
+                        operations.push(patch::add(path.with_trailing_token(resource), value));
                     }
-                    whole => operations.push(patch::add(path, whole)),
                 }
+                whole => operations.push(patch::add(path, whole)),
             }
         }
     }
@@ -118,8 +121,7 @@ impl Cluster {
             }
             Err(error) => (Err(error), None),
         };
-        let latest = latest.map(|object| (extras::of(&object), object)).map(|(extras, object)| (object.into(), extras));
-        Patched { result, latest }
+        Patched { result, latest: latest.map(pod_level::read) }
     }
 
     async fn evict(&self, pod: &PodId, dry_run: bool) -> Result<(), CallError> {

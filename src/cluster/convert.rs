@@ -106,14 +106,13 @@ fn container(spec: wire::Container, role: Role, statuses: &[wire::ContainerStatu
         started: run.started_at.unwrap_or_default(),
     });
     let variables: Vec<_> = spec.env.iter().map(|variable| format!("{}={}", variable.name, variable.value)).collect();
-    let sides = [("requests", spec.resources.requests.is_some()), ("limits", spec.resources.limits.is_some())];
     // An init container that has ended keeps its last values in the status, though nothing holds them.
     let is_reported = role != Role::Init || running.is_some();
     let mut ends = status.state.terminated.iter().chain(&status.last_state.terminated);
     Container {
         role,
         spec: spec.resources.sizes().without_zeros(),
-        sides: sides.into_iter().filter_map(|(side, is_there)| is_there.then_some(side)).collect(),
+        sides: spec.resources.present(),
         reported: status.resources.filter(|_| is_reported).map(Resources::without_zeros),
         allocated: status.allocated_resources.map(Quantities::without_zeros),
         restarts_for: [MilliCpu::NAME, Bytes::NAME].into_iter().filter(restarts).collect(),

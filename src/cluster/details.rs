@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::bail;
+use futures::Stream;
 use kube::api::Patch;
 use serde_json::json;
 
 use super::lookup::Selection;
 use super::object::Object;
 use super::wire::PodSpec;
-use super::{Cluster, extras, health};
-use crate::model::{Annotations, CallError, Health, Pod, PodExtras, PodId};
+use super::{Cluster, health, pod_level};
+use crate::model::{Annotations, CallError, Health, Pod, PodExtras, PodId, Seen};
 
 /// The agent, the kubelet and other controllers may write to the Pod at the same time.
 const ATTEMPTS: usize = 20;
@@ -25,12 +26,10 @@ pub(crate) struct PodDetails {
 
 impl From<Object<PodSpec>> for PodDetails {
     fn from(object: Object<PodSpec>) -> Self {
-        Self {
-            extras: extras::of(&object),
-            health: health::of(&object.status),
-            version: object.metadata.resource_version.clone(),
-            pod: object.into(),
-        }
+        let health = health::of(&object.status);
+        let version = object.metadata.resource_version.clone();
+        let (pod, extras) = pod_level::read(object);
+        Self { pod, extras, health, version }
     }
 }
 
@@ -41,6 +40,19 @@ impl Cluster {
 
     pub(crate) async fn details_of_pods(&self, selection: &Selection) -> anyhow::Result<Vec<PodDetails>> {
         self.pods_as(selection).await
+    }
+
+    /// Unlike the public `pod`, `pods` and `watch_pods`, these three give each Pod the entry for its own size.
+    pub(crate) async fn whole_pod(&self, namespace: &str, name: &str) -> anyhow::Result<Pod> {
+        Ok(self.pod_details(namespace, name).await?.pod)
+    }
+
+    pub(crate) async fn whole_pods(&self, selection: &Selection) -> anyhow::Result<Vec<Pod>> {
+        Ok(self.details_of_pods(selection).await?.into_iter().map(|details| details.pod).collect())
+    }
+
+    pub(crate) fn watch_whole_pods(&self, selection: &Selection) -> impl Stream<Item = Seen<Pod>> + Send + use<> {
+        self.watch::<PodSpec, _>(selection.namespace.as_deref(), selection.config(), |pod| pod_level::read(pod).0)
     }
 
     /// Reads the Pod, and makes the changes that `edit` returns for it, unless it has changed meanwhile: then it begins

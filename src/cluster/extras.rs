@@ -7,8 +7,8 @@ use kube::ResourceExt;
 use super::launch;
 use super::object::Object;
 use super::requests::Requests;
-use super::wire::{Container, ContainerStatus, PodSpec, Run};
-use crate::model::{AnnotationMistake, Bytes, Lifecycle, PastRuns, PodExtras, Quantities, annotations};
+use super::wire::{Container, ContainerStatus, PodSpec, PodStatus, Run};
+use crate::model::{AnnotationMistake, Bytes, KubeletVersion, Lifecycle, PastRuns, PodExtras, Quantities, annotations};
 
 const VPA_BOOST: &str = "vpaCpuStartupBoost/";
 
@@ -18,6 +18,7 @@ pub fn of(pod: &Object<PodSpec>) -> PodExtras {
             || pod.status.extended_resource_claim_status.is_some(),
         is_boosted_by_vpa: pod.annotations().keys().any(|key| key.starts_with(VPA_BOOST)),
         allocated: allocated(pod),
+        kubelet: kubelet_version(&pod.status),
         hugepages: hugepages(&pod.spec),
         finished: finished(pod),
         rescue_status: pod.annotations().get(annotations::RESCUE).cloned(),
@@ -76,6 +77,17 @@ fn unready(pod: &Object<PodSpec>) -> Vec<String> {
     let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
     let unready = statuses.filter(|status| status.state.running.is_some() && !status.ready);
     unready.map(|status| status.name.clone()).collect()
+}
+
+/// The Pod-level fields of the status come with the same release.
+fn kubelet_version(status: &PodStatus) -> KubeletVersion {
+    if status.resources.is_some() || status.allocated_resources.is_some() {
+        KubeletVersion::From1_36
+    } else if status.container_statuses.is_empty() {
+        KubeletVersion::Unknown
+    } else {
+        KubeletVersion::Before1_36
+    }
 }
 
 fn own_requests(spec: &PodSpec) -> Option<&Requests> {
@@ -149,7 +161,10 @@ mod tests {
     fn a_plain_pod_has_no_extras() {
         let spec = json!({"resourceClaims": [], "containers": [{"resources": {"requests": {"a.io/gpu": "1"}}}]});
         let status = json!({"allocatedResources": {"cpu": "1"}, "resources": {"requests": {"cpu": "1"}}});
-        assert_eq!(extras(json!({"spec": spec, "status": status})), PodExtras::default());
+        assert_eq!(
+            extras(json!({"spec": spec, "status": status})),
+            PodExtras { kubelet: KubeletVersion::From1_36, ..PodExtras::default() }
+        );
     }
 
     #[test]

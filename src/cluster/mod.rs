@@ -17,6 +17,7 @@ mod lookup;
 mod object;
 mod owners;
 mod patch;
+mod pod_level;
 mod policies;
 mod proxy;
 mod publish;

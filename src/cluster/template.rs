@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Cluster;
 use super::lookup::Workload;
 use super::wire::{Container, PodSpec};
-use crate::model::{CallError, Resources, Sizes};
+use crate::model::{CallError, POD_LEVEL, Resources, Sizes};
 
 pub(crate) struct Template {
     pub sizes: Sizes,
@@ -45,7 +45,7 @@ impl Cluster {
             other => other?,
         };
         let pod = PodSpec::deserialize(path.iter().fold(&workload, |value, key| &value[key]))?;
-        let sizes = pod.init_containers.iter().chain(&pod.containers).map(size).collect();
+        let sizes = sizes(&pod);
         let init_containers = pod.init_containers.into_iter().map(|container| container.name).collect();
         Ok(Some(TemplatePlace { api_version, path, sizes, init_containers }))
     }
@@ -59,8 +59,14 @@ impl Cluster {
             Workload::StatefulSet | Workload::DaemonSet => spec["updateStrategy"]["type"] != "OnDelete",
             Workload::ReplicaSet | Workload::Job => false,
         };
-        Ok(Template { sizes: pod.init_containers.iter().chain(&pod.containers).map(size).collect(), rolls_out })
+        Ok(Template { sizes: sizes(&pod), rolls_out })
     }
+}
+
+fn sizes(pod: &PodSpec) -> Sizes {
+    let own =
+        pod.resources.as_ref().map(|own| (POD_LEVEL.to_owned(), own.sizes())).filter(|(_, size)| !size.is_empty());
+    pod.init_containers.iter().chain(&pod.containers).map(size).chain(own).collect()
 }
 
 /// In a new Pod, a request that the template leaves out is the limit.

@@ -1,6 +1,5 @@
 //! Watches, which mend themselves with a jittered back-off.
 
-use std::convert::identity;
 use std::fmt::Debug;
 
 use futures::{Stream, StreamExt, stream};
@@ -13,8 +12,8 @@ use super::connect::api;
 use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
 use super::wire::{NodeSpec, PodSpec};
-use super::{Cluster, Selection, extras};
-use crate::model::{Heard, News, Node, PodExtras, Seen};
+use super::{Cluster, Selection, pod_level};
+use crate::model::{Heard, News, Node, Pod, PodExtras, Seen};
 
 /// Bounds the memory that a list takes.
 const PAGE: u32 = 50;
@@ -22,10 +21,13 @@ const PAGE: u32 = 50;
 /// Either way it resumes at the last resource version, with no list.
 pub(super) const WATCH_SECONDS: u32 = 45;
 
-fn hear_pod(seen: Seen<Object<PodSpec>>) -> Heard {
+/// Turns a Pod of the API into the model's.
+type ReadPod = fn(Object<PodSpec>) -> (Pod, PodExtras);
+
+fn hear_pod(seen: Seen<(Pod, PodExtras)>) -> Heard {
     let (extras, seen) = match seen {
-        Seen::Present(pod) => (extras::of(&pod), Seen::Present(Box::new(pod.into()))),
-        Seen::Gone(pod) => (extras::of(&pod), Seen::Gone(Box::new(pod.into()))),
+        Seen::Present((pod, extras)) => (extras, Seen::Present(Box::new(pod))),
+        Seen::Gone((pod, extras)) => (extras, Seen::Gone(Box::new(pod))),
         Seen::ListBegan => (PodExtras::default(), Seen::ListBegan),
         Seen::ListEnded => (PodExtras::default(), Seen::ListEnded),
         Seen::Unserved => (PodExtras::default(), Seen::Unserved),
@@ -37,14 +39,18 @@ fn hear_pod(seen: Seen<Object<PodSpec>>) -> Heard {
 impl Cluster {
     /// The node, and the Pods that are bound to it.
     pub fn watch_node(&self, name: &str) -> impl Stream<Item = News> + Send + use<> {
-        self.hear_node(name).map(|heard| heard.news)
+        self.hear_node_with(name, |pod| (pod.into(), PodExtras::default())).map(|heard| heard.news)
     }
 
-    /// The same, with each Pod's extras.
+    /// The same, with each Pod's own size and its extras.
     pub(crate) fn hear_node(&self, name: &str) -> impl Stream<Item = Heard> + Send + use<> {
+        self.hear_node_with(name, pod_level::read)
+    }
+
+    fn hear_node_with(&self, name: &str, read: ReadPod) -> impl Stream<Item = Heard> + Send + use<> {
         let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
         let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(News::Node).map(Heard::from);
-        let pods = self.watch::<PodSpec, _>(None, Selection::on_node(name).config(), identity).map(hear_pod);
+        let pods = self.watch::<PodSpec, _>(None, Selection::on_node(name).config(), read).map(hear_pod);
         stream::select(node, pods)
     }
 

@@ -57,6 +57,12 @@ pub struct Sides {
 }
 
 impl Sides {
+    /// The names of the lists that it has.
+    pub fn present(&self) -> Vec<&'static str> {
+        let sides = [("requests", self.requests.is_some()), ("limits", self.limits.is_some())];
+        sides.into_iter().filter_map(|(side, is_there)| is_there.then_some(side)).collect()
+    }
+
     pub fn sizes(&self) -> Resources {
         let requests = self.requests.as_ref().map(|requests| requests.quantities);
         Resources { requests: requests.unwrap_or_default(), limits: self.limits.unwrap_or_default() }

@@ -13,6 +13,7 @@ pub(crate) struct PodExtras {
     /// What the kubelet counts in place of `spec.resources.requests`, for the resources that are named there: the
     /// greater of the admitted and the applied value. These include the overhead, and the kubelet adds it once more.
     pub allocated: Option<Quantities>,
+    pub kubelet: KubeletVersion,
     /// The limit of the Pod's cgroup on huge pages, by page size.
     pub hugepages: BTreeMap<Bytes, Bytes>,
     /// The containers that have ended, and will not start again.
@@ -35,6 +36,16 @@ pub(crate) struct PodExtras {
     /// The containers that run and are not ready.
     pub unready: Vec<String>,
     pub annotation_mistakes: Vec<AnnotationMistake>,
+}
+
+/// Whether the kubelet resizes a Pod's own size and a running init container. Its report on any Pod shows that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum KubeletVersion {
+    /// It has not reported on the Pod yet.
+    #[default]
+    Unknown,
+    Before1_36,
+    From1_36,
 }
 
 /// How a resize patch went.

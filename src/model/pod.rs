@@ -170,7 +170,7 @@ impl Qos {
         let fixed = |r: &Resources| r.requests == r.limits && r.limits.cpu.is_some() && r.limits.memory.is_some();
         if sizes.values().all(|resources| *resources == Resources::default()) {
             Self::BestEffort
-        } else if sizes.values().all(fixed) {
+        } else if sizes.pod_level().map_or_else(|| sizes.values().all(fixed), |own| fixed(&own)) {
             Self::Guaranteed
         } else {
             Self::Burstable
@@ -192,7 +192,7 @@ impl Pod {
     }
 
     pub fn status(&self) -> Option<Status> {
-        self.annotations.status_of(&self.id.uid)
+        self.stored_status().map(|stored| stored.status)
     }
 
     pub fn is_owned_by(&self, kind: &str) -> bool {
@@ -200,11 +200,14 @@ impl Pod {
     }
 
     /// The kubelet's formula: the most that is ever needed at once, overhead aside.
-    fn at_once<U: Copy + Ord + Default + Add<Output = U>>(&self, value: impl Fn(&Container) -> Option<U>) -> Option<U> {
+    pub(super) fn at_once<U: Copy + Ord + Default + Add<Output = U>>(
+        &self,
+        value: impl Fn(&Container) -> Option<U>,
+    ) -> Option<U> {
         let mut sidecars = U::default();
         let mut mains = U::default();
         let mut init = U::default();
-        for container in &self.containers {
+        for container in self.real_containers() {
             let value = value(container)?;
             match container.role {
                 Role::Init => init = init.max(sidecars + value),
@@ -215,14 +218,21 @@ impl Pod {
         Some(init.max(sidecars + mains))
     }
 
-    /// The Pod cgroup's limit, given each container's. It has none unless every container has one.
+    /// The Pod cgroup's limit, given each container's. It has none unless the Pod or every container has one.
     pub fn limit<U: Unit>(&self, limit: impl Fn(&Container) -> Option<U>) -> Option<U> {
-        Some(self.at_once(limit)? + U::part(self.overhead))
+        let without_overhead = match self.pod_level_with_limit::<U>() {
+            Some(own) => limit(own),
+            None => self.at_once(limit),
+        };
+        Some(without_overhead? + U::part(self.overhead))
     }
 
     /// The room that the Pod takes, given each container's requests.
     pub fn room(&self, requests: impl Fn(&Container) -> Amounts) -> Amounts {
-        let own = self.pod_resources.unwrap_or_default().requests;
+        let own = match self.pod_level().map(&requests) {
+            Some(Amounts { cpu, memory }) => Quantities { cpu: Some(cpu), memory: Some(memory) }.without_zeros(),
+            None => self.pod_resources.unwrap_or_default().requests,
+        };
         let cpu: Option<MilliCpu> = own.cpu.or_else(|| self.at_once(|container| Some(requests(container).cpu)));
         let memory: Option<Bytes> = own.memory.or_else(|| self.at_once(|container| Some(requests(container).memory)));
         Quantities { cpu, memory }.amounts() + self.overhead

@@ -125,6 +125,12 @@ impl Resources {
         (*U::slot(&mut self.requests), *U::slot(&mut self.limits)) = (request, limit);
     }
 
+    /// Takes over the request and the limit of one resource.
+    pub(crate) fn copy<U: Unit>(&mut self, from: Self) {
+        let (request, limit) = from.pair::<U>();
+        self.set(request, limit);
+    }
+
     /// The request and the limit of one resource.
     pub fn pair<U: Unit>(self) -> (Option<U>, Option<U>) {
         (U::of(self.requests), U::of(self.limits))
@@ -216,6 +222,13 @@ impl Sizes {
             (change != Resources::default()).then(|| (name.clone(), change))
         };
         self.iter().filter_map(changed).collect()
+    }
+
+    pub(crate) fn raises_a_limit_of(&self, old: &Self) -> bool {
+        self.iter().any(|(name, new)| {
+            let old = old.of(name).limits;
+            new.limits.cpu > old.cpu || new.limits.memory > old.memory
+        })
     }
 
     /// For messages: `app: memory limit 1Gi -> 256Mi`.

@@ -19,6 +19,8 @@ pub(crate) struct Sight {
     pub node_memory: Option<NodeMemory>,
     /// A cgroup has just appeared in the Pod's, and does not show yet which container it belongs to.
     pub has_new_cgroup: bool,
+    /// No usage was read, because the look is for a growth's head start.
+    pub limits_only: bool,
 }
 
 /// What it takes to know a new cgroup for a container's, before the Pod's status names it.
@@ -35,6 +37,8 @@ pub(crate) struct Awaited<'a> {
 pub(crate) struct OomCounts {
     /// How often an allocation failed at a memory limit.
     pub at_limit: u64,
+    /// How often that limit was this cgroup's own. It is read only for a Pod's cgroup.
+    pub at_own_limit: u64,
     /// The processes that were killed, also because the whole node ran out of memory.
     pub kills: u64,
 }

@@ -10,16 +10,17 @@ impl Start {
     /// `None` if the container is not running.
     pub fn from_pod(pod: &Pod, container: &Container) -> Option<Self> {
         let instance = container.running.as_ref()?;
-        let stored = pod.annotations.stored_status(&pod.id.uid);
+        let stored = pod.stored_status();
         let known = stored.as_ref().and_then(|stored| stored.additions.starts.get(&container.name));
         if let Some(known) = known.filter(|known| known.is_of(instance)) {
             return Some(known.clone());
         }
         let resized_since = stored.as_ref().filter(|stored| stored.status.since > instance.started);
-        let size_before = resized_since.and_then(|stored| stored.status.previous.get(&container.name).copied());
+        let before =
+            resized_since.map(|stored| &stored.status.previous).filter(|sizes| sizes.contains_key(&container.name));
         Some(Self {
             run: instance.id.chars().take(RUN_LENGTH).collect(),
-            size: size_before.unwrap_or(container.applied()),
+            size: before.unwrap_or(&pod.applied()).in_effect(&container.name),
             peak: known.map_or(Bytes::ZERO, |earlier| earlier.peak),
             inferred: known.is_some_and(|earlier| earlier.inferred),
         })

@@ -33,12 +33,12 @@ pub async fn run(cluster: &Cluster, subject: &Subject) -> anyhow::Result<()> {
 /// The sizes that the Pod had before its unfinished resize, or has been given by an earlier one since.
 fn size_in_force(pod: &Pod) -> Sizes {
     let Some(status) = current_status(pod).filter(|status| status.target == pod.spec()) else { return pod.applied() };
-    let stored = pod.annotations.stored_status(&pod.id.uid);
+    let stored = pod.stored_status();
     stored.and_then(|stored| stored.additions.in_force).unwrap_or(status.previous)
 }
 
 fn is_boost(pod: &Pod) -> bool {
-    pod.annotations.stored_status(&pod.id.uid).is_some_and(|StoredStatus { status, additions }| {
+    pod.stored_status().is_some_and(|StoredStatus { status, additions }| {
         let requester = Requester::from_stored(status.source, additions.requester.as_deref());
         requester == Requester::Boost && status.target == pod.spec()
     })
@@ -94,7 +94,7 @@ pub async fn ungate(cluster: &Cluster, mut pod: Pod, gate: &str) -> anyhow::Resu
             .annotate(&pod.id, Some((annotations::GATES, written)), &[(annotations::GATES, value.as_deref())])
             .await
         {
-            Err(CallError::Stale) => pod = cluster.pod(&pod.id.namespace, &name).await?,
+            Err(CallError::Stale) => pod = cluster.whole_pod(&pod.id.namespace, &name).await?,
             Err(error) => bail!(error),
             Ok(()) => {
                 let left = value.map_or_else(|| "no gate is left".into(), |left| format!("left: {left}"));

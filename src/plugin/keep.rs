@@ -14,6 +14,8 @@ const ATTEMPTS: usize = 5;
 const VERDICT_POLL: Duration = Duration::from_millis(250);
 const VERDICT_POLLS: usize = 40;
 
+pub const NOT_FOR_POD_LEVEL: &str = "no size can be kept for Pods that have a size of their own (spec.resources); leave out --keep, and change the template";
+
 /// A size that is to be kept for one workload.
 pub struct Keeper<'a> {
     pub cluster: &'a Cluster,
@@ -41,6 +43,7 @@ pub async fn workload_of(cluster: &Cluster, subject: &Subject, pod: Option<&Pod>
 pub async fn only_container(cluster: &Cluster, namespace: &str, workload: &WorkloadRef) -> anyhow::Result<String> {
     let place = cluster.template_place(&workload.kind, namespace, &workload.name).await?;
     let place = place.with_context(|| format!("there is no {workload} in the namespace {namespace}"))?;
+    anyhow::ensure!(place.sizes.pod_level().is_none(), NOT_FOR_POD_LEVEL);
     let mains: Vec<_> = place.sizes.keys().filter(|name| !place.init_containers.contains(name)).collect();
     match mains[..] {
         [only] => Ok(only.clone()),

@@ -16,7 +16,7 @@ mod policy;
 mod preview;
 mod protection;
 mod queue;
-mod replay;
+pub(crate) mod replay;
 mod request;
 mod risks;
 mod set;

@@ -47,13 +47,15 @@ impl EffectivePolicy {
         }
         for container in &pod.containers {
             let name = Some(&container.name);
-            if let Some(max) = settings.max(container) {
+            if let Some(max) =
+                settings.max(container).filter(|max| pod.pod_level().is_none() || max.value != SizeRule::default())
+            {
                 effective.add(Block::Rescue, name, describe_rule("up to", max.value), max.origin);
             }
             if let Some(boost) = settings.boost(container).filter(|_| container.role != Role::Init) {
                 effective.add(Block::Boost, name, describe_boost(boost.value), boost.origin);
             }
-            if let Some(block) = settings.stated_right_size(container).filter(|_| container.role != Role::Init) {
+            if let Some(block) = settings.stated_right_size(container).filter(|_| settings.can_be_sized(container)) {
                 effective.add(Block::RightSize, name, describe_right_size(block.value), block.origin);
             }
             if let Some(min) = settings.min(container) {

@@ -64,7 +64,7 @@ async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> any
         Some(found) if cluster.may("list", "", "pods").await? => {
             let mut ledger = Ledger::default();
             ledger.set_node(found);
-            for neighbour in cluster.pods(&Selection::on_node(&node)).await? {
+            for neighbour in cluster.whole_pods(&Selection::on_node(&node)).await? {
                 ledger.record(&neighbour, &PodExtras::default(), Time::default());
             }
             let lacking = ledger.lacking(&pod.id.uid, needs);

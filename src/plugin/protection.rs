@@ -102,7 +102,7 @@ pub fn boost(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
         return Arming::NotArmed.because(&obstacle);
     }
     let baseline = baseline(pod);
-    let in_force = pod.annotations.stored_status(&pod.id.uid).map(|stored| stored.additions.boosts).unwrap_or_default();
+    let in_force = pod.stored_status().map(|stored| stored.additions.boosts).unwrap_or_default();
     let outlook = |container: &Container| {
         let name = &container.name;
         let size = settings.boost(container)?.value.cpu.filter(|_| container.role != Role::Init)?;

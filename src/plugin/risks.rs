@@ -10,8 +10,8 @@ pub async fn find(cluster: &Cluster, pod: &Pod, plan: &Plan) -> anyhow::Result<V
     let spec = pod.spec();
     let target = spec.with(&plan.changes);
     let mut extras = PodExtras::default();
-    for (name, new) in target.iter() {
-        if Limit::from(new.limits.memory) < Limit::from(spec.of(name).limits.memory) {
+    for name in pod.real_containers().map(|container| &container.name) {
+        if Limit::from(target.in_effect(name).limits.memory) < Limit::from(spec.in_effect(name).limits.memory) {
             extras.launches.extend(cluster.full_launch(&pod.id, name).await?.map(|launch| (name.clone(), launch)));
         }
     }
@@ -21,7 +21,7 @@ pub async fn find(cluster: &Cluster, pod: &Pod, plan: &Plan) -> anyhow::Result<V
 /// The same, and then what the agent's status says about the request that waits for its confirmation.
 pub async fn find_with_agents(cluster: &Cluster, pod: &Pod, plan: &Plan) -> anyhow::Result<Vec<String>> {
     let mut found = find(cluster, pod, plan).await?;
-    let stored = pod.annotations.stored_status(&pod.id.uid);
+    let stored = pod.stored_status();
     for risk in stored.and_then(|stored| stored.additions.risks).unwrap_or_default() {
         if !found.contains(&risk) {
             found.push(risk);

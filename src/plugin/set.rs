@@ -37,7 +37,7 @@ pub struct SetArgs {
     /// With -l: in every namespace
     #[arg(short = 'A', long, conflicts_with = "subject")]
     pub all_namespaces: bool,
-    /// The container [default: the only one, or the Pod's default container]
+    /// The container, or Pod for the Pod's own size [default: that, the default container, or the only one]
     #[arg(short, long)]
     pub container: Option<String>,
     /// The new requests, such as cpu=500m,memory=1Gi
@@ -88,7 +88,8 @@ impl SetArgs {
 
 fn plan(pod: Pod, resources: Resources, args: &SetArgs) -> anyhow::Result<Plan> {
     let mains: Vec<_> = pod.containers.iter().filter(|c| c.role == Role::Main).map(|c| &c.name).collect();
-    let container = match (args.container.as_ref().or(pod.annotations.default_container.as_ref()), &mains[..]) {
+    let default = pod.pod_level().map(|own| &own.name).or(pod.annotations.default_container.as_ref());
+    let container = match (args.container.as_ref().or(default), &mains[..]) {
         (Some(name), _) | (None, &[name]) => name.clone(),
         _ => bail!("pod/{} has several containers ({}); choose one with -c", pod.id.name, text::list(mains)),
     };
@@ -140,6 +141,7 @@ async fn resize_and_keep(
     args: &SetArgs,
     interrupt: &Interrupt,
 ) -> anyhow::Result<()> {
+    ensure!(plans.iter().all(|plan| plan.pod.pod_level().is_none()), keep::NOT_FOR_POD_LEVEL);
     let workload = keep::workload_of(cluster, subject, plans.first().map(|plan| &plan.pod)).await?;
     let changes = match (plans.first(), &args.container) {
         (Some(plan), _) => plan.changes.clone(),

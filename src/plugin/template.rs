@@ -15,6 +15,11 @@ pub fn note(kind: Workload, name: &str, namespace: &str, template: &Template, ch
         return format!("{subject} already has this size, so new Pods get it too.");
     }
     let difference = wanted.describe_from(&template.sizes);
+    if template.sizes.pod_level().is_some() {
+        return format!(
+            "{subject} is unchanged, so new Pods do not get this resize ({difference}) until you change it."
+        );
+    }
     let fact = format!("{subject} is unchanged, so new Pods do not get this resize ({difference}). {KEEP}");
     if kind == Workload::Job {
         return format!("{fact} A Job's template cannot be changed.");

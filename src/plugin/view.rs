@@ -78,7 +78,7 @@ pub fn current_status(pod: &Pod) -> Option<Status> {
 
 /// The source's own name, if it is stored under another.
 fn source_name(pod: &Pod, status: &Status) -> String {
-    let own_name = pod.annotations.stored_status(&pod.id.uid).and_then(|stored| stored.additions.requester);
+    let own_name = pod.stored_status().and_then(|stored| stored.additions.requester);
     own_name.map_or_else(|| status.source.to_string(), |name| text::plain(&name, 64))
 }
 
@@ -106,7 +106,8 @@ impl From<&Pod> for View {
         };
         let pending = status.as_ref().filter(|status| !status.outcome.is_outcome());
         let desired = pending.map_or_else(|| pod.spec(), |status| status.target.clone());
-        let containers = || pod.containers.iter().filter(|container| container.role != Role::Init);
+        let containers =
+            || pod.containers.iter().filter(|container| container.role != Role::Init || container.running.is_some());
         let allocated = containers()
             .filter_map(|c| Some((c.name.clone(), Resources { requests: c.allocated?, ..Resources::default() })));
         Self {

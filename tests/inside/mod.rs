@@ -5,6 +5,10 @@ mod arming;
 mod baselines;
 mod climbs;
 mod free_memory;
+mod fuzz;
+mod head_start;
+mod hold;
+mod init_containers;
 mod kills;
 mod mixed;
 mod neighbours;
@@ -12,6 +16,7 @@ mod no_systemd;
 mod outages;
 mod overtaken;
 mod peaks;
+mod pod_level;
 mod policies;
 mod right_size;
 mod risks;
@@ -30,12 +35,15 @@ use self::world::World;
 use self::world::pod::SimPod;
 use crate::decide::{Depth, Engine, Reply};
 use crate::model::{
-    Abilities, Action, Annotate, Bytes, CpuTime, CpuTotals, Heard, Lifecycle, MemoryRecord, News, NodeMemory,
-    OomCounts, PastRuns, Patched, PodExtras, Scope, Seen, Sight, Time, Uid, annotations,
+    Abilities, Action, Annotate, Bytes, CpuTime, CpuTotals, Heard, KubeletVersion, Lifecycle, MemoryRecord, News,
+    NodeMemory, OomCounts, PastRuns, Patched, PodExtras, Reading, Scope, Seen, Sight, Time, Uid, annotations,
 };
 
 /// An annotation that stands for a runtime that has yet to finish starting a container.
 const SETTING_UP: &str = "setting-up";
+
+/// One that stands for a kubelet of Kubernetes 1.36.
+const CURRENT: &str = "current";
 
 /// The settings of a property test. The environment can ask for more cases, or others.
 fn seeded(cases: u32) -> Config {
@@ -81,6 +89,7 @@ fn extras(pod: &SimPod) -> PodExtras {
         template: pod.annotations.get(annotations::TEMPLATE).cloned(),
         reserve: pod.annotations.get(annotations::RESERVE).cloned(),
         declines_guard: annotations::flag(&pod.annotations, annotations::GUARD) == Some(false),
+        kubelet: if pod.annotations.contains_key(CURRENT) { KubeletVersion::From1_36 } else { KubeletVersion::Unknown },
         unready: pod.unready.iter().filter(is_running).cloned().collect(),
         lifecycle: Lifecycle { admitted_at: Some(pod.created), may_complete: false, past_runs: past_runs.collect() },
         ..PodExtras::default()
@@ -110,15 +119,19 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
         abilities: Abilities { writes_ahead: has_systemd, sets_temporary: has_systemd, may_call_systemd },
         ..Sight::default()
     };
+    if engine.inner().wants_head_start(uid) {
+        return head_start(world, engine, uid, sight);
+    }
     if engine.inner().needs_ooms(uid) {
         let at_limit = world.pod(uid).kills.into();
         let kills = at_limit + u64::from(world.pod(uid).kills_by_node);
-        sight.ooms.insert(Scope::Pod, OomCounts { at_limit, kills });
+        let at_own_limit = world.pod(uid).kills_by_pod_limit.into();
+        sight.ooms.insert(Scope::Pod, OomCounts { at_limit, at_own_limit, kills });
         sight.node_memory = Some(node_memory(world));
     }
     let mut samples = Vec::new();
     let mut totals = BTreeMap::new();
-    for (scope, cgroup) in world.pod(uid).cgroups.iter_mut().filter(|(scope, _)| **scope != Scope::Pod) {
+    for (scope, cgroup) in &mut world.pod(uid).cgroups {
         let usage = cgroup.read().usage;
         let recent_peak = std::mem::replace(&mut cgroup.recent_peak, usage.current);
         let record = MemoryRecord {
@@ -131,9 +144,9 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
         };
         let CpuTime { used, throttled, .. } = cgroup.cpu_time;
         let throttled = Duration::from_millis(throttled * world::TICK);
-        totals.insert(scope.to_string(), CpuTotals { used, throttled, waited: throttled });
-        sight.records.insert(scope.to_string(), record);
-        samples.push((scope.to_string(), usage, Some(record)));
+        totals.insert(scope.name().to_owned(), CpuTotals { used, throttled, waited: throttled });
+        sight.records.insert(scope.name().to_owned(), record);
+        samples.push((scope.name().to_owned(), usage, Some(record)));
     }
     let (effects, annotation) = if depth == Depth::Usage {
         engine.inner().sampled(uid, samples, world.now);
@@ -156,6 +169,15 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
     if let Some(report) = effects.iter().find(|effect| matches!(effect.action, Action::Publish(_))) {
         world.pod(uid).status_additions = serde_json::json!(report.additions).as_object().unwrap().clone();
     }
+    effects.into_iter().map(|effect| effect.action).collect()
+}
+
+fn head_start(world: &mut World, engine: &mut Engine, uid: &Uid, sight: Sight) -> Vec<Action> {
+    let mut cgroups = world.pod(uid).observe();
+    for reading in cgroups.values_mut() {
+        *reading = Reading { usage: <_>::default(), stall: None, cpu_time: <_>::default(), ..*reading };
+    }
+    let (effects, _) = engine.inner().step(uid, Ok((cgroups, Sight { limits_only: true, ..sight })), world.now);
     effects.into_iter().map(|effect| effect.action).collect()
 }
 

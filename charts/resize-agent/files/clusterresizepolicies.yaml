@@ -107,15 +107,15 @@ spec:
                         rule: has(self.cpu) || !has(self.timeout)
                     name:
                       description: >-
-                        The name of a container or a sidecar. A Pod that has none of this name is not
-                        affected.
+                        The name of a container or a sidecar, or "Pod" for the Pod's own size. A Pod
+                        that has none of this name is not affected.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
                       - message: >-
                           must be one container's name; the blocks directly under spec are for every
                           container
-                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                        rule: self.matches('^(Pod|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                     rescue:
                       description: >-
                         Raises a container's limits before it is OOM-killed, or when it is throttled,

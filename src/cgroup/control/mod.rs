@@ -16,7 +16,9 @@ use crate::model::{Bytes, Limit, Management, MemoryRecord, Reading, Traces, Usag
 /// Whose cgroup it is. One outside any Pod counts as a container's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Level {
+    /// Of a Pod whose limits are the sums of its containers'.
     Pod,
+    PodWithOwnSize,
     Container,
 }
 
@@ -77,11 +79,12 @@ impl Cgroup {
 
     /// The kubelet skips a Pod's cgroup whose file already holds the new limit. systemd would then keep the old one,
     /// and write it back later. So a Pod's slice is written just short, and whoever tells systemd first makes it exact.
-    pub(super) fn open_pod(host: &Host, path: &Path) -> Result<Self, Error> {
+    pub(super) fn open_pod(host: &Host, path: &Path, has_own_size: bool) -> Result<Self, Error> {
         let cgroup = Self::open(host, path)?;
         let is_short = cgroup.unit().is_some() && host.is_beside_kubelet();
         let precision = if is_short { Precision::JustShort } else { Precision::Exact };
-        Ok(Self { precision, recent_peak: None, level: Level::Pod, ..cgroup })
+        let level = if has_own_size { Level::PodWithOwnSize } else { Level::Pod };
+        Ok(Self { precision, recent_peak: cgroup.recent_peak.filter(|_| has_own_size), level, ..cgroup })
     }
 
     /// For a cgroup that was opened while its runtime was still setting it up.
@@ -127,7 +130,9 @@ impl Cgroup {
 
     /// The file that changes when the tripwire is crossed, if there is one.
     pub fn alarm(&self) -> Option<PathBuf> {
-        self.tripwire.then(|| self.path().join("memory.events"))
+        // This tripwire stands for long, and a container whose page cache fills its own limit must not ring it.
+        let file = if self.level == Level::PodWithOwnSize { "memory.events.local" } else { "memory.events" };
+        self.tripwire.then(|| self.path().join(file))
     }
 
     pub fn is_populated(&self) -> Result<bool, Error> {
@@ -185,16 +190,24 @@ impl Cgroup {
     }
 
     pub(super) fn reading_with(&self, usage: Usage) -> Result<Reading, Error> {
+        Ok(Reading {
+            usage,
+            // With PSI switched off, some kernels have the file and refuse to read it.
+            stall: self.dir.read("memory.pressure", files::memory_pressure).ok(),
+            cpu_time: optional(self.dir.read("cpu.stat", files::cpu_stat))?.unwrap_or_default(),
+            ..self.limits()?
+        })
+    }
+
+    /// A reading with no usage, which takes a fifth of the files.
+    pub(super) fn limits(&self) -> Result<Reading, Error> {
         let high = self.own_high()?;
         let (own_cpu_max, least_cpu) = self.dir.cpu_limits()?;
         let child_cpu_max = self.child.as_ref().map(Dir::cpu_max).transpose()?;
         Ok(Reading {
             cpu_max: own_cpu_max.min(child_cpu_max.unwrap_or_default()),
             memory_max: self.memory_limit()?,
-            // With PSI switched off, some kernels have the file and refuse to read it.
-            stall: self.dir.read("memory.pressure", files::memory_pressure).ok(),
             management: Management { least_cpu, ..self.management },
-            cpu_time: optional(self.dir.read("cpu.stat", files::cpu_stat))?.unwrap_or_default(),
             traces: Traces {
                 fence: high.filter(|_| !self.tripwire),
                 tripwire: high.and(self.entry.high).filter(|_| self.tripwire).map(|record| record.value),
@@ -202,7 +215,7 @@ impl Cgroup {
                 temporary: self.entry.is_temporary() && !(self.tripwire && high.is_some()),
                 untold: !self.entry.untold.is_empty(),
             },
-            usage,
+            ..Reading::default()
         })
     }
 

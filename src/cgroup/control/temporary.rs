@@ -118,7 +118,7 @@ impl Cgroup {
         {
             self.dir.set_memory_high(record.original())?;
         }
-        // The minder of a container's tripwire stays, so that the next tripwire is quick to set. A Pod seldom has one.
+        // A tripwire's minder stays, so that the next one is quick to set. A sum of limits seldom has a tripwire.
         if !self.tripwire || self.level == Level::Pod {
             self.minder = None;
         }

@@ -28,8 +28,31 @@ impl Cgroup {
         }
     }
 
+    /// For a limit that is in the spec. It leaves any tripwire in place, and the debt to systemd for the caller to store:
+    /// if the agent dies first, the kubelet tells systemd.
+    pub(in crate::cgroup) fn grow(&mut self, host: &Host, write: Write) -> Result<(), Error> {
+        if let Write::RaiseMemory(limit) = write {
+            self.entry.untold.extend(self.debt(host, Controller::Memory));
+            self.raise_memory(limit)
+        } else {
+            self.entry.untold.extend(self.debt(host, Controller::Cpu));
+            self.apply(host, write)
+        }
+    }
+
+    /// Whether the write needs neither a new minder nor any reclaim.
+    pub(in crate::cgroup) fn is_quick(&self, write: Write) -> bool {
+        match write {
+            Write::RaiseMemory(_) => true,
+            Write::Tripwire(level) => {
+                self.minder.is_some() && self.memory_limit().is_ok_and(|limit| limit <= Limit::At(level))
+            }
+            _ => false,
+        }
+    }
+
     /// A full disk must not keep a container from growing, or a fence from being lifted.
-    pub(super) fn store_if_possible(&self, host: &Host) {
+    pub(in crate::cgroup) fn store_if_possible(&self, host: &Host) {
         if let Err(error) = host.store(&self.entry) {
             tracing::warn!(%error, "going on without the journal");
         }

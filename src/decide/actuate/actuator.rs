@@ -84,6 +84,11 @@ impl Actuator {
         self.shrink.is_some()
     }
 
+    /// The limits that the shrink under way leads to.
+    pub fn shrink_targets(&self) -> impl Iterator<Item = (&Scope, Bytes)> {
+        self.shrink.iter().flat_map(Shrink::targets)
+    }
+
     pub fn effect_on_cache(&self) -> Cache {
         if self.is_shrinking() { Cache::BeingReclaimed } else { Cache::Undisturbed }
     }
@@ -115,8 +120,12 @@ impl Actuator {
         input: &Input,
         out: &mut Output,
     ) {
+        let inherits =
+            |scope: &Scope| input.pod.container(scope.name()).is_some_and(|it| input.pod.inherits_limit::<Bytes>(it));
+        // A container that inherits the Pod's limit has only the Pod's tripwire, so it must be raised before that moves.
+        let (heirs, others): (Vec<_>, Vec<_>) = least.iter().partition(|(scope, _)| inherits(scope));
         let mut batch = Vec::new();
-        for (scope, &limit) in least {
+        for (scope, &limit) in heirs.into_iter().chain(others) {
             let Some(reading) = input.cgroups.get(scope) else { continue };
             if reading.memory_max.finite().is_some_and(|held| held < limit && !held.stands_for(limit)) {
                 batch.push((scope.clone(), Write::RaiseMemory(Limit::At(limit))));
@@ -126,6 +135,13 @@ impl Actuator {
         }
         if !batch.is_empty() {
             self.write(batch, Progress::Writing, input.now, out);
+        }
+    }
+
+    /// Only the writes that take no time, and none where a shrink has left something to undo first.
+    pub fn grow(&mut self, goal: &Goal, input: &Input, out: &mut Output) {
+        if !input.cgroups.values().any(|reading| reading.traces.temporary) {
+            self.write(goal.immediate_writes(input.cgroups), Progress::Writing, input.now, out);
         }
     }
 
@@ -224,7 +240,7 @@ impl Actuator {
     ) -> Option<Progress> {
         // The Pod's own cgroup comes last, because a container's name says more to users.
         let to_begin = too_high.iter().rev().map(|(scope, target)| (scope, *target));
-        let mut targets = to_begin.chain(self.shrink.iter().flat_map(Shrink::targets));
+        let mut targets = to_begin.chain(self.shrink_targets());
         if let Some(shortage) = targets.find_map(|(scope, target)| evidence.shortage(scope, target)) {
             return Some(Progress::InUse(shortage));
         }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::decide::usage::margin::margin;
-use crate::model::{Bytes, Limit, Reading, Scope, Term, Time, Write};
+use crate::decide::usage::margin::{LimitKind, margin};
+use crate::model::{Bytes, Limit, Reading, Term, Time, Write};
 
 /// A fence can stall the program, so none stands at one level for longer.
 pub const FENCE_LIMIT: Duration = Duration::from_secs(15);
@@ -38,7 +38,7 @@ enum Position {
 /// The moving fence of one cgroup.
 #[derive(Debug)]
 pub struct Fence {
-    scope: Scope,
+    kind: LimitKind,
     method: Method,
     original_limit: Limit<Bytes>,
     target: Bytes,
@@ -54,9 +54,9 @@ pub struct Fence {
 }
 
 impl Fence {
-    pub fn new(scope: Scope, method: Method, target: Bytes, reading: &Reading, now: Time) -> Self {
+    pub fn new(kind: LimitKind, method: Method, target: Bytes, reading: &Reading, now: Time) -> Self {
         Self {
-            scope,
+            kind,
             method,
             original_limit: reading.memory_max,
             target,
@@ -88,7 +88,7 @@ impl Fence {
 
     /// The level of the last step: the target less its margin.
     pub fn last_level(&self) -> Bytes {
-        (self.target - margin(&self.scope, self.target)).rounded_down(Bytes::MIB)
+        (self.target - margin(self.kind, self.target)).rounded_down(Bytes::MIB)
     }
 
     /// Whether usage has stayed above the level for too long.
@@ -116,7 +116,7 @@ impl Fence {
     }
 
     fn holds(&self, reading: &Reading) -> bool {
-        self.level.is_none_or(|level| reading.usage.current <= level + margin(&self.scope, level).scaled(1, 2))
+        self.level.is_none_or(|level| reading.usage.current <= level + margin(self.kind, level).scaled(1, 2))
     }
 
     /// Whether the program has stalled for a tenth of the time since the last step, or is reading back what it lost.
@@ -154,8 +154,8 @@ impl Fence {
         if excess > Bytes::ZERO {
             writes.push(Write::Reclaim(excess));
         }
-        // A fence on the Pod would stall every container in it, so it has one only if there is cache to push out.
-        if self.scope != Scope::Pod || excess > Bytes::ZERO {
+        // A fence on a sum would stall every container, so it has one only if there is cache to push out.
+        if self.kind == LimitKind::Own || excess > Bytes::ZERO {
             if self.level != Some(level) {
                 self.level = Some(level);
                 self.moved_at = now;
@@ -176,7 +176,7 @@ impl Fence {
 
     /// The `memory.max` that goes with the step to `level`, if it is lower than the present one.
     pub fn lower_limit(&self, level: Bytes, reading: &Reading) -> Option<Write> {
-        let margin = margin(&self.scope, level);
+        let margin = margin(self.kind, level);
         let to = match self.position {
             Position::Above => (level + margin).approx().max(self.target),
             Position::LastStep | Position::Arrived => self.target,

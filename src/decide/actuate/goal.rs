@@ -27,8 +27,23 @@ impl<U: Unit> Range<U> {
         Self { least: spec.zip(applied).map(|(spec, applied)| spec.min(applied)), most: None }
     }
 
+    /// The range of a container's cgroup. An inherited limit is only raised, since the Pod's own holds the container down.
+    fn of_container(pod: &Pod, container: &Container, range: impl Fn(&Container) -> Self) -> Self {
+        let own = range(container);
+        // A request may give it a first limit of its own.
+        if own.most.is_some() || !pod.inherits_limit::<U>(container) {
+            return own;
+        }
+        Self { most: None, ..range(pod.limiter::<U>(container)) }
+    }
+
     /// The range of the Pod's own cgroup, given each container's.
     fn of_pod(pod: &Pod, range: impl Fn(&Container) -> Self) -> Self {
+        // A request may give it a first limit of its own.
+        let unlimited = pod.pod_level().filter(|own| U::of(own.spec.limits).is_none());
+        if let Some(first) = unlimited.and_then(|own| range(own).most) {
+            return Self { least: None, most: Some(first + U::part(pod.overhead)) };
+        }
         let least = pod.limit(|container| range(container).least);
         let most = pod.limit(|container| range(container).most);
         Self { least, most }
@@ -67,9 +82,10 @@ impl Goal {
         memory: impl Fn(&Container) -> Range<Bytes>,
     ) -> Self {
         let mut ranges = BTreeMap::new();
-        for container in &pod.containers {
-            let scope = Scope::Container(container.name.clone());
-            ranges.insert(scope, Ranges { cpu: cpu(container), memory: memory(container) });
+        for container in pod.real_containers() {
+            let cpu = Range::of_container(pod, container, &cpu);
+            let memory = Range::of_container(pod, container, &memory);
+            ranges.insert(container.scope(), Ranges { cpu, memory });
         }
         ranges.insert(Scope::Pod, Ranges { cpu: Range::of_pod(pod, &cpu), memory: Range::of_pod(pod, &memory) });
         Self { ranges, term, adds_quota: false }

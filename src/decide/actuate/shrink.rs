@@ -78,7 +78,7 @@ impl Shrink {
         for (scope, &target) in too_high {
             let waits_for_containers = *scope == Scope::Pod && too_high.len() > 1;
             let Some(reading) = cgroups.get(scope).filter(|_| !waits_for_containers) else { continue };
-            let begin = || Fence::new(scope.clone(), self.method, target, reading, now);
+            let begin = || Fence::new(evidence.limit_kind(scope), self.method, target, reading, now);
             let fence = self.fences.entry(scope.clone()).or_insert_with(begin);
             let level = fence.next_level(reading, now);
             steps.push(NextStep { scope, reading, level, is_last: level == Some(fence.last_level()) });

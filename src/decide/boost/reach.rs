@@ -2,12 +2,12 @@
 
 use crate::decide::step::ownership::Ownership;
 use crate::decide::step::settings::Settings;
-use crate::model::{Container, MilliCpu, Pod, Qos, Size, Unit};
+use crate::model::{Container, MilliCpu, Pod, Size, Unit};
 
 /// Why a container is never boosted, as far as its Pod tells.
 fn obstacle(pod: &Pod, container: &Container, settings: &Settings, ownership: Ownership) -> Option<String> {
     let name = &container.name;
-    let moves_request = Qos::of(&pod.spec()) == Qos::Guaranteed;
+    let moves_request = pod.spec().is_tied(name);
     let scaler = settings.policy().and_then(|policy| policy.scaler_of::<MilliCpu>(name)).filter(|_| moves_request);
     if container.spec.limits.cpu.is_none() {
         Some(format!("{name} has no CPU limit, so nothing holds it back"))
@@ -42,19 +42,22 @@ pub fn limit(
     let (request, present) = container.spec.pair::<MilliCpu>();
     let present = present.unwrap_or_default();
     let wanted = size.of(chosen.unwrap_or(present));
-    let fixed_request = request.filter(|_| Qos::of(&pod.spec()) != Qos::Guaranteed);
+    let fixed_request = request.filter(|_| !pod.spec().is_tied(name));
     let by_ratio = |(request, MilliCpu(ratio)): (MilliCpu, MilliCpu)| {
         MilliCpu(request.0.saturating_mul(ratio) / MilliCpu::THOUSAND.0)
     };
     // A boost always has a policy, which names the LimitRanges under a VPA too.
-    let caps =
-        settings.bounds().iter().flat_map(|bounds| [bounds.max.cpu, fixed_request.zip(bounds.ratio.cpu).map(by_ratio)]);
+    let bounds = settings.bounds().iter().filter(|_| !container.is_pod_level());
+    let caps = bounds.flat_map(|bounds| [bounds.max.cpu, fixed_request.zip(bounds.ratio.cpu).map(by_ratio)]);
     let allowed = caps.flatten().fold(wanted, MilliCpu::min);
+    let pod_limit = pod.pod_level().filter(|_| container.must_fit_pod_level()).and_then(|own| own.spec.limits.cpu);
     if wanted <= present {
         Err(format!("{wanted} is not above the CPU limit of {name}, which is {present}"))
     } else if allowed <= present {
         Err(format!("a LimitRange allows {name} no higher CPU limit"))
+    } else if pod_limit.is_some_and(|limit| limit <= present) {
+        Err(format!("the Pod's own CPU limit allows {name} no more"))
     } else {
-        Ok(allowed)
+        Ok(allowed.min(pod_limit.unwrap_or(allowed)))
     }
 }

@@ -45,7 +45,7 @@ pub struct StartWatch {
 impl StartWatch {
     pub fn look(&mut self, container: &Container, input: &Input) -> Start {
         let Input { extras, now, .. } = *input;
-        let has_cgroup = input.reading(container).is_some();
+        let has_cgroup = input.is_watched(container);
         if std::mem::replace(&mut self.had_cgroup, has_cgroup)
             && !has_cgroup
             && let Some(run) = &container.running

@@ -4,6 +4,7 @@ mod messages;
 mod schedule;
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 pub use self::messages::{Chore, Depth, Reply};
 use self::schedule::Schedule;
@@ -21,10 +22,14 @@ use crate::model::{
     Observation, Owner, Patched, Pod, PodExtras, PodId, Seen, Sight, Time, Uid, Usage,
 };
 
-/// Before any real time, so that a Pod that has changed comes ahead of the sweep.
-const AT_ONCE: Time = Time(0);
+/// These three are before any real time. A growth's head start is brief, and goes first.
+const FIRST: Time = Time(0);
+/// A Pod that has changed comes ahead of the sweep.
+const AT_ONCE: Time = Time(1);
 /// Behind the Pods that have changed, which may have a growth that has yet to reach the kernel.
-const SOON: Time = Time(1);
+const SOON: Time = Time(2);
+/// The whole step after a head start waits for so long, because other Pods' growths often come with it.
+const AFTER_HEAD_START: Duration = Duration::from_millis(50);
 
 pub const DEFAULT_NAMESPACE: &str = "resize-agent";
 
@@ -138,6 +143,11 @@ impl Engine {
         self.pods.get(uid).is_some_and(|state| state.has_ceilings(&self.config))
     }
 
+    /// Whether the Pod's next step may do with a reading of its limits alone. It then returns one write at most.
+    pub fn wants_head_start(&self, uid: &Uid) -> bool {
+        self.pods.get(uid).is_some_and(|state| state.wants_head_start(&self.config))
+    }
+
     /// Whether the Pod's next step needs the kernel's counts of OOM kills.
     pub fn needs_ooms(&self, uid: &Uid) -> bool {
         self.has_ceilings(uid) || self.pods.get(uid).is_some_and(|state| state.has_new_kill())
@@ -211,7 +221,7 @@ impl Engine {
         } else {
             self.namespaces.leave(id).then(|| Chore::Unwatch(id.namespace.clone()))
         };
-        self.wake(&uid, AT_ONCE);
+        self.wake_for_news(&uid);
         chore
     }
 
@@ -257,14 +267,18 @@ impl Engine {
             state.patched(pod, extras, &self.config, now);
             state.record_in(&mut self.ledger, now);
         }
-        self.wake(uid, AT_ONCE);
+        self.wake_for_news(uid);
         self.wake_queue();
     }
 
     pub fn replied(&mut self, uid: &Uid, reply: Reply, now: Time) {
         let Some(state) = self.pods.get_mut(uid) else { return };
-        // Nothing waits for a report that has been written, so that step takes its turn.
-        let due = if matches!(reply, Reply::Published(_)) { now } else { SOON };
+        let due = match reply {
+            // Nothing waits for a report that has been written, so that step takes its turn.
+            Reply::Published(_) => now,
+            Reply::Written(Ok(())) if state.has_had_head_start() => now + AFTER_HEAD_START,
+            _ => SOON,
+        };
         match reply {
             Reply::Written(result) => state.written(result, now),
             Reply::Called(result) => state.called(result.map(Vec::from_iter), now),
@@ -354,6 +368,10 @@ impl Engine {
     fn wake_queue(&mut self) {
         let affected = self.ledger.take_affected();
         self.wake_soon(affected);
+    }
+
+    fn wake_for_news(&mut self, uid: &Uid) {
+        self.wake(uid, if self.wants_head_start(uid) { FIRST } else { AT_ONCE });
     }
 
     fn wake_soon(&mut self, pods: Vec<Uid>) {

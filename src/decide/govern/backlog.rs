@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
+use crate::decide::step::backoff::doubled;
 use crate::model::Time;
 use crate::model::policy::PodMetadata;
 
@@ -11,9 +12,9 @@ use crate::model::policy::PodMetadata;
 const GAP: Duration = Duration::from_millis(10);
 /// A slow API server slows the backlog, and is left free for new Pods.
 const MOST_UNDER_WAY: usize = 4;
-/// A Pod's own pause doubles with each failure in a row, so many times.
+/// A Pod's own pause doubles with each failure in a row.
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
-const DOUBLINGS: u32 = 6;
+const LONGEST_PAUSE: Duration = Duration::from_secs(64);
 /// So many failures in a row are the API server's trouble, and not that of some Pods.
 const OUTAGE: u32 = 8;
 /// A Pod that is older has had its start.
@@ -110,7 +111,7 @@ impl Backlog {
     /// The API server could not serve a write, so the Pod gets another turn, ahead of the others, after a pause.
     pub fn failed(&mut self, key: PodKey, now: Time) {
         let failures = self.under_way.remove(&key).unwrap_or_default();
-        let pause = AFTER_FAILURE * (1 << failures.min(DOUBLINGS));
+        let pause = doubled(AFTER_FAILURE, failures, LONGEST_PAUSE);
         self.resting.retain(|(_, other), _| *other != key);
         self.resting.insert((now + pause, key), failures.saturating_add(1));
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);

@@ -2,8 +2,10 @@
 
 mod annotation;
 mod api_slot;
+mod applied_size;
 mod misreports;
 mod overtaken;
+mod preemption;
 mod profiler;
 mod reconciler;
 mod recover;
@@ -12,24 +14,22 @@ mod rescuer;
 mod resizes;
 mod risk_checks;
 mod select;
+mod step;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use self::api_slot::{ApiSlot, Finished};
+use self::applied_size::AppliedSize;
 use self::misreports::Misreports;
 use self::profiler::{Profiler, Sources};
 use self::reconciler::Reconciler;
 use crate::decide::capacity::ledger::Ledger;
-use crate::decide::capacity::preemptor::{Commands, Need, Neighbour, Preemptor};
-use crate::decide::capacity::victim::{self, VictimCommand};
-use crate::decide::resize::request::Request;
+use crate::decide::capacity::preemptor::Preemptor;
 use crate::decide::resize::support;
-use crate::decide::status::messages;
+use crate::decide::step::Caller;
 use crate::decide::step::namespaces::Namespace;
-use crate::decide::step::ownership::{Ancestors, Ownership};
+use crate::decide::step::ownership::Ancestors;
 use crate::decide::step::settings::Settings;
-use crate::decide::step::{Caller, Input, Output, SWEEP};
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::interval::Sample;
 use crate::decide::usage::kills::Kills;
@@ -37,20 +37,9 @@ use crate::decide::usage::profile::Profile;
 use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Observation, Owner, Phase, Pod,
-    PodExtras, PodId, PreemptionMode, Reading, Scope, Sight, Time, UsageReport, WriteError,
+    Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Owner, Phase, Pod, PodExtras, Time,
+    UsageReport, WriteError,
 };
-
-/// The least time from a step to the next one that an alarm brings. Once a step has seen the heap at its tripwire,
-/// the alarm is no news, and on a saturated node its steps would take the CPU from the rescue.
-const ALARM_GAP: Duration = Duration::from_millis(50);
-const ALARM_GAP_WHEN_KNOWN: Duration = Duration::from_secs(1);
-/// The time between looks at a new cgroup, until the runtime has given it its limits.
-const NEW_CGROUP_SAMPLE: Duration = Duration::from_millis(50);
-
-/// The time between looks for the cgroup of a new Pod, and for how long they are that frequent.
-const NEW_POD_SAMPLE: Duration = Duration::from_millis(100);
-const NEW_POD: Duration = Duration::from_mins(1);
 
 /// What a step knows of the cluster beyond the Pod.
 #[derive(Clone, Copy)]
@@ -72,6 +61,14 @@ pub enum Relation {
     Other,
 }
 
+/// Where a new growth stands with its head start, which is a step that reads only the limits and only raises them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum HeadStart {
+    None,
+    Due,
+    Taken,
+}
+
 /// What right-sizing has found and done for some Pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
@@ -84,16 +81,18 @@ pub struct Totals {
 /// A Pod on this node: its latest version, its usage, and the work that is under way for it.
 #[derive(Debug)]
 pub struct PodState {
-    /// With the kubelet's reports corrected by `misreports`.
+    /// With the kubelet's reports corrected by `applied_size` and `misreports`.
     pod: Pod,
     extras: PodExtras,
     settings: Settings,
+    applied_size: AppliedSize,
     misreports: Misreports,
     ancestors: Ancestors,
     relation: Relation,
     first_seen: Time,
     /// The Pod has changed since its last step.
     is_updated: bool,
+    head_start: HeadStart,
     /// A tripwire's alarm brings no step before this time.
     next_alarm: Time,
     /// The generation that the reply to a patch has shown, until the watch gets that far.
@@ -119,6 +118,8 @@ impl PodState {
         now: Time,
     ) -> Self {
         let report = extras.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
+        let mut applied_size = AppliedSize::default();
+        applied_size.correct(&mut pod);
         let mut misreports = Misreports::default();
         misreports.correct(&mut pod, now);
         let mut state = Self {
@@ -128,11 +129,13 @@ impl PodState {
             profiler: Profiler::new(Profiles::recover(&pod, stored, report.as_ref())),
             pod,
             extras,
+            applied_size,
             misreports,
             ancestors: Ancestors::Unknown,
             relation,
             first_seen: now,
             is_updated: true,
+            head_start: HeadStart::None,
             next_alarm: Time::default(),
             ahead_of_watch: None,
             histories: Histories::default(),
@@ -151,6 +154,16 @@ impl PodState {
 
     pub fn is_writing(&self) -> bool {
         self.is_writing
+    }
+
+    /// Whether its next step may be a head start.
+    pub fn wants_head_start(&self, config: &Config) -> bool {
+        let is_undisturbed = self.preemptor.is_idle() && self.reconciler.has_only_spec_change();
+        self.head_start == HeadStart::Due && self.pod.phase == Phase::Running && self.may_act(config) && is_undisturbed
+    }
+
+    pub fn has_had_head_start(&self) -> bool {
+        self.head_start == HeadStart::Taken
     }
 
     pub fn next_alarm(&self) -> Time {
@@ -189,7 +202,8 @@ impl PodState {
 
     /// `None` unless the Pod gets advice, and has been measured.
     pub fn totals(&self, config: &Config) -> Option<Totals> {
-        let mut used = self.profiles().iter().map(|(_, profile)| profile.used()).peekable();
+        let advised = self.pod.containers.iter().filter(|container| self.settings.right_size(container).is_some());
+        let mut used = advised.filter_map(|container| Some(self.profiles().get(&container.name)?.used())).peekable();
         let baseline = self.reconciler.baseline();
         (used.peek().is_some() && self.settings.advises(&self.pod) && self.may_act(config)).then(|| Totals {
             chosen: self.pod.room_for(baseline),
@@ -269,7 +283,8 @@ impl PodState {
 
     pub fn record_in(&self, ledger: &mut Ledger, now: Time) {
         ledger.record(&self.pod, &self.extras, now);
-        let lowered = self.pod.containers.iter().filter(|container| self.settings.is_lowered(container));
+        let unfinished = self.pod.containers.iter().filter(|container| !self.extras.finished.contains(&container.name));
+        let lowered = unfinished.filter(|container| self.settings.is_lowered(container));
         let way_back = lowered.fold(Bytes::ZERO, |sum, container| {
             let chosen = self.reconciler.baseline().of(&container.name);
             sum + (chosen.limits.amounts().memory - container.spec.limits.amounts().memory)
@@ -299,6 +314,7 @@ impl PodState {
     }
 
     fn update(&mut self, mut new: Pod, extras: PodExtras, config: &Config, now: Time) {
+        self.applied_size.correct(&mut new);
         self.misreports.correct(&mut new, now);
         if !Settings::are_same((&self.pod, &self.extras), (&new, &extras)) {
             self.settings = Settings::read(&new, &extras);
@@ -310,7 +326,9 @@ impl PodState {
         for (before, after) in old.containers.iter().zip(&self.pod.containers) {
             if let Some(killed_at) = after.last_oom_kill.filter(|_| after.last_oom_kill > before.last_oom_kill) {
                 self.histories.record_oom_kill(before, killed_at.min(now));
-                self.kills.shown_in_status(before, now);
+                if !before.is_pod_level() {
+                    self.kills.shown_in_status(&old, before, now);
+                }
             }
         }
         if old.containers.iter().map(|c| &c.running).ne(self.pod.containers.iter().map(|c| &c.running)) {
@@ -320,6 +338,9 @@ impl PodState {
         if old.containers.iter().map(|c| c.spec).ne(self.pod.containers.iter().map(|c| c.spec)) {
             self.histories.limits_changed();
             self.reconciler.spec_changed(&old, &self.pod, config, now);
+            if self.pod.spec().raises_a_limit_of(&old.spec()) {
+                self.head_start = HeadStart::Due;
+            }
         }
         self.reconciler.check_annotation(&self.pod);
         self.note_lowered();
@@ -334,144 +355,6 @@ impl PodState {
                 self.starts.record(&self.pod, container, is_ready, memory, now);
             }
         }
-    }
-
-    /// One reconcile step, on a reading of the Pod's cgroups or on the reason why there is none.
-    pub fn step(
-        &mut self,
-        reading: Result<(Observation, Sight), String>,
-        Surroundings { config, namespace, charges }: Surroundings,
-        ledger: &mut Ledger,
-        now: Time,
-    ) -> Output {
-        let mut out = Output::default();
-        let obstacle = match &reading {
-            _ if self.is_agent() => Some(support::left_to_kubelet("It is the agent's own Pod")),
-            Err(cause) => Some(messages::cgroup_error(cause)),
-            Ok(_) => None,
-        };
-        let (cgroups, sight) = reading.unwrap_or_default();
-        let is_braked = |reading: &Reading| reading.traces.tripwire.is_some_and(|level| reading.usage.heap >= level);
-        self.next_alarm = now + if cgroups.values().any(is_braked) { ALARM_GAP_WHEN_KNOWN } else { ALARM_GAP };
-        if sight.has_new_cgroup {
-            out.wake_by(now + NEW_CGROUP_SAMPLE);
-        }
-        // No watch event shows the Pod's cgroup appear, and its limits have to be ready before the first container.
-        let awaits_cgroup = self.pod.phase == Phase::Pending && cgroups.is_empty() && self.awaited(config).is_some();
-        if awaits_cgroup && now.since(self.first_seen) < NEW_POD {
-            out.wake_by(now + NEW_POD_SAMPLE);
-        }
-        if cgroups.values().any(|reading| reading.management.pinned) {
-            ledger.note_pinned_cpus();
-        }
-        self.misreports.learn(&mut self.pod, now, &mut out);
-        for (scope, reading) in &cgroups {
-            let Scope::Container(name) = scope else { continue };
-            self.sampled(name, Sample { usage: reading.usage, record: sight.records.get(name).copied() }, config, now);
-            self.histories.record_reading(name, reading, self.reconciler.effect_on_cache(), now);
-        }
-        for container in self.pod.containers.iter().filter(|container| self.reconciler.boosts().is_boosted(container)) {
-            self.histories.skip_cpu(&container.name);
-        }
-        self.kills.observe(&self.pod, &cgroups, sight.ooms, now);
-        self.profiler.begin_step(&self.pod, &self.settings, &self.kills, self.reconciler.last_change(), now);
-        let emergency = self.reconciler.emergency_limits().clone();
-        let is_served = self.is_served(config);
-        let is_delegated = self.is_delegated();
-        let namespace = namespace.filter(|_| self.reads_namespace());
-        let input = Input {
-            pod: &self.pod,
-            extras: &self.extras,
-            settings: &self.settings,
-            cgroups: &cgroups,
-            abilities: sight.abilities,
-            node_memory: sight.node_memory,
-            histories: &self.histories,
-            kills: &self.kills,
-            emergency: &emergency,
-            starts: &self.starts,
-            profiles: self.profiler.profiles(),
-            config,
-            is_delegated,
-            ownership: Ownership::of(&self.pod, &self.settings, namespace, &self.ancestors),
-            charges,
-            preemption: self.preemptor.status(),
-            now,
-            is_fresh: self.api.is_pod_fresh(now),
-            known_latest_at: self.api.known_latest_at(),
-            is_reported: self.reconciler.is_reported(),
-            can_call: self.api.can_call(now, &mut out),
-            unanswered_since: self.api.unanswered_since(now),
-        };
-        if std::mem::take(&mut self.is_updated) {
-            self.reconciler.notice_stuck_pod(&input);
-        }
-        if let Some(share) = self.extras.reserve.as_ref().filter(|_| self.relation == Relation::Sibling) {
-            self.reconciler.hold_reserve(share, &input, ledger, &mut out);
-        } else if is_served {
-            self.reconciler.reconcile(&input, obstacle, ledger, &mut out);
-        } else {
-            self.reconciler.wind_down(&input, ledger, &mut out);
-        }
-        self.kills.mark_reported();
-        for (name, emergency) in self.reconciler.emergency_limits() {
-            self.kills.note_raise(name, emergency.limit);
-        }
-        self.is_writing = out.writes();
-        if let Some((caller, call)) = out.call().cloned() {
-            self.api.begin(caller, call, now);
-        }
-        // The step may have found that the kubelet holds less than it reports.
-        self.record_in(ledger, now);
-        out
-    }
-
-    /// Moves the Pod's preemption on after a step, and returns the commands for its victims.
-    pub fn preempt<'a>(
-        &mut self,
-        others: impl Iterator<Item = &'a Self>,
-        config: &Config,
-        now: Time,
-        out: &mut Output,
-    ) -> Commands {
-        let mode = config.preemption.mode;
-        match out.shortfall().filter(|shortfall| !shortfall.lacking.is_zero()) {
-            Some(shortfall) if mode != PreemptionMode::Never => {
-                let others: Vec<_> = others.map(|other| other.as_neighbour(config, now)).collect();
-                self.preemptor.step(Need { pod: &self.pod, shortfall, mode }, &others, now, out)
-            }
-            None if !self.preemptor.is_idle() && !self.is_taking_room() => self.cancel_preemption(),
-            _ => Commands::new(),
-        }
-    }
-
-    pub fn cancel_preemption(&mut self) -> Commands {
-        self.preemptor.cancel()
-    }
-
-    /// Whether a growth has been granted, and the kubelet has yet to admit it.
-    fn is_taking_room(&self) -> bool {
-        let is_unadmitted = self.pod.phase.is_live() && !self.pod.room_desired().fits_in(self.pod.room_held());
-        is_unadmitted || self.reconciler.request().is_some_and(Request::has_room)
-    }
-
-    fn as_neighbour(&self, config: &Config, now: Time) -> Neighbour<'_> {
-        let pod = &self.pod;
-        let may_be_preempted = self.is_served(config) && !self.is_agent() && !victim::is_exempt(pod);
-        let is_at_rest = pod.phase.is_live() && pod.kubelet_agrees() && self.reconciler.request().is_none();
-        let is_new = now.since(self.first_seen) < config.shrink.observe + SWEEP * 2;
-        let is_boosted = self.reconciler.boosts().any_in(pod);
-        Neighbour {
-            pod,
-            victim: self.reconciler.victim(),
-            is_available: may_be_preempted && is_at_rest && !is_boosted,
-            is_unmeasured: is_new && self.settings.yields(pod),
-            borrowed: self.reconciler.borrowed_room(pod),
-        }
-    }
-
-    pub fn obey(&mut self, preemptor: &PodId, command: VictimCommand, now: Time) {
-        self.reconciler.obey(preemptor, command, now);
     }
 
     pub fn written(&mut self, result: Result<(), WriteError>, now: Time) {

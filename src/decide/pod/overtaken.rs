@@ -15,7 +15,7 @@ pub struct Overtaken(VecDeque<Sizes>);
 
 impl Overtaken {
     pub fn recover(pod: &Pod) -> Self {
-        let stored = pod.annotations.stored_status(&pod.id.uid);
+        let stored = pod.stored_status();
         Self(stored.and_then(|stored| stored.additions.in_force).into_iter().collect())
     }
 

@@ -52,7 +52,7 @@ impl Profiler {
     }
 
     pub fn measure(&mut self, totals: &BTreeMap<String, CpuTotals>, sources: Sources, now: Time) {
-        for container in &sources.pod.containers {
+        for container in sources.pod.containers.iter().filter(|each| !each.is_pod_level() || each.running.is_some()) {
             let name = &container.name;
             let Some(setting) = sources.settings.right_size(container) else { continue };
             let Some((history, cpu)) = sources.histories.get(name).zip(totals.get(name)) else { continue };
@@ -82,7 +82,8 @@ impl Profiler {
     ) {
         (self.stepped_at, self.wants_step) = (now, false);
         for (name, kill) in kills.unreported() {
-            if let Some(container) = pod.container(name).filter(|container| settings.right_size(container).is_some()) {
+            let sized = pod.pod_level().or(pod.container(name));
+            if let Some(container) = sized.filter(|container| settings.right_size(container).is_some()) {
                 self.profiles.record_kill(container, *kill);
             }
         }

@@ -152,6 +152,19 @@ impl Reconciler {
         self.publish_usage(input, ledger, out);
     }
 
+    /// Whether nothing but the spec change has a say in the Pod's limits. A rescue's has its emergency limits for that.
+    pub fn has_only_spec_change(&self) -> bool {
+        let is_rescue = self.last_change() == Some(Requester::Rescue);
+        self.request().is_none() && !is_rescue && self.emergency_limits().is_empty() && !self.actuator.is_shrinking()
+    }
+
+    /// The writes that the next whole step would begin with. `input` has no usage.
+    pub fn grow_ahead(&mut self, input: &Input, ledger: &Ledger, out: &mut Output) {
+        if let Some(change) = self.resizes.spec_change_mut() {
+            change.grow_ahead(input, ledger, &mut self.actuator, out);
+        }
+    }
+
     /// A Pod that has none shows its workload no template, so new Pods that the agent could not resize get no size.
     fn publish_template(&mut self, input: &Input, out: &mut Output) {
         let Input { pod, extras, now, .. } = *input;

@@ -38,7 +38,7 @@ pub fn recover(pod: &Pod, now: Time) -> Recovered {
         boosts: Boosts::default(),
         previous_baseline: None,
     };
-    let Some(StoredStatus { status, additions }) = pod.annotations.stored_status(&pod.id.uid) else { return found };
+    let Some(StoredStatus { status, additions }) = pod.stored_status() else { return found };
     let requester = Requester::from_stored(status.source, additions.requester.as_deref());
     let message = pod.condition.as_ref().map(|condition| condition.message.clone());
     let condition = status.outcome.because(message.unwrap_or_default());

@@ -261,7 +261,7 @@ impl<'a> Round<'a> {
     }
 
     fn within_room(&mut self, container: &Container, limit: MilliCpu) -> Result<Option<MilliCpu>, String> {
-        let Some(room) = self.room else { return Ok(Some(limit)) };
+        let Some(room) = self.room.filter(|_| self.target.is_tied(&container.name)) else { return Ok(Some(limit)) };
         let ledger = self.context.ledger;
         let name = &container.name;
         if ledger.pins_cpus() {

@@ -3,7 +3,7 @@
 use crate::decide::rescue::gauge::leftover;
 use crate::decide::step::Input;
 use crate::decide::usage::margin::{calm_limit, safe_limit};
-use crate::model::{Bytes, Container};
+use crate::model::{Bytes, Container, Role};
 
 /// It is above the peak of the whole history, not about to be rescued, and no less than the program has sized itself
 /// for. `None` for a container that has not been sampled yet.
@@ -18,6 +18,10 @@ pub fn least_memory(input: &Input, container: &Container) -> Option<Bytes> {
 
 /// The most memory that a setting has told the running program to take.
 pub fn largest_setting(input: &Input, container: &Container) -> Option<Bytes> {
+    if container.is_pod_level() {
+        let lasting = input.pod.real_containers().filter(|each| each.role != Role::Init);
+        return lasting.filter_map(|each| largest_setting(input, each)).reduce(|sum, setting| sum + setting);
+    }
     let size_at_start = input.starts.get(&container.name).map_or(container.applied(), |start| start.size);
     let launch = input.extras.launches.get(&container.name);
     let settings = launch.into_iter().flat_map(|launch| launch.memory_settings(size_at_start));

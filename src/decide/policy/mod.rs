@@ -104,7 +104,9 @@ impl Policies {
 
             let is_worthwhile = requester.rules().during_vpa_boost || !input.extras.is_boosted_by_vpa;
             let Some(target) = proposal.target.filter(|_| is_worthwhile) else { continue };
-            match validate::target(input.pod, &target) {
+            match validate::target(input.pod, &input.pod.enclosing(target)) {
+                // The containers' sizes allow the Pod's own to go no lower.
+                Ok(target) if input.pod.pod_level().is_some() && target == input.pod.spec() => {}
                 Ok(target) => {
                     proposals.targets.insert(requester, target);
                 }

@@ -12,7 +12,7 @@ use crate::decide::step::Input;
 use crate::decide::step::emergency::Standing;
 use crate::decide::step::rules::Requester;
 use crate::decide::usage::margin::calm_limit;
-use crate::model::{Bytes, Config, Event, MilliCpu, Pod, Qos, Sizes, Time, Unit, annotations, counted_events};
+use crate::model::{Bytes, Config, Event, MilliCpu, Pod, Sizes, Time, Unit, annotations, counted_events};
 
 const SUSTAINED_THROTTLING: Duration = Duration::from_secs(9);
 
@@ -138,10 +138,10 @@ impl Rescue {
             }
         }
         // A limit in the kernel must reach the spec even if its ceiling has gone meanwhile.
-        let is_guaranteed = Qos::of(&input.pod.spec()) == Qos::Guaranteed;
+        let spec = input.pod.spec();
         for (name, emergency) in input.emergency.iter().filter(|(_, limit)| limit.standing == Standing::KernelOnly) {
             if let Some(resources) = target.get_mut(name).filter(|size| size.limits.memory < Some(emergency.limit)) {
-                let request = if is_guaranteed { Some(emergency.limit) } else { resources.requests.memory };
+                let request = if spec.is_tied(name) { Some(emergency.limit) } else { resources.requests.memory };
                 resources.set(request, Some(emergency.limit));
             }
         }

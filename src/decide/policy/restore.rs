@@ -33,7 +33,8 @@ impl Policy for Restore {
             let is_sized = input.settings.right_size(container).is_some_and(|block| block.value.mode() == Mode::Apply);
             !is_sized || input.profiles.get(&container.name).is_some()
         };
-        for container in pod.containers.iter().filter(is_measured) {
+        let unfinished = pod.containers.iter().filter(|container| !input.extras.finished.contains(&container.name));
+        for container in unfinished.filter(is_measured) {
             let Some(resources) = target.get_mut(&container.name) else { continue };
             let (baseline, sizing) = (context.baseline.of(&container.name), context.sizing(input, container));
             restore::<MilliCpu>(container, resources, baseline, sizing.as_ref());

@@ -8,12 +8,13 @@ use super::sizing_terms::Sizing;
 use crate::decide::sizing::advice::Urge;
 use crate::decide::sizing::cache_trial::CacheTrial;
 use crate::decide::step::Input;
+use crate::decide::step::backoff::doubled;
 use crate::decide::step::rules::Requester;
 use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Time, Unit, Usage, counted_events};
 
-/// The pause after a failure doubles with each one in a row, so many times.
+/// The pause after a failure doubles with each one in a row.
 const FIRST_PAUSE: Duration = Duration::from_mins(2);
-const DOUBLINGS: u32 = 7;
+const LONGEST_PAUSE: Duration = Duration::from_mins(256);
 /// A placeholder that is being replaced, or that a new agent has yet to see, is back within this time.
 const RESERVE_GRACE: Duration = Duration::from_secs(20);
 
@@ -51,7 +52,7 @@ impl Policy for RightSize {
                 }
             }
             // Nothing is known of what a container that is down needs now.
-            if let Some(reading) = input.reading(sizing.container) {
+            if let Some(reading) = input.reading(sizing.container).filter(|_| input.is_watched(sizing.container)) {
                 self.spare_hot_cache(&mut sizing, reading.usage, context);
                 let advice = sizing.advice();
                 target.insert(sizing.container.name.clone(), advice.next);
@@ -92,8 +93,8 @@ impl Policy for RightSize {
     }
 
     fn failed(&mut self, _: &Input, _: &Sizes) -> Option<Duration> {
-        let pause = FIRST_PAUSE * (1 << self.failures);
-        self.failures = DOUBLINGS.min(self.failures + 1);
+        let pause = doubled(FIRST_PAUSE, self.failures, LONGEST_PAUSE);
+        self.failures = self.failures.saturating_add(1);
         Some(pause)
     }
 }
@@ -113,17 +114,15 @@ impl RightSize {
 /// A request is all or nothing, and a growth must not wait for a memory shrink.
 fn keep_memory_limits(target: &mut Sizes, spec: &Sizes) {
     for (name, resources) in target.iter_mut() {
-        let (request, limit) = spec.of(name).pair::<Bytes>();
-        if resources.limits.memory < limit {
-            resources.set(request, limit);
+        if resources.limits.memory < spec.of(name).limits.memory {
+            resources.copy::<Bytes>(spec.of(name));
         }
     }
 }
 
 fn keep_memory(target: &mut Sizes, spec: &Sizes) {
     for (name, resources) in target.iter_mut() {
-        let (request, limit) = spec.of(name).pair::<Bytes>();
-        resources.set(request, limit);
+        resources.copy::<Bytes>(spec.of(name));
     }
 }
 

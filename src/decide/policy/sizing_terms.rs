@@ -49,7 +49,12 @@ impl<'a> Sizing<'a> {
         let is_guaranteed = Qos::of(baseline) == Qos::Guaranteed;
         let ceilings = input.settings.max(container).map(|max| max.value.of(chosen).limits).unwrap_or_default();
         let mut terms = Terms::new(block, (present, chosen), is_guaranteed, ceilings, profile);
-        input.settings.bounds().iter().for_each(|range| terms.bound_by(range));
+        if container.is_pod_level() {
+            terms.enclose::<MilliCpu>(input.pod.least_pod_level(&input.pod.spec()));
+            terms.enclose::<Bytes>(input.pod.least_pod_level(&input.pod.spec()));
+        } else {
+            input.settings.bounds().iter().for_each(|range| terms.bound_by(range));
+        }
         if is_guaranteed {
             terms.keep_above(least_memory(input, container).max(largest_setting(input, container)).unwrap_or_default());
             let known_peak = input.settings.workload().and_then(|workload| workload.peaks.get(&container.name));

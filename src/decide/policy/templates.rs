@@ -5,13 +5,14 @@ use crate::decide::step::rules::{BaselineEffect, amend};
 use crate::model::policy::workload::Keep;
 use crate::model::{Bytes, MilliCpu, Pod, PodExtras, Resources, Role, Sizes, TemplateRecord, Unit};
 
-/// In the order of the Pod's containers. It is empty for a bare Pod, and for one whose first size is not known.
+/// In the order of the Pod's containers. It is empty for a bare Pod, for one with a size of its own, and for one whose
+/// first size is not known.
 #[derive(Debug, Default)]
 pub struct Templates(Vec<TemplateRecord>);
 
 impl Templates {
     pub fn recover(pod: &Pod, extras: &PodExtras) -> Self {
-        if pod.owner.is_none() {
+        if pod.owner.is_none() || pod.pod_level().is_some() {
             return Self::default();
         }
         let mut stored = extras.template.as_deref().map(TemplateRecord::parse_all).unwrap_or_default();
@@ -73,8 +74,7 @@ impl Templates {
     pub fn unmet_keeps(&self, input: &Input) -> Sizes {
         fn take<U: Unit>(wanted: &mut Resources, keep: &Keep) {
             if keep.kept.size.pair::<U>() != (None, None) {
-                let (request, limit) = keep.kept.over(keep.template).pair::<U>();
-                wanted.set(request, limit);
+                wanted.copy::<U>(keep.kept.over(keep.template));
             }
         }
         let unmet = |record: &TemplateRecord| {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::proposal::{Policy, PolicyContext, Proposal};
 use crate::decide::step::Input;
+use crate::decide::step::backoff::doubled;
 use crate::decide::step::rules::Requester;
 use crate::model::{Bytes, Container, Event, MilliCpu, Phase, Resources, Sizes, Unit, counted_events};
 
@@ -11,9 +12,9 @@ use crate::model::{Bytes, Container, Event, MilliCpu, Phase, Resources, Sizes, U
 const NEW: Duration = Duration::from_mins(2);
 /// For how long a boost waits for the growth, which would otherwise have to wait for the boost's end.
 const HEAD_START: Duration = Duration::from_secs(3);
-/// The pause after a failure doubles with each one in a row, so many times.
+/// The pause after a failure doubles with each one in a row.
 const FIRST_PAUSE: Duration = Duration::from_mins(1);
-const DOUBLINGS: u32 = 8;
+const LONGEST_PAUSE: Duration = Duration::from_mins(256);
 
 /// Proposes each kept size until the Pod has had it.
 #[derive(Debug, Default)]
@@ -52,8 +53,8 @@ impl Policy for Kept {
     }
 
     fn failed(&mut self, _: &Input, _: &Sizes) -> Option<Duration> {
-        let pause = FIRST_PAUSE * (1 << self.failures);
-        self.failures = DOUBLINGS.min(self.failures + 1);
+        let pause = doubled(FIRST_PAUSE, self.failures, LONGEST_PAUSE);
+        self.failures = self.failures.saturating_add(1);
         Some(pause)
     }
 }
@@ -123,8 +124,7 @@ fn offered(input: &Input, context: &PolicyContext) -> Option<Sizes> {
 fn without_restarts(mut wanted: Sizes, input: &Input) -> Sizes {
     fn spare<U: Unit>(size: &mut Resources, container: &Container, input: &Input) {
         if container.restarts_for::<U>() && (input.pod.phase != Phase::Pending || input.reading(container).is_some()) {
-            let (request, limit) = container.spec.pair::<U>();
-            size.set(request, limit);
+            size.copy::<U>(container.spec);
         }
     }
     for container in &input.pod.containers {

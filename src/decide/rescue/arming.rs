@@ -193,7 +193,7 @@ impl Search {
             self.findings.add(ladder);
         }
         let Some(changes) = self.ladders.front().and_then(Ladder::next_try) else { return true };
-        let call = Call::Validate(changes.changes_from(&self.spec));
+        let call = Call::Validate(input.pod.enclosing(self.spec.with(changes)).changes_from(&self.spec));
         self.awaits_reply |= input.try_call(Caller::Arming, call, out);
         false
     }

@@ -59,7 +59,7 @@ impl Gauge {
     /// `None` if the Pod has no cgroup, or no limit.
     pub fn of_pod(input: &Input) -> Option<Self> {
         let reading = input.cgroups.get(&Scope::Pod)?;
-        let rates = input.pod.containers.iter().map(|container| rate_of(input, container));
+        let rates = input.pod.real_containers().map(|container| rate_of(input, container));
         Some(Self {
             limit: reading.memory_max.finite()?,
             usage: reading.usage,
@@ -137,10 +137,11 @@ pub fn rate_of(input: &Input, container: &Container) -> Bytes {
 }
 
 /// The heap that is charged to the Pod and to none of its containers, such as the files that an earlier run has left
-/// in a memory-backed volume. The Pod's limit is only the sum of its containers', so this takes from all of them.
+/// in a memory-backed volume. Where the Pod's limit is only the sum of its containers', this takes from all of them.
 pub fn leftover(input: &Input) -> Bytes {
-    let Some(pod) = input.cgroups.get(&Scope::Pod) else { return Bytes::ZERO };
-    let containers = input.pod.containers.iter().filter_map(|container| input.reading(container));
+    let is_sum = input.pod.pod_level_with_limit::<Bytes>().is_none();
+    let Some(pod) = input.cgroups.get(&Scope::Pod).filter(|_| is_sum) else { return Bytes::ZERO };
+    let containers = input.pod.real_containers().filter_map(|container| input.reading(container));
     // The Pod's cgroup is read first, so a heap that falls meanwhile leaves a small difference.
     let leftover = containers.fold(pod.usage.heap, |left, reading| left - reading.usage.heap);
     let least = pod.memory_max.finite().map_or(Bytes::ZERO, |limit| limit.scaled(1, 50)).max(LEAST_LEFTOVER);

@@ -1,7 +1,7 @@
 //! One value that a rescue may raise: how far it can go, and which resource request goes with it.
 
 use crate::decide::step::Input;
-use crate::model::{Amounts, Container, ContainerBounds, Qos, Resources, Sizes, Unit};
+use crate::model::{Amounts, Container, ContainerBounds, Resources, Sizes, Unit};
 
 /// What happens to a Burstable container's resource request when its limit rises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,11 +36,12 @@ impl<'a, U: Unit> Lever<'a, U> {
     pub fn all(input: &Input<'a>, max: &Sizes, allocatable: Amounts) -> Vec<Self> {
         let containers =
             input.pod.containers.iter().filter(|container| !input.extras.finished.contains(&container.name));
-        containers.filter_map(|container| Self::of(input, container, max.of(&container.name), allocatable)).collect()
+        containers.filter_map(|container| Self::of(input, container, max, allocatable)).collect()
     }
 
     /// `None` if the resource has no ceiling that can have an effect.
-    pub fn of(input: &Input, container: &'a Container, max: Resources, allocatable: Amounts) -> Option<Self> {
+    pub fn of(input: &Input, container: &'a Container, ceilings: &Sizes, allocatable: Amounts) -> Option<Self> {
+        let max = ceilings.of(&container.name);
         let (present, ceiling) = present_and_ceiling::<U>(container, max)?.ok()?;
         let has_limit = U::of(container.spec.limits).is_some();
         // The resource requests of a Pod that a VPA updates are the VPA's.
@@ -48,7 +49,8 @@ impl<'a, U: Unit> Lever<'a, U> {
         if !input.ownership.may_rescue(&container.name) || (!has_limit && request_ceiling.is_none()) {
             return None;
         }
-        let lowest = |bound: fn(&ContainerBounds) -> Option<U>| input.ownership.bounds().filter_map(bound).min();
+        let bounds = || input.ownership.bounds().filter(|_| !container.is_pod_level());
+        let lowest = |bound: fn(&ContainerBounds) -> Option<U>| bounds().filter_map(bound).min();
         let ratio = lowest(|bounds| U::of(bounds.ratio));
         let mut lever = Self {
             container,
@@ -58,13 +60,18 @@ impl<'a, U: Unit> Lever<'a, U> {
             capped_by: None,
             request_ceiling,
             ratio,
-            is_guaranteed: Qos::of(&input.pod.spec()) == Qos::Guaranteed,
+            is_guaranteed: input.pod.spec().is_tied(&container.name),
         };
         // A CPU limit above the node's CPUs does no harm.
         if U::NAME == "memory" {
             lever.cap(Some(U::part(allocatable)), "the node has no more allocatable memory");
         }
         lever.cap(lowest(|bounds| U::of(bounds.max)), "a LimitRange allows no more");
+        if let Some(own) = input.pod.pod_level_with_limit::<U>().filter(|_| has_limit && container.must_fit_pod_level())
+        {
+            let top = Lever::<U>::of(input, own, ceilings, allocatable).map(|lever| lever.top);
+            lever.cap(top.max(U::of(own.spec.limits)), "the Pod's own limit can go no higher");
+        }
         if let Some((request, ratio)) = request_ceiling.zip(ratio).filter(|_| has_limit && !lever.is_guaranteed) {
             let why = "a LimitRange's ratio allows no more over the highest request in resize-agent/max";
             lever.cap(Some(request.in_ratio(ratio, U::THOUSAND)), why);

@@ -9,7 +9,7 @@ use super::lookout::{Help, Lookout, Watch};
 use crate::decide::capacity::free_memory::{Share, Stake};
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::step::Input;
-use crate::decide::usage::kills::{AFTER_KILL, Exhausted};
+use crate::decide::usage::kills::AFTER_KILL;
 use crate::decide::usage::margin::needs_rescue;
 use crate::model::{Bytes, Container, Role, Scope, Sizes, Time, Unit};
 
@@ -120,6 +120,7 @@ impl MemoryRescue {
                 answers.insert(candidate.lever.name().clone(), answer);
             }
         }
+        enclose(&mut candidates, &mut answers);
         let rationed = candidates.iter().filter(|candidate| candidate.is_rationed);
         let rationed = rationed.map(|candidate| candidate.lever.name().clone()).collect();
         let stake = Stake {
@@ -135,8 +136,11 @@ impl MemoryRescue {
     /// Twice the limit that the container was killed at.
     fn need_after_kill(&mut self, candidate: &Candidate, input: &Input) -> Option<Bytes> {
         let name = candidate.lever.name();
-        let kill = input.kills.latest(name).filter(|kill| self.answered_kills.get(name) != Some(&kill.at))?;
-        let limit = kill.limit.filter(|_| kill.exhausted == Exhausted::Limit)?;
+        let kill = input
+            .kills
+            .latest_under(input.pod, candidate.lever.container)
+            .filter(|kill| self.answered_kills.get(name) != Some(&kill.at))?;
+        let limit = kill.reached()?;
         if candidate.limit > limit || input.now.since(kill.at) >= AFTER_KILL {
             self.answered_kills.insert(name.clone(), kill.at);
             return None;
@@ -166,7 +170,7 @@ impl MemoryRescue {
         };
         let mut uncovered = Vec::new();
         for candidate in candidates {
-            let scope = Scope::Container(candidate.lever.name().clone());
+            let scope = candidate.lever.container.scope();
             if let Some(gauge) = &candidate.gauge {
                 plan(scope.clone(), gauge, help_for(candidate.lever.name()), &mut watch);
             }
@@ -174,7 +178,7 @@ impl MemoryRescue {
                 uncovered.push(candidate);
             }
         }
-        if let Some(pod) = Gauge::of_pod(input)
+        if let Some(pod) = Gauge::of_pod(input).filter(|_| input.pod.pod_level_with_limit::<Bytes>().is_none())
             && (covers_start(&pod, &uncovered, input) || (has_leftover && !candidates.is_empty()))
         {
             let is_helped = answers.keys().any(|name| help_for(name) == Help::Coming);
@@ -184,10 +188,23 @@ impl MemoryRescue {
     }
 }
 
+/// The Pod's own limit rises with a container's that would pass it.
+fn enclose(candidates: &mut [Candidate], answers: &mut BTreeMap<String, Answer>) {
+    let bound = candidates.iter().filter(|candidate| candidate.lever.container.must_fit_pod_level());
+    let raised = bound.filter(|candidate| matches!(answers.get(candidate.lever.name()), Some(Answer::Raise(_))));
+    let Some(highest) = raised.filter_map(|candidate| candidate.granted).max() else { return };
+    if let Some(own) = candidates.last_mut().filter(|last| last.lever.container.is_pod_level() && last.limit < highest)
+    {
+        let limit = highest.max(own.granted.unwrap_or_default());
+        own.granted = Some(limit);
+        answers.insert(own.lever.name().clone(), Answer::Raise(limit));
+    }
+}
+
 /// Whether the Pod's tripwire is to stand in for the `uncovered` containers, which have none of their own yet. The
 /// Pod's cgroup is there before a container's first instruction.
 fn covers_start(pod: &Gauge, uncovered: &[&Candidate], input: &Input) -> bool {
-    let running = || input.pod.containers.iter().filter_map(|container| Some((container, input.reading(container)?)));
+    let running = || input.pod.real_containers().filter_map(|container| Some((container, input.reading(container)?)));
     // No container starts while an init container runs.
     let may_start = uncovered.iter().any(|candidate| candidate.gauge.is_none())
         && running().all(|(container, _)| container.role != Role::Init);
@@ -216,6 +233,9 @@ fn need_of_pod(candidates: &[Candidate], input: &Input) -> Option<(usize, Bytes)
 
 /// What the Pod's rescued containers may take without asking again. Its leftover takes from their limits.
 fn promised(candidates: &[Candidate], input: &Input) -> Bytes {
+    if let Some(own) = candidates.last().filter(|last| last.lever.container.is_pod_level()) {
+        return own.promised();
+    }
     candidates.iter().fold(Bytes::ZERO, |sum, candidate| sum + candidate.promised()) - gauge::leftover(input)
 }
 

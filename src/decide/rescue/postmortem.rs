@@ -37,14 +37,15 @@ impl Postmortem {
     pub fn events(&self, input: &Input, arming: &Arming, obstacle: Option<&str>, allocatable: Amounts) -> Vec<Event> {
         let pod_limit = input.pod.pod_resources.and_then(|resources| resources.limits.memory);
         let event = |(name, kill): (&String, &Kill)| {
-            let container = input.pod.container(name)?;
-            let message = match (kill.limit, kill.exhausted) {
-                (Some(limit), Exhausted::Limit) => {
+            let container = kill.limiter(input.pod, input.pod.container(name)?);
+            let message = match (kill.reached(), kill.exhausted) {
+                (Some(limit), _) => {
                     let cause = match obstacle {
                         Some(obstacle) => format!("The agent cannot rescue this Pod. {obstacle}"),
                         None => self.cause(container, limit, input, arming, allocatable),
                     };
-                    format!("{name} was OOM-killed under a memory limit of {limit}. {cause}")
+                    let whose = if container.is_pod_level() { "its Pod's" } else { "a" };
+                    format!("{name} was OOM-killed under {whose} memory limit of {limit}. {cause}")
                 }
                 (None, Exhausted::Limit) if pod_limit.is_some() => {
                     format!("{name} was OOM-killed under its Pod's memory limit, which the agent does not resize.")
@@ -58,7 +59,7 @@ impl Postmortem {
 
     fn cause(&self, container: &Container, limit: Bytes, input: &Input, arming: &Arming, node: Amounts) -> String {
         let name = &container.name;
-        let Some(lever) = Lever::<Bytes>::of(input, container, arming.max().of(name), node) else {
+        let Some(lever) = Lever::<Bytes>::of(input, container, arming.max(), node) else {
             return not_armed(container, input, arming);
         };
         let is_recent = |at: &Time| input.now.since(*at) < RECENT;

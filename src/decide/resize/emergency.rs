@@ -12,7 +12,7 @@ use crate::decide::capacity::ledger::Ledger;
 use crate::decide::step::emergency::{self, EmergencyLimit, EmergencyLimits, Standing};
 use crate::decide::step::{Input, Output};
 use crate::decide::usage::margin::{calm_limit, needs_rescue, tripwire};
-use crate::model::{Bytes, Container, Qos, Reason, Scope, Sizes, Time, Verdict, text};
+use crate::model::{Bytes, Container, Reason, Scope, Sizes, Time, Verdict, text};
 
 /// An API server that has not answered for this long counts as down.
 const OUTAGE: Duration = Duration::from_millis(300);
@@ -142,17 +142,19 @@ impl Emergency {
         (limit > present).then_some(EmergencyLimit { limit, standing })
     }
 
-    /// In a Guaranteed Pod a limit is a request too, so it needs room. `None` for any other Pod.
+    /// In a Guaranteed Pod a limit is a request too, so it needs room. `None` for any other limit.
     fn with_room(&self, container: &Container, input: &Input, ledger: &Ledger) -> Option<Bytes> {
         let pod = input.pod;
-        if Qos::of(&pod.spec()) != Qos::Guaranteed {
+        let sizes = pod.spec();
+        if !sizes.is_tied(&container.name) {
             return None;
         }
         // Only Kueue can say that there is quota.
         let spec = container.spec.limits.memory.filter(|_| pod.kueue.is_some());
         let held = |container: &Container| container.allocated.unwrap_or(container.applied().requests).amounts().memory;
         let beyond = |other: &Container| emergency::limit_of(&self.limits, other).unwrap_or_default() - held(other);
-        let taken = pod.containers.iter().map(beyond).fold(Bytes::ZERO, |sum, taken| sum + taken);
+        let tied = pod.containers.iter().filter(|other| sizes.is_tied(&other.name));
+        let taken = tied.map(beyond).fold(Bytes::ZERO, |sum, taken| sum + taken);
         let most = held(container) + (ledger.open_to(&pod.id.uid).memory - taken).rounded_down(Bytes::MIB);
         Some(spec.map_or(most, |spec| most.min(spec)))
     }
@@ -174,10 +176,13 @@ impl Emergency {
 
     /// The least `memory.max` of each cgroup that has an emergency limit, and of the Pod's above them.
     pub fn least_limits(&self, input: &Input) -> BTreeMap<Scope, Bytes> {
-        let own = self.limits.iter().map(|(name, emergency)| (Scope::Container(name.clone()), emergency.limit));
-        let mut least: BTreeMap<_, _> = own.collect();
-        if !least.is_empty() {
-            least.extend(input.pod.limit(|container| self.limit_now(container, input)).map(|sum| (Scope::Pod, sum)));
+        let pod = input.pod;
+        let own = |container: &Container| {
+            Some((container.scope(), emergency::limit_of(&self.limits, pod.limiter::<Bytes>(container))?))
+        };
+        let mut least: BTreeMap<_, _> = pod.real_containers().filter_map(own).collect();
+        if !self.limits.is_empty() {
+            least.extend(pod.limit(|container| self.limit_now(container, input)).map(|sum| (Scope::Pod, sum)));
         }
         least
     }
@@ -192,9 +197,12 @@ impl Emergency {
         let mut held_back = Bytes::ZERO;
         for (scope, limit) in self.least_limits(input).into_iter().rev() {
             let Some(reading) = input.cgroups.get(&scope) else { continue };
-            let replayed = match &scope {
-                Scope::Container(name) => self.replay.lowest_limit(name, input.now),
-                Scope::Pod => Some(limit - held_back),
+            let own_replay = self.replay.lowest_limit(scope.name(), input.now);
+            let (limit, replayed) = match &scope {
+                Scope::Pod if input.pod.pod_level_with_limit::<Bytes>().is_none() => (limit, Some(limit - held_back)),
+                // A container that inherits the limit gets none of the overhead.
+                Scope::Pod => (limit - input.pod.overhead.memory, own_replay),
+                Scope::Container(_) => (limit, own_replay),
             };
             // A tripwire far under the heap would stop the program, and save nothing.
             let is_worthwhile = |lower: &Bytes| *lower < limit && reading.usage.heap < *lower;

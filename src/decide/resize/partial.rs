@@ -1,7 +1,7 @@
 //! As much of a request as fits, or is safe, in the same QoS class.
 
 use crate::decide::usage::fit::Shortage;
-use crate::model::{Amounts, Bytes, MilliCpu, Pod, Qos, Resources, Scope, Sizes, Unit};
+use crate::model::{Amounts, Bytes, MilliCpu, Pod, Qos, Resources, Sizes, Unit};
 
 /// `target` with its growth cut down to `available`, which containers take in the order of their names.
 pub fn within_room(pod: &Pod, target: &Sizes, available: Amounts) -> Option<Sizes> {
@@ -12,14 +12,13 @@ pub fn within_room(pod: &Pod, target: &Sizes, available: Amounts) -> Option<Size
 }
 
 fn cut_growth<U: Unit>(spec: &Sizes, target: &mut Sizes, mut available: U) {
-    let guaranteed = Qos::of(spec) == Qos::Guaranteed;
     for (name, resources) in target.iter_mut() {
         let old = U::of(spec.of(name).requests);
         let wanted = U::of(resources.requests).unwrap_or_default() - old.unwrap_or_default();
         if wanted > available {
             let request = if available == U::default() { old } else { Some(old.unwrap_or_default() + available) };
             *U::slot(&mut resources.requests) = request;
-            if guaranteed {
+            if spec.is_tied(name) {
                 *U::slot(&mut resources.limits) = request;
             }
         }
@@ -52,8 +51,8 @@ pub fn halved(pod: &Pod, target: &Sizes) -> Option<Sizes> {
 
 /// `target` with the limit that is too low raised to what its container needs, and a little more so that it holds.
 pub fn above_use(pod: &Pod, target: &Sizes, shortage: &Shortage) -> Option<Sizes> {
-    let Scope::Container(name) = &shortage.scope else { return None };
-    if shortage.climbing {
+    let name = shortage.scope.name();
+    if shortage.climbing || target.of(name).limits.memory.is_none() {
         return None;
     }
     let safe = shortage.need.scaled(21, 20).approx();
@@ -61,12 +60,14 @@ pub fn above_use(pod: &Pod, target: &Sizes, shortage: &Shortage) -> Option<Sizes
     let mut cut = target.clone();
     let resources = cut.get_mut(name)?;
     resources.limits.memory = Some(limit);
-    if Qos::of(target) == Qos::Guaranteed {
+    if target.is_tied(name) {
         resources.requests.memory = Some(limit);
     }
     worthwhile(pod, target, cut)
 }
 
 fn worthwhile(pod: &Pod, target: &Sizes, cut: Sizes) -> Option<Sizes> {
-    (cut != pod.spec() && cut != *target && Qos::of(&cut) == Qos::of(target)).then_some(cut)
+    let cut = pod.enclosed(cut);
+    let is_valid = Qos::of(&cut) == Qos::of(target) && pod.enclosing(cut.clone()) == cut;
+    (is_valid && cut != pod.spec() && cut != *target).then_some(cut)
 }

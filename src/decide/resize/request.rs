@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::request_state::{DryRun, RequestState};
 use super::timeouts::{Clock, Timeouts};
 use super::wait::Wait;
-use super::{emergency, partial, support, write_ahead};
+use super::{emergency, hold, partial, support, write_ahead};
 use crate::decide::actuate::actuator::{Actuator, Progress};
 use crate::decide::capacity::kueue::{Charger, Objection};
 use crate::decide::capacity::ledger::{Ledger, Via};
@@ -419,7 +419,7 @@ impl Request {
             Progress::Writing | Progress::Withheld => Ok(None),
             Progress::Shrinking => Ok(Some(Wait::Shrink)),
             Progress::Reached => {
-                let has_held = input.now >= held_since + input.config.shrink.hold;
+                let has_held = input.now >= held_since + hold::needed(self.requester(), actuator, input);
                 if actuator.is_shrinking() && !has_held && self.state != RequestState::Submitted {
                     return Ok(Some(Wait::Shrink));
                 }

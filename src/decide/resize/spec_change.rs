@@ -196,6 +196,25 @@ impl SpecChange {
         }
     }
 
+    /// Writes what `step` would write first, if that needs no knowledge of the usage.
+    pub fn grow_ahead(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Output) {
+        let may_write = matches!(self.state, SpecChangeState::Applying(Activity::Starting))
+            && self.kueue_obstacle(input.pod).is_none()
+            && support::obstacle(input).is_none()
+            && self.admission.check(input, ledger, self.record.previous(), &mut Output::default()).is_none();
+        if may_write {
+            actuator.grow(&self.goal(input, ledger), input, out);
+            self.has_written |= out.writes();
+        }
+    }
+
+    fn goal(&self, input: &Input, ledger: &Ledger) -> Goal {
+        let pod = input.pod;
+        let is_applied =
+            |(spec, generation): &(Sizes, i64)| pod.applied() == *spec && pod.kubelet_has_seen(*generation);
+        write_ahead::for_spec(input, ledger, self.spec_before.as_ref().is_some_and(is_applied))
+    }
+
     /// Only a request can be charged to Kueue before it takes effect.
     fn kueue_obstacle(&self, pod: &Pod) -> Option<Verdict> {
         let is_uncharged = self.record.requester() == Requester::Spec
@@ -246,9 +265,7 @@ impl SpecChange {
     /// Takes the kernel's limits as far as the agent may ahead of the kubelet, and waits for the kubelet to agree.
     fn apply(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Output) -> Option<Verdict> {
         let Input { pod, cgroups, now, .. } = *input;
-        let is_applied =
-            |(spec, generation): &(Sizes, i64)| pod.applied() == *spec && pod.kubelet_has_seen(*generation);
-        let goal = write_ahead::for_spec(input, ledger, self.spec_before.as_ref().is_some_and(is_applied));
+        let goal = self.goal(input, ledger);
         if matches!(self.state, SpecChangeState::TimedOut) && !goal.to_shrink(cgroups).is_empty() {
             actuator.clean_up(cgroups, now, out);
             return None;

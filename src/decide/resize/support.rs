@@ -2,7 +2,9 @@
 
 use super::write_ahead;
 use crate::decide::step::Input;
-use crate::model::{Bytes, Container, Kueue, Phase, Pod, PodExtras, Qos, Reason, Scope, Sizes, Verdict};
+use crate::model::{
+    Bytes, Container, KubeletVersion, Kueue, Phase, Pod, PodExtras, Qos, Reason, Role, Scope, Sizes, Verdict,
+};
 
 /// Why the Pod is left to the kubelet, as far as its spec tells.
 pub fn unsupported(pod: &Pod) -> Option<Verdict> {
@@ -15,7 +17,7 @@ pub fn unsupported(pod: &Pod) -> Option<Verdict> {
         "It is a static Pod, whose size is in its manifest on the node".into()
     } else if let Some(class) = pod.runtime_class.as_deref().filter(is_sandbox) {
         format!("Its runtime class, {class}, keeps containers in a sandbox")
-    } else if pod.pod_resources.is_some() {
+    } else if pod.pod_resources.is_some() && pod.pod_level().is_none() {
         "It has Pod-level resources (spec.resources)".into()
     } else {
         return None;
@@ -26,7 +28,11 @@ pub fn unsupported(pod: &Pod) -> Option<Verdict> {
 /// The same, with what the agent alone reads on a Pod.
 pub fn unsupported_with(pod: &Pod, extras: &PodExtras) -> Option<Verdict> {
     let claims = "It has DRA resource claims, which the kubelet may add to its limits";
-    unsupported(pod).or_else(|| extras.has_resource_claims.then(|| left_to_kubelet(claims)))
+    let too_old = "It has Pod-level resources (spec.resources), and only Kubernetes 1.36 and later resize such a Pod.";
+    let is_too_old = pod.pod_level().is_some() && extras.kubelet == KubeletVersion::Before1_36;
+    unsupported(pod)
+        .or_else(|| extras.has_resource_claims.then(|| left_to_kubelet(claims)))
+        .or_else(|| is_too_old.then(|| Reason::Unsupported.because(too_old)))
 }
 
 pub fn left_to_kubelet(why: &str) -> Verdict {
@@ -40,7 +46,7 @@ pub fn obstacle(input: &Input) -> Option<Verdict> {
     // A container that has just exited has no cgroup either, but it has a history.
     let hides_containers = pod.containers.iter().any(|container| container.running.is_some())
         && cgroups.keys().all(|scope| *scope == Scope::Pod)
-        && histories.is_empty();
+        && pod.real_containers().all(|container| histories.get(&container.name).is_none());
     if let Some(verdict) = unsupported_with(pod, extras) {
         Some(verdict)
     } else if pod.phase == Phase::Unknown {
@@ -80,9 +86,11 @@ pub fn swap_obstacle(input: &Input, target: &Sizes) -> Option<Verdict> {
 /// The condition of a `target` that lowers the memory limit of a container that is not running.
 pub fn stopped_container(input: &Input, target: &Sizes) -> Option<Verdict> {
     let is_unwatched = |container: &&Container| {
-        write_ahead::lowered(container, target).is_some() && input.reading(container).is_none()
+        let has_ended = container.role == Role::Init && input.extras.finished.contains(&container.name);
+        write_ahead::lowered(container, target).is_some() && !input.is_watched(container) && !has_ended
     };
-    let name = &input.pod.containers.iter().find(is_unwatched)?.name;
+    let container = input.pod.containers.iter().find(is_unwatched)?;
+    let name = if container.is_pod_level() { "One of the Pod's containers" } else { &container.name };
     let message = format!("{name} is not running, so its memory cannot be watched. The shrink waits for it.");
     Some(Reason::NotRunning.because(message))
 }

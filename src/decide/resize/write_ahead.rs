@@ -31,7 +31,8 @@ pub fn for_spec(input: &Input, ledger: &Ledger, kubelet_is_current: bool) -> Goa
     // A higher memory limit cannot be taken back at once, so it is written only if the kubelet is sure to admit it.
     let is_sure_of_room = pod.is_admitted() || (ledger.everything_fits() && !ledger.node().under_pressure);
     let shrinks = |container: &Container| {
-        input.reading(container).is_some_and(|reading| reading.memory_max > Limit::from(container.spec.limits.memory))
+        let wanted = container.spec.limits.memory.map(|limit| limit + pod.overhead_of(container).memory);
+        input.reading(container).is_some_and(|reading| reading.memory_max > Limit::from(wanted))
     };
     // The kubelet replays the sizes it has seen: with two growths in flight it would write the lower one last.
     let may_raise_memory = kubelet_is_current && is_sure_of_room && !pod.containers.iter().any(shrinks);
@@ -57,7 +58,7 @@ fn range<U: Unit>(input: &Input, container: &Container, growth: Growth) -> Range
     let adds_limit = left_to_kubelet.least.is_none();
     let least = if growth == Growth::ByAgent && !adds_limit { exact.least } else { left_to_kubelet.least };
     // With no cgroup to look at, nothing says that the container would fit a smaller Pod.
-    let most = exact.most.filter(|_| input.reading(container).is_some());
+    let most = exact.most.filter(|_| input.is_watched(container));
     Range { least, most }
 }
 
@@ -78,5 +79,7 @@ pub fn for_request(pod: &Pod, target: &Sizes) -> Goal {
 pub fn lowered(container: &Container, target: &Sizes) -> Option<Bytes> {
     let old = Limit::from(container.spec.limits.memory).max(container.applied().limits.memory.into());
     let new = target.of(&container.name).limits.memory?;
-    (Limit::At(new) < old && !container.restarts_for::<Bytes>()).then_some(new)
+    // The Pod's own limit is also that of the containers that are not restarted for it.
+    let starts_anew = container.restarts_for::<Bytes>() && !container.is_pod_level();
+    (Limit::At(new) < old && !starts_anew).then_some(new)
 }

@@ -68,6 +68,11 @@ impl Terms {
         tighten::<Bytes>(self, range);
     }
 
+    /// For a Pod's own size, which cannot go under this request and this limit.
+    pub fn enclose<U: Unit>(&mut self, (request, limit): (U, U)) {
+        self.raise_to(if self.is_guaranteed { request.max(limit) } else { request });
+    }
+
     pub fn raise_to<U: Unit>(&mut self, least: U) {
         *U::slot(&mut self.least) = U::of(self.least).max(Some(least));
     }

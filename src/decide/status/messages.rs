@@ -6,7 +6,7 @@ use humantime::format_duration;
 
 use crate::decide::step::room::Preemption;
 use crate::decide::usage::fit::Shortage;
-use crate::model::{Config, Pod, Reason, Resources, Scope, Sizes, Verdict};
+use crate::model::{Config, Pod, Reason, Scope, Sizes, Verdict};
 
 pub fn how_to_cancel(pod: &Pod) -> String {
     format!("To take it back: kubectl resize cancel {} -n {}", pod.id.name, pod.id.namespace)
@@ -32,11 +32,7 @@ pub fn no_room(standing: &str, change: &str, preemption: &Preemption) -> Verdict
 
 /// `Growing` if any limit rises, and otherwise `Shrinking`.
 pub fn direction(old: &Sizes, new: &Sizes) -> Reason {
-    let grows = |(name, new): (&String, &Resources)| {
-        let old = old.of(name).limits;
-        new.limits.cpu > old.cpu || new.limits.memory > old.memory
-    };
-    if new.iter().any(grows) { Reason::Growing } else { Reason::Shrinking }
+    if new.raises_a_limit_of(old) { Reason::Growing } else { Reason::Shrinking }
 }
 
 pub fn observing(change: &str, config: &Config) -> Verdict {

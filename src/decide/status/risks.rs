@@ -34,6 +34,11 @@ impl<'a> Change<'a> {
         pod.containers.iter().map(change)
     }
 
+    /// With the limits that the container inherits from its Pod.
+    fn in_effect(self, previous: &Sizes, target: &Sizes) -> Self {
+        Self { old: previous.in_effect(&self.container.name), new: target.in_effect(&self.container.name), ..self }
+    }
+
     fn lower_limit<U: Unit>(self) -> Option<U> {
         U::of(self.new.limits).filter(|new| Limit::At(*new) < Limit::from(U::of(self.old.limits)))
     }
@@ -58,7 +63,7 @@ pub fn from_pod(pod: &Pod, extras: &PodExtras, target: &Sizes) -> Vec<String> {
     let mut risks = Vec::new();
     for change in Change::all(pod, &previous, target) {
         let start = Start::from_pod(pod, change.container);
-        risks.extend(below_settings(change, extras, start.as_ref()));
+        risks.extend(below_settings(change.in_effect(&previous, target), extras, start.as_ref()));
     }
     risks.extend(frees_no_room::<Bytes>(pod, &previous, target));
     risks.extend(frees_no_room::<MilliCpu>(pod, &previous, target));
@@ -72,7 +77,7 @@ pub fn all(input: &Input, previous: &Sizes, target: &Sizes) -> Vec<String> {
     for change in Change::all(input.pod, previous, target) {
         let name = &change.container.name;
         let start = input.starts.get(name);
-        risks.extend(below_settings(change, input.extras, start));
+        risks.extend(below_settings(change.in_effect(previous, target), input.extras, start));
         let recent = input.histories.memory(name).map(|memory| memory.peak(window, input.now));
         risks.extend(recent.and_then(|peak| below_recent_peak(change, peak, window)));
         // A start-up peak that is no higher than the recent one adds nothing to it.

@@ -8,6 +8,11 @@ use crate::model::Time;
 const FIRST: Duration = Duration::from_millis(250);
 const LONGEST: Duration = Duration::from_secs(8);
 
+/// The pause after a failure that follows so many `earlier` ones.
+pub fn doubled(first: Duration, earlier: u32, longest: Duration) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(earlier)).min(longest)
+}
+
 /// The failures in a row of one kind of work, and when to try it again.
 #[derive(Debug)]
 pub struct Backoff<E> {
@@ -24,7 +29,7 @@ impl<E> Default for Backoff<E> {
 
 impl<E> Backoff<E> {
     pub fn failed(&mut self, error: E, now: Time) {
-        self.not_before = now + FIRST.saturating_mul(1 << self.failures.min(8)).min(LONGEST);
+        self.not_before = now + doubled(FIRST, self.failures, LONGEST);
         self.failures = self.failures.saturating_add(1);
         self.last_error = Some(error);
     }

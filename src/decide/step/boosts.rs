@@ -80,7 +80,7 @@ impl Boosts {
 /// Sets a container's CPU limit as near to `limit` as its request and the Pod's QoS class allow.
 pub fn set_cpu_limit(sizes: &mut Sizes, name: &str, limit: MilliCpu) {
     let qos = Qos::of(sizes);
-    let request = if qos == Qos::Guaranteed { Some(limit) } else { sizes.of(name).requests.cpu };
+    let request = if sizes.is_tied(name) { Some(limit) } else { sizes.of(name).requests.cpu };
     let limit = limit.max(request.unwrap_or_default());
     for limit in [limit, limit + MilliCpu::GRAIN] {
         if let Some(resources) = sizes.get_mut(name) {

@@ -14,8 +14,8 @@ use crate::decide::usage::kills::Kills;
 use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Abilities, Bytes, Call, Charge, Config, Container, NodeMemory, Observation, Pod, PodExtras, Reading, Scope, Sizes,
-    Time, parse_duration,
+    Abilities, Bytes, Call, Charge, Config, Container, NodeMemory, Observation, Pod, PodExtras, Reading, Sizes, Time,
+    parse_duration,
 };
 
 /// One Pod as the API server and the kernel show it at `now`.
@@ -58,7 +58,12 @@ pub struct Input<'a> {
 impl<'a> Input<'a> {
     /// `None` if the container has no cgroup.
     pub fn reading(&self, container: &Container) -> Option<&'a Reading> {
-        self.cgroups.get(&Scope::Container(container.name.clone()))
+        self.cgroups.get(&container.scope())
+    }
+
+    /// Whether its usage shows what it needs. That of the Pod's own size does so only while all containers run.
+    pub fn is_watched(&self, container: &Container) -> bool {
+        self.reading(container).is_some() && (!container.is_pod_level() || container.running.is_some())
     }
 
     /// The memory limit that the kernel has for a container, or will have when the container next runs.
@@ -66,7 +71,12 @@ impl<'a> Input<'a> {
         let applied = container.applied().limits.memory;
         let emergency = emergency::limit_of(self.emergency, container);
         let Some(reading) = self.reading(container) else { return applied.max(emergency) };
-        let held = reading.memory_max.finite()?;
+        let mut held = reading.memory_max.finite()? - self.pod.overhead_of(container).memory;
+        if container.is_pod_level() {
+            // A container that inherits the limit has a copy of it, which may be behind.
+            let heirs = self.pod.containers.iter().filter(|other| self.pod.inherits_limit::<Bytes>(other));
+            held = heirs.filter_map(|heir| self.reading(heir)?.memory_max.finite()).fold(held, Bytes::min);
+        }
         // The kernel rounds down to a whole page.
         let mut written = [container.spec.limits.memory, applied, emergency].into_iter().flatten();
         Some(written.find(|limit| held.stands_for(*limit)).unwrap_or(held))

@@ -2,7 +2,7 @@
 
 use strum::{EnumIter, IntoEnumIterator};
 
-use crate::model::{Bytes, MilliCpu, Qos, Resources, Sizes, Source, Unit};
+use crate::model::{Bytes, MilliCpu, POD_LEVEL, Qos, Resources, Sizes, Source, Unit};
 
 /// Who asked for a resize. The model's `Source` is the released name under which a requester is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter)]
@@ -113,11 +113,14 @@ impl BaselineEffect {
 pub fn amend(baseline: &Sizes, chosen: &Sizes, new: &Sizes) -> Sizes {
     fn keep_in_order<U: Unit>(amended: &mut Resources, new: Resources) {
         if matches!(amended.pair::<U>(), (Some(request), Some(limit)) if request > limit) {
-            let (request, limit) = new.pair::<U>();
-            amended.set(request, limit);
+            amended.copy::<U>(new);
         }
     }
     let mut amended = baseline.with(chosen);
+    // A resize can give a Pod a size of its own.
+    if let Some(own) = new.pod_level() {
+        amended.entry(POD_LEVEL.into()).or_insert(own);
+    }
     for (name, resources) in amended.iter_mut() {
         keep_in_order::<MilliCpu>(resources, new.of(name));
         keep_in_order::<Bytes>(resources, new.of(name));

@@ -7,8 +7,8 @@ use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
 use crate::model::policy::workload::PodWorkload;
 use crate::model::policy::{BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock};
 use crate::model::{
-    Container, ContainerBounds, EVERY_CONTAINER, Pod, PodExtras, Resources, Role, Size, SizeList, SizeRule, SizeRules,
-    Sizes, Vpa,
+    Bytes, Container, ContainerBounds, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, PodExtras, Resources, Role,
+    Size, SizeList, SizeRule, SizeRules, Sizes, Unit, Vpa,
 };
 
 /// Where a setting comes from.
@@ -49,6 +49,9 @@ pub struct Settings {
     min: Option<SizeRules>,
     guard: Option<bool>,
     lowered: Vec<String>,
+    /// The Pod's own size.
+    pod_level: Option<Resources>,
+    kubelet: KubeletVersion,
     /// Each annotation that has a mistake, with the cause.
     mistakes: Vec<(&'static str, String)>,
 }
@@ -58,7 +61,8 @@ impl Settings {
         fn keep<T>(key: &'static str, read: Option<Result<T, String>>, settings: &mut Settings) -> Option<T> {
             read?.map_err(|cause| settings.mistakes.push((key, cause))).ok()
         }
-        let mut settings = Self::default();
+        let mut settings =
+            Self { pod_level: pod.pod_level().map(|own| own.spec), kubelet: extras.kubelet, ..Self::default() };
         let rules = |text: &Option<String>| text.as_ref().map(|text| validate::read_rules(pod, text));
         settings.max = keep(MAX, rules(&pod.annotations.max), &mut settings);
         settings.min = keep(MIN, rules(&pod.annotations.min), &mut settings);
@@ -76,7 +80,15 @@ impl Settings {
     pub fn are_same(old: (&Pod, &PodExtras), new: (&Pod, &PodExtras)) -> bool {
         fn texts<'a>((pod, extras): (&'a Pod, &'a PodExtras)) -> impl Eq + 'a {
             let set = &pod.annotations;
-            (&set.max, &set.min, set.guard, extras.declines_guard, &extras.policy)
+            (
+                &set.max,
+                &set.min,
+                set.guard,
+                extras.declines_guard,
+                &extras.policy,
+                pod.pod_level().map(|own| own.spec),
+                extras.kubelet,
+            )
         }
         texts(old) == texts(new)
     }
@@ -138,7 +150,7 @@ impl Settings {
     /// The ceilings that an annotation or a policy gives.
     pub fn stated_max(&self, container: &Container) -> Option<Setting<'_, SizeRule>> {
         if let Some(rules) = &self.max {
-            return from_annotation(MAX, rules, container);
+            return from_annotation(MAX, rules, container).map(|max| self.own_part(max, container));
         }
         let Setting { value, origin, is_named } = from_policy(&self.policy()?.rescue, container)?;
         let value = match container.spec.limits.memory {
@@ -148,20 +160,50 @@ impl Settings {
                 requests: SizeList { cpu: None, ..value.max },
             },
         };
-        Some(Setting { value, origin, is_named })
+        Some(self.own_part(Setting { value, origin, is_named }, container))
     }
 
     /// How far a preemption may shrink the container.
     pub fn min(&self, container: &Container) -> Option<Setting<'_, SizeRule>> {
         if let Some(rules) = &self.min {
-            return from_annotation(MIN, rules, container);
+            return from_annotation(MIN, rules, container).map(|min| self.own_part(min, container));
         }
         let Setting { value, origin, is_named } = from_policy(&self.policy()?.yields, container)?;
-        Some(Setting { value: SizeRule { requests: value.min, ..SizeRule::default() }, origin, is_named })
+        let value = SizeRule { requests: value.min, ..SizeRule::default() };
+        Some(self.own_part(Setting { value, origin, is_named }, container))
+    }
+
+    /// A setting for every container is shared out between them and the Pod's own size.
+    fn own_part<'a>(&self, setting: Setting<'a, SizeRule>, container: &Container) -> Setting<'a, SizeRule> {
+        if setting.is_named {
+            return setting;
+        }
+        let SizeRule { requests, limits } = setting.value;
+        let requests = SizeList {
+            cpu: requests.cpu.filter(|_| self.holds_request::<MilliCpu>(container)),
+            memory: requests.memory.filter(|_| self.holds_request::<Bytes>(container)),
+        };
+        let limits = SizeList {
+            cpu: limits.cpu.filter(|_| self.holds_limit::<MilliCpu>(container)),
+            memory: limits.memory.filter(|_| self.holds_limit::<Bytes>(container)),
+        };
+        Setting { value: SizeRule { requests, limits }, ..setting }
+    }
+
+    /// The Pod's own request stands for those of its containers.
+    fn holds_request<U: Unit>(&self, container: &Container) -> bool {
+        container.is_pod_level() == self.pod_level.is_some_and(|own| U::of(own.requests).is_some())
+    }
+
+    /// The Pod's own limit stands only for the limits that its containers lack.
+    fn holds_limit<U: Unit>(&self, container: &Container) -> bool {
+        let has_pod_limit = self.pod_level.is_some_and(|own| U::of(own.limits).is_some());
+        U::of(container.spec.limits).is_some() || !(has_pod_limit || container.is_pod_level())
     }
 
     pub fn boost(&self, container: &Container) -> Option<Setting<'_, BoostBlock>> {
         from_policy(&self.policy()?.boost, container)
+            .filter(|boost| boost.is_named || self.holds_limit::<MilliCpu>(container))
     }
 
     /// `None` if the container is to get no advice. Under any policy, the default is to give it.
@@ -172,7 +214,14 @@ impl Settings {
             let origin = Origin::Policy(policy.policies.first().map_or("its policy", String::as_str));
             Some(Setting { value: RightSizeBlock::default(), origin, is_named: false })
         });
-        setting.filter(|setting| setting.value.mode() != Mode::Never && container.role != Role::Init)
+        setting.filter(|setting| setting.value.mode() != Mode::Never && self.can_be_sized(container))
+    }
+
+    /// In a Pod that has a size of its own, only that takes room.
+    pub fn can_be_sized(&self, container: &Container) -> bool {
+        let is_resizable =
+            container.role != Role::Init || (container.running.is_some() && self.kubelet == KubeletVersion::From1_36);
+        is_resizable && container.is_pod_level() == self.pod_level.is_some()
     }
 
     pub fn stated_right_size(&self, container: &Container) -> Option<Setting<'_, RightSizeBlock>> {

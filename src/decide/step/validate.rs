@@ -1,7 +1,7 @@
 //! Finds the mistakes in a resize that can be named without asking the API server.
 
 use crate::model::{
-    Bytes, EVERY_CONTAINER, MilliCpu, Pod, Qos, Resources, SizeRules, Sizes, Unit, resources_map, text,
+    Bytes, EVERY_CONTAINER, MilliCpu, POD_LEVEL, Pod, Qos, Resources, SizeRules, Sizes, Unit, resources_map, text,
 };
 
 /// Reads a resources map that is about `pod`.
@@ -20,6 +20,9 @@ pub fn read_rules(pod: &Pod, input: &str) -> Result<SizeRules, String> {
 
 fn names<'a>(pod: &Pod, mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
     match names.find(|name| pod.container(name).is_none()) {
+        Some(name) if name == POD_LEVEL => {
+            Err("the Pod has no size of its own (spec.resources); name a container".into())
+        }
         Some(name) => {
             let known = text::list(pod.containers.iter().map(|container| &container.name));
             Err(format!("the Pod has no container \"{}\"; it has {known}", text::plain(name, 64)))
@@ -44,7 +47,25 @@ pub fn target(pod: &Pod, changes: &Sizes) -> Result<Sizes, String> {
             "it would change the QoS class from {from} to {to}, which a running Pod cannot do; {remedy}"
         ));
     }
-    in_order(&target).map(|()| target)
+    in_order(&target)?;
+    enclosed::<MilliCpu>(pod, &target)?;
+    enclosed::<Bytes>(pod, &target)?;
+    Ok(target)
+}
+
+/// The Pod's own size has to hold its containers'.
+fn enclosed<U: Unit>(pod: &Pod, sizes: &Sizes) -> Result<(), String> {
+    let (least_request, least_limit) = pod.least_pod_level::<U>(sizes);
+    let resource = U::NAME;
+    match sizes.of(POD_LEVEL).pair::<U>() {
+        (Some(request), _) if request < least_request => Err(format!(
+            "the Pod's own {resource} request, {request}, would be under its containers', which are {least_request} together"
+        )),
+        (_, Some(limit)) if limit < least_limit => Err(format!(
+            "the Pod's own {resource} limit, {limit}, would be under a container's, which is {least_limit}"
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// No request may be above its limit.

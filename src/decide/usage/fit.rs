@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::history::Histories;
-use super::margin::{margin, safe_limit};
+use super::margin::{LimitKind, margin, safe_limit};
 use crate::model::{Bytes, Observation, Scope, Time};
 
 /// A heap that would outgrow the target within this time does not fit it.
@@ -45,16 +45,21 @@ impl fmt::Display for Shortage {
 }
 
 impl Evidence<'_> {
+    /// A Pod's cgroup has a history only if the Pod has a size of its own.
+    pub fn limit_kind(&self, scope: &Scope) -> LimitKind {
+        if *scope == Scope::Pod && self.histories.get(scope.name()).is_none() { LimitKind::Sum } else { LimitKind::Own }
+    }
+
     /// `None` if what has been seen of the cgroup fits under `target`.
     pub fn shortage(&self, scope: &Scope, target: Bytes) -> Option<Shortage> {
         let unreclaimable = self.cgroups.get(scope)?.usage.floor;
-        let (peak, climb, need) = match scope {
-            Scope::Pod => {
-                let need = unreclaimable + margin(scope, target);
+        let (peak, climb, need) = match self.limit_kind(scope) {
+            LimitKind::Sum => {
+                let need = unreclaimable + margin(LimitKind::Sum, target);
                 (unreclaimable.approx(), Bytes::ZERO, need.approx())
             }
-            Scope::Container(name) => {
-                let memory = self.histories.memory(name)?;
+            LimitKind::Own => {
+                let memory = self.histories.memory(scope.name())?;
                 let peak = memory.peak(self.window, self.now);
                 let climb = memory.climb(HORIZON);
                 (peak, climb, safe_limit(peak.max(unreclaimable + climb)))
@@ -65,20 +70,31 @@ impl Evidence<'_> {
 
     /// Whether the peak fits `target` only if slab can be freed, which takes a trial reclaim to know.
     pub fn depends_on_slab(&self, scope: &Scope, target: Bytes) -> bool {
-        let Scope::Container(name) = scope else { return false };
-        let Some(memory) = self.histories.memory(name) else { return false };
+        let Some(memory) = self.histories.memory(scope.name()) else { return false };
         let unseen = memory.unseen_peak(self.observe, self.now).filter(|peak| safe_limit(*peak) <= target);
         let peak = memory.peak(self.window, self.now).max(unseen.unwrap_or_default());
         memory.slab() >= Bytes::MIB && safe_limit(peak + memory.slab()) > target
     }
 
+    /// Whether the kernel's records rule out that unreclaimable memory and slab passed half of `target` in `span`.
+    pub fn has_ample_room(&self, scope: &Scope, target: Bytes, span: Duration) -> bool {
+        let Some(memory) = self.histories.memory(scope.name()) else { return *scope == Scope::Pod };
+        let most = memory.unseen_peak(span, self.now).map(|unseen| unseen.max(memory.peak(span, self.now)));
+        let is_settled = memory.has_records() && memory.has_run_for(span, self.now);
+        is_settled && most.is_some_and(|most| most + memory.slab() <= target.scaled(1, 2))
+    }
+
     /// Whether no peak that is too high for `target` can have gone unseen in the last `observe`. If one can, fast
     /// samples over a whole window settle it.
     pub fn is_observed(&self, scope: &Scope, target: Bytes) -> bool {
-        let Scope::Container(name) = scope else { return true };
-        let Some(memory) = self.histories.memory(name) else { return false };
+        let Some(memory) = self.histories.memory(scope.name()) else { return *scope == Scope::Pod };
         let fits = |peak: Bytes| safe_limit(peak) <= target;
-        let has_always_fit = memory.has_run_for(self.observe, self.now) && memory.usage().peak.is_some_and(fits);
+        let has_run = memory.has_run_for(self.observe, self.now);
+        // A Pod's cgroup is there, and nearly empty, long before its containers start.
+        if *scope == Scope::Pod && !has_run {
+            return false;
+        }
+        let has_always_fit = has_run && memory.usage().peak.is_some_and(fits);
         has_always_fit || memory.unseen_peak(self.observe, self.now).is_some_and(fits)
     }
 }

@@ -53,10 +53,6 @@ impl Histories {
         self.0.iter().map(|(name, history)| (name, &**history))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// The first sample of a container also takes in what the kernel and the Pod's status say about its past.
     pub fn record_memory(&mut self, container: &Container, sample: Sample, cache: Cache, observe: Duration, now: Time) {
         let started = container.running.as_ref().map(|instance| instance.started.min(now));

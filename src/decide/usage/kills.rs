@@ -18,9 +18,11 @@ const REPORT: Duration = Duration::from_secs(10);
 /// What ran out of memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Exhausted {
-    /// The container's limit, or its Pod's.
+    /// The limit in the container's cgroup, or the sum in its Pod's.
     #[default]
     Limit,
+    /// The limit in the Pod's own size.
+    PodLimit,
     Node,
 }
 
@@ -31,7 +33,25 @@ pub struct Kill {
     pub at: Time,
     /// The container's memory limit at that time.
     pub limit: Option<Bytes>,
+    /// The Pod's own.
+    pod_limit: Option<Bytes>,
     pub exhausted: Exhausted,
+}
+
+impl Kill {
+    /// The limit that was reached, unless the node ran out first.
+    pub fn reached(&self) -> Option<Bytes> {
+        match self.exhausted {
+            Exhausted::Limit => self.limit,
+            Exhausted::PodLimit => self.pod_limit,
+            Exhausted::Node => None,
+        }
+    }
+
+    /// The entry that this limit belongs to.
+    pub fn limiter<'a>(&self, pod: &'a Pod, killed: &'a Container) -> &'a Container {
+        pod.pod_level().filter(|_| self.exhausted == Exhausted::PodLimit).unwrap_or(pod.limiter::<Bytes>(killed))
+    }
 }
 
 /// The latest kill of each container, and what it takes to notice the next.
@@ -45,6 +65,7 @@ pub struct Kills {
     /// The limit that the kernel last showed for each container, which goes with its cgroup.
     limits: BTreeMap<String, Bytes>,
     limit_hit_at: Option<Time>,
+    pod_limit_hit_at: Option<Time>,
     /// Of the Pod's latest kill.
     exhausted: Exhausted,
 }
@@ -53,17 +74,25 @@ impl Kills {
     /// A container that is down after a kill is in a crash loop, unless a resize has answered that kill already.
     pub fn recover(pod: &Pod, now: Time) -> Self {
         let mut kills = Self::default();
-        for container in pod.containers.iter().filter(|container| container.running.is_none()) {
+        for container in pod.real_containers().filter(|container| container.running.is_none()) {
             let is_unanswered = |killed_at: Time| pod.status().is_none_or(|status| status.since < killed_at);
             if pod.phase.is_live() && container.last_oom_kill.is_some_and(is_unanswered) {
-                kills.shown_in_status(container, now);
+                kills.shown_in_status(pod, container, now);
             }
         }
         kills
     }
 
-    pub fn latest(&self, container: &str) -> Option<Kill> {
+    fn latest(&self, container: &str) -> Option<Kill> {
         self.latest.get(container).copied()
+    }
+
+    /// The latest kill of a container that runs under this entry's memory limit.
+    pub fn latest_under(&self, pod: &Pod, limiter: &Container) -> Option<Kill> {
+        let under = |container: &Container| {
+            self.latest(&container.name).filter(|kill| kill.limiter(pod, container).name == limiter.name)
+        };
+        pod.real_containers().filter_map(under).max_by_key(|kill| kill.at)
     }
 
     /// A container that has been killed since a resize `began`, or shortly before and under the `previous` limit.
@@ -88,10 +117,10 @@ impl Kills {
         self.unreported.clear();
     }
 
-    /// The Pod's status shows a new kill. `before` is the container as the status had it until then.
-    pub fn shown_in_status(&mut self, before: &Container, now: Time) {
+    /// The Pod's status shows a new kill. `pod` and `before` are as the status had them until then.
+    pub fn shown_in_status(&mut self, pod: &Pod, before: &Container, now: Time) {
         if !self.ahead_of_status.remove(&before.name) {
-            self.add(before, now);
+            self.add(pod, before, now);
         }
     }
 
@@ -107,18 +136,20 @@ impl Kills {
             if self.counts.iter().any(has_hit_limit) {
                 self.limit_hit_at = Some(now);
             }
+            if in_pod.at_own_limit > before_in_pod.at_own_limit && pod.pod_level_with_limit::<Bytes>().is_some() {
+                self.pod_limit_hit_at = Some(now);
+            }
             let mut killed = self.with_more_kills(pod, &before);
             let has_kill = in_pod.kills > before_in_pod.kills;
             if has_kill && killed.is_empty() {
                 killed.extend(only_container_without_cgroup(pod, cgroups));
             }
             if has_kill || !killed.is_empty() {
-                let was_at_limit = self.limit_hit_at.is_some_and(|at| now.since(at) < REPORT);
-                self.exhausted = if was_at_limit { Exhausted::Limit } else { Exhausted::Node };
+                self.exhausted = self.exhausted_lately(now);
             }
             self.blame(self.exhausted);
             for container in killed {
-                self.counted(container, now);
+                self.counted(pod, container, now);
             }
         }
         // In a Pod that has never reached a limit, any kill was the node's.
@@ -127,7 +158,18 @@ impl Kills {
         {
             self.blame(Exhausted::Node);
         }
-        self.note_limits(cgroups);
+        self.note_limits(pod, cgroups);
+    }
+
+    fn exhausted_lately(&self, now: Time) -> Exhausted {
+        let is_recent = |hit_at: Option<Time>| hit_at.is_some_and(|at| now.since(at) < REPORT);
+        if is_recent(self.pod_limit_hit_at) {
+            Exhausted::PodLimit
+        } else if is_recent(self.limit_hit_at) {
+            Exhausted::Limit
+        } else {
+            Exhausted::Node
+        }
     }
 
     /// For the kills that the status has shown before the counters were read.
@@ -149,17 +191,19 @@ impl Kills {
         killed
     }
 
-    fn counted(&mut self, container: &Container, now: Time) {
+    fn counted(&mut self, pod: &Pod, container: &Container, now: Time) {
         if self.latest(&container.name).is_some_and(|kill| now.since(kill.at) < SAME_KILL) {
             return;
         }
         self.ahead_of_status.insert(container.name.clone());
-        self.add(container, now);
+        self.add(pod, container, now);
     }
 
-    fn add(&mut self, container: &Container, now: Time) {
-        let limit = self.limits.get(&container.name).copied().max(container.applied().limits.memory);
-        self.latest.insert(container.name.clone(), Kill { at: now, limit, exhausted: self.exhausted });
+    fn add(&mut self, pod: &Pod, container: &Container, now: Time) {
+        let seen = |name: &str| self.limits.get(name).copied();
+        let limit = seen(&container.name).max(pod.limiter::<Bytes>(container).applied().limits.memory);
+        let pod_limit = pod.pod_level().and_then(|own| seen(&own.name).max(own.applied().limits.memory));
+        self.latest.insert(container.name.clone(), Kill { at: now, limit, pod_limit, exhausted: self.exhausted });
         self.unreported.insert(container.name.clone());
     }
 
@@ -171,11 +215,12 @@ impl Kills {
     }
 
     /// A run that was never seen had the limit that the kubelet reports.
-    fn note_limits(&mut self, cgroups: &Observation) {
+    fn note_limits(&mut self, pod: &Pod, cgroups: &Observation) {
         self.limits.clear();
         for (scope, reading) in cgroups.iter().filter(|_| !self.counts.is_empty()) {
-            if let Some((Scope::Container(name), limit)) = Some(scope).zip(reading.memory_max.finite()) {
-                self.limits.insert(name.clone(), limit);
+            if let Some(limit) = reading.memory_max.finite() {
+                let overhead = if *scope == Scope::Pod { pod.overhead.memory } else { Bytes::ZERO };
+                self.limits.insert(scope.name().to_owned(), limit - overhead);
             }
         }
     }
@@ -183,9 +228,9 @@ impl Kills {
 
 /// A cgroup is removed soon after its container is killed, so the Pod's counter is often all that is left.
 fn only_container_without_cgroup<'a>(pod: &'a Pod, cgroups: &Observation) -> Option<&'a Container> {
-    let mut gone = pod.containers.iter().filter(|container| {
+    let mut gone = pod.real_containers().filter(|container| {
         let may_have_run = container.role != Role::Init || container.running.is_some();
-        may_have_run && !cgroups.contains_key(&Scope::Container(container.name.clone()))
+        may_have_run && !cgroups.contains_key(&container.scope())
     });
     gone.next().filter(|_| gone.next().is_none())
 }

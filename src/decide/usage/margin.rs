@@ -1,18 +1,27 @@
 //! How much room a memory limit must leave.
 
-use crate::model::{Bytes, Scope};
+use crate::model::Bytes;
 
 const LEAST: Bytes = Bytes::mib(8);
-/// The containers' limits are what protects a Pod's processes. Its own margin must fit inside theirs.
-const POD: Bytes = Bytes::mib(4);
+/// It must fit inside the containers' margins.
+const OF_SUM: Bytes = Bytes::mib(4);
 /// Left under the fence for the pages of the program itself.
 const SLACK: Bytes = Bytes::mib(4);
 
+/// What a cgroup's memory limit is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitKind {
+    /// A container's, or a Pod's own.
+    Own,
+    /// The sum of the containers' limits, which are what protects the Pod's processes.
+    Sum,
+}
+
 /// The distance between a limit and the fence under it: 5%, and at least 8Mi.
-pub fn margin(scope: &Scope, limit: Bytes) -> Bytes {
-    match scope {
-        Scope::Pod => POD,
-        Scope::Container(_) => limit.scaled(1, 20).max(LEAST),
+pub fn margin(kind: LimitKind, limit: Bytes) -> Bytes {
+    match kind {
+        LimitKind::Sum => OF_SUM,
+        LimitKind::Own => limit.scaled(1, 20).max(LEAST),
     }
 }
 

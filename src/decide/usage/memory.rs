@@ -126,6 +126,11 @@ impl MemoryHistory {
         self.latest.record.map_or(Bytes::ZERO, |record| record.slab)
     }
 
+    /// Whether the samples come with the kernel's records of what happened between them.
+    pub fn has_records(&self) -> bool {
+        self.latest.record.is_some()
+    }
+
     /// The page cache that the kernel holds to be in use.
     pub fn hot_cache(&self) -> Bytes {
         self.latest.record.map_or(Bytes::ZERO, |record| record.hot_cache)

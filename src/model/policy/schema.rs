@@ -175,7 +175,7 @@ pub fn container_name(_: &mut SchemaGenerator) -> Schema {
         "type": "string",
         "maxLength": 63,
         "x-kubernetes-validations": [{
-            "rule": "self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')",
+            "rule": "self.matches('^(Pod|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$')",
             "message": "must be one container's name; the blocks directly under spec are for every container",
         }],
     })

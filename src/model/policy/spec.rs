@@ -57,7 +57,7 @@ pub(crate) struct ContainerBlocks {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ContainerException {
-    /// The name of a container or a sidecar. A Pod that has none of this name is not affected.
+    /// The name of a container or a sidecar, or "Pod" for the Pod's own size. A Pod that has none of this name is not affected.
     #[schemars(schema_with = "schema::container_name")]
     pub name: String,
     #[serde(flatten)]

@@ -1,7 +1,7 @@
 //! `kubectl resize replay`: the agent's sizer over a file of past use. It needs no cluster.
 
 mod plot;
-mod samples;
+pub mod samples;
 
 use std::fmt::Write;
 use std::fs::File;

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::row::chosen_and_present;
 use crate::cluster::{Cluster, TemplatePlace};
-use crate::model::{Bytes, MilliCpu, Owner, Pod, Qos, Quantities, Resources, Sizes, Unit, UsageReport, text};
+use crate::model::{
+    Bytes, MilliCpu, Owner, POD_LEVEL, Pod, Qos, Quantities, Resources, Sizes, Unit, UsageReport, text,
+};
 use crate::plugin::output::say;
 
 /// The advice for one workload.
@@ -83,11 +85,16 @@ fn highest(one: Quantities, other: Quantities) -> Quantities {
 /// `None` if the template has the sizes already.
 fn patch(place: &TemplatePlace, changes: &Sizes) -> Option<Value> {
     let mut lists = BTreeMap::<_, Vec<_>>::new();
-    for (name, resources) in changes.iter().filter(|(name, _)| place.sizes.contains_key(*name)) {
+    for (name, resources) in changes.iter().filter(|(name, _)| place.sizes.contains_key(*name) && *name != POD_LEVEL) {
         let list = if place.init_containers.contains(name) { "initContainers" } else { "containers" };
         lists.entry(list).or_default().push(json!({"name": name, "resources": resources}));
     }
-    let mut patch = place.path.iter().rev().fold(json!(lists), |inner, key| json!({*key: inner}));
+    let own = changes.pod_level().filter(|_| place.sizes.pod_level().is_some());
+    let mut spec = json!(lists);
+    if let Some(own) = own {
+        spec["resources"] = json!(own);
+    }
+    let mut patch = place.path.iter().rev().fold(spec, |inner, key| json!({*key: inner}));
     patch["apiVersion"] = place.api_version.into();
-    (!lists.is_empty()).then_some(patch)
+    (!lists.is_empty() || own.is_some()).then_some(patch)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::decide::step::boosts::Boosts;
-use crate::model::{Amounts, Bytes, ContainerUsage, Pod, Sizes, Time, UsageReport};
+use crate::model::{Amounts, Bytes, ContainerUsage, POD_LEVEL, Pod, Sizes, Time, UsageReport};
 
 /// To rank waste, a core counts as much as this much memory, as on a general-purpose node.
 const CORE: Bytes = Bytes::mib(4096);
@@ -80,8 +80,9 @@ impl Row {
         let sum = total(&containers);
         let request = pod.room_for(&present);
         // Nothing is known about the use of a container that gets no advice.
-        let unmeasured =
-            pod.containers.iter().filter(|each| each.running.is_some() && !report.containers.contains_key(&each.name));
+        let is_measured =
+            |name: &str| report.containers.contains_key(name) || report.containers.contains_key(POD_LEVEL);
+        let unmeasured = pod.containers.iter().filter(|each| each.running.is_some() && !is_measured(&each.name));
         let unmeasured: Amounts = unmeasured.map(|container| present.of(&container.name).requests.amounts()).sum();
         Self {
             name,
@@ -118,7 +119,7 @@ impl Row {
 
 /// The sizes that the Pod's user chose, and those that it has now without any boost.
 pub fn chosen_and_present(pod: &Pod) -> (Sizes, Sizes) {
-    let Some(stored) = pod.annotations.stored_status(&pod.id.uid) else { return (pod.spec(), pod.spec()) };
+    let Some(stored) = pod.stored_status() else { return (pod.spec(), pod.spec()) };
     let present = Boosts::new(stored.additions.boosts).without(pod.spec(), &stored.status.baseline);
     (stored.status.baseline, present)
 }

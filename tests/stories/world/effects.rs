@@ -136,6 +136,7 @@ impl World {
             cgroup.short |= *scope == Scope::Pod && matches!(write, Write::LowerMemory { .. } | Write::RaiseMemory(_));
             cgroup.untold = owed_before;
         }
+        pod.reclaim_for_whole();
         Ok(())
     }
 }

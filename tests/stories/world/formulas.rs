@@ -2,8 +2,19 @@
 
 use resize_agent::model::{Amounts, Bytes, MilliCpu, Pod, Quantities, Resources, Role, Sizes};
 
+/// The entry among a Pod's containers that stands for `spec.resources`.
+pub const OWN: &str = "Pod";
+
+/// The limits of a container's cgroup.
+pub fn container_limits(sizes: &Sizes, name: &str) -> Quantities {
+    sizes.of(name).limits.or(sizes.of(OWN).limits)
+}
+
 /// What the containers need together. An init container runs beside only the sidecars that come before it.
 fn total(pod: &Pod, sizes: &Sizes, value: fn(Resources) -> Option<u64>) -> u64 {
+    if let Some(own) = value(sizes.of(OWN)) {
+        return own;
+    }
     let of = |name: &str| value(sizes.of(name)).unwrap_or(0);
     let mut most = pod.containers.iter().filter(|c| c.role != Role::Init).map(|c| of(&c.name)).sum::<u64>();
     for (index, init) in pod.containers.iter().enumerate().filter(|(_, c)| c.role == Role::Init) {
@@ -16,8 +27,8 @@ fn total(pod: &Pod, sizes: &Sizes, value: fn(Resources) -> Option<u64>) -> u64 {
 /// The limits of the Pod's cgroup. One container without a limit leaves the Pod without one.
 pub fn pod_limits(pod: &Pod, sizes: &Sizes) -> Quantities {
     let limit = |value: fn(Resources) -> Option<u64>| {
-        let all_have_one = pod.containers.iter().all(|c| value(sizes.of(&c.name)).is_some());
-        all_have_one.then(|| total(pod, sizes, value))
+        let all_have_one = pod.containers.iter().all(|c| c.name == OWN || value(sizes.of(&c.name)).is_some());
+        (all_have_one || value(sizes.of(OWN)).is_some()).then(|| total(pod, sizes, value))
     };
     Quantities {
         cpu: limit(|size| Some(size.limits.cpu?.0)).map(|cpu| MilliCpu(cpu) + pod.overhead.cpu),

@@ -145,19 +145,23 @@ impl Cgroup {
         self.set_max(self.systemd.1);
     }
 
-    fn reclaim(&mut self, amount: Bytes) {
+    pub fn reclaim(&mut self, amount: Bytes) {
         let left = (self.cache - amount).max(self.stuck + self.pinned_slab + self.dirty);
         self.free_slab = self.free_slab.min(left - self.pinned_slab);
         self.evicted = self.evicted + (self.cache - left);
         self.cache = left;
     }
 
-    /// One tick of the program. Above a fence, or above what the Pod's tripwire leaves it, it gains only a little.
-    pub fn run(&mut self, heap: Heap, reread: Option<Bytes>, left_in_pod: Option<Bytes>, now: Time) {
+    pub fn use_cpu(&mut self) {
         let granted = self.cpu.min(Limit::At(self.cpu_demand)).finite().unwrap();
         self.cpu_time.used += Duration::from_micros(granted.0 * TICK);
         self.cpu_time.periods += 1;
         self.cpu_time.throttled += u64::from(granted < self.cpu_demand);
+    }
+
+    /// One tick of the program. Above a fence, or above what the Pod's tripwire leaves it, it gains only a little.
+    pub fn run(&mut self, heap: Heap, reread: Option<Bytes>, left_in_pod: Option<Bytes>, now: Time) {
+        self.use_cpu();
         self.dirty = self.dirty.min(self.cache) - self.writeback.scaled(TICK, 1000);
         if self.fenced_since().is_some() {
             self.stall = self.stall.map(|stall| stall + Duration::from_millis(TICK) * self.stall_under_fence / 100);

@@ -53,7 +53,7 @@ impl SimPod {
     fn actuate(&mut self, now: Time) {
         let limits = |scope: &Scope, sizes: &Sizes| match scope {
             Scope::Pod => pod_limits(&self.api, sizes),
-            Scope::Container(name) => sizes.of(name).limits,
+            Scope::Container(name) => formulas::container_limits(sizes, name),
         };
         let mut updates = Vec::new();
         for (scope, cgroup) in &self.cgroups {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use resize_agent::model::{
-    Annotations, Bytes, Container, Event, Instance, Limit, Observation, Owner, Phase, Pod, PodId, Reason, Resources,
-    Scope, Sizes, Source, Time, Verdict, quantity,
+    Annotations, Bytes, Container, Event, Instance, Limit, MilliCpu, Observation, Owner, Phase, Pod, PodId, Reason,
+    Resources, Scope, Sizes, Source, Time, Verdict, quantity,
 };
 
-use super::formulas::pod_limits;
+use super::formulas::{OWN, container_limits, pod_limits};
 use super::kernel::{Cgroup, Heap};
 
 /// Reads `cpu=500m/1 memory=/1Gi`: a request, a slash and a limit, of which either may be left out.
@@ -49,6 +49,8 @@ pub struct SimPod {
     /// Those that the kernel has counted for the Pod, though it was not at a limit.
     #[allow(dead_code, reason = "only stories inside the crate can show the kernel's counts")]
     pub kills_by_node: u32,
+    #[allow(dead_code)]
+    pub kills_by_pod_limit: u32,
     /// With this, a killed program starts again only after so long, and with the same heap.
     pub back_off: Option<Duration>,
     /// The containers that fail their readiness probe.
@@ -108,16 +110,20 @@ impl SimPod {
             ..Pod::default()
         };
         api.kubelet.observed_generation = Some(1);
-        let containers = sizes.iter().map(|(name, size)| (Scope::Container(name.clone()), Cgroup::new(size.limits)));
+        api.containers.sort_by_key(|container| container.name == OWN);
+        let real = || sizes.keys().filter(|name| *name != OWN);
+        let containers =
+            real().map(|name| (Scope::Container(name.clone()), Cgroup::new(container_limits(sizes, name))));
         Self {
             cgroups: containers.chain([(Scope::Pod, Cgroup::new(pod_limits(&api, sizes)))]).collect(),
             api,
             annotations: BTreeMap::new(),
-            heaps: sizes.keys().map(|name| (name.clone(), Heap::Steady(20))).collect(),
+            heaps: real().map(|name| (name.clone(), Heap::Steady(20))).collect(),
             reread: None,
             leftover: Bytes::ZERO,
             kills: 0,
             kills_by_node: 0,
+            kills_by_pod_limit: 0,
             back_off: None,
             unready: Vec::new(),
             created: now,
@@ -227,7 +233,7 @@ impl SimPod {
         for (scope, cgroup) in &self.cgroups {
             let limits = match scope {
                 Scope::Pod => pod_limits(&self.api, &self.actuated),
-                Scope::Container(name) => self.actuated.of(name).limits,
+                Scope::Container(name) => container_limits(&self.actuated, name),
             };
             let (cpu, max) = (cgroup.cpu.finite().zip(limits.cpu), Limit::from(limits.memory));
             assert!(
@@ -260,6 +266,34 @@ impl SimPod {
         }
     }
 
+    fn has_own_size(&self) -> bool {
+        self.api.container(OWN).is_some()
+    }
+
+    /// Under a Pod's own size, the containers lose the cache that its cgroup has lost, or has no room for.
+    pub fn reclaim_for_whole(&mut self) {
+        let Some(whole) = self.cgroups.get(&Scope::Pod).filter(|_| self.has_own_size()) else { return };
+        let ceiling = whole.max.min(whole.high.into()).finite().unwrap_or(Bytes(u64::MAX));
+        let mut left = whole.cache.min(ceiling - whole.heap);
+        for (_, cgroup) in self.cgroups.iter_mut().filter(|(scope, _)| **scope != Scope::Pod) {
+            cgroup.reclaim(cgroup.cache - left);
+            left = left - cgroup.cache;
+        }
+        self.add_up();
+    }
+
+    /// The kernel's records for a Pod's cgroup.
+    fn record_for_whole(&mut self, heap_before: Bytes) {
+        let containers = self.cgroups.iter().filter(|(scope, _)| **scope != Scope::Pod);
+        let cpu_demand = containers.fold(MilliCpu::ZERO, |sum, (_, cgroup)| sum + cgroup.cpu_demand);
+        let Some(whole) = self.cgroups.get_mut(&Scope::Pod) else { return };
+        whole.cpu_demand = cpu_demand;
+        whole.use_cpu();
+        whole.faulted = whole.faulted + (whole.heap - heap_before);
+        whole.peak = whole.peak.max(Some(whole.current()));
+        whole.recent_peak = whole.recent_peak.max(whole.current());
+    }
+
     /// One tick of the programs. One that outgrows a limit is killed, and by default starts again with a small heap.
     pub fn run(&mut self, now: Time) {
         self.now = now;
@@ -268,16 +302,30 @@ impl SimPod {
         }
         self.add_up();
         let whole = self.cgroups.get(&Scope::Pod).cloned().unwrap_or_default();
+        let has_own_size = self.has_own_size();
+        let mut whole_heap = whole.heap;
         for (name, heap) in self.heaps.clone() {
             let Some(cgroup) = self.cgroups.get_mut(&Scope::Container(name.clone())) else { continue };
-            let left_in_pod = whole.high.filter(|_| whole.tripwire).map(|high| high - (whole.heap - cgroup.heap));
+            let beside = whole_heap - cgroup.heap;
+            let left_in_pod = whole.high.filter(|_| whole.tripwire || has_own_size).map(|high| high - beside);
             cgroup.run(heap, self.reread.filter(|_| name == "app"), left_in_pod, now);
             let needs = cgroup.reached + cgroup.pinned_slab;
-            if Limit::At(needs) > cgroup.max || Limit::At(needs + self.leftover) > whole.max {
+            if has_own_size {
+                whole_heap = beside + cgroup.heap;
+            }
+            let in_pod = needs + if has_own_size { beside } else { self.leftover };
+            let is_within_own = Limit::At(needs) <= cgroup.max;
+            if !is_within_own || Limit::At(in_pod) > whole.max {
+                self.kills_by_pod_limit += u32::from(is_within_own);
                 self.kill(&name, now);
+                whole_heap = beside;
             }
         }
         self.add_up();
+        if has_own_size {
+            self.reclaim_for_whole();
+            self.record_for_whole(whole.heap);
+        }
     }
 
     fn kill(&mut self, name: &str, now: Time) {
@@ -300,6 +348,7 @@ impl SimPod {
 
     fn end_run(&mut self, name: &str) -> &mut Container {
         self.touch();
+        self.set_own_run(None);
         let container = self.api.containers.iter_mut().find(|container| container.name == name).unwrap();
         self.past_runs.entry(name.into()).or_default().extend(container.running.take().map(|run| (run, self.now)));
         container
@@ -307,9 +356,17 @@ impl SimPod {
 
     pub fn restart(&mut self, name: &str, now: Time) -> &mut Container {
         self.actuated.insert(name.into(), self.allocated.of(name));
-        self.cgroups.insert(Scope::Container(name.into()), Cgroup::new(self.allocated.of(name).limits));
-        let container = self.end_run(name);
-        container.running = Some(Instance { id: now.0.to_string(), started: now });
-        container
+        self.cgroups.insert(Scope::Container(name.into()), Cgroup::new(container_limits(&self.allocated, name)));
+        let run = Instance { id: now.0.to_string(), started: now };
+        self.end_run(name).running = Some(run.clone());
+        self.set_own_run(self.starts.is_empty().then_some(run));
+        self.api.containers.iter_mut().find(|container| container.name == name).unwrap()
+    }
+
+    /// The Pod's own entry runs while all containers do, and since the last one started.
+    fn set_own_run(&mut self, run: Option<Instance>) {
+        if let Some(own) = self.api.containers.iter_mut().find(|container| container.name == OWN) {
+            own.running = run;
+        }
     }
 }
