@@ -10,6 +10,7 @@ fn main() -> std::process::ExitCode {
         Ok("bench") => bench::all(),
         Ok("soak") => soak::all(),
         Ok("programs") => cases::programs::all(),
+        Ok("current") => cases::current::all(),
         Ok("quick") => cases::quick(),
         _ => cases::all(),
     })

@@ -7,6 +7,7 @@
  *   shmem=MiB          write a file under /dev/shm: not reclaimable without swap
  *   misses=COUNT       look up that many missing names: reclaimable slab
  *   names=COUNT        make that many empty files under /dev/shm: slab that looks reclaimable, and is not
+ *   work=MILLISECONDS  use that much CPU time
  *   quota              print "quota" and the cgroup's cpu.max
  *   gate               print "gate", and wait for SIGUSR1
  * These go on in the background:
@@ -205,8 +206,13 @@ static void wait_at_gate(void) {
     int number;
     sigemptyset(&signals);
     sigaddset(&signals, SIGUSR1);
+    sigaddset(&signals, SIGUSR2);
     puts("gate");
-    sigwait(&signals, &number);
+    while (!sigwait(&signals, &number) && number == SIGUSR2) sem_post(&climb_now);
+}
+
+static void work(long milliseconds) {
+    while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000)) {}
 }
 
 static bool step(const char *word) {
@@ -225,6 +231,7 @@ static bool step(const char *word) {
     else if (sscanf(word, "spike=%ld,%ld", &spike_mib, &spike_rest) == 2) background(spike, 0);
     else if (sscanf(word, "blip=%ld,%ld", &blip_mib, &blip_rest) == 2) background(blip, 0);
     else if (sscanf(word, "echo=%ld", &n) == 1) background(serve, listen_on(n));
+    else if (sscanf(word, "work=%ld", &n) == 1) work(n);
     else if (!strcmp(word, "quota")) print_quota();
     else if (!strcmp(word, "gate")) wait_at_gate();
     else if (!strcmp(word, "reread")) background(reread, 0);
@@ -311,7 +318,9 @@ static int record(char **paths, int count) {
         long long now = microseconds();
         for (int i = 0; i < count; i++) {
             char value[MAX_VALUE];
-            if (!slurp(paths[i], value, sizeof value) || !strcmp(value, last[i])) continue;
+            if (!slurp(paths[i], value, sizeof value)) continue;
+            for (char *end; (end = strchr(value, '\n'));) *end = ' ';
+            if (!strcmp(value, last[i])) continue;
             printf("%lld %d %s\n", now, i, strcpy(last[i], value));
         }
         if (!open) return 0;

@@ -1,18 +1,17 @@
-//! What the agent costs its node, and a fleet of them the API server.
+//! What the agent costs its node.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{bare_watch, figure};
+use super::figure;
 use crate::case;
 use crate::harness::controller::{self, POLICY};
 use crate::harness::pod::{NAMESPACE, items, text};
 use crate::harness::prelude::*;
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(memory_and_cpu), case!(under_a_policy), case!(with_a_tripwire_for_every_pod), case!(fleet)]
+    vec![case!(memory_and_cpu), case!(under_a_policy), case!(with_a_tripwire_for_every_pod)]
 }
 
 pub fn create_all(objects: impl Iterator<Item = Value>) -> Result<Value> {
@@ -210,47 +209,5 @@ fn memory_and_cpu() -> Result<()> {
         cost_of_an_event(first)?
     ));
     figure(&format!("the image's one file: {} MB", std::fs::metadata(agent::binary()?)?.len().div_ceil(1_000_000)));
-    Ok(())
-}
-
-fn fleet() -> Result<()> {
-    let names: Vec<_> = (0..200).map(|index| format!("paper-{index}")).collect();
-    nodes(&names)?;
-    afterwards(|| lab::ssh("systemctl start resize-agent"));
-    lab::ssh("systemctl stop resize-agent")?;
-    let kubeconfig = format!("KUBECONFIG={}", lab::file("agent.conf")?.display());
-    let (mark, program) = (audit::mark()?, bare_watch()?);
-    let command = ["exec", "env", &kubeconfig, "bash", "-c", "\"$0\" fleet \"$@\" & read -r; kill $!", &program];
-    let mut fleet = lab::spawn(&command.into_iter().chain(names.iter().map(String::as_str)).collect::<Vec<_>>())?;
-    let tally = |what: &str, mark: &audit::Mark| {
-        let calls = mark.calls()?;
-        let (mut verbs, mut seconds) = (BTreeMap::<_, u32>::new(), BTreeMap::<_, u32>::new());
-        for call in &calls {
-            *verbs.entry(&call.verb).or_default() += 1;
-            *seconds.entry(&call.second).or_default() += 1;
-        }
-        figure(&format!(
-            "200 agents, {what}: {verbs:?}, in {} different seconds, at most {:?} in one",
-            seconds.len(),
-            seconds.values().max()
-        ));
-        anyhow::Ok(())
-    };
-    let watching = |mark: &audit::Mark| {
-        poll("400 watches", || {
-            Ok(mark.calls()?.iter().filter(|call| call.verb == "watch" && call.code == 200).count() >= 400)
-        })
-    };
-    watching(&mark)?;
-    tally("at start", &mark)?;
-    let mark = audit::mark()?;
-    agent::let_sweeps_pass(2);
-    tally("21 s at rest", &mark)?;
-    let mark = audit::mark()?;
-    lab::run(&["apiserver", "restart"])?;
-    watching(&mark)?;
-    agent::let_sweeps_pass(3);
-    tally("after a restart of the API server", &mark)?;
-    fleet.wait()?;
     Ok(())
 }

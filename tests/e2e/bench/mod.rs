@@ -5,9 +5,12 @@ pub mod bad_weather;
 mod boost;
 mod controller;
 mod cpu_request;
+mod fleet;
 mod footprint;
-mod latency;
+mod growth;
 mod rescue;
+mod shrink;
+mod timing;
 
 use std::time::Duration;
 
@@ -15,7 +18,9 @@ use crate::harness::prelude::*;
 
 pub fn all() -> Vec<Case> {
     let subjects = [
-        (latency::cases(), Install::Service),
+        (growth::cases(), Install::Shipped),
+        (shrink::cases(), Install::Shipped),
+        (fleet::cases(), Install::Stopped),
         (rescue::cases(), Install::Service),
         (footprint::cases(), Install::Service),
         (bad_weather::cases(), Install::Shipped),

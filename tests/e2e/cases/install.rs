@@ -46,7 +46,7 @@ fn rolled_out() -> Result<String> {
 }
 
 /// Starts a shrink, and holds the agent at its fence until `change` has made the kubelet signal it to stop.
-fn during_a_shrink(pod: &Pod, sizes: &str, change: impl FnOnce() -> Result<String>) -> Result<Resize> {
+pub fn during_a_shrink(pod: &Pod, sizes: &str, change: impl FnOnce() -> Result<String>) -> Result<Resize> {
     let pid = lab::ssh(&format!("echo {}", agent::PID))?;
     let thaw = format!("[ ! -e /proc/{pid} ] || kill -CONT {pid}");
     let at_last = thaw.clone();

@@ -3,6 +3,7 @@
 mod apply;
 mod confinement;
 mod crash;
+pub mod current;
 mod faults;
 mod growth;
 mod guard;

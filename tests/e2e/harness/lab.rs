@@ -16,7 +16,7 @@ use super::case::afterwards;
 pub enum Node {
     /// No node at all: the control plane alone, for cases that start no container.
     ApiOnly,
-    /// Kubernetes 1.34 with the systemd driver.
+    /// Kubernetes 1.34, or the one in `LAB_K8S_BIN`, with the systemd driver.
     Main,
     /// The same with no system bus, as kind's nodes are.
     NoBus,
@@ -36,12 +36,13 @@ impl Node {
             Self::NoBus => &[("LAB_BUS", "0")],
             Self::Legacy => &[
                 ("LAB_K8S", "1.33.4"),
+                ("LAB_K8S_BIN", ""),
                 ("LAB_CGROUP_DRIVER", "cgroupfs"),
                 ("LAB_PSI", "0"),
                 ("LAB_CPUS", "4"),
                 ("LAB_KUBELET_CONFIG", r#"{"cpuManagerPolicy": "static", "reservedSystemCPUs": "0"}"#),
             ],
-            Self::TooOld => &[("LAB_K8S", "1.32.3")],
+            Self::TooOld => &[("LAB_K8S", "1.32.3"), ("LAB_K8S_BIN", "")],
         }
     }
 

@@ -1,4 +1,4 @@
-//! `MutatingAdmissionPolicy`, which the lab's Kubernetes has switched off.
+//! `MutatingAdmissionPolicy`, which Kubernetes has switched off before 1.36.
 
 use anyhow::Result;
 use serde_json::json;
@@ -8,12 +8,25 @@ use super::manifest::Manifest;
 use super::objects::temporary;
 use super::{lab, poll};
 
-const VERSION: &str = "admissionregistration.k8s.io/v1beta1";
+const STABLE: &str = "admissionregistration.k8s.io/v1";
+const BETA: &str = "admissionregistration.k8s.io/v1beta1";
+
+fn is_stable() -> Result<bool> {
+    Ok(lab::kubectl(&["get", "--raw", &format!("/apis/{STABLE}")])?.contains("mutatingadmissionpolicies"))
+}
+
+/// The product's admission policy, for the version that the lab has.
+pub fn manifests() -> Result<String> {
+    Ok(lab::source(if is_stable()? { "deploy/at-creation" } else { "deploy/at-creation-beta" }))
+}
 
 /// Until the case ends.
 pub fn switch_on() -> Result<()> {
+    if is_stable()? {
+        return Ok(());
+    }
     afterwards(|| lab::run(&["apiserver", "restart"]));
-    let flags = ["--feature-gates=MutatingAdmissionPolicy=true", &format!("--runtime-config={VERSION}=true")];
+    let flags = ["--feature-gates=MutatingAdmissionPolicy=true", &format!("--runtime-config={BETA}=true")];
     lab::run(&[&["apiserver", "restart"], &flags[..]].concat()).map(drop)
 }
 
@@ -25,14 +38,15 @@ pub fn inject_sidecar(app: &str, load: &str) -> Result<()> {
          image: 'lab.local/load:1', args: ['{load}'], \
          resources: Object.spec.containers.resources{{limits: {{'memory': '64Mi'}}}}}}}}]"
     );
+    let version = if is_stable()? { STABLE } else { BETA };
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
     temporary(&json!({"apiVersion": "v1", "kind": "List", "items": [
-        {"apiVersion": VERSION, "kind": "MutatingAdmissionPolicy", "metadata": {"name": "service-mesh"}, "spec": {
+        {"apiVersion": version, "kind": "MutatingAdmissionPolicy", "metadata": {"name": "service-mesh"}, "spec": {
             "matchConstraints": {"resourceRules": [rule], "objectSelector": {"matchLabels": {"app": app}}},
             "reinvocationPolicy": "Never",
             "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": sidecar}}],
         }},
-        {"apiVersion": VERSION, "kind": "MutatingAdmissionPolicyBinding", "metadata": {"name": "service-mesh"},
+        {"apiVersion": version, "kind": "MutatingAdmissionPolicyBinding", "metadata": {"name": "service-mesh"},
          "spec": {"policyName": "service-mesh"}},
     ]}))?;
     let probe = Manifest::new("probe", "", "").label("app", app).0.to_string();

@@ -27,6 +27,7 @@ impl Pod {
         self.patch_with(&[("app", sizes)], &[])
     }
 
+    /// The name `Pod` stands for the Pod's own size.
     pub fn patch_with(&self, changes: &[(&str, &str)], flags: &[&str]) -> Result<Resize> {
         let pod = self.now();
         let mut patch = json!({});
@@ -37,6 +38,9 @@ impl Pod {
             if !listed.is_empty() {
                 patch["spec"][list] = listed.into();
             }
+        }
+        if let Some((_, sizes)) = changes.iter().find(|(name, _)| *name == "Pod") {
+            patch["spec"]["resources"] = resources(sizes);
         }
         let args = ["--subresource=resize", "-o", "json", "-p", &patch.to_string()];
         let answer: Value = serde_json::from_str(&self.kubectl("patch", &[&args, flags].concat())?)?;

@@ -1,27 +1,36 @@
-//! An upgrade from the manifests of the first release, which had no policies. It needs that commit in the clone.
+//! An upgrade from the first release, which had no policies, and the way back. It needs that commit in the clone.
 
 use std::process::Command;
 
 use crate::case;
+use crate::cases::install::during_a_shrink;
 use crate::cases::rescue::armed;
+use crate::cases::shrink::settled;
 use crate::harness::controller::{govern, policy};
 use crate::harness::lab::source;
 use crate::harness::prelude::*;
+use crate::harness::resize::status;
 
 pub fn cases() -> Vec<Case> {
-    let cases = [case!(by_kustomize_every_annotation_keeps_working), case!(by_helm_every_annotation_keeps_working)];
+    let cases = [
+        case!(by_kustomize_every_annotation_keeps_working),
+        case!(by_helm_every_annotation_keeps_working),
+        case!(with_the_released_agent_and_back_nothing_is_lost),
+    ];
     cases.map(|case| case.with(Install::Stopped).alone()).into()
 }
 
 const RELEASED: &str = "6380998";
 const NAMESPACE: &str = "--namespace=resize-agent";
 
+fn in_clone(script: &str) -> Result<String> {
+    lab::checked(&Command::new("bash").args(["-eo", "pipefail", "-c", script]).current_dir(source("")).output()?)
+}
+
 /// Removes what the harness has installed, until the case ends, and unpacks the released manifests.
 fn go_back() -> Result<tempfile::TempDir> {
     let directory = tempfile::tempdir()?;
-    let unpack =
-        format!("set -o pipefail; git archive {RELEASED} deploy charts | tar -x -C {}", directory.path().display());
-    lab::checked(&Command::new("bash").args(["-c", &unpack]).current_dir(source("")).output()?)?;
+    in_clone(&format!("git archive {RELEASED} | tar -x -C {}", directory.path().display()))?;
     afterwards(|| uninstall().and_then(|()| Install::Stopped.set_up()));
     uninstall()?;
     Ok(directory)
@@ -89,5 +98,74 @@ fn by_helm_every_annotation_keeps_working() -> Result<()> {
     lab::run(&["exec", "helm", "uninstall", "resize-agent", NAMESPACE])?;
     lab::kubectl(&["get", "resizepolicy/veteran", "-n", crate::harness::pod::NAMESPACE])
         .context("a policy after the uninstall")?;
+    Ok(())
+}
+
+/// Builds that commit, in a directory that stays so that the next run is quick.
+fn released_agent() -> Result<String> {
+    let build = format!(
+        "mkdir -p target/released; git archive {RELEASED} | tar -x -C target/released
+        env -u CARGO_TARGET_DIR target/released/packaging/build-static lab"
+    );
+    Ok(in_clone(&build)? + "/resize-agent")
+}
+
+/// Replaces the agent and its manifests while a fence stands, and sees the shrink through.
+fn replace_during_a_shrink(cached: &Pod, size: u64, binary: &str, manifests: &str) -> Result<()> {
+    lab::run(&["agent", binary])?;
+    let resize = during_a_shrink(cached, &format!("memory=/{size}Mi"), || lab::kubectl(&["apply", "-k", manifests]))?;
+    rolled_out("daemonset/resize-agent")?;
+    resize.completes()?;
+    settled(cached, size)
+}
+
+fn is_rescued(pod: &Pod) -> Result<()> {
+    armed(&pod.app())?;
+    pod.app().signal("USR2")?;
+    pod.app().fills_to(mib(200))?;
+    pod.settles_above(mib(200))?;
+    let now = pod.wait("Rescued", |pod| status(pod)["outcome"] == "Rescued")?;
+    same("the baseline", &status(&now)["baseline"]["app"]["limits"]["memory"], "128Mi")
+}
+
+fn with_the_released_agent_and_back_nothing_is_lost() -> Result<()> {
+    let (old, new) = (released_agent()?, agent::binary()?);
+    let released = go_back()?;
+    let old_manifests = format!("{}/tests/e2e/overlay", released.path().display());
+    afterwards(|| lab::run(&["agent", &agent::binary()?]));
+    lab::run(&["agent", &old])?;
+    lab::kubectl(&["apply", "-k", &old_manifests])?;
+    rolled_out("daemonset/resize-agent")?;
+    let climber = || {
+        let manifest = Manifest::new("rescued", "climb=200,100", "cpu=10m/ memory=32Mi/128Mi");
+        manifest.annotate("resize-agent/max", "app: {limits: {memory: 1Gi}}").start()
+    };
+    let (by_old, by_new) = (climber()?, climber()?);
+    let cached = Manifest::new("cached", "anon=20 cache=400", "cpu=10m/ memory=32Mi/512Mi").start()?;
+    is_rescued(&by_old)?;
+
+    let runs = |binary: &str| {
+        let sum = in_clone(&format!("sha256sum <{binary}"))?;
+        same("the running agent's checksum", &lab::ssh(&format!("sha256sum </proc/{}/exe", agent::PID))?, &sum)
+    };
+    runs(&old)?;
+    replace_during_a_shrink(&cached, 320, &new, &source("tests/e2e/overlay"))?;
+    runs(&new)?;
+    armed(&by_old.app())?;
+    is_rescued(&by_new)?;
+
+    lab::kubectl(&["delete", NAMESPACE, "deployment/resize-agent-controller"])?;
+    replace_during_a_shrink(&cached, 128, &old, &old_manifests)?;
+    runs(&old)?;
+    for pod in [&by_old, &by_new] {
+        pod.settles_above(mib(200))?;
+        armed(&pod.app())?;
+        pod.app().signal("USR1")?;
+    }
+    // Only the baseline that each agent has handed on leads back here.
+    for pod in [&by_old, &by_new] {
+        pod.reports("app", "limits/memory", "128Mi")?;
+        pod.unharmed()?;
+    }
     Ok(())
 }

@@ -45,7 +45,7 @@ pub fn rescued_beside_eight_spinning_threads(count: usize) -> Result<Trials> {
 }
 
 /// The spinning Pod requests all the CPU that is left, so the agent's share is as small as its request allows.
-fn spin_on_the_rest(taken: u64) -> Result<Pod> {
+pub fn spin_on_the_rest(taken: u64) -> Result<Pod> {
     let node = millis(&lab::kubectl_json(&["get", "node", "node1"])?["status"]["allocatable"]["cpu"])?;
     let agent = millis(&spec_of(&agent::pod()?.now(), "agent")["resources"]["requests"]["cpu"])?;
     let rest = node.checked_sub(agent + taken).context("no CPU is left to request")?;

@@ -27,7 +27,7 @@ const KEPT: &str = "cpu=100m/1 memory=64Mi/256Mi";
 /// Installs the admission policy until the case ends.
 pub fn install() -> Result<()> {
     mutation::switch_on()?;
-    let manifests = lab::source("deploy/at-creation-beta");
+    let manifests = mutation::manifests()?;
     lab::kubectl(&["apply", "-k", &manifests])?;
     afterwards(move || lab::kubectl(&["delete", "--ignore-not-found", "-k", &manifests]));
     Ok(())
@@ -242,7 +242,7 @@ fn nothing_that_breaks_refuses_a_pod(pod: &Value) -> Result<()> {
     write(&offers)?;
     gets(&manifest, pod, KEPT)?;
 
-    let manifests = lab::source("deploy/at-creation-beta");
+    let manifests = mutation::manifests()?;
     lab::kubectl(&["delete", "-k", &manifests])?;
     gets(&manifest, pod, TEMPLATE)?;
     lab::kubectl(&["apply", "-k", &manifests])?;

@@ -1,0 +1,79 @@
+//! What the threads of the soak share.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::harness::pod::{condition, spec_of, status_of, take_created};
+use crate::harness::prelude::*;
+use crate::harness::sizes::{bytes, millis};
+
+/// The soak lasts until both the time and the resizes are reached, so a slow host takes longer and does no less.
+pub struct Goal {
+    pub start: Instant,
+    pub time: Duration,
+    pub resizes: u64,
+    pub made: AtomicU64,
+}
+
+impl Goal {
+    pub fn reached(&self, percent: u32) -> bool {
+        self.start.elapsed() >= self.time * percent / 100 && self.made() >= self.resizes * u64::from(percent) / 100
+    }
+
+    pub fn made(&self) -> u64 {
+        self.made.load(Ordering::Relaxed)
+    }
+}
+
+/// How often each thing happened.
+pub type Tally = BTreeMap<String, u32>;
+
+pub fn count(tally: &mut Tally, what: impl Into<String>) {
+    *tally.entry(what.into()).or_default() += 1;
+}
+
+/// A call fails while the API server is down, and is made again.
+pub fn insisting<T>(call: impl Fn() -> Result<T>) -> Result<T> {
+    let mut answer = call();
+    let retried = poll("the API server", || {
+        if answer.is_err() {
+            answer = call();
+        }
+        Ok(answer.is_ok())
+    });
+    answer.and_then(|answer| retried.map(|()| answer))
+}
+
+/// Spec, kubelet, kernel and systemd agree, nothing temporary stands, and nothing was killed.
+pub fn at_rest(pod: &Pod) -> Result<()> {
+    let now = pod.wait("the kubelet to agree, and an outcome", |pod| {
+        let waits = ["ResizePending", "ResizeInProgress"].iter().any(|kind| condition(pod, kind)["status"] == "True");
+        !waits && status_of(pod, "app")["resources"] == spec_of(pod, "app")["resources"]
+    })?;
+    let limits = &spec_of(&now, "app")["resources"]["limits"];
+    let bytes = bytes(&limits["memory"])?;
+    for cgroup in [pod.app(), pod.cgroup()] {
+        cgroup.becomes("memory.max", bytes)?;
+        cgroup.property_becomes("MemoryMax", bytes)?;
+        if limits["cpu"].is_string() {
+            let millis = millis(&limits["cpu"])?;
+            cgroup.becomes("cpu.max", format!("{} 100000", millis * 100))?;
+            let quota = match millis {
+                ..1000 => format!("{millis}ms"),
+                1000 => "1s".into(),
+                _ => format!("1.{:03}000s", millis - 1000),
+            };
+            cgroup.property_becomes("CPUQuotaPerSecUSec", quota)?;
+        }
+    }
+    pod.unfenced()?;
+    pod.unharmed()
+}
+
+/// Says at once what went wrong: the other threads may go on to the end, and the Pod may be gone by then.
+pub fn described<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().inspect_err(|error| {
+        eprintln!("{error:#}\n{}", take_created().last().map(Pod::describe).unwrap_or_default());
+    })
+}
