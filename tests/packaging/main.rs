@@ -3,6 +3,7 @@
 mod archives;
 mod chart;
 mod monitoring;
+mod release;
 
 use std::process::Command;
 

@@ -1,0 +1,98 @@
+//! The files of a release, and the workflows that make and test it.
+
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{ROOT, attempt, list, read, run, text, yaml};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const IMAGE: &str = "registry.example/team/resize-agent";
+const PLATFORMS: [&str; 3] = ["darwin-arm64", "linux-amd64", "linux-arm64"];
+
+/// Builds a release from stand-ins for the programs, each of which holds its platform and its name.
+fn release(tag: &str, image: &str) -> (TempDir, Result<String, String>) {
+    let work = TempDir::new().unwrap();
+    let programs = work.path().join("programs");
+    for platform in PLATFORMS {
+        std::fs::create_dir_all(programs.join(platform)).unwrap();
+        for name in ["resize-agent", "kubectl-resize"] {
+            std::fs::write(programs.join(platform).join(name), format!("{platform} {name}")).unwrap();
+        }
+    }
+    let mut script = Command::new(format!("{ROOT}/packaging/build-release"));
+    script.arg(tag).arg(programs).env("OUT_DIR", work.path().join("out"));
+    script.env("IMAGE_REPOSITORY", image).env("DOWNLOAD_URL", "https://files.example/v/");
+    let out = attempt(&mut script).map(|path| path.trim_end().to_owned());
+    (work, out)
+}
+
+fn shell(script: &str) -> String {
+    run("bash", &["-euo", "pipefail", "-c", script])
+}
+
+/// Unpacks the image, and follows its digests to the program of each architecture.
+fn programs_in_the_image(out: &str) -> Vec<(String, String)> {
+    shell(&format!("mkdir {out}/image; tar -C {out}/image -xf {out}/resize-agent-{VERSION}.oci.tar"));
+    let blob = |descriptor: &Value| {
+        let sum = text(&descriptor["digest"]).strip_prefix("sha256:").unwrap();
+        let path = format!("{out}/image/blobs/sha256/{sum}");
+        assert!(run("sha256sum", &[&path]).starts_with(sum));
+        assert_eq!(descriptor["size"], std::fs::metadata(&path).unwrap().len());
+        path
+    };
+    let index = yaml(&read(&blob(&yaml(&read(&format!("{out}/image/index.json")))["manifests"][0])));
+    let program = |entry: &Value| {
+        let manifest = yaml(&read(&blob(entry)));
+        let config = yaml(&read(&blob(&manifest["config"])));
+        assert_eq!(config["architecture"], entry["platform"]["architecture"]);
+        let path = text(&config["config"]["Entrypoint"][0]).trim_start_matches('/');
+        (text(&config["architecture"]).to_owned(), run("tar", &["-xzOf", &blob(&manifest["layers"][0]), path]))
+    };
+    list(&index["manifests"]).iter().map(program).collect()
+}
+
+#[test]
+fn each_file_is_for_its_platform_and_names_the_given_addresses() {
+    let (_work, out) = release(&format!("v{VERSION}"), IMAGE);
+    let out = out.unwrap();
+    assert_eq!(shell(&format!("cd {out}; sha256sum --check SHA256SUMS")).lines().count(), 9);
+
+    let images = |manifests: &str| {
+        let lines = manifests.lines().filter_map(|line| line.trim().trim_start_matches("- ").strip_prefix("image: "));
+        lines.map(|image| image.trim_matches('"').to_owned()).collect::<Vec<_>>()
+    };
+    let both = vec![format!("{IMAGE}:{VERSION}"); 2];
+    assert_eq!(images(&read(&format!("{out}/install.yaml"))), both);
+    assert_eq!(images(&run("helm", &["template", "r", &format!("{out}/resize-agent-{VERSION}.tgz")])), both);
+
+    let krew = yaml(&read(&format!("{out}/resize.yaml")));
+    assert_eq!(list(&krew["spec"]["platforms"]).len(), PLATFORMS.len());
+    for (entry, platform) in list(&krew["spec"]["platforms"]).iter().zip(PLATFORMS) {
+        let labels = &entry["selector"]["matchLabels"];
+        assert_eq!(format!("{}-{}", text(&labels["os"]), text(&labels["arch"])), platform);
+        let archive = text(&entry["uri"]).replace("https://files.example/v", &out);
+        assert!(run("sha256sum", &[&archive]).starts_with(text(&entry["sha256"])));
+        assert_eq!(run("tar", &["-xzOf", &archive, text(&entry["bin"])]), format!("{platform} kubectl-resize"));
+    }
+
+    let agents = ["amd64", "arm64"].map(|arch| (arch.to_owned(), format!("linux-{arch} resize-agent")));
+    assert_eq!(programs_in_the_image(&out), agents);
+    for (arch, agent) in agents {
+        let package = format!("{out}/resize-agent_{}_{arch}.deb", VERSION.replace('-', "~"));
+        assert_eq!(run("dpkg-deb", &["--field", &package, "Architecture"]).trim(), arch);
+        assert_eq!(shell(&format!("dpkg-deb --fsys-tarfile {package} | tar -xO ./usr/bin/resize-agent")), agent);
+    }
+}
+
+#[test]
+fn a_tag_of_another_version_and_a_repository_with_a_tag_are_refused() {
+    assert!(release("v999.0.0", IMAGE).1.unwrap_err().contains("the tag must be"));
+    assert!(release(&format!("v{VERSION}"), &format!("{IMAGE}:1")).1.unwrap_err().contains("with no tag"));
+}
+
+#[test]
+fn the_workflows_pass_actionlint() {
+    assert_eq!(run("actionlint", &[".github/workflows/ci.yaml", ".github/workflows/release.yaml"]), "");
+}
