@@ -1,7 +1,7 @@
 //! What the threads of the soak share.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::harness::pod::{condition, spec_of, status_of, take_created};
@@ -14,9 +14,15 @@ pub struct Goal {
     pub time: Duration,
     pub resizes: u64,
     pub made: AtomicU64,
+    /// From just before a round's first restart until containerd is back.
+    pub is_restarting: AtomicBool,
 }
 
 impl Goal {
+    pub fn new(time: Duration, resizes: u64) -> Self {
+        Self { start: Instant::now(), time, resizes, made: AtomicU64::new(0), is_restarting: AtomicBool::new(false) }
+    }
+
     pub fn reached(&self, percent: u32) -> bool {
         self.start.elapsed() >= self.time * percent / 100 && self.made() >= self.resizes * u64::from(percent) / 100
     }

@@ -4,9 +4,9 @@ mod common;
 mod resizers;
 mod workload;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -91,6 +91,7 @@ fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<
         count(&mut tally, "rescue: Rescued");
         workload.play(round, &mut tally)?;
 
+        goal.is_restarting.store(true, Ordering::Relaxed);
         let spared = goal.reached(50);
         let victim = victims.find(|victim| !(spared && victim.starts_with("resize-agent"))).context("no victim")?;
         match victim {
@@ -107,6 +108,7 @@ fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<
         // A container has been restarted after one of these, so each round has one.
         lab::ssh("systemctl restart containerd")?;
         count(&mut restarts, "containerd");
+        goal.is_restarting.store(false, Ordering::Relaxed);
         count(&mut tally, format!("shrink by request: {}", insisting(|| pod.request("memory=/256Mi"))?.ends()?));
         pod.unharmed().with_context(|| format!("after a restart of {victim}"))?;
         eprintln!("restarted {victim} after {:.0?} and {} resizes", goal.start.elapsed(), goal.made());
@@ -152,7 +154,7 @@ fn sum(tallies: &[Result<Tally>]) -> Tally {
 
 fn soak() -> Result<()> {
     let (seed, time) = (setting("SOAK_SEED")?, Duration::from_mins(setting("SOAK_MINUTES")?));
-    let goal = &Goal { start: Instant::now(), time, resizes: setting("SOAK_RESIZES")?, made: AtomicU64::new(0) };
+    let goal = &Goal::new(time, setting("SOAK_RESIZES")?);
     let (idle, mut busy) = (footprint()?, Vec::new());
     let (results, ignored): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
         let (sender, ended) = channel();

@@ -68,11 +68,18 @@ pub fn served(load: &str, seed: u64, goal: &Goal, ended: &Sender<()>) -> Result<
 }
 
 /// The kubelet alone grows these Pods. A restart of one is counted and described, and is no failure of the agent's.
+/// They grow only around the restarts, because the kubelet makes one resize at a time.
 pub fn ignored(load: &str, seed: u64, goal: &Goal) -> Result<Tally> {
     let (mut rng, mut tally) = (Rng::with_seed(seed), Tally::new());
     while !goal.reached(100) {
         let pod = start(load, true)?;
         for size in (257..rng.u32(290..350)).take_while(|_| !goal.reached(100)) {
+            while !(goal.is_restarting.load(Ordering::Relaxed) || goal.reached(100)) {
+                let made = goal.made();
+                poll("the soak to go on", || {
+                    Ok(goal.made() > made || goal.is_restarting.load(Ordering::Relaxed) || goal.reached(100))
+                })?;
+            }
             let sizes = format!("cpu=/{}m memory=/{size}Mi", rng.u64(20..200) * 10);
             insisting(|| pod.patch(&sizes))?;
             pod.wait("the kubelet's report", |pod| {
