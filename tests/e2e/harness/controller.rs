@@ -95,6 +95,10 @@ impl Controller {
         let kubeconfig = tempfile::NamedTempFile::new()?;
         std::fs::write(&kubeconfig, config.to_string())?;
         let (path, address) = (kubeconfig.path().display().to_string(), format!("127.0.0.1:{port}"));
+        let health = format!("http://{address}/healthz");
+        let is_taken = lab::run(&["exec", "curl", "-fsS", "--noproxy", "*", "-m", "60", &health]).is_ok();
+        // A controller that a killed run has left would answer in the place of this one.
+        anyhow::ensure!(!is_taken, "another controller listens on {address}");
         let process = lab::spawn(&["exec", binary, "controller", "--kubeconfig", &path, "--listen", &address])?;
         let controller = Self { process, address, _kubeconfig: kubeconfig };
         poll("the controller to serve", || Ok(controller.http("/healthz").is_ok()))?;
