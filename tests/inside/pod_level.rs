@@ -234,7 +234,7 @@ fn a_request_for_a_first_memory_limit_is_a_shrink_like_any_other() {
 #[test]
 fn the_time_before_its_containers_start_does_not_count_as_watched() {
     let mut w = running("Pod: memory=128Mi/1Gi; app:");
-    let until = w.now + std::time::Duration::from_secs(60);
+    let until = w.now + std::time::Duration::from_mins(1);
     w.p().stop("app", until);
     w.p().heap(Heap::Steady(10)).request("Pod: memory=/256Mi");
     w.run(70.0);
