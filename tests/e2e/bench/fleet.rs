@@ -52,8 +52,8 @@ fn two_hundred_agents_and_the_controller() -> Result<()> {
     all_watch(&mark)?;
     tally("at start", &mark)?;
     let watches = controllers_calls(&mark)?.into_iter().filter(is_watch);
-    let watched: BTreeSet<_> = watches.filter_map(|call| Some(call.uri.split('?').next()?.to_owned())).collect();
-    figure(&format!("the controller watches {} kinds: {watched:?}", watched.len()));
+    let kinds: BTreeSet<_> = watches.filter_map(|call| Some(call.uri.split('?').next()?.to_owned())).collect();
+    figure(&format!("the controller watches {} kinds: {kinds:?}", kinds.len()));
 
     let mark = audit::mark()?;
     agent::let_sweeps_pass(2);
