@@ -5,6 +5,7 @@ mod architecture;
 mod cgroups;
 mod config;
 mod connection;
+mod engine;
 mod fuzz;
 #[cfg(target_os = "linux")]
 mod layouts;

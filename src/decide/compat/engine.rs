@@ -55,7 +55,12 @@ impl Engine {
 
     /// The Pod whose cgroups are to be read next, and when. The reading must go to `step` or to `sampled`.
     pub fn next(&self) -> Option<(Time, &Pod, Depth)> {
-        self.inner.next()
+        let released = |time| match time {
+            engine::AT_ONCE => Time(0),
+            engine::SOON => Time(1),
+            _ => time,
+        };
+        self.inner.next().map(|(time, pod, depth)| (released(time), pod, depth))
     }
 
     /// Takes in the usage of each container, by name.

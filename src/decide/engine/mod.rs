@@ -25,9 +25,9 @@ use crate::model::{
 /// These three are before any real time. A growth's head start is brief, and goes first.
 const FIRST: Time = Time(0);
 /// A Pod that has changed comes ahead of the sweep.
-const AT_ONCE: Time = Time(1);
+pub const AT_ONCE: Time = Time(1);
 /// Behind the Pods that have changed, which may have a growth that has yet to reach the kernel.
-const SOON: Time = Time(2);
+pub const SOON: Time = Time(2);
 /// The whole step after a head start waits for so long, because other Pods' growths often come with it.
 const AFTER_HEAD_START: Duration = Duration::from_millis(50);
 
