@@ -15,6 +15,7 @@ pub fn cases() -> Vec<Case> {
         case!(it_acts_as_the_user_and_group_that_the_flags_name),
         case!(with_no_agent_it_says_so_and_explains_the_kubelet).with(Install::Stopped),
         case!(doctor_names_each_fault_with_its_remedy).with(Install::Stopped),
+        case!(a_host_name_is_found_without_the_nodes_modules).with(Install::Stopped),
     ]
 }
 
@@ -143,4 +144,15 @@ fn doctor_names_each_fault_with_its_remedy() -> Result<()> {
     )?;
     pod.app().holds("memory.max", mib(200))?;
     lab::ssh("[ ! -e /run/doctor ]").map(drop)
+}
+
+/// A module that `nsswitch.conf` names can crash a static program. This one is missing, so a lookup through it would fail.
+fn a_host_name_is_found_without_the_nodes_modules() -> Result<()> {
+    let script = "cd $(mktemp -d)
+        echo 'hosts: missing' >nsswitch.conf
+        echo '127.0.0.1 api.lab' >hosts
+        sed 's|https://[^\"]*|https://api.lab:1|' /lab/agent.conf >kubeconfig
+        unshare --mount sh -ec 'mount --bind nsswitch.conf /etc/nsswitch.conf; mount --bind hosts /etc/hosts
+            resize-agent doctor --kubeconfig kubeconfig'";
+    refused(lab::ssh(script), &["api.lab:1", "Connection refused"])
 }
