@@ -42,7 +42,9 @@ fn programs_in_the_image(out: &str) -> Vec<(String, String)> {
         assert_eq!(descriptor["size"], std::fs::metadata(&path).unwrap().len());
         path
     };
-    let index = yaml(&read(&blob(&yaml(&read(&format!("{out}/image/index.json")))["manifests"][0])));
+    let image = &yaml(&read(&format!("{out}/image/index.json")))["manifests"][0];
+    assert_eq!(image["annotations"]["io.containerd.image.name"], format!("{IMAGE}:{VERSION}"));
+    let index = yaml(&read(&blob(image)));
     let program = |entry: &Value| {
         let manifest = yaml(&read(&blob(entry)));
         let config = yaml(&read(&blob(&manifest["config"])));
@@ -80,7 +82,7 @@ fn each_file_is_for_its_platform_and_names_the_given_addresses() {
     let agents = ["amd64", "arm64"].map(|arch| (arch.to_owned(), format!("linux-{arch} resize-agent")));
     assert_eq!(programs_in_the_image(&out), agents);
     for (arch, agent) in agents {
-        let package = format!("{out}/resize-agent_{}_{arch}.deb", VERSION.replace('-', "~"));
+        let package = format!("{out}/resize-agent_{VERSION}_{arch}.deb");
         assert_eq!(run("dpkg-deb", &["--field", &package, "Architecture"]).trim(), arch);
         assert_eq!(shell(&format!("dpkg-deb --fsys-tarfile {package} | tar -xO ./usr/bin/resize-agent")), agent);
     }
@@ -90,6 +92,21 @@ fn each_file_is_for_its_platform_and_names_the_given_addresses() {
 fn a_tag_of_another_version_and_a_repository_with_a_tag_are_refused() {
     assert!(release("v999.0.0", IMAGE).1.unwrap_err().contains("the tag must be"));
     assert!(release(&format!("v{VERSION}"), &format!("{IMAGE}:1")).1.unwrap_err().contains("with no tag"));
+}
+
+#[test]
+fn a_bad_place_for_the_chart_is_refused_before_any_upload() {
+    let no_files = TempDir::new().unwrap();
+    for (place, cause) in [
+        ("registry.example/team", "would replace the image"),
+        ("registry.example/Team/charts", "lower case"),
+        ("oci://registry.example/team/charts", "HOST/PATH"),
+    ] {
+        let mut script = Command::new(format!("{ROOT}/packaging/publish"));
+        script.arg(format!("v{VERSION}")).arg(no_files.path());
+        let error = attempt(script.env("IMAGE_REPOSITORY", IMAGE).env("CHART_REPOSITORY", place)).unwrap_err();
+        assert!(error.contains(cause), "{place}: {error}");
+    }
 }
 
 #[test]

@@ -30,7 +30,13 @@ fn in_clone(script: &str) -> Result<String> {
 /// Removes what the harness has installed, until the case ends, and unpacks the released manifests.
 fn go_back() -> Result<tempfile::TempDir> {
     let directory = tempfile::tempdir()?;
-    in_clone(&format!("git archive {RELEASED} | tar -x -C {}", directory.path().display()))?;
+    let (path, version) = (directory.path().display(), env!("CARGO_PKG_VERSION"));
+    // The node has the image under the present version's tag alone.
+    in_clone(&format!(
+        "git archive {RELEASED} | tar -x -C {path}
+        sed -i -E 's/(image: resize-agent:|^appVersion: ).*/\\1{version}/' \
+            {path}/deploy/daemonset.yaml {path}/charts/resize-agent/Chart.yaml"
+    ))?;
     afterwards(|| uninstall().and_then(|()| Install::Stopped.set_up()));
     uninstall()?;
     Ok(directory)
