@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AnnotationMistake, Bytes, CallError, Launch, Lifecycle, News, Pod, Quantities};
+use super::{AnnotationMistake, Bytes, CallError, Container, Launch, Lifecycle, News, Pod, Quantities, Role};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PodExtras {
@@ -36,6 +36,12 @@ pub(crate) struct PodExtras {
     /// The containers that run and are not ready.
     pub unready: Vec<String>,
     pub annotation_mistakes: Vec<AnnotationMistake>,
+}
+
+impl PodExtras {
+    pub fn is_finished_init(&self, container: &Container) -> bool {
+        container.role == Role::Init && self.finished.contains(&container.name)
+    }
 }
 
 /// Whether the kubelet resizes a Pod's own size and a running init container. Its report on any Pod shows that.

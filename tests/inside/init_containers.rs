@@ -1,8 +1,8 @@
 //! An init container that runs for long, which Kubernetes 1.36 can resize.
 
 use super::world::prelude::*;
-use super::{CURRENT, node};
-use crate::model::{Phase, Role};
+use super::{CURRENT, FINISHED, node};
+use crate::model::{Phase, Role, Scope};
 
 fn initialising(size: &str) -> World {
     let mut w = node("");
@@ -23,6 +23,29 @@ fn it_is_shrunk_through_its_cache_and_rescued() {
     w.run(20.0);
     w.p().says(Rescued, &[]);
     assert_eq!((w.p().kills, w.p().app().heap), (0, Bytes::mib(600)));
+}
+
+#[test]
+fn what_a_rescue_gave_it_goes_back_once_it_has_ended() {
+    for restarts_agent in [false, true] {
+        let mut w = initialising("app: memory=128Mi/128Mi; main: memory=64Mi/64Mi");
+        w.p().annotate_sizes("max", "memory=/1Gi");
+        w.run(15.0);
+        w.p().heap(Heap::Climb { to: 400, per_second: 200 });
+        w.run(20.0);
+        w.p().says(Rescued, &[]);
+
+        let pod = w.p();
+        pod.cgroups.remove(&Scope::Container("app".into()));
+        pod.annotations.insert(FINISHED.into(), "app".into());
+        let api = pod.touch();
+        (api.containers[0].running, api.phase) = (None, Phase::Running);
+        if restarts_agent {
+            w.start_agent();
+        }
+        w.run(4000.0);
+        w.p().rests_at("memory=128Mi/128Mi");
+    }
 }
 
 #[test]

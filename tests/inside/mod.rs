@@ -45,6 +45,9 @@ const SETTING_UP: &str = "setting-up";
 /// One that stands for a kubelet of Kubernetes 1.36.
 const CURRENT: &str = "current";
 
+/// One that names a container that has run to its end.
+const FINISHED: &str = "finished";
+
 /// The settings of a property test. The environment can ask for more cases, or others.
 fn seeded(cases: u32) -> Config {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
@@ -90,6 +93,7 @@ fn extras(pod: &SimPod) -> PodExtras {
         reserve: pod.annotations.get(annotations::RESERVE).cloned(),
         declines_guard: annotations::flag(&pod.annotations, annotations::GUARD) == Some(false),
         kubelet: if pod.annotations.contains_key(CURRENT) { KubeletVersion::From1_36 } else { KubeletVersion::Unknown },
+        finished: pod.annotations.get(FINISHED).cloned().into_iter().collect(),
         unready: pod.unready.iter().filter(is_running).cloned().collect(),
         lifecycle: Lifecycle { admitted_at: Some(pod.created), may_complete: false, past_runs: past_runs.collect() },
         ..PodExtras::default()

@@ -10,6 +10,7 @@
  *   work=MILLISECONDS  use that much CPU time
  *   quota              print "quota" and the cgroup's cpu.max
  *   gate               print "gate", and wait for SIGUSR1
+ *   exit               end with status 0
  * These go on in the background:
  *   climb=MiB,RATE     on each SIGUSR2: touch that much more, at RATE MiB/s; prints "halfway" and "climbed"
  *   churn=MiB          allocate, touch, hold, free, pause
@@ -234,6 +235,7 @@ static bool step(const char *word) {
     else if (sscanf(word, "work=%ld", &n) == 1) work(n);
     else if (!strcmp(word, "quota")) print_quota();
     else if (!strcmp(word, "gate")) wait_at_gate();
+    else if (!strcmp(word, "exit")) exit(0);
     else if (!strcmp(word, "reread")) background(reread, 0);
     else if (!strcmp(word, "spin")) background(spin, 0);
     else return false;

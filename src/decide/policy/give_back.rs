@@ -7,7 +7,7 @@ use super::proposal::{Policy, PolicyContext, Proposal};
 use super::sizing_terms::Sizing;
 use crate::decide::step::Input;
 use crate::decide::step::rules::Requester;
-use crate::model::{Config, Container, Resources, Sizes, Unit};
+use crate::model::{Bytes, Config, Container, MilliCpu, Resources, Sizes, Unit};
 
 /// Proposes one step at a time, which at most halves each limit.
 #[derive(Debug)]
@@ -40,12 +40,19 @@ fn next_step(input: &Input, context: &PolicyContext) -> Option<Sizes> {
     let mut target = input.pod.spec();
     for container in &input.pod.containers {
         let name = &container.name;
-        let Some(history) = input.histories.get(name) else { continue };
-        if !input.ownership.may_rescue(name) || !history.memory().covers(window, input.now) {
+        if !input.ownership.may_rescue(name) {
             continue;
         }
-        let resources = target.get_mut(name)?;
-        let (baseline, sizing) = (context.baseline.of(name), context.sizing(input, container));
+        let (resources, baseline) = (target.get_mut(name)?, context.baseline.of(name));
+        // It uses nothing, whatever its last sample showed, yet its size still counts towards the Pod's room.
+        if input.extras.is_finished_init(container) {
+            give_back(container, resources, baseline, MilliCpu::ZERO, None);
+            give_back(container, resources, baseline, Bytes::ZERO, None);
+            continue;
+        }
+        let history = input.histories.get(name).filter(|history| history.memory().covers(window, input.now));
+        let Some(history) = history else { continue };
+        let sizing = context.sizing(input, container);
         // A limit close to the use would throttle again.
         let least_cpu = history.cpu().peak(window, input.now).scaled(3, 2);
         give_back(container, resources, baseline, least_cpu, sizing.as_ref());

@@ -3,7 +3,7 @@
 use super::write_ahead;
 use crate::decide::step::Input;
 use crate::model::{
-    Bytes, Container, KubeletVersion, Kueue, Phase, Pod, PodExtras, Qos, Reason, Role, Scope, Sizes, Verdict,
+    Bytes, Container, KubeletVersion, Kueue, Phase, Pod, PodExtras, Qos, Reason, Scope, Sizes, Verdict,
 };
 
 /// Why the Pod is left to the kubelet, as far as its spec tells.
@@ -86,7 +86,7 @@ pub fn swap_obstacle(input: &Input, target: &Sizes) -> Option<Verdict> {
 /// The condition of a `target` that lowers the memory limit of a container that is not running.
 pub fn stopped_container(input: &Input, target: &Sizes) -> Option<Verdict> {
     let is_unwatched = |container: &&Container| {
-        let has_ended = container.role == Role::Init && input.extras.finished.contains(&container.name);
+        let has_ended = input.extras.is_finished_init(container);
         write_ahead::lowered(container, target).is_some() && !input.is_watched(container) && !has_ended
     };
     let container = input.pod.containers.iter().find(is_unwatched)?;

@@ -4,7 +4,7 @@ use super::survives_its_climb;
 use crate::case;
 use crate::harness::controller::{govern, policy};
 use crate::harness::plugin::shell;
-use crate::harness::pod::status_of;
+use crate::harness::pod::{spec_of, status_of};
 use crate::harness::prelude::*;
 use crate::harness::resize::status;
 use crate::harness::sizes::bytes;
@@ -16,7 +16,7 @@ pub fn cases() -> Vec<Case> {
 /// `setup` runs until it gets `SIGUSR1`.
 fn initialising(name: &str, load: &str, sizes: &str) -> Result<Pod> {
     let manifest = Manifest::new(name, "", "cpu=10m/ memory=32Mi/64Mi").label("app", name);
-    let pod = manifest.init_container("setup", &format!("{load} gate leave=1"), sizes).create()?;
+    let pod = manifest.init_container("setup", &format!("{load} gate exit"), sizes).create()?;
     pod.says("setup", "gate").map(|()| pod)
 }
 
@@ -46,7 +46,10 @@ fn it_is_grown_shrunk_guarded_and_rescued() -> Result<()> {
     setup.signal("USR1")?;
     pod.started()?;
     // Nothing is left to watch in it, and that must not hold up the way back.
-    pod.wait("the baseline", |pod| status(pod)["source"] == "GiveBack" && status(pod)["outcome"] == "Completed")?;
+    pod.wait("the baseline", |pod| {
+        spec_of(pod, "setup")["resources"]["limits"]["memory"] == "128Mi" && status(pod)["outcome"] == "Completed"
+    })?;
+    pod.cgroup().becomes("memory.max", mib(128))?;
     pod.unharmed()
 }
 
