@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::proposal::{Policy, PolicyContext, Proposal};
 use super::sizing_terms::Sizing;
+use crate::decide::rescue::gauge::Gauge;
 use crate::decide::sizing::advice::Urge;
 use crate::decide::sizing::cache_trial::CacheTrial;
 use crate::decide::step::Input;
@@ -72,7 +73,8 @@ impl Policy for RightSize {
         // An init container that is as large keeps the room all the same.
         let frees_room = !pod.room_desired().fits_in(pod.room_for(&target));
         let is_called_for = (urge == Urge::Grow && target != pod.spec()) || (urge == Urge::Shrink && frees_room);
-        proposal.target = (is_called_for && input.ownership.is_known()).then_some(target);
+        let may_ask = input.ownership.is_known() && !is_rescue_near(input, context, &target);
+        proposal.target = (is_called_for && may_ask).then_some(target);
         proposal
     }
 
@@ -109,6 +111,17 @@ impl RightSize {
             sizing.terms.keep_above(self.trials.entry(container.name.clone()).or_default().least(lower, usage));
         }
     }
+}
+
+/// Whether a heap is about to need a higher limit than `target` has. The kubelet writes the limit of each spec, and a
+/// slow one would write this one after the rescue's.
+fn is_rescue_near(input: &Input, context: &PolicyContext, target: &Sizes) -> bool {
+    input.pod.containers.iter().any(|container| {
+        let limit = target.of(&container.name).limits.memory;
+        let can_rise = context.arming.max().of(&container.name).limits.memory > limit;
+        let needed = Gauge::of_container(input, container).and_then(|gauge| gauge.limit_far_ahead());
+        can_rise && needed.is_some() && limit <= container.spec.limits.memory
+    })
 }
 
 /// A request is all or nothing, and a growth must not wait for a memory shrink.

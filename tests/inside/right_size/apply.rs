@@ -25,6 +25,21 @@ fn requests_fall_after_learning_and_follow_a_heap_at_once_and_the_limits_stay() 
 }
 
 #[test]
+fn a_request_does_not_follow_a_heap_that_is_about_to_be_rescued() {
+    let mut w = sized("memory=128Mi/512Mi", APPLY);
+    w.p().annotate_sizes("max", "memory=/2Gi");
+    w.run(15.0);
+    let before = w.p().api.spec();
+    w.p().heap(Heap::Climb { to: 600, per_second: 25 });
+    while w.p().api.spec() == before {
+        w.tick();
+    }
+    assert!(w.p().api.spec().of("app").limits.memory > Some(Bytes::mib(512)), "{:#?}", w.p().verdicts);
+    w.run(40.0);
+    assert!(w.p().requests().1 > 600 && w.p().kills == 0, "{:#?}", w.p().verdicts);
+}
+
+#[test]
 fn a_sized_pod_at_rest_needs_few_whole_steps() {
     let mut w = sized(BURSTABLE, APPLY);
     w.run(3600.0);

@@ -55,7 +55,8 @@ pub fn rows() -> Vec<Row> {
 }
 
 pub fn cases() -> Vec<Case> {
-    let others = [starts::cases, policies::cases, warnings::cases].into_iter().flat_map(|cases| cases());
+    let others =
+        [starts::cases, policies::cases, warnings::cases, outages::cases].into_iter().flat_map(|cases| cases());
     let cases = rows().into_iter().map(|row| row.case).chain(others);
     cases.map(|case| Case { name: format!("weather::{}", case.name), ..case }.with(Install::Shipped)).collect()
 }

@@ -1,9 +1,11 @@
 //! A heap climbs while something that a resize goes through is away.
 
 use super::{Row, SMALL, SMALL_CEILING, armed_trials, ceiling, checked, rescued};
+use crate::case;
+use crate::cases::rescue::armed;
 use crate::harness::pod::items;
 use crate::harness::prelude::*;
-use crate::harness::trials::Trials;
+use crate::harness::trials::{MAX, Trials};
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -12,6 +14,10 @@ pub fn rows() -> Vec<Row> {
         row!(rescued_while_the_kubelet_restarts).alone(),
         row!(rescued_while_systemd_hangs_at_the_first_tripwire).alone(),
     ]
+}
+
+pub fn cases() -> Vec<Case> {
+    vec![case!(a_heap_in_small_pages_is_held_until_a_slow_runtime_has_written_an_old_limit).alone()]
 }
 
 fn stop_the_api_server() -> Result<()> {
@@ -66,6 +72,41 @@ pub fn rescued_while_the_kubelet_restarts(count: usize) -> Result<Trials> {
     lab::ssh("systemctl start kubelet")?;
     trials.check(|pod| rescued(pod, 300));
     trials.and_bare_dies()
+}
+
+/// Makes each `runc update` wait for as long as the file `/slow/wait` is there.
+fn slow_down_updates() -> Result<()> {
+    let wrapper = r#"#!/bin/sh
+case " $* " in *" update "*) touch /slow/began; while [ -e /slow/wait ]; do sleep 0.1; done ;; esac
+exec /slow/runc "$@"
+"#;
+    afterwards(|| lab::ssh("rm -f /slow/wait /slow/began; umount --lazy $(command -v runc)"));
+    let script = "mkdir -p /slow; cd /slow; cp -f $(command -v runc) .; cat >wrapper; chmod +x wrapper; touch wait
+        mount --bind wrapper $(command -v runc)";
+    lab::feed(&["ssh", script], wrapper).map(drop)
+}
+
+/// The kubelet's update for a CPU request carries the old memory limit, and waits in the runtime while the heap is rescued.
+/// A heap in huge pages is held for less long, as `docs/rescue.md` says.
+fn a_heap_in_small_pages_is_held_until_a_slow_runtime_has_written_an_old_limit() -> Result<()> {
+    let huge_pages = |mode: &str| lab::ssh(&format!("echo {mode} >/sys/kernel/mm/transparent_hugepage/enabled"));
+    afterwards(move || huge_pages("always"));
+    huge_pages("madvise")?;
+    let manifest = Manifest::new("held", "anon=30 climb=200,100", "cpu=10m/ memory=32Mi/128Mi");
+    let pod = manifest.annotate(MAX, &ceiling("1Gi")).start()?;
+    let app = pod.app();
+    armed(&app)?;
+    checked(&pod)?;
+    slow_down_updates()?;
+    pod.patch("cpu=200m/")?;
+    lab::until("[ -e /slow/began ]")?;
+    app.signal("USR2")?;
+    // The kernel has held the heap back for 8 s, or it has let it past the old limit.
+    let (pressure, usage) = (app.file("memory.pressure"), app.file("memory.current"));
+    let stalled = format!("$(sed -n 's/^some.*total=//p' {pressure})");
+    lab::until(&format!("(( {stalled} > 8000000 || $(cat {usage}) > {} ))", mib(128)))?;
+    lab::ssh("rm /slow/wait")?;
+    rescued(&pod, 230)
 }
 
 /// The heap passes its limit about three seconds after it gets its ceiling, and systemd hangs until it has.
