@@ -1,6 +1,6 @@
 //! Carries out actions beside the loop: cgroup writes on threads, API calls as tasks. In a dry run it only logs them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -162,6 +162,23 @@ impl Effects {
             self.metrics.wrote(1, Bytes::ZERO);
         }
         Ok(())
+    }
+
+    /// Freezes these cgroups, and thaws the others. Neither waits, and what fails is tried again at the next step.
+    pub fn keep_frozen(&self, pod: &PodId, cgroups: &mut PodCgroups, frozen: &BTreeSet<Scope>) {
+        if self.dry_run {
+            return;
+        }
+        for (scope, result) in cgroups.keep_frozen(&self.host, frozen) {
+            let writes = format!("{scope}: {}", if frozen.contains(&scope) { "freeze" } else { "thaw" });
+            match result {
+                Ok(()) => {
+                    tracing::info!(%pod, writes, "wrote");
+                    self.metrics.wrote(1, Bytes::ZERO);
+                }
+                Err(error) => tracing::warn!(%pod, writes, %error, "a write failed"),
+            }
+        }
     }
 
     /// For a Pod that is gone, though its containers may still run.

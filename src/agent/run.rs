@@ -228,6 +228,9 @@ impl Agent {
 
     fn carry_out(&mut self, uid: &Uid, effects: Vec<Effect>, annotation: Option<Annotate>) {
         let Some(pod) = self.engine.pod(uid) else { return };
+        if let Some((cgroups, frozen)) = self.cgroups.get_mut(uid).zip(self.engine.frozen(uid)) {
+            self.effects.keep_frozen(&pod.id, cgroups, frozen);
+        }
         for Effect { action, additions } in effects {
             match action {
                 Action::Write(batch) => {

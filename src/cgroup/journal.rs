@@ -25,6 +25,9 @@ pub struct Entry {
     pub max: Option<Override>,
     #[serde(default)]
     pub untold: BTreeSet<Controller>,
+    /// The agent has set `cgroup.freeze`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) frozen: bool,
 }
 
 /// A cgroup controller whose limit systemd may have to be told.
@@ -68,7 +71,7 @@ impl Override {
 
 impl Entry {
     pub fn new(cgroup: PathBuf, id: u64) -> Self {
-        Self { version: VERSION, cgroup, id, high: None, max: None, untold: BTreeSet::new() }
+        Self { version: VERSION, cgroup, id, high: None, max: None, untold: BTreeSet::new(), frozen: false }
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -87,7 +90,7 @@ impl Entry {
     }
 
     pub fn is_clean(&self) -> bool {
-        !self.is_temporary() && self.untold.is_empty()
+        !self.is_temporary() && !self.frozen && self.untold.is_empty()
     }
 
     /// Names the cgroup, so that even a damaged entry says where to look.
@@ -148,7 +151,7 @@ impl Journal {
                 let aside = path.with_extension("damaged");
                 let kept = if fs::rename(&path, &aside).is_ok() { aside } else { path };
                 Error::Unusable(format!(
-                    "the journal entry {} is damaged ({cause}); check memory.high and memory.max of the cgroup in its name",
+                    "the journal entry {} is damaged ({cause}); check memory.high, memory.max and cgroup.freeze of the cgroup in its name",
                     kept.display()
                 ))
             })

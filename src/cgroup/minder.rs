@@ -19,16 +19,17 @@ use super::{Error, files};
 use crate::model::LEASE;
 
 /// The arguments are the cgroup and its runtime's child. A line names a setting, the two values that may be the
-/// agent's, and the original. The limit goes back before the fence, as in `Cgroup::undo`.
+/// agent's, and the original. The limit goes back before the fence, and a freeze ends last, as in `Cgroup::undo_all`.
 const SCRIPT: &str = r#"undo() {
     read -r value <"$1" && { [ "$value" = "$2" ] || [ "$value" = "$3" ]; } && echo "$4" >"$1"
 }
 echo
 while read -r setting values; do
-    case $setting in max) max=$values ;; high) high=$values ;; esac
+    case $setting in max) max=$values ;; high) high=$values ;; freeze) freeze=$values ;; esac
 done
 for cgroup; do [ -z "$max" ] || undo "$cgroup/memory.max" $max; done
 [ -z "$high" ] || undo "$1/memory.high" $high
+[ -z "$freeze" ] || undo "$1/cgroup.freeze" $freeze
 echo"#;
 
 /// Where systemd has the cgroups, whatever the agent's own mount.
@@ -81,6 +82,11 @@ impl Minder {
         let earlier = record.earlier.unwrap_or(record.value);
         let original = files::memory_limit_text(record.original());
         self.send(&format!("{setting} {} {} {original}\n", record.value.0, earlier.0))
+    }
+
+    /// Tells it whether the cgroup is frozen by the agent. Anyone else's freeze is theirs to end.
+    pub fn mind_freeze(&mut self, is_frozen: bool) -> Result<(), Error> {
+        self.send(if is_frozen { "freeze 1 1 0\n" } else { "freeze\n" })
     }
 
     /// Fails if the lease has run out, or the service has gone.
@@ -158,26 +164,39 @@ mod tests {
     use super::*;
     use crate::model::{Bytes, Limit};
 
-    /// Runs the script on a directory of plain files, with a socket that stays open and silent after the settings.
-    fn after_a_silent_lease(high: &str, max: &str) -> [String; 2] {
+    /// Runs the script on a directory of plain files, with a socket that stays open and silent after `tell`.
+    fn lapse<const N: usize>(files: [(&str, &str); N], tell: impl FnOnce(&mut Minder)) -> [String; N] {
         let cgroup = tempfile::tempdir().unwrap();
-        let files = ["memory.high", "memory.max"].map(|name| cgroup.path().join(name));
-        fs::write(&files[0], format!("{high}\n")).unwrap();
-        fs::write(&files[1], format!("{max}\n")).unwrap();
-
+        for (name, value) in files {
+            fs::write(cgroup.path().join(name), format!("{value}\n")).unwrap();
+        }
         let (socket, theirs) = UnixStream::pair().unwrap();
         theirs.set_read_timeout(Some(Duration::from_millis(50))).unwrap();
         let mut minder = Minder { socket, renewed: Instant::now() };
-        let first = Override::before_writing(None, Limit::Unlimited, Bytes(400));
-        let second = Override::before_writing(Some(first), Limit::At(Bytes(400)), Bytes(300));
-        minder.mind(Setting::High, first).unwrap();
-        minder.mind(Setting::Max, Override::before_writing(None, Limit::At(Bytes(900)), Bytes(500))).unwrap();
-        minder.mind(Setting::High, second).unwrap();
+        tell(&mut minder);
         minder.send("\n").unwrap();
 
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", SCRIPT, "minder"]).arg(cgroup.path()).stdin(OwnedFd::from(theirs)).output().unwrap();
-        files.map(|file| fs::read_to_string(file).unwrap().trim().to_owned())
+        files.map(|(name, _)| fs::read_to_string(cgroup.path().join(name)).unwrap().trim().to_owned())
+    }
+
+    fn after_a_silent_lease(high: &str, max: &str) -> [String; 2] {
+        lapse([("memory.high", high), ("memory.max", max)], |minder| {
+            let first = Override::before_writing(None, Limit::Unlimited, Bytes(400));
+            let second = Override::before_writing(Some(first), Limit::At(Bytes(400)), Bytes(300));
+            minder.mind(Setting::High, first).unwrap();
+            minder.mind(Setting::Max, Override::before_writing(None, Limit::At(Bytes(900)), Bytes(500))).unwrap();
+            minder.mind(Setting::High, second).unwrap();
+        })
+    }
+
+    #[test]
+    fn silence_ends_the_agents_freeze_and_no_later_one() {
+        let after = |told: &[bool]| {
+            lapse([("cgroup.freeze", "1")], |minder| told.iter().for_each(|told| minder.mind_freeze(*told).unwrap()))
+        };
+        assert_eq!([after(&[]), after(&[true]), after(&[true, false])], [["1"], ["0"], ["1"]]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The open cgroups of one Pod, kept in step with its running containers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::newcomers::{Newcomers, possible_limits};
@@ -221,6 +221,15 @@ impl PodCgroups {
             }
         }
         Ok(())
+    }
+
+    /// Freezes these cgroups, and thaws any other that the agent has frozen. Returns how each change went.
+    pub(crate) fn keep_frozen(&mut self, host: &Host, frozen: &BTreeSet<Scope>) -> Vec<(Scope, Result<(), Error>)> {
+        let change = |(scope, (_, cgroup)): (&Scope, &mut (_, Cgroup))| {
+            let changed = if frozen.contains(scope) { cgroup.freeze(host) } else { cgroup.thaw(host) };
+            (!matches!(changed, Ok(false))).then(|| (scope.clone(), changed.map(drop)))
+        };
+        self.open.iter_mut().filter_map(change).collect()
     }
 
     /// Whether `apply` will not have to wait, as in a rescue that moves a tripwire up with its limit.

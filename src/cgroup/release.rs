@@ -33,7 +33,7 @@ impl Host {
 
     fn undo(&self, entry: Entry) -> Result<Option<Cgroup>, Error> {
         match optional(Cgroup::open(self, &self.root.join(&entry.cgroup)))?.filter(|cgroup| cgroup.id() == entry.id) {
-            Some(mut cgroup) => cgroup.undo(self).map(|()| Some(cgroup)),
+            Some(mut cgroup) => cgroup.undo_all(self).map(|()| Some(cgroup)),
             None => self.store(&Entry::new(entry.cgroup, entry.id)).map(|()| None),
         }
     }

@@ -5,6 +5,7 @@ mod arming;
 mod baselines;
 mod climbs;
 mod free_memory;
+mod freezes;
 mod fuzz;
 mod head_start;
 mod hold;
@@ -159,6 +160,9 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
         world.pod(uid).steps += 1;
         engine.inner().step(uid, Ok((world.pod(uid).observe(), sight)), world.now)
     };
+    for (scope, cgroup) in &mut world.pod(uid).cgroups {
+        cgroup.frozen = engine.inner().frozen(uid).is_some_and(|frozen| frozen.contains(scope));
+    }
     if engine.inner().needs_measuring(uid, world.now) {
         engine.inner().measured(uid, &totals, world.now);
     }

@@ -137,6 +137,21 @@ fn a_stored_entry_of_version_1_is_undone_beside_damaged_ones() {
 }
 
 #[test]
+fn a_stored_freeze_is_ended() {
+    let stored = include_str!("../fixtures/journal-v1-frozen.json");
+    let entry = Entry::parse(stored.as_bytes()).unwrap();
+    assert_eq!(serde_json::to_string(&entry).unwrap(), stored.trim());
+
+    let tree = Tree::new();
+    let (host, dir) = (tree.host(), tree.cgroup(entry.cgroup.to_str().unwrap()));
+    fs::write(dir.join("cgroup.freeze"), "1").unwrap();
+    let id = fs::metadata(&dir).unwrap().ino().to_string();
+    fs::write(tree.journal().join(format!("{id}-4be1.json")), stored.replace("7113", &id)).unwrap();
+    assert!(host.release().errors.is_empty());
+    assert_eq!((content(&dir, "cgroup.freeze"), fs::read_dir(tree.journal()).unwrap().count()), ("0".into(), 0));
+}
+
+#[test]
 fn an_entry_is_not_applied_to_a_later_cgroup_of_the_same_name() {
     let stored = include_str!("../fixtures/journal-v1.json");
     let tree = Tree::new();

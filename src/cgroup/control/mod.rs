@@ -1,5 +1,6 @@
 //! One cgroup, with what the journal holds on it, and how to read it.
 
+mod freezer;
 mod reclaim;
 mod temporary;
 mod writes;
@@ -95,7 +96,7 @@ impl Cgroup {
         {
             self.child = Some(Dir::open(&child)?);
             // A minder knows only the layers that it was started with.
-            self.undo(host)?;
+            self.undo_all(host)?;
             self.minder = None;
             self.starting_minder = None;
         }

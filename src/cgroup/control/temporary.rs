@@ -82,7 +82,15 @@ impl Cgroup {
     }
 
     fn mind(&mut self, host: &Host, setting: Setting, record: Override) -> Result<(), Error> {
-        let Some(Err(error)) = self.minder.as_mut().map(|minder| minder.mind(setting, record)) else { return Ok(()) };
+        self.tell_minder(host, |minder| minder.mind(setting, record))
+    }
+
+    pub(super) fn tell_minder(
+        &mut self,
+        host: &Host,
+        tell: impl FnOnce(&mut Minder) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Some(Err(error)) = self.minder.as_mut().map(tell) else { return Ok(()) };
         self.lose_minder(host, &error)?;
         Err(error)
     }
@@ -98,15 +106,22 @@ impl Cgroup {
     /// No temporary setting stands without its minder.
     fn lose_minder(&mut self, host: &Host, error: &Error) -> Result<(), Error> {
         self.minder = None;
-        if !self.entry.is_temporary() {
+        if !self.entry.is_temporary() && !self.entry.frozen {
             return Ok(());
         }
         tracing::warn!(cgroup = %self.path().display(), %error, "temporary settings have lapsed");
-        self.undo(host)
+        self.undo_all(host)
     }
 
-    /// The limit before the fence, so that the program is never free to run into a limit that is about to go.
-    pub(in crate::cgroup) fn undo(&mut self, host: &Host) -> Result<(), Error> {
+    /// Like `undo`, and it ends a freeze too, even if the rest fails.
+    pub(in crate::cgroup) fn undo_all(&mut self, host: &Host) -> Result<(), Error> {
+        let undone = self.undo(host);
+        self.thaw(host).and(undone)
+    }
+
+    /// The limit before the fence, so that the program is never free to run into a limit that is about to go. A freeze
+    /// stays, because it has to outlast the runtime's update that erases the tripwire.
+    pub(super) fn undo(&mut self, host: &Host) -> Result<(), Error> {
         if let Some(record) = self.entry.max
             && self.layers().any(|dir| dir.memory_max().is_ok_and(|max| record.stands(max)))
         {
@@ -119,7 +134,7 @@ impl Cgroup {
             self.dir.set_memory_high(record.original())?;
         }
         // A tripwire's minder stays, so that the next one is quick to set. A sum of limits seldom has a tripwire.
-        if !self.tripwire || self.level == Level::Pod {
+        if (!self.tripwire || self.level == Level::Pod) && !self.entry.frozen {
             self.minder = None;
         }
         (self.entry.max, self.entry.high, self.tripwire) = (None, None, false);

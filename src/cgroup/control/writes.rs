@@ -184,7 +184,7 @@ impl Cgroup {
         if self.is_clean() {
             return Ok(());
         }
-        if optional(self.undo(host).and_then(|()| self.tell_systemd(host)))?.is_none() {
+        if optional(self.undo_all(host).and_then(|()| self.tell_systemd(host)))?.is_none() {
             self.forget(host)?;
         }
         Ok(())
@@ -195,7 +195,7 @@ impl Cgroup {
         if self.is_clean() {
             return Ok(());
         }
-        optional(self.undo(host))?;
+        optional(self.undo_all(host))?;
         // If it runs after all, it is opened again, and the journal still has what systemd is owed.
         if optional(self.is_populated())? == Some(true) { Ok(()) } else { self.forget(host) }
     }

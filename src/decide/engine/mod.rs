@@ -3,7 +3,7 @@
 mod messages;
 mod schedule;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 pub use self::messages::{Chore, Depth, Reply};
@@ -19,7 +19,7 @@ use crate::decide::usage::interval::Sample;
 use crate::decide::usage::profile::Profile;
 use crate::model::{
     Amounts, Annotate, Awaited, Bytes, CallError, Charge, Config, CpuTotals, Effect, Heard, MemoryRecord, News, Node,
-    Observation, Owner, Patched, Pod, PodExtras, PodId, Seen, Sight, Time, Uid, Usage,
+    Observation, Owner, Patched, Pod, PodExtras, PodId, Scope, Seen, Sight, Time, Uid, Usage,
 };
 
 /// These three are before any real time. A growth's head start is brief, and goes first.
@@ -132,6 +132,11 @@ impl Engine {
     /// The limits on huge pages that the Pod's cgroup is to keep through a resize, by page size.
     pub fn hugepages(&self, uid: &Uid) -> Option<&BTreeMap<Bytes, Bytes>> {
         self.pods.get(uid)?.hugepages(&self.config)
+    }
+
+    /// The cgroups that the Pod's last step wants frozen. That comes ahead of the step's writes.
+    pub fn frozen(&self, uid: &Uid) -> Option<&BTreeSet<Scope>> {
+        self.pods.get(uid).map(|state| state.frozen())
     }
 
     /// `None` unless the agent has to act on the Pod's containers from their first instruction.

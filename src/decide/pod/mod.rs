@@ -16,7 +16,7 @@ mod risk_checks;
 mod select;
 mod step;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::api_slot::{ApiSlot, Finished};
 use self::applied_size::AppliedSize;
@@ -37,8 +37,8 @@ use crate::decide::usage::profile::Profile;
 use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Owner, Phase, Pod, PodExtras, Time,
-    UsageReport, WriteError,
+    Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Owner, Phase, Pod, PodExtras, Scope,
+    Time, UsageReport, WriteError,
 };
 
 /// What a step knows of the cluster beyond the Pod.
@@ -106,6 +106,7 @@ pub struct PodState {
     api: ApiSlot,
     /// A batch of cgroup writes is under way.
     is_writing: bool,
+    frozen: BTreeSet<Scope>,
 }
 
 impl PodState {
@@ -143,6 +144,7 @@ impl PodState {
             preemptor: Preemptor::default(),
             api: ApiSlot::new(now),
             is_writing: false,
+            frozen: BTreeSet::new(),
         };
         state.note_lowered();
         state
@@ -154,6 +156,10 @@ impl PodState {
 
     pub fn is_writing(&self) -> bool {
         self.is_writing
+    }
+
+    pub fn frozen(&self) -> &BTreeSet<Scope> {
+        &self.frozen
     }
 
     /// Whether its next step may be a head start.

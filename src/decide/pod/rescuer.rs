@@ -12,6 +12,7 @@ use crate::decide::rescue::arming::Arming;
 use crate::decide::rescue::idle_ceilings;
 use crate::decide::rescue::postmortem::Postmortem;
 use crate::decide::resize::emergency::{Emergency, Needs};
+use crate::decide::resize::freezer::Freezer;
 use crate::decide::resize::request::Request;
 use crate::decide::resize::support;
 use crate::decide::status::publisher::Publisher;
@@ -28,6 +29,7 @@ const RUNTIME_POLL: Duration = Duration::from_millis(500);
 pub struct Rescuer {
     arming: Arming,
     emergency: Emergency,
+    freezer: Freezer,
     postmortem: Postmortem,
     /// With `--dry-run` an emergency limit never appears in the kernel, and would be logged at every step.
     paused_until: Time,
@@ -84,7 +86,7 @@ impl Rescuer {
 
     /// Writes the emergency limits, and then their tripwires, ahead of any resize. Returns all wanted tripwires.
     pub fn write(
-        &self,
+        &mut self,
         mut tripwires: BTreeMap<Scope, Bytes>,
         resizes: &Resizes,
         actuator: &mut Actuator,
@@ -96,10 +98,12 @@ impl Rescuer {
         if awaits_runtime {
             out.wake_by(input.now + RUNTIME_POLL);
         }
+        let older_limits = self.emergency.place_tripwires(&mut tripwires, input);
+        self.freezer.step(&older_limits, input, out);
         // The kubelet's update tells systemd too, and the agent has to be watching when it comes.
-        actuator.avoid_systemd(awaits_runtime || self.emergency.awaits_kubelet(sent_target(resizes), input.now));
+        let awaits_kubelet = self.freezer.is_active() || self.emergency.awaits_kubelet(sent_target(resizes), input.now);
+        actuator.avoid_systemd(awaits_runtime || awaits_kubelet);
         if !self.emergency.limits().is_empty() {
-            self.emergency.place_tripwires(&mut tripwires, input);
             actuator.raise_at_once(&self.emergency.least_limits(input), &tripwires, input, out);
             actuator.set_tripwires(&tripwires, input, out);
         }
@@ -152,6 +156,9 @@ impl Rescuer {
                 _ => {}
             }
             self.postmortem.note(verdict, input.now);
+        }
+        if self.is_kubelet_late(input.now) {
+            self.postmortem.kubelet_is_late(input.now);
         }
         if !input.kills.has_unreported() {
             return;

@@ -99,6 +99,7 @@ impl PodState {
             }
         }
         self.is_writing = out.writes();
+        self.frozen = out.take_frozen();
         if let Some((caller, call)) = out.call().cloned() {
             self.api.begin(caller, call, now);
         }

@@ -73,8 +73,8 @@ impl Policy for RightSize {
         // An init container that is as large keeps the room all the same.
         let frees_room = !pod.room_desired().fits_in(pod.room_for(&target));
         let is_called_for = (urge == Urge::Grow && target != pod.spec()) || (urge == Urge::Shrink && frees_room);
-        let may_ask = input.ownership.is_known() && !is_rescue_near(input, context, &target);
-        proposal.target = (is_called_for && may_ask).then_some(target);
+        let is_due = is_called_for && input.ownership.is_known() && !is_rescue_near(input, context, &target);
+        proposal.target = is_due.then_some(target);
         proposal
     }
 
@@ -113,14 +113,14 @@ impl RightSize {
     }
 }
 
-/// Whether a heap is about to need a higher limit than `target` has. The kubelet writes the limit of each spec, and a
-/// slow one would write this one after the rescue's.
+/// Whether a heap is about to need a higher limit than `target` has. The rescued heap would be held under this spec's
+/// limit until the kubelet has applied it. Only right-sizing resizes because a heap climbs, so it meets this most.
 fn is_rescue_near(input: &Input, context: &PolicyContext, target: &Sizes) -> bool {
     input.pod.containers.iter().any(|container| {
         let limit = target.of(&container.name).limits.memory;
         let can_rise = context.arming.max().of(&container.name).limits.memory > limit;
-        let needed = Gauge::of_container(input, container).and_then(|gauge| gauge.limit_far_ahead());
-        can_rise && needed.is_some() && limit <= container.spec.limits.memory
+        let needed = || Gauge::of_container(input, container)?.limit_far_ahead();
+        can_rise && limit <= container.spec.limits.memory && needed().is_some()
     })
 }
 

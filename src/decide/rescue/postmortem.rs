@@ -11,6 +11,8 @@ use crate::model::{Amounts, Bytes, Condition, Container, Event, Time, Verdict, c
 
 /// What held a rescue up this long ago can still be the cause of a kill, because the tripwire delays it.
 const RECENT: Duration = Duration::from_secs(45);
+/// A kill by a limit that the kubelet has written is seen within this time.
+const JUST_NOW: Duration = Duration::from_secs(5);
 
 /// What has lately stood in the way of one Pod's rescues.
 #[derive(Debug, Default)]
@@ -19,11 +21,17 @@ pub struct Postmortem {
     node_was_full: BTreeMap<String, Time>,
     /// The last condition of a rescue that had to wait or failed.
     held_up: Option<(Verdict, Time)>,
+    /// When the kubelet was last late with a spec, while a rescue was ahead of it.
+    kubelet_was_late: Option<Time>,
 }
 
 impl Postmortem {
     pub fn node_is_full_for(&mut self, container: String, now: Time) {
         self.node_was_full.insert(container, now);
+    }
+
+    pub fn kubelet_is_late(&mut self, now: Time) {
+        self.kubelet_was_late = Some(now);
     }
 
     /// Takes in the condition of a rescue's request.
@@ -45,7 +53,8 @@ impl Postmortem {
                         None => self.cause(container, limit, input, arming, allocatable),
                     };
                     let whose = if container.is_pod_level() { "its Pod's" } else { "a" };
-                    format!("{name} was OOM-killed under {whose} memory limit of {limit}. {cause}")
+                    let doubt = self.doubt(input.now);
+                    format!("{name} was OOM-killed under {whose} memory limit of {limit}. {cause}{doubt}")
                 }
                 (None, Exhausted::Limit) if pod_limit.is_some() => {
                     format!("{name} was OOM-killed under its Pod's memory limit, which the agent does not resize.")
@@ -55,6 +64,15 @@ impl Postmortem {
             Some(Event::warning(counted_events::OOM_KILLED, message))
         };
         input.kills.unreported().filter_map(event).collect()
+    }
+
+    /// The cgroup goes with the container, so nothing shows which limit it had last.
+    fn doubt(&self, now: Time) -> &'static str {
+        if self.kubelet_was_late.is_some_and(|at| now.since(at) < JUST_NOW) {
+            " But the kubelet was late with a resize, so the real cause may be that it wrote an earlier, lower limit."
+        } else {
+            ""
+        }
     }
 
     fn cause(&self, container: &Container, limit: Bytes, input: &Input, arming: &Arming, node: Amounts) -> String {

@@ -11,13 +11,11 @@ use super::replay::Replay;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::step::emergency::{self, EmergencyLimit, EmergencyLimits, Standing};
 use crate::decide::step::{Input, Output};
-use crate::decide::usage::margin::{calm_limit, needs_rescue, tripwire};
+use crate::decide::usage::margin::{LAST_MOMENT, calm_limit, needs_rescue, tripwire};
 use crate::model::{Bytes, Container, Reason, Scope, Sizes, Time, Verdict, text};
 
 /// An API server that has not answered for this long counts as down.
 const OUTAGE: Duration = Duration::from_millis(300);
-/// Percent of the limit: halfway from the tripwire to a kill.
-const LAST_MOMENT: u64 = 96;
 /// A kubelet that has not applied a spec in this time is late, and after the second it is taken to be stopped.
 const LATE: Duration = Duration::from_secs(2);
 const STOPPED: Duration = Duration::from_secs(10);
@@ -192,8 +190,9 @@ impl Emergency {
     }
 
     /// Moves the wanted tripwires up with their limits. But while the kubelet may replay a lower limit, a tripwire
-    /// keeps the heap under that one.
-    pub fn place_tripwires(&self, tripwires: &mut BTreeMap<Scope, Bytes>, input: &Input) {
+    /// keeps the heap under that one. Returns those lower limits, without any that is only a sum.
+    pub fn place_tripwires(&self, tripwires: &mut BTreeMap<Scope, Bytes>, input: &Input) -> BTreeMap<Scope, Bytes> {
+        let mut older = BTreeMap::new();
         let mut held_back = Bytes::ZERO;
         for (scope, limit) in self.least_limits(input).into_iter().rev() {
             let Some(reading) = input.cgroups.get(&scope) else { continue };
@@ -208,11 +207,13 @@ impl Emergency {
             let is_worthwhile = |lower: &Bytes| *lower < limit && reading.usage.heap < *lower;
             if let Some(lower) = replayed.filter(is_worthwhile).filter(|_| input.config.rescue.tripwire) {
                 held_back = held_back + (limit - lower);
+                older.extend(own_replay.map(|_| (scope.clone(), lower)));
                 tripwires.insert(scope, tripwire(lower));
             } else if let Some(level) = tripwires.get_mut(&scope) {
                 *level = tripwire(limit).max(*level);
             }
         }
+        older
     }
 }
 

@@ -7,6 +7,7 @@ mod activity;
 mod admission;
 mod drift;
 pub mod emergency;
+pub mod freezer;
 mod hold;
 mod nudges;
 mod partial;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::model::{Actuation, Bytes, Pod, Resources, Sizes, Time};
 
 /// The longest that a kubelet is taken to need from reading a spec to writing its limits.
-const LONGEST_DELAY: Duration = Duration::from_secs(15);
+pub const LONGEST_DELAY: Duration = Duration::from_secs(15);
 
 /// A spec that the kubelet has not reported as applied.
 #[derive(Debug)]

@@ -1,7 +1,9 @@
 //! What one reconcile step of a Pod asks for.
 
+use std::collections::BTreeSet;
+
 use super::room::Shortfall;
-use crate::model::{Action, Annotate, Call, Effect, Event, StatusAdditions, Time};
+use crate::model::{Action, Annotate, Call, Effect, Event, Scope, StatusAdditions, Time};
 
 /// The part of a Pod's state that made an API call, and so gets its reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +27,7 @@ pub struct Output {
     annotation: Option<Annotate>,
     wake: Option<Time>,
     shortfall: Option<Shortfall>,
+    frozen: BTreeSet<Scope>,
 }
 
 impl Output {
@@ -80,6 +83,15 @@ impl Output {
 
     pub fn shortfall(&self) -> Option<Shortfall> {
         self.shortfall
+    }
+
+    /// These cgroups are to be frozen until the next step, and no others.
+    pub fn keep_frozen(&mut self, frozen: BTreeSet<Scope>) {
+        self.frozen = frozen;
+    }
+
+    pub fn take_frozen(&mut self) -> BTreeSet<Scope> {
+        std::mem::take(&mut self.frozen)
     }
 
     pub fn into_effects(self) -> Vec<Effect> {

@@ -34,6 +34,8 @@ pub fn safe_limit(peak: Bytes) -> Bytes {
 pub const RESCUE_LEVEL: u64 = 90;
 /// Percent of the limit: above the rescue level, so that a heap that the kernel slows is always rescued.
 pub const TRIPWIRE_LEVEL: u64 = 92;
+/// Percent of the limit: halfway from the tripwire to a kill.
+pub const LAST_MOMENT: u64 = 96;
 
 /// The memory limit under which a heap that has reached `peak` is not about to be rescued.
 pub fn calm_limit(peak: Bytes) -> Bytes {

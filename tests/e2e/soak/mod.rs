@@ -127,7 +127,8 @@ fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<
 fn left_nothing(idle: Footprint, busy: &[Footprint]) -> Result<()> {
     lab::until(&format!(
         "[ -z \"$(ls {}; systemctl list-units -q 'resize-agent-minder-*')\" ] &&
-         ! grep -rqvx max /sys/fs/cgroup/kubepods.slice --include memory.high",
+         ! grep -rqvx max /sys/fs/cgroup/kubepods.slice --include memory.high &&
+         ! grep -rqx 1 /sys/fs/cgroup/kubepods.slice --include cgroup.freeze",
         agent::JOURNAL
     ))?;
     let megabytes: Vec<_> =

@@ -32,6 +32,8 @@ pub enum Heap {
         to: u64,
         per_second: u64,
     },
+    /// It stays as it is.
+    Paused,
 }
 
 impl Heap {
@@ -45,6 +47,7 @@ impl Heap {
                 Bytes::mib(if now.0.is_multiple_of(period * 1000) { high } else { low })
             }
             Self::Climb { to, per_second } => (present + Bytes::mib(per_second).scaled(TICK, 1000)).min(Bytes::mib(to)),
+            Self::Paused => present,
         }
     }
 }
@@ -83,6 +86,8 @@ pub struct Cgroup {
     pub tripwire: bool,
     /// Someone else has rewritten the files under a tripwire, which the agent has yet to hear of.
     pub is_rewritten: bool,
+    /// Its program, or each one in the Pod, does not run.
+    pub frozen: bool,
     pub peak: Option<Bytes>,
     /// What the kernel records: the peak since it was last reset, and the totals of faults and of reclaim.
     pub recent_peak: Bytes,

@@ -64,7 +64,10 @@ impl SimPod {
                 Scope::Pod => {
                     (cgroup.max, cgroup.short || (cgroup.cpu, cgroup.max) != (new.cpu.into(), new.memory.into()))
                 }
-                Scope::Container(_) => (old.memory.into(), old != new),
+                Scope::Container(name) => {
+                    let has_new_weight = self.actuated.of(name).requests.cpu != self.allocated.of(name).requests.cpu;
+                    (old.memory.into(), old != new || has_new_weight)
+                }
             };
             let is_too_low = Limit::from(new.memory) < old_max && Limit::At(cgroup.current()) >= new.memory.into();
             if is_too_low && !self.kubelet_is_blind {
@@ -78,6 +81,7 @@ impl SimPod {
             self.cgroups.get_mut(&scope).unwrap().configure(limits);
         }
         self.actuated = self.allocated.clone();
+        self.kill_over_limits(now);
         self.report_at = Some(self.report_at.unwrap_or(now + LAG));
     }
 

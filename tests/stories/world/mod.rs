@@ -156,6 +156,7 @@ impl World {
         self.replies.clear();
         self.patched.clear();
         self.lagging.clear();
+        self.pods.values_mut().flat_map(|pod| pod.cgroups.values_mut()).for_each(|cgroup| cgroup.frozen = false);
     }
 
     pub fn agent_runs(&self) -> bool {

@@ -307,6 +307,7 @@ impl SimPod {
         for (name, heap) in self.heaps.clone() {
             let Some(cgroup) = self.cgroups.get_mut(&Scope::Container(name.clone())) else { continue };
             let beside = whole_heap - cgroup.heap;
+            let heap = if cgroup.frozen || whole.frozen { Heap::Paused } else { heap };
             let left_in_pod = whole.high.filter(|_| whole.tripwire || has_own_size).map(|high| high - beside);
             cgroup.run(heap, self.reread.filter(|_| name == "app"), left_in_pod, now);
             let needs = cgroup.reached + cgroup.pinned_slab;
@@ -325,6 +326,15 @@ impl SimPod {
         if has_own_size {
             self.reclaim_for_whole();
             self.record_for_whole(whole.heap);
+        }
+    }
+
+    /// The kernel kills within the very write that puts a limit under a heap.
+    pub(super) fn kill_over_limits(&mut self, now: Time) {
+        let is_over = |cgroup: &Cgroup| Limit::At(cgroup.heap) > cgroup.max;
+        let over = self.cgroups.iter().filter(|(scope, cgroup)| **scope != Scope::Pod && is_over(cgroup));
+        for name in over.map(|(scope, _)| scope.to_string()).collect::<Vec<_>>() {
+            self.kill(&name, now);
         }
     }
 

@@ -17,7 +17,10 @@ pub fn rows() -> Vec<Row> {
 }
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(a_heap_in_small_pages_is_held_until_a_slow_runtime_has_written_an_old_limit).alone()]
+    vec![
+        case!(a_heap_is_held_until_a_slow_runtime_has_written_an_old_limit).alone(),
+        case!(a_freeze_goes_with_an_agent_that_hangs).alone(),
+    ]
 }
 
 fn stop_the_api_server() -> Result<()> {
@@ -77,7 +80,7 @@ pub fn rescued_while_the_kubelet_restarts(count: usize) -> Result<Trials> {
 /// Makes each `runc update` wait for as long as the file `/slow/wait` is there.
 fn slow_down_updates() -> Result<()> {
     let wrapper = r#"#!/bin/sh
-case " $* " in *" update "*) touch /slow/began; while [ -e /slow/wait ]; do sleep 0.1; done ;; esac
+case " $* " in *" update "*) [ -e /slow/began ] || date +%s >/slow/began; while [ -e /slow/wait ]; do sleep 0.1; done ;; esac
 exec /slow/runc "$@"
 "#;
     afterwards(|| lab::ssh("rm -f /slow/wait /slow/began; umount --lazy $(command -v runc)"));
@@ -87,26 +90,37 @@ exec /slow/runc "$@"
 }
 
 /// The kubelet's update for a CPU request carries the old memory limit, and waits in the runtime while the heap is rescued.
-/// A heap in huge pages is held for less long, as `docs/rescue.md` says.
-fn a_heap_in_small_pages_is_held_until_a_slow_runtime_has_written_an_old_limit() -> Result<()> {
-    let huge_pages = |mode: &str| lab::ssh(&format!("echo {mode} >/sys/kernel/mm/transparent_hugepage/enabled"));
-    afterwards(move || huge_pages("always"));
-    huge_pages("madvise")?;
+/// The lab's heaps are in huge pages, which a tripwire holds for about 5 s under this limit.
+fn climbing_behind_a_slow_update() -> Result<Pod> {
     let manifest = Manifest::new("held", "anon=30 climb=200,100", "cpu=10m/ memory=32Mi/128Mi");
     let pod = manifest.annotate(MAX, &ceiling("1Gi")).start()?;
-    let app = pod.app();
-    armed(&app)?;
+    armed(&pod.app())?;
     checked(&pod)?;
     slow_down_updates()?;
     pod.patch("cpu=200m/")?;
-    lab::until("[ -e /slow/began ]")?;
-    app.signal("USR2")?;
-    // The kernel has held the heap back for 8 s, or it has let it past the old limit.
-    let (pressure, usage) = (app.file("memory.pressure"), app.file("memory.current"));
-    let stalled = format!("$(sed -n 's/^some.*total=//p' {pressure})");
-    lab::until(&format!("(( {stalled} > 8000000 || $(cat {usage}) > {} ))", mib(128)))?;
+    lab::until("[ -s /slow/began ]")?;
+    pod.app().signal("USR2")?;
+    Ok(pod)
+}
+
+fn a_heap_is_held_until_a_slow_runtime_has_written_an_old_limit() -> Result<()> {
+    let pod = climbing_behind_a_slow_update()?;
+    let usage = pod.app().file("memory.current");
+    // The runtime is 10 s late, unless the heap is past the old limit sooner.
+    lab::until(&format!("(( EPOCHSECONDS - $(cat /slow/began) >= 10 || $(cat {usage}) > {} ))", mib(128)))?;
     lab::ssh("rm /slow/wait")?;
-    rescued(&pod, 230)
+    rescued(&pod, 230)?;
+    pod.event("ContainerPaused")?;
+    pod.app().holds("cgroup.freeze", "0")
+}
+
+fn a_freeze_goes_with_an_agent_that_hangs() -> Result<()> {
+    let pod = climbing_behind_a_slow_update()?;
+    afterwards(|| lab::ssh(&format!("kill -CONT {}", agent::PID)));
+    lab::ssh(&format!("{}; kill -STOP {}", pod.app().awaiting("cgroup.freeze", "is", 1), agent::PID))?;
+    pod.app().holds("cgroup.freeze", "1")?;
+    pod.app().becomes("cgroup.freeze", "0")?;
+    pod.lives_to_say("climbed")
 }
 
 /// The heap passes its limit about three seconds after it gets its ceiling, and systemd hangs until it has.
