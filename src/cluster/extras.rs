@@ -1,6 +1,7 @@
 //! From a Pod of the API to its [`PodExtras`].
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use kube::ResourceExt;
 
@@ -31,6 +32,7 @@ pub fn of(pod: &Object<PodSpec>) -> PodExtras {
         images: images(pod),
         launches: launch::of(&pod.spec),
         unready: unready(pod),
+        tolerated_pause: tolerated_pause(&pod.spec),
         annotation_mistakes: AnnotationMistake::find(pod.annotations(), pod.labels()),
     }
 }
@@ -77,6 +79,13 @@ fn unready(pod: &Object<PodSpec>) -> Vec<String> {
     let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
     let unready = statuses.filter(|status| status.state.running.is_some() && !status.ready);
     unready.map(|status| status.name.clone()).collect()
+}
+
+/// A pause may begin with a probe, and has to end before the one that would be the last.
+fn tolerated_pause(spec: &PodSpec) -> Option<Duration> {
+    let probes = spec.init_containers.iter().chain(&spec.containers).filter_map(|container| container.liveness_probe);
+    let seconds = probes.map(|probe| probe.failure_threshold.saturating_sub(1).saturating_mul(probe.period_seconds));
+    seconds.min().map(|seconds| Duration::from_secs(seconds.into()))
 }
 
 /// The Pod-level fields of the status come with the same release.
@@ -180,6 +189,16 @@ mod tests {
         for (policy, finished) in cases {
             let pod = json!({"spec": {"restartPolicy": policy, "initContainers": init}, "status": status});
             assert_eq!(Vec::from_iter(extras(pod).finished), finished);
+        }
+    }
+
+    #[test]
+    fn the_strictest_liveness_probe_bounds_a_pause() {
+        let probed =
+            |period, failures| json!({"livenessProbe": {"periodSeconds": period, "failureThreshold": failures}});
+        for (period, failures, seconds) in [(5, 3, 10), (30, 1, 0), (i32::MAX, i32::MAX, 20)] {
+            let spec = json!({"initContainers": [probed(period, failures)], "containers": [{}, probed(10, 3)]});
+            assert_eq!(extras(json!({"spec": spec})).tolerated_pause, Some(Duration::from_secs(seconds)));
         }
     }
 

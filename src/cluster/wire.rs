@@ -40,6 +40,7 @@ pub struct Container {
     pub command: Vec<String>,
     pub args: Vec<String>,
     pub env: Vec<Variable>,
+    pub liveness_probe: Option<Probe>,
 }
 
 impl Container {
@@ -67,6 +68,14 @@ impl Sides {
         let requests = self.requests.as_ref().map(|requests| requests.quantities);
         Resources { requests: requests.unwrap_or_default(), limits: self.limits.unwrap_or_default() }
     }
+}
+
+/// The timing of a probe. The API server fills in both fields.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    pub period_seconds: u32,
+    pub failure_threshold: u32,
 }
 
 /// An environment variable of a container.

@@ -1,6 +1,7 @@
 //! What the agent reads on a Pod beyond [`Pod`], whose shape is public and fixed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::{AnnotationMistake, Bytes, CallError, Container, Launch, Lifecycle, News, Pod, Quantities, Role};
 
@@ -35,6 +36,8 @@ pub(crate) struct PodExtras {
     pub launches: BTreeMap<String, Launch>,
     /// The containers that run and are not ready.
     pub unready: Vec<String>,
+    /// For how long its containers can stand still before a liveness probe restarts one. `None` if they have none.
+    pub tolerated_pause: Option<Duration>,
     pub annotation_mistakes: Vec<AnnotationMistake>,
 }
 

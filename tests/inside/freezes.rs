@@ -1,9 +1,9 @@
 //! A heap pushes through its tripwire while the kubelet has yet to write an earlier spec.
 
-use super::armed;
 use super::world::TICK;
 use super::world::pod::SimPod;
 use super::world::prelude::*;
+use super::{PROBED, armed};
 use crate::model::Phase;
 
 const SMALL: &str = "cpu=100m/1 memory=32Mi/128Mi";
@@ -63,15 +63,17 @@ fn a_freeze_ends_after_15_s_though_new_specs_keep_coming() {
 }
 
 #[test]
-fn the_freezes_of_one_climb_take_15_s_in_all() {
-    let mut w = climbing_behind_a_patch("cpu=100m/1 memory=32Mi/32Mi", "app");
-    w.p().heap(Heap::Climb { to: 900, per_second: 500 });
-    let mut frozen_for = 0;
-    for _ in 0..60_000 / TICK {
-        w.tick();
-        frozen_for += if is_frozen(&mut w) { TICK } else { 0 };
+fn the_freezes_of_one_climb_take_15_s_in_all_or_what_a_liveness_probe_tolerates() {
+    for (tolerated, expected) in [(20, 14_000..=15_500), (4, 3_500..=4_500), (0, 0..=0)] {
+        let mut w = climbing_behind_a_patch("cpu=100m/1 memory=32Mi/32Mi", "app");
+        w.p().heap(Heap::Climb { to: 900, per_second: 500 }).annotations.insert(PROBED.into(), tolerated.to_string());
+        let mut frozen_for = 0;
+        for _ in 0..60_000 / TICK {
+            w.tick();
+            frozen_for += if is_frozen(&mut w) { TICK } else { 0 };
+        }
+        assert!(expected.contains(&frozen_for), "{frozen_for} ms where {tolerated} s are tolerated");
     }
-    assert!((14_000..=15_500).contains(&frozen_for), "{frozen_for} ms");
 }
 
 #[test]

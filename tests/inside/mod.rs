@@ -49,6 +49,9 @@ const CURRENT: &str = "current";
 /// One that names a container that has run to its end.
 const FINISHED: &str = "finished";
 
+/// One that has the seconds for which the Pod's liveness probes tolerate a pause.
+const PROBED: &str = "probed";
+
 /// The settings of a property test. The environment can ask for more cases, or others.
 fn seeded(cases: u32) -> Config {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
@@ -96,6 +99,7 @@ fn extras(pod: &SimPod) -> PodExtras {
         kubelet: if pod.annotations.contains_key(CURRENT) { KubeletVersion::From1_36 } else { KubeletVersion::Unknown },
         finished: pod.annotations.get(FINISHED).cloned().into_iter().collect(),
         unready: pod.unready.iter().filter(is_running).cloned().collect(),
+        tolerated_pause: pod.annotations.get(PROBED).map(|seconds| Duration::from_secs(seconds.parse().unwrap())),
         lifecycle: Lifecycle { admitted_at: Some(pod.created), may_complete: false, past_runs: past_runs.collect() },
         ..PodExtras::default()
     }

@@ -15,7 +15,7 @@ use crate::model::{Bytes, Event, Scope, Time};
 const LEAST_ROOM: Bytes = Bytes::mib(6);
 /// The time between looks at a heap that is held.
 const SAMPLE: Duration = Duration::from_millis(250);
-/// Freezes that are closer than this share one `LONGEST_DELAY`, so that they do not add up to a failed liveness probe.
+/// Freezes that are closer than this count as one, so that they do not add up to a failed liveness probe.
 const RECOVERY: Duration = Duration::from_mins(1);
 
 /// Decides which of one Pod's cgroups are frozen.
@@ -42,8 +42,9 @@ impl Freezer {
         } else if now.since(self.last_frozen) >= RECOVERY {
             self.spent = Duration::ZERO;
         }
+        let longest = input.extras.tolerated_pause.map_or(LONGEST_DELAY, |tolerated| tolerated.min(LONGEST_DELAY));
         // A frozen program cannot answer the signal that ends it.
-        if self.spent >= LONGEST_DELAY || !input.pod.phase.is_live() || input.emergency.is_empty() {
+        if self.spent >= longest || !input.pod.phase.is_live() || input.emergency.is_empty() {
             return self.frozen.clear();
         }
         self.frozen.retain(|scope, limit| older.get(scope) == Some(limit) || is_in_kernel(scope, *limit, input));
@@ -58,7 +59,7 @@ impl Freezer {
             if heap >= limit.scaled(LAST_MOMENT, 100).min(limit - LEAST_ROOM) {
                 self.frozen.insert(scope.clone(), limit);
                 self.last_frozen = now;
-                out.event(event(scope, limit));
+                out.event(event(scope, limit, longest));
             }
         }
         if self.is_active() {
@@ -74,11 +75,11 @@ fn is_in_kernel(scope: &Scope, older: Bytes, input: &Input) -> bool {
     limit.is_some_and(|limit| limit <= older)
 }
 
-fn event(scope: &Scope, limit: Bytes) -> Event {
+fn event(scope: &Scope, limit: Bytes, longest: Duration) -> Event {
     let message = format!(
         "The kubelet has yet to apply an earlier resize, whose memory limit of {limit} would get {scope} OOM-killed. \
          Its processes are paused until the kubelet has caught up, and for {} s at most.",
-        LONGEST_DELAY.as_secs()
+        longest.as_secs()
     );
     Event::warning("ContainerPaused", message)
 }

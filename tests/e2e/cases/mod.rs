@@ -49,7 +49,6 @@ const QUICK: [&str; 20] = [
     "queue::gates_and_quota_hold_a_request",
     // No fights.
     "growth::needs_no_kubelet_and_outlasts_systemd_and_kubelet_restarts",
-    "faults::a_third_writer_is_corrected_three_times_and_then_reported",
     // Never worse than the kubelet alone.
     "systemd::with_no_way_to_systemd_nothing_is_killed_and_a_shrink_still_works",
     // What the README says that it does. The cases with no node cover "its own node only".
@@ -65,6 +64,7 @@ const QUICK: [&str; 20] = [
     "weather::starts::alive_by_the_third_restart",
     "weather::policies::under_a_ratio_the_request_rises_too",
     "weather::pending::rescued_behind_an_infeasible_patch",
+    "weather::outages::a_heap_is_held_until_a_slow_runtime_has_written_an_old_limit",
 ];
 
 /// Every case that needs no node, and those of [`QUICK`].
