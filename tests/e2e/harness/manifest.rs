@@ -1,5 +1,8 @@
 //! Pods that run `tests/lab/load.c`, written briefly.
 
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -30,7 +33,7 @@ impl Manifest {
         Self(json!({
             "apiVersion": "v1",
             "kind": "Pod",
-            "metadata": {"name": format!("{name}-{:04x}", fastrand::u16(..)), "namespace": NAMESPACE},
+            "metadata": {"name": unique(name), "namespace": NAMESPACE},
             "spec": {"terminationGracePeriodSeconds": 1, "automountServiceAccountToken": false},
         }))
         .set("hostNetwork", !load.contains("echo="))
@@ -122,4 +125,10 @@ impl Manifest {
         pod.started()?;
         Ok(pod)
     }
+}
+
+/// No two names of one run are the same. The count starts anywhere, because a lab that is kept has earlier runs' objects.
+pub fn unique(name: &str) -> String {
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(..).into());
+    format!("{name}-{:04x}", NEXT.fetch_add(1, Ordering::Relaxed))
 }

@@ -3,6 +3,7 @@
 use crate::case;
 use crate::cases::rescue::armed;
 use crate::cases::weather::{Row, ceiling, row};
+use crate::harness::manifest::unique;
 use crate::harness::prelude::*;
 use crate::harness::program::Program;
 use crate::harness::trials::{MAX, Trials};
@@ -56,7 +57,7 @@ fn a_fast_load_gets_no_ceiling_warning(count: usize) -> Result<Trials> {
 }
 
 fn a_fill_a_save_under_writes_and_a_reload_lose_no_request() -> Result<()> {
-    let directory = format!("/var/tmp/redis-{:04x}", fastrand::u16(..));
+    let directory = unique("/var/tmp/redis");
     let manifest = server("1Gi")?
         .set("volumes", json!([{"name": "data", "hostPath": {"path": directory, "type": "DirectoryOrCreate"}}]))
         .set_on("app", "volumeMounts", json!([{"name": "data", "mountPath": "/data"}]));

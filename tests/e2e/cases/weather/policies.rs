@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{Row, SMALL, ceiling, rescued};
 use crate::case;
 use crate::cases::rescue::armed;
+use crate::harness::manifest::unique;
 use crate::harness::objects::temporary;
 use crate::harness::pod::text;
 use crate::harness::prelude::*;
@@ -20,7 +21,7 @@ pub fn cases() -> Vec<Case> {
 
 /// A new namespace, because the API server caches the LimitRanges of one that it has seen.
 fn namespace_with(limits: &Value) -> Result<String> {
-    let name = format!("e2e-range-{:04x}", fastrand::u16(..));
+    let name = unique("e2e-range");
     temporary(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))?;
     let metadata = json!({"name": "range", "namespace": name});
     lab::apply(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [limits]}}))?;
