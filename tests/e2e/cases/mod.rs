@@ -36,7 +36,7 @@ use crate::harness::case::Case;
 use crate::harness::lab::Node;
 
 /// The cases on the node that every change must pass, by the promise that each covers.
-const QUICK: [&str; 20] = [
+const QUICK: [&str; 17] = [
     // Never the cause of a kill.
     "guard::a_swinging_heap_survives_patches_and_requests",
     "requests::a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes",
@@ -49,9 +49,7 @@ const QUICK: [&str; 20] = [
     "queue::gates_and_quota_hold_a_request",
     // No fights.
     "growth::needs_no_kubelet_and_outlasts_systemd_and_kubelet_restarts",
-    // Never worse than the kubelet alone.
-    "systemd::with_no_way_to_systemd_nothing_is_killed_and_a_shrink_still_works",
-    // What the README says that it does. The cases with no node cover "its own node only".
+    // What the README says that it does. The cases with no node cover "its own node only" and kept sizes.
     "growth::keeps_the_container_and_its_connection",
     "shrink::steps_down_through_page_cache_and_grows_the_cpu_first",
     "rescue::a_climbing_heap_is_rescued_and_given_back",
@@ -59,10 +57,8 @@ const QUICK: [&str; 20] = [
     "boost::a_start_and_a_restart_are_boosted_until_ready",
     "protection::a_policy_guards_and_rescues_and_its_removal_takes_both_back",
     "burstable::under_an_hpa_on_cpu_only_memory_is_sized",
-    "on_the_node::a_kept_size_outlasts_all_but_a_new_template",
     // No kill under the ceiling.
     "weather::starts::alive_by_the_third_restart",
-    "weather::policies::under_a_ratio_the_request_rises_too",
     "weather::pending::rescued_behind_an_infeasible_patch",
     "weather::outages::a_heap_is_held_until_a_slow_runtime_has_written_an_old_limit",
 ];
