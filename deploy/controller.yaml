@@ -121,7 +121,11 @@ metadata:
   labels:
     app.kubernetes.io/name: resize-agent-controller
 spec:
-  replicas: 1
+  # One leads, and the other stands by.
+  replicas: 2
+  strategy:
+    # No surge: on a full cluster a further replica would preempt somebody.
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   selector:
     matchLabels:
       app.kubernetes.io/name: resize-agent-controller
@@ -132,6 +136,14 @@ spec:
     spec:
       serviceAccountName: resize-agent-controller
       enableServiceLinks: false
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: resize-agent-controller
+      priorityClassName: system-cluster-critical
       nodeSelector:
         kubernetes.io/os: linux
       containers:

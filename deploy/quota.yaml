@@ -9,4 +9,4 @@ spec:
     pods: 1M
   scopeSelector:
     matchExpressions:
-      - { scopeName: PriorityClass, operator: In, values: [system-node-critical] }
+      - { scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical] }

@@ -33,7 +33,11 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [get]
-  # For `doctor`, which says whether a controller runs.
+  # To stop the sizing of new Pods while the controller is away. An admission policy allows no other change.
+  - apiGroups: [policy.resize-agent]
+    resources: [workloadsizes]
+    verbs: [list, patch]
+  # To tell whether a controller runs.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [resize-agent-controller]

@@ -31,12 +31,12 @@ logLevel: info # or error, warn or debug
 # Gives Pods their policies and their WorkloadSize. Without it and its CRDs, only annotations work.
 controller:
   enabled: true
-  replicas: 1 # any others stand by
+  replicas: 2 # one leads, and any others stand by
   nodeSelector:
     kubernetes.io/os: linux
   tolerations: []
   affinity: {}
-  priorityClassName: ""
+  priorityClassName: system-cluster-critical
   # No CPU limit: a new Pod's boost waits for the controller.
   resources:
     requests: { cpu: 50m, memory: 64Mi }

@@ -263,6 +263,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    startCpu:
+                      description: The most CPU that any start has needed, if one was measured.
+                      nullable: true
+                      type: string
                     startPeak:
                       description: The most memory that any start has taken.
                       type: string
@@ -322,6 +326,10 @@ spec:
                     container:
                       description: The container's name.
                       type: string
+                    cpuOnceStarted:
+                      description: The lower CPU request that it gets on its node, once it has started.
+                      nullable: true
+                      type: string
                     guaranteed:
                       description: It keeps a Guaranteed Pod Guaranteed.
                       type: boolean
@@ -370,6 +378,10 @@ spec:
               podOwner:
                 description: The kind of the Pods' own controller.
                 type: string
+              podOwnerGroup:
+                description: Its API group.
+                nullable: true
+                type: string
               seenAt:
                 description: When the Pod was created that first showed the present template.
                 type: string
@@ -384,6 +396,7 @@ spec:
                 - Learned
                 - Lapsed
                 - Withdrawn
+                - Suspended
                 - Invalid
                 type: string
               summary:
@@ -411,6 +424,31 @@ spec:
                 - kills
                 - memory
                 - peak
+                type: object
+              suspension:
+                description: The last time that harm stopped the workload's automatic resizes.
+                nullable: true
+                properties:
+                  active:
+                    description: Whether it is still in force.
+                    type: boolean
+                  count:
+                    description: >-
+                      How many there have been in a row. Each lasts four times as long as the last,
+                      from an hour up to a week.
+                    format: int64
+                    type: integer
+                  symptom:
+                    description: "What happened to the Pods: Restarted, Unready or Replaced."
+                    type: string
+                  until:
+                    description: When it ends, or has ended.
+                    type: string
+                required:
+                - active
+                - count
+                - symptom
+                - until
                 type: object
               withdrawn:
                 description: The refusal of a new Pod that has had the offers withdrawn.

@@ -10,6 +10,7 @@ mod effects;
 mod metrics;
 mod release;
 mod run;
+mod stand_in;
 mod start;
 mod watches;
 

@@ -11,7 +11,7 @@ use super::alarms::{Alarm, Alarms};
 use super::archive::Archive;
 use super::effects::{Answer, Done, Effects};
 use super::watches::Watches;
-use crate::cgroup::{Layout, NodeMeter, PodCgroups};
+use crate::cgroup::{self, Layout, NodeMeter, PodCgroups};
 use crate::daemon::http::Health;
 use crate::daemon::signals::Stop;
 use crate::decide::engine::{Chore, Depth, Engine};
@@ -222,7 +222,7 @@ impl Agent {
 
     fn measured(&mut self, uid: &Uid, totals: Option<BTreeMap<String, CpuTotals>>, now: Time) {
         if let Some(totals) = totals {
-            self.engine.measured(uid, &totals, now);
+            self.engine.measured(uid, &totals, cgroup::lru(), now);
         }
     }
 

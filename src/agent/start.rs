@@ -11,9 +11,9 @@ use super::archive::Archive;
 use super::args::Paths;
 use super::effects::Effects;
 use super::metrics::Metrics;
-use super::release;
 use super::run::Agent;
 use super::watches::Watches;
+use super::{release, stand_in};
 use crate::cgroup::{Host, Layout, monitor};
 use crate::cluster::{Access, Cluster};
 use crate::daemon::clock::Clock;
@@ -90,6 +90,9 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     engine.set_own_namespace(args.reserve_namespace);
     let archive = (!args.dry_run).then(|| Archive::new(&args.paths.state_dir, clock.now()));
     engine.recall(archive.as_ref().map(Archive::load).unwrap_or_default());
+    if !args.dry_run {
+        tokio::spawn(stand_in::run(cluster.clone(), clock));
+    }
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
     Agent::new(engine, effects, layout, watches, archive, health)
         .context("cannot use inotify; raise fs.inotify.max_user_instances")?

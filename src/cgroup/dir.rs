@@ -30,6 +30,8 @@ pub enum Precision {
 pub struct MemorySample {
     /// With all slab counted as heap.
     pub usage: Usage,
+    /// As the kubelet counts it.
+    pub working_set: Bytes,
     pub reclaimable_slab: Bytes,
     pub faulted: Bytes,
     pub evicted: Bytes,
@@ -137,18 +139,21 @@ impl Dir {
         let current = self.memory_current()?;
         let heap = before.min(current) - stat.cache;
         let swapped = optional(self.read("memory.swap.current", files::number))?.map_or(Bytes::ZERO, Bytes);
+        let dirty = stat.dirty.min(stat.cache);
+        let page = Bytes(procfs::page_size());
         let usage = Usage {
             current,
-            floor: heap + stat.dirty.min(stat.cache) + swapped,
+            floor: heap + dirty + swapped,
             heap,
+            dirty,
             peak: optional(self.read("memory.peak", files::number))?.map(Bytes),
-            refaults: stat.refaults,
+            refaults: page.scaled(stat.refaults, 1),
         };
-        let page = Bytes(procfs::page_size());
         // A transparent huge page spans one page table: a page of eight-byte entries.
         let huge_page = page.scaled(page.0, 8);
         Ok(MemorySample {
             usage,
+            working_set: current - stat.inactive,
             reclaimable_slab: counters.reclaimable_slab,
             faulted: page.scaled(counters.faults, 1) + huge_page.scaled(counters.huge_faults, 1),
             evicted: page.scaled(counters.evicted_pages, 1),

@@ -40,6 +40,7 @@ pub fn cpu_max(text: &str) -> Option<CpuMax> {
 pub struct MemoryStat {
     /// Page cache. Unlike `file`, the two lists leave out tmpfs and locked pages.
     pub cache: Bytes,
+    pub inactive: Bytes,
     /// The part of it that must be written out before it can go.
     pub dirty: Bytes,
     pub refaults: u64,
@@ -50,6 +51,7 @@ pub fn memory_stat(text: &str) -> Option<MemoryStat> {
         keyed(text, ["active_file", "inactive_file", "file_dirty", "file_writeback", "workingset_refault_file"]);
     Some(MemoryStat {
         cache: Bytes(active?) + Bytes(inactive?),
+        inactive: Bytes(inactive?),
         dirty: Bytes(dirty?) + Bytes(writeback?),
         refaults: refaults.unwrap_or_default(),
     })

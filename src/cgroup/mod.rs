@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 pub use control::Cgroup;
 pub use host::Host;
 pub use layout::Layout;
-pub(crate) use node::NodeMeter;
+pub(crate) use node::{NodeMeter, lru};
 pub use pod::PodCgroups;
 pub use release::Released;
 

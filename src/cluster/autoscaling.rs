@@ -6,10 +6,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Cluster;
-use super::object::{Kind, Object};
+use super::object::{Kind, Object, created};
 use crate::model::{
-    Bytes, ContainerBounds, LimitRange, MilliCpu, News, Owner, Quantities, Recommendation, Vpa, VpaMode, VpaPolicy,
-    quantity,
+    Bytes, LimitRange, MilliCpu, News, Owner, Quantities, Recommendation, SizeBounds, Vpa, VpaMode, VpaPolicy, quantity,
 };
 
 /// In a custom resource a quantity may be a bare number, and one that cannot be read must not stop the list.
@@ -135,7 +134,11 @@ pub fn vpa(Object { metadata, spec, status }: Object<VpaSpec>) -> Vpa {
         };
         (advice.container_name, read)
     };
+    // Of two for one name the first counts, and of two for `*` the last.
+    let (for_all, named): (Vec<_>, Vec<_>) =
+        spec.resource_policy.container_policies.into_iter().partition(|policy| policy.container_name == "*");
     Vpa {
+        created: created(&metadata),
         name: metadata.name.unwrap_or_default(),
         target: spec.target_ref.into(),
         mode: match &*spec.update_policy.update_mode {
@@ -144,7 +147,7 @@ pub fn vpa(Object { metadata, spec, status }: Object<VpaSpec>) -> Vpa {
             "InPlace" => VpaMode::InPlace,
             _ => VpaMode::Evicting,
         },
-        policies: spec.resource_policy.container_policies.into_iter().map(policy).collect(),
+        policies: named.into_iter().rev().chain(for_all).map(policy).collect(),
         recommendations: status.recommendation.container_recommendations.into_iter().map(advice).collect(),
     }
 }
@@ -172,13 +175,13 @@ impl Kind for LimitRangeSpec {
 }
 
 pub fn limit_range(Object { metadata, spec, .. }: Object<LimitRangeSpec>) -> LimitRange {
-    let items = spec.limits.into_iter().flatten().filter(|item| item.kind == "Container");
-    let bounds = |item: LimitRangeItem| ContainerBounds {
+    let bounds = |item: &LimitRangeItem| SizeBounds {
         min: item.min,
         max: item.max,
         ratio: item.max_limit_request_ratio.in_thousandths(),
     };
-    LimitRange { name: metadata.name.unwrap_or_default(), containers: items.map(bounds).collect() }
+    let of_type = |kind: &str| spec.limits.iter().flatten().filter(|item| item.kind == kind).map(bounds).collect();
+    LimitRange { name: metadata.name.unwrap_or_default(), containers: of_type("Container"), pods: of_type("Pod") }
 }
 
 impl Cluster {

@@ -16,11 +16,14 @@ pub fn pod_from_json(json: &str) -> serde_json::Result<Pod> {
 
 impl From<Object<NodeSpec>> for Node {
     fn from(node: Object<NodeSpec>) -> Self {
-        let pressure =
-            |condition: &wire::Condition| matches!(&*condition.kind, "MemoryPressure" | "DiskPressure" | "PIDPressure");
+        let reports =
+            |kinds: &[&str]| holding(&node.status.conditions).any(|condition| kinds.contains(&&*condition.kind));
+        let defers_resizes = reports(&["DiskPressure", "PIDPressure"]);
         Self {
             allocatable: node.status.allocatable.amounts(),
-            under_pressure: holding(&node.status.conditions).any(pressure),
+            under_pressure: defers_resizes || reports(&["MemoryPressure"]),
+            defers_resizes,
+            has_swap: node.status.node_info.swap.is_some(),
         }
     }
 }

@@ -5,48 +5,49 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
-use super::launch;
 use super::object::Object;
 use super::requests::Requests;
-use super::wire::{Container, ContainerStatus, PodSpec, PodStatus, Run};
-use crate::model::{AnnotationMistake, Bytes, KubeletVersion, Lifecycle, PastRuns, PodExtras, Quantities, annotations};
+use super::wire::{Container, ContainerStatus, PodSpec, PodStatus, holding};
+use super::{downward, launch, restarts};
+use crate::model::{
+    AnnotationMistake, Bytes, HarmReport, KubeletVersion, Lifecycle, PastRuns, PodExtras, Quantities, annotations,
+};
 
-const VPA_BOOST: &str = "vpaCpuStartupBoost/";
+/// How the annotation begins that VPA keeps on a Pod during its boost, and that of kube-startup-cpu-boost.
+const OTHER_BOOSTS: [&str; 3] = ["vpaCpuStartupBoost/", "startup-cpu-boost", "autoscaling.x-k8s.io/startup-cpu-boost"];
 
 pub fn of(pod: &Object<PodSpec>) -> PodExtras {
     PodExtras {
         has_resource_claims: pod.spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty())
             || pod.status.extended_resource_claim_status.is_some(),
-        is_boosted_by_vpa: pod.annotations().keys().any(|key| key.starts_with(VPA_BOOST)),
+        is_boosted_by_vpa: pod.annotations().keys().any(|key| OTHER_BOOSTS.iter().any(|start| key.starts_with(start))),
         allocated: allocated(pod),
         kubelet: kubelet_version(&pod.status),
         hugepages: hugepages(&pod.spec),
-        finished: finished(pod),
+        finished: restarts::finished(&pod.spec, &pod.status),
         rescue_status: pod.annotations().get(annotations::RESCUE).cloned(),
         policy: pod.annotations().get(annotations::POLICY).cloned(),
         usage: pod.annotations().get(annotations::USAGE).cloned(),
         template: pod.annotations().get(annotations::TEMPLATE).cloned(),
         reserve: pod.annotations().get(annotations::RESERVE).cloned(),
+        harm: pod
+            .annotations()
+            .get(annotations::HARM)
+            .and_then(|text| HarmReport::parse(text, pod.metadata.uid.as_ref()?)),
         declines_guard: annotations::flag(pod.annotations(), annotations::GUARD) == Some(false),
         lifecycle: lifecycle(pod),
         images: images(pod),
         launches: launch::of(&pod.spec),
         unready: unready(pod),
+        unprobed: unprobed(&pod.spec),
+        awaits_readiness: pod.status.conditions.iter().any(|each| each.kind == "Ready" && each.status != "True"),
+        // The kubelet's own evictions may be the doing of a request that is too low.
+        is_disrupted: holding(&pod.status.conditions)
+            .any(|each| each.kind == "DisruptionTarget" && each.reason != "TerminationByKubelet"),
+        downward: downward::of(&pod.spec),
         tolerated_pause: tolerated_pause(&pod.spec),
         annotation_mistakes: AnnotationMistake::find(pod.annotations(), pod.labels()),
     }
-}
-
-/// The containers that have ended, and that the Pod's `restartPolicy` does not start again.
-fn finished(pod: &Object<PodSpec>) -> BTreeSet<String> {
-    let policy = pod.spec.restart_policy.as_deref().unwrap_or("Always");
-    let is_sidecar =
-        |name: &String| pod.spec.init_containers.iter().any(|init| init.name == *name && init.is_sidecar());
-    let init = pod.status.init_container_statuses.iter().filter(|status| !is_sidecar(&status.name));
-    let main = pod.status.container_statuses.iter().filter(|_| policy != "Always");
-    let is_final = |end: &Run| end.reason == "Completed" || policy == "Never";
-    let finished = init.chain(main).filter(|status| status.state.terminated.as_ref().is_some_and(is_final));
-    finished.map(|status| status.name.clone()).collect()
 }
 
 fn lifecycle(pod: &Object<PodSpec>) -> Lifecycle {
@@ -64,7 +65,7 @@ fn lifecycle(pod: &Object<PodSpec>) -> Lifecycle {
     let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
     Lifecycle {
         admitted_at: pod.status.start_time,
-        may_complete: pod.spec.restart_policy.as_ref().is_some_and(|policy| policy != "Always"),
+        may_complete: restarts::may_complete(&pod.spec),
         past_runs: statuses.filter_map(past_runs).collect(),
     }
 }
@@ -79,6 +80,12 @@ fn unready(pod: &Object<PodSpec>) -> Vec<String> {
     let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
     let unready = statuses.filter(|status| status.state.running.is_some() && !status.ready);
     unready.map(|status| status.name.clone()).collect()
+}
+
+fn unprobed(spec: &PodSpec) -> BTreeSet<String> {
+    let lasting = spec.init_containers.iter().filter(|init| init.is_sidecar()).chain(&spec.containers);
+    let unprobed = lasting.filter(|container| container.readiness_probe.or(container.startup_probe).is_none());
+    unprobed.map(|container| container.name.clone()).collect()
 }
 
 /// A pause may begin with a probe, and has to end before the one that would be the last.
@@ -168,28 +175,12 @@ mod tests {
 
     #[test]
     fn a_plain_pod_has_no_extras() {
-        let spec = json!({"resourceClaims": [], "containers": [{"resources": {"requests": {"a.io/gpu": "1"}}}]});
+        let spec = json!({"resourceClaims": [], "containers": [{"startupProbe": {}, "resources": {"requests": {"a.io/gpu": "1"}}}]});
         let status = json!({"allocatedResources": {"cpu": "1"}, "resources": {"requests": {"cpu": "1"}}});
         assert_eq!(
             extras(json!({"spec": spec, "status": status})),
             PodExtras { kubelet: KubeletVersion::From1_36, ..PodExtras::default() }
         );
-    }
-
-    #[test]
-    fn a_container_is_finished_if_nothing_starts_it_again() {
-        let ended = |name, reason| json!({"name": name, "state": {"terminated": {"reason": reason}}});
-        let status = json!({
-            "initContainerStatuses": [ended("init", "Completed"), ended("sidecar", "Completed")],
-            "containerStatuses": [ended("done", "Completed"), ended("killed", "OOMKilled")],
-        });
-        let init = json!([{"name": "init"}, {"name": "sidecar", "restartPolicy": "Always"}]);
-        let cases: [(_, &[&str]); 3] =
-            [("Always", &["init"]), ("OnFailure", &["done", "init"]), ("Never", &["done", "init", "killed"])];
-        for (policy, finished) in cases {
-            let pod = json!({"spec": {"restartPolicy": policy, "initContainers": init}, "status": status});
-            assert_eq!(Vec::from_iter(extras(pod).finished), finished);
-        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod config_maps;
 mod connect;
 mod convert;
 mod details;
+mod downward;
 mod errors;
 mod extras;
 mod health;
@@ -22,6 +23,7 @@ mod policies;
 mod proxy;
 mod publish;
 mod requests;
+mod restarts;
 mod template;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;

@@ -40,6 +40,12 @@ pub struct Metadata {
     pub metadata: ObjectMeta,
 }
 
+/// A list of objects of any kind.
+#[derive(Deserialize)]
+pub struct MetadataList {
+    pub items: Option<Vec<Metadata>>,
+}
+
 /// Whether free text, as in an annotation or an owner reference, can go into a path or a selector as it is.
 pub fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -3,12 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta, OwnerReference};
 use kube::api::GetParams;
 use kube::core::Request;
-use serde::Deserialize;
 
 use super::Cluster;
 use super::calls::pods;
 use super::convert::{controller, controller_reference};
-use super::object::{Metadata, is_name, named};
+use super::object::{Metadata, MetadataList, is_name, named};
 use crate::model::policy::OwnerRef;
 use crate::model::{CallError, Owner, Pod};
 
@@ -60,12 +59,6 @@ pub(super) fn owner_ref(owner: &OwnerReference) -> OwnerRef {
         owner: Owner { kind: owner.kind.clone(), name: owner.name.clone() },
         uid: owner.uid.as_str().into(),
     }
-}
-
-/// A list of objects of any kind.
-#[derive(Deserialize)]
-struct MetadataList {
-    items: Option<Vec<Metadata>>,
 }
 
 impl Cluster {

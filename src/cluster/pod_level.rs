@@ -82,6 +82,12 @@ fn add_lifecycle(pod: &Pod, extras: &mut PodExtras) {
     if !extras.unready.is_empty() {
         extras.unready.push(POD_LEVEL.into());
     }
+    if !extras.unprobed.is_empty() {
+        extras.unprobed.insert(POD_LEVEL.into());
+    }
+    if lasting(pod).any(|container| extras.lifecycle.may_complete.contains(&container.name)) {
+        extras.lifecycle.may_complete.insert(POD_LEVEL.into());
+    }
     if lasting(pod).all(|container| container.role == Role::Sidecar || extras.finished.contains(&container.name)) {
         extras.finished.insert(POD_LEVEL.into());
     }

@@ -21,6 +21,7 @@ pub struct PodSpec {
     pub preemption_policy: Option<String>,
     pub runtime_class_name: Option<String>,
     pub restart_policy: Option<String>,
+    pub volumes: Vec<Volume>,
 }
 
 impl Kind for PodSpec {
@@ -37,10 +38,13 @@ pub struct Container {
     pub resources: Sides,
     pub resize_policy: Vec<ResizePolicy>,
     pub restart_policy: Option<String>,
+    pub restart_policy_rules: Vec<RestartRule>,
     pub command: Vec<String>,
     pub args: Vec<String>,
     pub env: Vec<Variable>,
     pub liveness_probe: Option<Probe>,
+    pub readiness_probe: Option<Probe>,
+    pub startup_probe: Option<Probe>,
 }
 
 impl Container {
@@ -70,6 +74,45 @@ impl Sides {
     }
 }
 
+/// A container's rule for restarting after some exit codes.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RestartRule {
+    pub action: String,
+    pub exit_codes: Option<ExitCodes>,
+}
+
+/// The exit codes that a rule is about.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ExitCodes {
+    pub operator: String,
+    pub values: Vec<i32>,
+}
+
+/// A volume, or one source of a projected volume, as far as it has files of the downward API.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Volume {
+    #[serde(rename = "downwardAPI")]
+    pub downward_api: DownwardFiles,
+    pub projected: Projection,
+}
+
+/// A volume's `downwardAPI`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct DownwardFiles {
+    pub items: Vec<VariableSource>,
+}
+
+/// A volume's `projected`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Projection {
+    pub sources: Option<Vec<Volume>>,
+}
+
 /// The timing of a probe. The API server fills in both fields.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -87,7 +130,7 @@ pub struct Variable {
     pub value_from: Option<VariableSource>,
 }
 
-/// A variable's `valueFrom`.
+/// A variable's `valueFrom`, or a file of the downward API.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VariableSource {
@@ -198,8 +241,17 @@ impl Kind for NodeSpec {
 
 /// A Node's `status`.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct NodeStatus {
     pub allocatable: Quantities,
     pub conditions: Vec<Condition>,
+    pub node_info: NodeInfo,
+}
+
+/// A Node's `status.nodeInfo`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeInfo {
+    /// It is there only if the node has swap.
+    pub swap: Option<IgnoredAny>,
 }

@@ -145,7 +145,9 @@ impl Leader {
             // Most events are about a Pod's status, which the controller does not see.
             Event::Apply(new) if self.pods.get(&ObjectRef::from(new)).is_some_and(|old| old.pod == new.pod) => {}
             Event::Apply(entry) | Event::Delete(entry) => {
-                self.context.state().governor.pod_changed(&entry.pod, matches!(event, Event::Delete(_)));
+                let (before, is_gone) = (self.pods.get(&ObjectRef::from(entry)), matches!(event, Event::Delete(_)));
+                let before = before.as_ref().map(|before| &before.pod);
+                self.context.state().governor.pod_changed(before, &entry.pod, is_gone, self.now());
                 self.count_within(CENSUS_AFTER_PODS);
             }
             Event::InitDone => {

@@ -11,8 +11,8 @@ use crate::cluster::{Cluster, PodEntry};
 use crate::daemon::clock::Clock;
 use crate::decide::govern::backlog::Backlog;
 use crate::decide::govern::{Governor, Need, WorkloadWrite};
-use crate::model::CallError;
 use crate::model::policy::{OwnerRef, PodMetadata, PolicyId, PolicyStatus};
+use crate::model::{CallError, Severity};
 
 const STATUS_GAP: Duration = Duration::from_millis(50);
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
@@ -123,8 +123,12 @@ async fn workload(write: &WorkloadWrite, context: &Context) -> Result<(), CallEr
             cluster.write_workload_status(object, status).await?;
             for event in events {
                 let (namespace, name) = (&object.namespace, &object.name);
-                tracing::warn!(namespace, name, reason = event.reason, detail = event.message, "event");
-                metrics.warned(event.reason);
+                if event.severity == Severity::Warning {
+                    tracing::warn!(namespace, name, reason = event.reason, detail = event.message, "event");
+                    metrics.warned(event.reason);
+                } else {
+                    tracing::info!(namespace, name, reason = event.reason, detail = event.message, "event");
+                }
                 cluster.record_on_workload(object, event, clock.now()).await?;
             }
             Ok(())

@@ -6,6 +6,7 @@ use super::{Bytes, Status, StoredStatus, quantity};
 
 pub const REQUEST: &str = "resize-agent/request";
 pub const REQUEST_ID: &str = "resize-agent/request-id";
+pub const ACCEPT_RISK: &str = "resize-agent/accept-risk";
 pub const GATES: &str = "resize-agent/gates";
 pub const PARTIAL: &str = "resize-agent/partial";
 pub const TIMEOUT: &str = "resize-agent/timeout";
@@ -18,6 +19,7 @@ pub const STATUS: &str = "resize-agent/status";
 pub(crate) const RESCUE: &str = "resize-agent/rescue";
 pub(crate) const POLICY: &str = "resize-agent/policy";
 pub(crate) const USAGE: &str = "resize-agent/usage";
+pub(crate) const HARM: &str = "resize-agent/harm";
 pub(crate) const TEMPLATE: &str = "resize-agent/template";
 pub(crate) const RESERVE: &str = "resize-agent/reserve";
 pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
@@ -54,6 +56,8 @@ pub(crate) fn is_floor_mark(name: &str) -> bool {
 pub struct Annotations {
     pub request: Option<String>,
     pub request_id: Option<String>,
+    /// The id of the request that may go under the least memory limit.
+    pub accept_risk: Option<String>,
     pub gates_text: Option<String>,
     pub partial: bool,
     pub timeout: Option<String>,
@@ -87,6 +91,7 @@ impl Annotations {
             default_container: all.remove("kubectl.kubernetes.io/default-container"),
             request: all.remove(REQUEST),
             request_id: all.remove(REQUEST_ID),
+            accept_risk: all.remove(ACCEPT_RISK),
             timeout: all.remove(TIMEOUT),
             max: all.remove(MAX),
             min: all.remove(MIN),
@@ -117,16 +122,24 @@ impl Annotations {
         names.map(str::trim).filter(|gate| !gate.is_empty()).collect()
     }
 
+    /// Whether a user has accepted the risks of the request with this id.
+    pub(crate) fn accepts_risk_of(&self, id: Option<&String>) -> bool {
+        self.accept_risk.as_ref().zip(id).is_some_and(|(accepted, id)| accepted.trim() == id.trim())
+    }
+
     /// Whether they let the agent act by itself.
     pub fn delegates(&self) -> bool {
         !self.ignore && (self.guard || self.max.is_some() || self.min.is_some() || self.vpa.is_some())
     }
 
-    /// Names the request's text and id. Stored, so it is FNV-1a and not the standard library's changeable hash.
+    /// Names the request's text and id, and whether its risk is accepted, so that accepting it tries it again. Stored,
+    /// so it is FNV-1a and not the standard library's changeable hash.
     pub fn request_digest(&self) -> Option<String> {
         let bytes = self.request.as_ref()?.bytes().chain([0]).chain(self.request_id.iter().flat_map(|id| id.bytes()));
-        let hash =
-            bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        let accepted = self.accepts_risk_of(self.request_id.as_ref()).then_some(0);
+        let hash = bytes
+            .chain(accepted)
+            .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
         Some(format!("{hash:016x}"))
     }
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Owner, Quantities, Unit};
+use super::{Container, Owner, Quantities, Resources, Role, Time, Unit};
 
 /// A VPA: the controller that it sizes, its rules and its recommendations.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Vpa {
     pub name: String,
+    pub created: Time,
     pub target: Owner,
     pub mode: VpaMode,
     /// By container name, or `*`.
@@ -18,6 +19,15 @@ pub struct Vpa {
 impl Vpa {
     pub fn policy(&self, container: &str) -> VpaPolicy {
         self.policies.get(container).or(self.policies.get("*")).cloned().unwrap_or_default()
+    }
+
+    /// Whether it sets this request. It never patches an init container or a sidecar.
+    pub fn controls<U: Unit>(&self, container: &Container) -> bool {
+        container.role == Role::Main && self.policy(&container.name).controls::<U>()
+    }
+
+    pub fn controls_limit<U: Unit>(&self, container: &Container) -> bool {
+        self.controls::<U>(container) && !self.policy(&container.name).requests_only
     }
 }
 
@@ -58,18 +68,37 @@ pub struct Recommendation {
     pub upper: Quantities,
 }
 
-/// The bounds that one `LimitRange` sets on containers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The bounds that one `LimitRange` sets on each container, and on each Pod's total.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LimitRange {
     pub name: String,
-    pub containers: Vec<ContainerBounds>,
+    pub containers: Vec<SizeBounds>,
+    pub pods: Vec<SizeBounds>,
 }
 
-/// One entry of the type `Container` in a `LimitRange`.
+/// One entry of a `LimitRange`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ContainerBounds {
+pub struct SizeBounds {
     pub min: Quantities,
     pub max: Quantities,
     /// `maxLimitRequestRatio`, in thousandths.
     pub ratio: Quantities,
+}
+
+impl SizeBounds {
+    /// What they do not allow in one resource of `size`.
+    pub(crate) fn violation<U: Unit>(&self, size: Resources) -> Option<String> {
+        let (request, limit) = size.pair::<U>();
+        let name = U::NAME;
+        let too_high = limit.max(request).filter(|value| U::of(self.max).is_some_and(|max| *value > max));
+        let too_low = request.filter(|request| Some(*request) < U::of(self.min));
+        let is_too_far = |(request, limit): &(U, U)| {
+            U::of(self.ratio).is_some_and(|ratio| {
+                u128::from(limit.count()) * 1000 > u128::from(request.count()) * u128::from(ratio.count())
+            })
+        };
+        let too_far = request.zip(limit).filter(is_too_far);
+        let too_far = too_far.map(|(request, limit)| format!("a {name} limit of {limit} over a request of {request}"));
+        too_high.or(too_low).map(|value| format!("{value} of {name}")).or(too_far)
+    }
 }

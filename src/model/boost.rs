@@ -1,6 +1,6 @@
 //! What is kept about a start-up boost, and what the Pod's status says about the starts that it serves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -21,8 +21,8 @@ pub(crate) struct BoostRecord {
 pub(crate) struct Lifecycle {
     /// When the kubelet admitted the Pod.
     pub admitted_at: Option<Time>,
-    /// Its `restartPolicy` is not `Always`.
-    pub may_complete: bool,
+    /// The containers that may end and not be started again.
+    pub may_complete: BTreeSet<String>,
     /// By container name, for those that have ended at least once.
     pub past_runs: BTreeMap<String, PastRuns>,
 }

@@ -8,4 +8,7 @@ pub struct Node {
     pub allocatable: Amounts,
     /// It reports memory, disk or PID pressure.
     pub under_pressure: bool,
+    /// It reports disk or PID pressure, under which the kubelet defers every resize.
+    pub defers_resizes: bool,
+    pub has_swap: bool,
 }

@@ -36,8 +36,10 @@ pub struct Usage {
     pub heap: Bytes,
     /// `memory.peak`, cache included, where the kernel has it.
     pub peak: Option<Bytes>,
-    /// Pages that were reclaimed and then needed again, so far.
-    pub refaults: u64,
+    /// The part of `floor` that is page cache, and can go once it is written out.
+    pub dirty: Bytes,
+    /// What was reclaimed and then needed again, so far.
+    pub refaults: Bytes,
 }
 
 /// One cgroup's limits and usage at one moment.

@@ -195,6 +195,22 @@ impl Pod {
         self.stored_status().map(|stored| stored.status)
     }
 
+    /// The kubelet exempts such a Pod from swap, and from its refusals under pressure.
+    pub(crate) fn is_critical(&self) -> bool {
+        self.priority >= 2_000_000_000
+    }
+
+    /// The Pod's size as a `LimitRange` of the type `Pod` sees it.
+    pub(crate) fn total(&self, sizes: &Sizes) -> Resources {
+        let side = |pick: fn(Resources) -> Quantities| {
+            let of = |container: &Container| pick(sizes.of(&container.name)).amounts();
+            let cpu = self.at_once(|container| Some(of(container).cpu));
+            let memory = self.at_once(|container| Some(of(container).memory));
+            pick(sizes.pod_level().unwrap_or_default()).or(Quantities { cpu, memory }.without_zeros())
+        };
+        Resources { requests: side(|size| size.requests), limits: side(|size| size.limits) }
+    }
+
     pub fn is_owned_by(&self, kind: &str) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.kind == kind)
     }

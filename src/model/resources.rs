@@ -55,6 +55,8 @@ pub trait Unit: Copy + Ord + Default + fmt::Display + Add<Output = Self> + Sub<O
     fn share(self, numerator: u64, denominator: u64) -> Self;
     fn slot(quantities: &mut Quantities) -> &mut Option<Self>;
     fn part(amounts: Amounts) -> Self;
+    /// In millicores or bytes.
+    fn count(self) -> u64;
     /// `self × to ÷ from`, rounded up to the grain.
     fn in_ratio(self, to: Self, from: Self) -> Self;
     fn of(mut quantities: Quantities) -> Option<Self> {
@@ -77,6 +79,10 @@ macro_rules! resource {
             fn part(amounts: Amounts) -> Self {
                 amounts.$field
             }
+
+            fn count(self) -> u64 {
+                self.0
+            }
             fn in_ratio(self, to: Self, from: Self) -> Self {
                 self.share(to.0, from.0)
             }
@@ -98,11 +104,6 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub(crate) const ZERO: Self = {
-        let zero = Quantities { cpu: Some(MilliCpu::ZERO), memory: Some(Bytes::ZERO) };
-        Self { requests: zero, limits: zero }
-    };
-
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -229,6 +230,10 @@ impl Sizes {
             let old = old.of(name).limits;
             new.limits.cpu > old.cpu || new.limits.memory > old.memory
         })
+    }
+
+    pub(crate) fn raises_a_memory_limit_of(&self, old: &Self) -> bool {
+        self.iter().any(|(name, new)| new.limits.memory > old.of(name).limits.memory)
     }
 
     /// For messages: `app: memory limit 1Gi -> 256Mi`.

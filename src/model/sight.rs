@@ -47,11 +47,11 @@ pub(crate) struct OomCounts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct NodeMemory {
     pub total: Bytes,
-    /// `MemAvailable`: what is free, and the page cache that can go.
+    /// What is free, and the page cache that both the kernel and the kubelet count as available.
     pub available: Bytes,
     /// The limit of the cgroup of all Pods, which is the allocatable memory plus the eviction threshold.
     pub pods_limit: Option<Bytes>,
-    /// The unreclaimable memory of all Pods.
+    /// The working set of all Pods, as the kubelet counts it for eviction: all but the inactive page cache.
     pub pods_use: Bytes,
 }
 
@@ -97,4 +97,14 @@ impl Default for Abilities {
     fn default() -> Self {
         Self { writes_ahead: true, sets_temporary: true, may_call_systemd: true }
     }
+}
+
+/// How the kernel keeps track of the pages that are in use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Lru {
+    /// A page that is used twice becomes active.
+    #[default]
+    Classic,
+    /// A page that is only read stays inactive, however often that is.
+    MultiGenerational,
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::start::Start;
-use super::{BoostRecord, Reason, Sizes, Source, Status};
+use super::{BoostRecord, Reason, Sizes, Source, Status, Time};
 
 /// The released [`Status`], whose shape is public and fixed, and the fields that were added beside it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,6 +31,9 @@ pub(crate) struct StatusAdditions {
     /// The risks of a request that waits for its confirmation. Unlike an empty list, `None` says nothing about them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub risks: Option<Vec<String>>,
+    /// Those of them for which the request will be refused, unless its user accepts them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deadly_risks: Vec<String>,
     /// By container.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub starts: BTreeMap<String, Start>,
@@ -59,6 +62,19 @@ impl StoredStatus {
         }
         let status = Status::deserialize(&stored).ok().filter(|status| status.version == Status::VERSION)?;
         Some(Self { status, additions: StatusAdditions::deserialize(&stored).unwrap_or_default() })
+    }
+
+    /// The time of the resize, if it is one that a suspension would have prevented and may have reached the spec.
+    pub fn changed_at_will(&self) -> Option<Time> {
+        let Status { source, outcome, since, previous, target, .. } = &self.status;
+        let is_at_will = match source {
+            Source::Rescue => target.changes_from(previous).values().all(|change| change.limits.memory.is_none()),
+            // A boost, a start, right-sizing and a learned size are stored so.
+            Source::GiveBack => self.additions.requester.is_some(),
+            _ => false,
+        };
+        let has_waited_only = matches!(outcome, Reason::Deferred | Reason::QuotaExceeded | Reason::Rejected);
+        (is_at_will && !has_waited_only).then_some(*since)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Points in time, as values that a test can make up.
 
+use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
@@ -13,6 +14,9 @@ pub struct Time(pub u64);
 
 /// The form in which a [`Time`] is stored.
 type Rfc3339 = humantime_serde::Serde<SystemTime>;
+
+/// The end of the year 9999.
+const LAST_WRITABLE_SECOND: u64 = 253_402_300_799;
 
 pub fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
@@ -35,6 +39,14 @@ impl Time {
     pub fn next_sample(self, mean: Duration) -> Self {
         let scatter = BuildHasherDefault::<DefaultHasher>::default().hash_one(self.0) % millis(mean).max(1);
         self + mean / 2 + Duration::from_millis(scatter)
+    }
+}
+
+/// To the second.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let last = Duration::from_secs(LAST_WRITABLE_SECOND);
+        humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(self.0).min(last)).fmt(f)
     }
 }
 

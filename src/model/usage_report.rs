@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amounts, Bytes, Resources, Time};
+use super::{Amounts, Bytes, MilliCpu, Resources, Time};
 
 /// `docs/reference.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub(crate) struct ContainerUsage {
     /// The highest need of the last week.
     pub peak: Amounts,
     pub start_peak: Bytes,
+    /// The most CPU that a start has needed, if one was measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_cpu: Option<MilliCpu>,
     pub kills: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_kill_at: Option<Time>,

@@ -124,11 +124,11 @@ impl<'a> Explanation<'a> {
     }
 
     fn print_policy(&self) -> anyhow::Result<()> {
-        let EffectivePolicy { policies, parts, autoscalers, kept } = &self.policy;
+        let EffectivePolicy { policies, parts, autoscalers, advice_only, kept } = &self.policy;
         let names = if policies.is_empty() { "none".into() } else { text::list(policies) };
         say(&format!("Policy: {}", paint(&names, None)))?;
         parts.iter().try_for_each(|part| say(&paragraph(&part.sentence())))?;
-        autoscalers.iter().chain(kept).try_for_each(|sentence| say(&paragraph(sentence)))
+        autoscalers.iter().chain(advice_only).chain(kept).try_for_each(|sentence| say(&paragraph(sentence)))
     }
 
     fn print_resize(&self) -> anyhow::Result<()> {

@@ -26,6 +26,8 @@ pub struct Session<'a> {
     pub cluster: &'a Cluster,
     pub terminal: Terminal,
     pub interrupt: &'a Interrupt,
+    /// `--yes`.
+    pub accepts_risk: bool,
     /// Stop at the agent's first answer.
     pub no_wait: bool,
     pub timeout: Duration,
@@ -46,7 +48,7 @@ struct Follower<'a> {
 pub async fn resize(session: &Session<'_>, plan: &Plan) -> anyhow::Result<View> {
     let node = plan.pod.node.as_ref().context("it is not on a node yet, so no agent can resize it.")?;
     let spinner = session.terminal.spinner(format!("pod/{}: asking the agent on {node}", plan.pod.id.name))?;
-    let request = SentRequest::send(session.cluster, plan).await?;
+    let request = SentRequest::send(session.cluster, plan, session.accepts_risk).await?;
     let mut follower = Follower { session, plan, node, request, spinner, last: None };
     if follower.request.gate().is_some() {
         follower.pass_gate().await?;
@@ -58,9 +60,12 @@ impl Follower<'_> {
     /// The gate goes either way. Unless the request is confirmed, it goes too.
     async fn pass_gate(&mut self) -> anyhow::Result<()> {
         let cluster = self.session.cluster;
-        let Err(error) = self.review().await else {
-            let stuck = format!("the request still waits behind its gate ({})", self.cancel_command());
-            return self.request.confirm(cluster).await.context(stuck);
+        let error = match self.review().await {
+            Ok(accepts_risk) => {
+                let stuck = format!("the request still waits behind its gate ({})", self.cancel_command());
+                return self.request.confirm(cluster, accepts_risk).await.context(stuck);
+            }
+            Err(error) => error,
         };
         Err(match self.request.take_back(cluster).await {
             Ok(true) => anyhow!("{error:#} The request is taken back, and the Pod keeps its size."),
@@ -72,8 +77,8 @@ impl Follower<'_> {
         })
     }
 
-    /// Waits for the agent's first answer, and puts the risks to the user.
-    async fn review(&mut self) -> anyhow::Result<()> {
+    /// Waits for the agent's first answer, and puts the risks to the user. Returns whether a deadly one was accepted.
+    async fn review(&mut self) -> anyhow::Result<bool> {
         let Session { cluster, terminal, interrupt, .. } = self.session;
         let began = Instant::now();
         loop {
@@ -81,10 +86,11 @@ impl Follower<'_> {
             if let Some(verdict) = self.answer(&pod) {
                 self.last = Some(verdict.clone());
                 if verdict.reason.is_outcome() {
-                    return Ok(());
+                    return Ok(false);
                 }
                 let risks = risks::find_with_agents(cluster, &pod, self.plan).await?;
-                return terminal.confirm(&pod.id.name, &risks, interrupt).await;
+                terminal.confirm(&pod.id.name, &risks, interrupt).await?;
+                return Ok(!risks.deadly.is_empty());
             }
             ensure!(!interrupt.has_come(), "interrupted.");
             ensure!(began.elapsed() <= ECHO, "no resize-agent serves it on the node {}. {}", self.node, self.checks());
@@ -152,7 +158,7 @@ impl Follower<'_> {
 
     /// For a request whose conditions a later resize has taken over.
     fn outcome_by_spec(&self, pod: &Pod) -> anyhow::Result<Option<Verdict>> {
-        let Plan { pod: before, changes, target } = self.plan;
+        let Plan { pod: before, changes, target, .. } = self.plan;
         ensure!(
             pod.spec().with(changes) == pod.spec(),
             "another resize took its place; see `kubectl resize explain {}`.",

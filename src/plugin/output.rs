@@ -77,7 +77,6 @@ pub fn lasted(age: Duration) -> String {
 
 /// An amount as a report shows it, in at most six characters unless it is absurd.
 pub trait Rounded: Unit {
-    fn count(self) -> u64;
     fn from_count(count: u64) -> Self;
     fn rounded(self) -> String;
 
@@ -95,10 +94,6 @@ fn in_units(count: u64, unit: u64, suffix: &str) -> String {
 }
 
 impl Rounded for MilliCpu {
-    fn count(self) -> u64 {
-        self.0
-    }
-
     fn from_count(count: u64) -> Self {
         Self(count)
     }
@@ -109,10 +104,6 @@ impl Rounded for MilliCpu {
 }
 
 impl Rounded for Bytes {
-    fn count(self) -> u64 {
-        self.0
-    }
-
     fn from_count(count: u64) -> Self {
         Self(count)
     }

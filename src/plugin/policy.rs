@@ -15,6 +15,9 @@ pub struct EffectivePolicy {
     pub parts: Vec<Part>,
     /// The autoscalers that the agent keeps out of the way of.
     pub autoscalers: Vec<String>,
+    /// Why the Pod gets only advice and memory rescue.
+    #[serde(rename = "adviceOnly", skip_serializing_if = "Option::is_none")]
+    pub advice_only: Option<String>,
     /// The sizes that are kept for the Pod's workload.
     pub kept: Vec<String>,
 }
@@ -40,6 +43,9 @@ impl EffectivePolicy {
             policies: policy.map(|policy| policy.policies.clone()).unwrap_or_default(),
             parts: Vec::new(),
             autoscalers: vpa.into_iter().chain(hpas).collect(),
+            advice_only: settings
+                .advice_only()
+                .map(|cause| format!("The Pod gets only advice and memory rescue: {cause}")),
             kept: settings.workload().into_iter().flat_map(describe_kept).collect(),
         };
         if let Some(guard) = settings.guard() {

@@ -1,6 +1,6 @@
 //! `kubectl resize set --dry-run`.
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 
 use super::output::{Format, for_machines, paragraph, say};
@@ -20,16 +20,14 @@ fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
         let name = &container.name;
         if container.restarts_between(target.of(name)) {
             notes.push(format!("The kubelet would restart {name}, as its resizePolicy says."));
-        } else if let Some(limit) = write_ahead::lowered(container, target) {
+        } else if write_ahead::lowered(container, target).is_some() {
             notes.push(format!(
                 "The memory of {name} would be watched first, and then lowered step by step, if its peak fits."
             ));
-            let floor = pod.annotations.floors_of(&pod.id.uid).remove(name.as_str()).filter(|floor| *floor > limit);
-            notes.extend(floor.map(|floor| format!("Its recent peak needs about {floor}, so that may never be.")));
         }
     }
     if status::risks::are_possible(pod, target) {
-        notes.push("The risks that only its usage shows would be printed before anything is changed.".into());
+        notes.push("The agent would check the risks that only its usage shows before anything is changed.".into());
     }
     let mut gates = pod.annotations.gates();
     gates.retain(|gate| !annotations::is_confirmation_gate(gate));
@@ -85,14 +83,27 @@ fn document(plan: &Plan, notes: &[String]) -> Value {
     json!({"namespace": pod.namespace, "name": pod.name, "desired": plan.target, "notes": notes})
 }
 
-pub async fn run(cluster: &Cluster, plans: &[Plan], ask_server: bool, output: Option<Format>) -> anyhow::Result<()> {
+pub async fn run(
+    cluster: &Cluster,
+    plans: &[Plan],
+    ask_server: bool,
+    accepts_risk: bool,
+    output: Option<Format>,
+) -> anyhow::Result<()> {
     let mut items = Vec::new();
+    let mut refused = Vec::new();
     for plan in plans {
-        if let Some(verdict) = support::unsupported(&plan.pod) {
+        if let Some(verdict) = support::unsupported_with(&plan.pod, &plan.extras) {
             bail!("pod/{}: {}: {}", plan.pod.id.name, verdict.reason, verdict.message);
         }
-        let risks = risks::find(cluster, &plan.pod, plan).await?;
-        let mut notes: Vec<_> = risks.iter().map(|risk| format!("Risk: {risk}")).collect();
+        let mut risks = risks::find(cluster, &plan.pod, plan).await?;
+        if risks.deadly.is_empty() {
+            risks.deadly = status::risks::from_published_peaks(&plan.pod, &plan.extras, &plan.target);
+        }
+        if !risks.deadly.is_empty() && !accepts_risk {
+            refused.push(format!("pod/{}", plan.pod.id.name));
+        }
+        let mut notes: Vec<_> = risks.all().iter().map(|risk| format!("Risk: {risk}")).collect();
         notes.extend(from_spec(plan));
         if ask_server {
             notes.extend(from_cluster(cluster, plan).await?);
@@ -100,12 +111,12 @@ pub async fn run(cluster: &Cluster, plans: &[Plan], ask_server: bool, output: Op
         items.push((plan, notes));
     }
     let documents: Vec<_> = items.iter().map(|(plan, notes)| document(plan, notes)).collect();
-    if for_machines(output, &json!({"items": documents}))? {
-        return Ok(());
+    if !for_machines(output, &json!({"items": documents}))? {
+        for (Plan { pod, target, .. }, notes) in items {
+            say(&format!("pod/{}: {} (dry run)", pod.id.name, target.describe_from(&pod.spec())))?;
+            notes.iter().try_for_each(|note| say(&paragraph(note)))?;
+        }
     }
-    for (Plan { pod, target, .. }, notes) in items {
-        say(&format!("pod/{}: {} (dry run)", pod.id.name, target.describe_from(&pod.spec())))?;
-        notes.iter().try_for_each(|note| say(&paragraph(note)))?;
-    }
+    ensure!(refused.is_empty(), "{}: it would be {}", text::list(refused), risks::REFUSED);
     Ok(())
 }

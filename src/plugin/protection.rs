@@ -1,10 +1,14 @@
 //! Whether rescue, the guard and the boost are armed for a Pod, and up to what. Only the agent's own word counts as armed.
 
+use std::time::SystemTime;
+
 use serde::Serialize;
 
+use super::plan::baseline;
 use crate::decide::boost::reach;
 use crate::decide::resize::support;
 use crate::decide::step::ownership::Ownership;
+use crate::decide::step::pins::Pins;
 use crate::decide::step::settings::Settings;
 use crate::model::annotations::{GUARD, IGNORE, MAX};
 use crate::model::{Bytes, Container, MilliCpu, Pod, PodExtras, RescueStatus, Resources, Role, Sizes, Unit, text};
@@ -40,13 +44,8 @@ impl Arming {
     }
 }
 
-/// The sizes that the Pod's user chose, as far as the agent has said.
-fn baseline(pod: &Pod) -> Sizes {
-    pod.status().map_or_else(|| pod.spec(), |status| status.baseline)
-}
-
 pub fn rescue(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
-    let ceilings = settings.ceilings(pod, &baseline(pod));
+    let ceilings = settings.ceilings(pod, &baseline(pod, extras));
     let Some(first) = pod.containers.iter().find(|container| ceilings.contains_key(&container.name)) else {
         return match settings.mistakes().iter().find(|(key, _)| *key == MAX) {
             Some((_, cause)) => Arming::NotArmed.because(&format!("{MAX} has a mistake: {cause}.")),
@@ -101,7 +100,7 @@ pub fn boost(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
     if let Some(obstacle) = obstacle(pod).or(unsupported) {
         return Arming::NotArmed.because(&obstacle);
     }
-    let baseline = baseline(pod);
+    let baseline = baseline(pod, extras);
     let in_force = pod.stored_status().map(|stored| stored.additions.boosts).unwrap_or_default();
     let outlook = |container: &Container| {
         let name = &container.name;
@@ -112,7 +111,8 @@ pub fn boost(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
                 boost.limit, boost.before
             )));
         }
-        let limit = reach::limit(pod, container, size, baseline.of(name).limits.cpu, settings, ownership);
+        let pins = Pins::new(pod, container, extras, settings, SystemTime::now().into());
+        let limit = reach::limit(pod, container, size, baseline.of(name).limits.cpu, settings, (pins, ownership));
         Some(limit.map(|limit| format!("{name} starts with a CPU limit of up to {limit}.")))
     };
     let outlooks: Vec<_> = pod.containers.iter().filter_map(outlook).collect();

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::plan::Plan;
 use crate::cluster::Cluster;
 use crate::decide::status::risks;
-use crate::model::annotations::{self, GATES, REQUEST, REQUEST_ID};
+use crate::model::annotations::{self, ACCEPT_RISK, GATES, REQUEST, REQUEST_ID};
 use crate::model::{Annotations, Pod, PodId};
 
 /// The new values by annotation. `None` removes one.
@@ -22,13 +22,18 @@ pub struct SentRequest {
 }
 
 impl SentRequest {
-    pub async fn send(cluster: &Cluster, Plan { pod, changes, target }: &Plan) -> anyhow::Result<Self> {
+    pub async fn send(
+        cluster: &Cluster,
+        Plan { pod, changes, target, .. }: &Plan,
+        accepts_risk: bool,
+    ) -> anyhow::Result<Self> {
         let text = serde_json::to_string(changes)?;
         let id = format!("kubectl-{:08x}", fastrand::u32(..));
         let gate = risks::are_possible(pod, target).then(|| annotations::confirmation_gate(&id));
         let edit = |pod: &Pod| {
             let mut changes = change_gates(pod, annotations::is_confirmation_gate, gate.as_deref());
             changes.extend([(REQUEST, Some(text.clone())), (REQUEST_ID, Some(id.clone()))]);
+            changes.extend(accepts_risk.then(|| (ACCEPT_RISK, Some(id.clone()))));
             changes
         };
         let earlier = cluster.edit_annotations(&pod.id, edit).await?;
@@ -44,8 +49,13 @@ impl SentRequest {
     }
 
     /// Removes its gate, so that the agent goes ahead.
-    pub async fn confirm(&self, cluster: &Cluster) -> anyhow::Result<()> {
-        cluster.edit_annotations(&self.pod, |pod| self.remove_gate(pod)).await.map(drop)
+    pub async fn confirm(&self, cluster: &Cluster, accepts_risk: bool) -> anyhow::Result<()> {
+        let edit = |pod: &Pod| {
+            let mut changes = self.remove_gate(pod);
+            changes.extend(accepts_risk.then(|| (ACCEPT_RISK, Some(self.id.clone()))));
+            changes
+        };
+        cluster.edit_annotations(&self.pod, edit).await.map(drop)
     }
 
     /// Puts back the request that it replaced. False if it was gone already, as when an agent got there first.
@@ -55,6 +65,9 @@ impl SentRequest {
             let mut changes = self.remove_gate(pod);
             if is_there(&pod.annotations) {
                 changes.extend([(REQUEST, self.request_to_put_back()), (REQUEST_ID, self.earlier.request_id.clone())]);
+                if pod.annotations.accept_risk != self.earlier.accept_risk {
+                    changes.insert(ACCEPT_RISK, self.earlier.accept_risk.clone());
+                }
             }
             changes
         };

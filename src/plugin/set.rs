@@ -11,14 +11,14 @@ use super::follow::{self, Session};
 use super::interrupt::Interrupt;
 use super::keep::{self, Keeper};
 use super::output::{Format, complain, for_machines};
-use super::plan::Plan;
+use super::plan::{self, Plan};
 use super::subject::Subject;
 use super::terminal::Terminal;
 use super::view::{List, View};
 use super::{preview, template};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, PodDetails};
 use crate::decide::step::validate;
-use crate::model::{Pod, Quantities, Resources, Role, Sizes, parse_duration, resources_map, text};
+use crate::model::{Quantities, Resources, Role, Sizes, parse_duration, resources_map, text};
 
 /// How long an interrupted command may take to find out where its Pods stand.
 const LAST_LOOK: Duration = Duration::from_secs(5);
@@ -52,7 +52,7 @@ pub struct SetArgs {
     /// Give the workload's new Pods this size too, until the resources in its template change
     #[arg(long, conflicts_with = "selector")]
     pub keep: bool,
-    /// Print the risks of a shrink, but do not ask whether to go on
+    /// Accept the risks of a shrink, even of one that is known to get the container OOM-killed
     #[arg(short, long)]
     pub yes: bool,
     /// Say what would happen, and change nothing
@@ -86,7 +86,7 @@ impl SetArgs {
     }
 }
 
-fn plan(pod: Pod, resources: Resources, args: &SetArgs) -> anyhow::Result<Plan> {
+fn plan(PodDetails { pod, extras, .. }: PodDetails, resources: Resources, args: &SetArgs) -> anyhow::Result<Plan> {
     let mains: Vec<_> = pod.containers.iter().filter(|c| c.role == Role::Main).map(|c| &c.name).collect();
     let default = pod.pod_level().map(|own| &own.name).or(pod.annotations.default_container.as_ref());
     let container = match (args.container.as_ref().or(default), &mains[..]) {
@@ -94,8 +94,9 @@ fn plan(pod: Pod, resources: Resources, args: &SetArgs) -> anyhow::Result<Plan> 
         _ => bail!("pod/{} has several containers ({}); choose one with -c", pod.id.name, text::list(mains)),
     };
     let changes: Sizes = [(container, resources)].into_iter().collect();
-    let target = validate::target(&pod, &changes).map_err(|cause| anyhow!("pod/{}: {cause}", pod.id.name))?;
-    Ok(Plan { pod, changes, target })
+    let target = validate::users_target(&pod, &changes, &plan::baseline(&pod, &extras))
+        .map_err(|cause| anyhow!("pod/{}: {cause}", pod.id.name))?;
+    Ok(Plan { pod, extras, changes, target })
 }
 
 pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: &Interrupt) -> anyhow::Result<()> {
@@ -103,12 +104,12 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: 
     let subject =
         Subject::resolve(cluster, (!args.all_namespaces).then_some(namespace), &args.subject, args.selector.as_deref())
             .await?;
-    let mut pods = subject.pods(cluster).await?;
-    if let (Some(_), [pod]) = (&subject.selection.field, &pods[..]) {
+    let mut pods = subject.details(cluster).await?;
+    if let (Some(_), [PodDetails { pod, .. }]) = (&subject.selection.field, &pods[..]) {
         ensure!(pod.phase.is_live(), "pod/{} is {}, so there is nothing to resize", pod.id.name, pod.phase);
     }
     // A Pod that has no node gets a kept size once it has one. It may be waiting because the last one was too large.
-    pods.retain(|pod| pod.phase.is_live() && (pod.node.is_some() || !args.keep));
+    pods.retain(|PodDetails { pod, .. }| pod.phase.is_live() && (pod.node.is_some() || !args.keep));
     // A mistake for any Pod stops the command before it has touched one.
     let plans = pods.into_iter().map(|pod| plan(pod, resources, args)).collect::<anyhow::Result<Vec<_>>>()?;
     if args.keep {
@@ -117,7 +118,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: 
     let first = plans.first().context("no running Pod matches")?;
 
     if let Some(mode) = &args.dry_run {
-        preview::run(cluster, &plans, mode == "server", args.output).await?;
+        preview::run(cluster, &plans, mode == "server", args.yes, args.output).await?;
     } else {
         resize(cluster, &plans, args, interrupt).await?;
     }
@@ -155,7 +156,7 @@ async fn resize_and_keep(
         keeper.write(true).await?;
     }
     if let Some(mode) = &args.dry_run {
-        preview::run(cluster, plans, mode == "server", args.output).await?;
+        preview::run(cluster, plans, mode == "server", args.yes, args.output).await?;
         eprintln!("The size would be kept for the new Pods of {}.", keeper.workload);
         return Ok(());
     }
@@ -174,6 +175,7 @@ async fn resize(cluster: &Cluster, plans: &[Plan], args: &SetArgs, interrupt: &I
         cluster,
         terminal: Terminal::new(args.yes, plans.len()),
         interrupt,
+        accepts_risk: args.yes,
         no_wait: args.no_wait,
         timeout: args.timeout,
         quiet: matches!(args.output, Some(Format::Json | Format::Yaml)),

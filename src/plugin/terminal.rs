@@ -10,12 +10,16 @@ use tokio::sync::{Mutex, oneshot};
 
 use super::interrupt::Interrupt;
 use super::output::say;
+use super::risks::REFUSED;
+use crate::decide::status::risks::Risks;
 use crate::model::text;
 
 /// Whether a risky resize may go ahead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Consent {
     Ask,
+    /// There is nobody to ask, which is no consent to a deadly risk.
+    Silent,
     Given,
     Refused,
 }
@@ -28,10 +32,13 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// A script has nobody to ask.
     pub fn new(yes: bool, pods: usize) -> Self {
         let can_ask = stdin().is_terminal() && stderr().is_terminal();
-        let consent = if can_ask && !yes { Consent::Ask } else { Consent::Given };
+        let consent = match (yes, can_ask) {
+            (true, _) => Consent::Given,
+            (false, true) => Consent::Ask,
+            (false, false) => Consent::Silent,
+        };
         Self { display: MultiProgress::new(), consent: Mutex::new(consent), has_several_pods: pods > 1 }
     }
 
@@ -55,11 +62,12 @@ impl Terminal {
     }
 
     /// Prints the Pod's risks, and fails unless its resize is to go ahead.
-    pub async fn confirm(&self, pod: &str, risks: &[String], interrupt: &Interrupt) -> anyhow::Result<()> {
+    pub async fn confirm(&self, pod: &str, found: &Risks, interrupt: &Interrupt) -> anyhow::Result<()> {
         let mut consent = self.consent.lock().await;
+        let risks = found.all();
         if *consent != Consent::Refused && !interrupt.has_come() && !risks.is_empty() {
             let label = Style::new().for_stderr().yellow().apply_to("Risk");
-            for risk in risks {
+            for risk in &risks {
                 self.display.suspend(|| eprintln!("pod/{pod}: {label}: {}", text::plain(risk, 1000)));
             }
             if *consent == Consent::Ask {
@@ -71,6 +79,9 @@ impl Terminal {
         }
         if *consent == Consent::Refused {
             bail!("not confirmed.");
+        }
+        if *consent == Consent::Silent && !found.deadly.is_empty() {
+            bail!(REFUSED);
         }
         Ok(())
     }

@@ -13,8 +13,8 @@ use crate::decide::usage::profile::{Cpu, Measurement, Profile};
 use crate::model::policy::workload::WorkloadStatus;
 use crate::model::policy::{PodPolicy, RightSizeBlock};
 use crate::model::{
-    Amounts, Bytes, EnvValue, Launch, MilliCpu, Quantities, RescueStatus, ReserveShare, Resources, StoredStatus,
-    TemplateRecord, UsageReport, resources_map,
+    Amounts, Bytes, EnvValue, HarmReport, Launch, MilliCpu, Quantities, RescueStatus, ReserveShare, Resources,
+    StoredStatus, TemplateRecord, UsageReport, resources_map,
 };
 use crate::plugin::replay::samples;
 
@@ -53,6 +53,9 @@ fn annotations(text: &str) {
         report.containers.values().map(Profile::from_report).for_each(advise);
         assert_eq!(UsageReport::parse(&report.to_text(), UID), Some(report));
     }
+    if let Some(report) = HarmReport::parse(text, UID) {
+        assert_eq!(HarmReport::parse(&report.to_text(), UID), Some(report));
+    }
     if let Some(status) = StoredStatus::parse(text) {
         assert_eq!(StoredStatus::parse(&json!(status).to_string()), Some(status));
     }
@@ -82,7 +85,12 @@ fn factors(text: &str) {
 fn advise(mut profile: Profile) {
     let cpu = Cpu::Running { used: MilliCpu(100), need: MilliCpu(100), throttled: Duration::ZERO };
     for _ in 0..3 {
-        profile.record(Measurement { elapsed: Duration::from_mins(3), floor: Bytes::MIB, hot_cache: Bytes::ZERO, cpu });
+        profile.record(Measurement {
+            elapsed: Duration::from_mins(3),
+            floor: Bytes::MIB,
+            cpu,
+            ..Measurement::default()
+        });
     }
     let terms = Terms::new(RightSizeBlock::default(), (size(), size()), true, Quantities::default(), &profile);
     let requests = Advice::new(&profile, &terms).next.requests.amounts();

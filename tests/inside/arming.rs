@@ -3,7 +3,7 @@
 use super::world::pod::resources;
 use super::world::prelude::*;
 use super::{armed, node};
-use crate::model::{Amounts, CallError, ContainerBounds, LimitRange, Quantities, RescueStatus, Sizes, annotations};
+use crate::model::{Amounts, CallError, LimitRange, Quantities, RescueStatus, SizeBounds, Sizes, annotations};
 
 fn status(w: &mut World) -> Option<RescueStatus> {
     RescueStatus::parse(w.p().annotations.get(annotations::RESCUE)?, "p")
@@ -13,8 +13,8 @@ fn reach(w: &mut World) -> Bytes {
     status(w).unwrap().reach.of("app").limits.memory.unwrap()
 }
 
-fn limit_range(bounds: ContainerBounds) -> LimitRange {
-    LimitRange { name: "range".into(), containers: vec![bounds] }
+fn limit_range(bounds: SizeBounds) -> LimitRange {
+    LimitRange { name: "range".into(), pods: Vec::new(), containers: vec![bounds] }
 }
 
 fn at_most_twice_the_request(sizes: &Sizes) -> Result<(), CallError> {
@@ -42,7 +42,7 @@ fn under_a_ratio_the_request_rises_too_whether_a_limit_range_shows_it_or_not() {
     for is_shown in [true, false] {
         let mut w = node("");
         let ratio = Quantities { memory: Some(Bytes(2000)), cpu: None };
-        w.limit_range = is_shown.then(|| limit_range(ContainerBounds { ratio, ..<_>::default() }));
+        w.limit_range = is_shown.then(|| limit_range(SizeBounds { ratio, ..<_>::default() }));
         w.admission = at_most_twice_the_request;
         w.add("p", "memory=128Mi/256Mi").annotate_sizes("max", "memory=/1Gi");
         w.run(15.0);
@@ -56,7 +56,7 @@ fn under_a_ratio_the_request_rises_too_whether_a_limit_range_shows_it_or_not() {
 #[test]
 fn a_limit_ranges_maximum_is_reported_at_once_and_reached_exactly() {
     let mut w = node("");
-    w.limit_range = Some(limit_range(ContainerBounds { max: resources("memory=/500Mi").limits, ..<_>::default() }));
+    w.limit_range = Some(limit_range(SizeBounds { max: resources("memory=/500Mi").limits, ..<_>::default() }));
     w.add("p", "memory=64Mi/256Mi").annotate_sizes("max", "memory=/1Gi");
     w.run(1.0);
     let events = w.p().events("ContainerRescueLimited");

@@ -36,8 +36,9 @@ use self::world::World;
 use self::world::pod::SimPod;
 use crate::decide::{Depth, Engine, Reply};
 use crate::model::{
-    Abilities, Action, Annotate, Bytes, CpuTime, CpuTotals, Heard, KubeletVersion, Lifecycle, MemoryRecord, News,
-    NodeMemory, OomCounts, PastRuns, Patched, PodExtras, Reading, Scope, Seen, Sight, Time, Uid, annotations,
+    Abilities, Action, Annotate, Bytes, CpuTime, CpuTotals, HarmReport, Heard, KubeletVersion, Lifecycle, Lru,
+    MemoryRecord, News, NodeMemory, OomCounts, PastRuns, Patched, PodExtras, Reading, Scope, Seen, Sight, Time, Uid,
+    annotations,
 };
 
 /// An annotation that stands for a runtime that has yet to finish starting a container.
@@ -46,6 +47,12 @@ const SETTING_UP: &str = "setting-up";
 /// One that stands for a kubelet of Kubernetes 1.36.
 const CURRENT: &str = "current";
 
+/// One that stands for a kernel with the multi-generational LRU.
+const MULTI_GENERATIONAL: &str = "multi-generational";
+/// One that has a field of `app`'s size that it reads through the downward API.
+const READS: &str = "reads";
+/// One that stands for a readiness gate that is shut.
+const GATED: &str = "gated";
 /// One that names a container that has run to its end.
 const FINISHED: &str = "finished";
 
@@ -95,12 +102,20 @@ fn extras(pod: &SimPod) -> PodExtras {
         usage: pod.annotations.get(annotations::USAGE).cloned(),
         template: pod.annotations.get(annotations::TEMPLATE).cloned(),
         reserve: pod.annotations.get(annotations::RESERVE).cloned(),
+        harm: pod.annotations.get(annotations::HARM).and_then(|text| HarmReport::parse(text, &pod.api.id.uid)),
+        downward: pod
+            .annotations
+            .get(READS)
+            .map(|field| ("app".into(), [field.parse().unwrap()].into()))
+            .into_iter()
+            .collect(),
+        awaits_readiness: pod.annotations.contains_key(GATED),
         declines_guard: annotations::flag(&pod.annotations, annotations::GUARD) == Some(false),
         kubelet: if pod.annotations.contains_key(CURRENT) { KubeletVersion::From1_36 } else { KubeletVersion::Unknown },
         finished: pod.annotations.get(FINISHED).cloned().into_iter().collect(),
         unready: pod.unready.iter().filter(is_running).cloned().collect(),
         tolerated_pause: pod.annotations.get(PROBED).map(|seconds| Duration::from_secs(seconds.parse().unwrap())),
-        lifecycle: Lifecycle { admitted_at: Some(pod.created), may_complete: false, past_runs: past_runs.collect() },
+        lifecycle: Lifecycle { admitted_at: Some(pod.created), past_runs: past_runs.collect(), ..Lifecycle::default() },
         ..PodExtras::default()
     }
 }
@@ -168,14 +183,19 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
         cgroup.frozen = engine.inner().frozen(uid).is_some_and(|frozen| frozen.contains(scope));
     }
     if engine.inner().needs_measuring(uid, world.now) {
-        engine.inner().measured(uid, &totals, world.now);
+        let lru = if world.pod(uid).annotations.contains_key(MULTI_GENERATIONAL) {
+            Lru::MultiGenerational
+        } else {
+            Lru::Classic
+        };
+        engine.inner().measured(uid, &totals, lru, world.now);
     }
     if let Some(Annotate { key, value }) = annotation {
         let pod = world.pod(uid);
         pod.api_writes += 1;
         pod.annotations.remove(key);
         pod.annotations.extend(value.map(|value| (key.to_owned(), value)));
-        pod.dirty |= key == annotations::USAGE;
+        pod.dirty |= [annotations::USAGE, annotations::HARM].contains(&key);
         engine.replied(uid, Reply::Published(Ok(())), world.now);
     }
     if let Some(report) = effects.iter().find(|effect| matches!(effect.action, Action::Publish(_))) {

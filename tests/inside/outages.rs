@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::armed;
 use super::world::kernel::Cgroup;
 use super::world::prelude::*;
-use crate::model::{Amounts, CallError, ContainerBounds, LimitRange, News, Seen};
+use crate::model::{Amounts, CallError, LimitRange, News, Seen, SizeBounds};
 
 const SMALL: &str = "cpu=100m/ memory=64Mi/256Mi";
 const GUARANTEED: &str = "cpu=1/1 memory=256Mi/256Mi";
@@ -287,5 +287,5 @@ fn an_outdated_dry_run_does_not_hold_up_a_rescue() {
 
 /// It changes nothing, except that the dry runs are made again.
 fn roomy_limit_range() -> LimitRange {
-    LimitRange { name: "range".into(), containers: vec![ContainerBounds::default()] }
+    LimitRange { name: "range".into(), pods: Vec::new(), containers: vec![SizeBounds::default()] }
 }

@@ -1,7 +1,7 @@
 //! Under a VPA that updates, and following one that does not.
 
 use resize_agent::model::{
-    Actuation, ContainerBounds, LimitRange, News, Owner, Recommendation, Seen, Vpa, VpaMode, VpaPolicy,
+    Actuation, LimitRange, News, Owner, Recommendation, Seen, SizeBounds, Time, Vpa, VpaMode, VpaPolicy,
 };
 
 use crate::world::pod::resources;
@@ -21,6 +21,7 @@ fn vpa(mode: VpaMode, advice: &str, policy: VpaPolicy) -> Vpa {
     let recommendations = [("app".into(), Recommendation { target, lower: scaled(3), upper: scaled(5) })].into();
     Vpa {
         name: "web".into(),
+        created: Time::default(),
         target: deployment("web"),
         mode,
         policies: [("*".into(), policy)].into(),
@@ -147,8 +148,11 @@ fn the_follower_honours_bounds_policies_ratio_and_class() {
 #[test]
 fn a_limit_range_caps_the_limit_and_the_request_keeps_its_ratio() {
     let mut w = following("memory=128Mi/256Mi", "memory=2Gi/", VpaPolicy::default());
-    let containers = vec![ContainerBounds { max: resources("memory=1Gi/").requests, ..ContainerBounds::default() }];
-    w.tell(News::LimitRange("default".into(), Seen::Present(LimitRange { name: "caps".into(), containers })));
+    let containers = vec![SizeBounds { max: resources("memory=1Gi/").requests, ..SizeBounds::default() }];
+    w.tell(News::LimitRange(
+        "default".into(),
+        Seen::Present(LimitRange { name: "caps".into(), pods: Vec::new(), containers }),
+    ));
     w.run(300.0);
     w.p().rests_at("memory=512Mi/1Gi");
     assert_eq!(w.p().api.generation, 2);

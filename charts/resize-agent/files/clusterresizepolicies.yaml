@@ -290,6 +290,32 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              controllers:
+                description: >-
+                  Further kinds of controller whose Pods may be boosted and right-sized. Some
+                  operators replace a Pod that is resized, so their Pods get only advice and memory
+                  rescue until they are named here.
+                items:
+                  description: The kind of a Pod's own controller, as its `metadata.ownerReferences` names it.
+                  properties:
+                    group:
+                      description: >-
+                        The API group, which is the apiVersion without its version, such as
+                        core.strimzi.io.
+                      maxLength: 253
+                      pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$
+                      type: string
+                    kind:
+                      description: The kind, such as StrimziPodSet.
+                      maxLength: 63
+                      pattern: ^[A-Z][A-Za-z0-9]*$
+                      type: string
+                  required:
+                  - group
+                  - kind
+                  type: object
+                maxItems: 32
+                type: array
               guard:
                 description: >-
                   Whether the API server refuses to lower a memory limit under the container's
@@ -557,8 +583,8 @@ spec:
             properties:
               conditions:
                 description: >-
-                  The condition Valid is false if the controller cannot read the spec, and then
-                  the policy governs nothing.
+                  The condition Valid is false if the spec has a mistake. A policy that cannot be
+                  read governs nothing.
                 items:
                   properties:
                     lastTransitionTime:
@@ -569,7 +595,7 @@ spec:
                       description: What is wrong with the spec.
                       type: string
                     reason:
-                      description: Accepted or Unreadable.
+                      description: Accepted, Unreadable or Contradictory.
                       type: string
                     status:
                       description: True or False.

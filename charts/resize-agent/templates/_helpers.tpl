@@ -28,7 +28,8 @@ seLinuxOptions: { type: spc_t, level: s0 }
 
 {{- define "resize-agent.defaultController" -}}
 enabled: true
-replicas: 1
+replicas: 2
+priorityClassName: system-cluster-critical
 nodeSelector:
   kubernetes.io/os: linux
 resources:

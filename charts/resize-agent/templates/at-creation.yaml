@@ -42,11 +42,22 @@ spec:
       expression: >-
         variables.containers.all(c, ['cpu', 'memory'].all(r, c.?resources.?limits[?r].hasValue() &&
         quantity(c.resources.limits[r]).compareTo(quantity(c.resources.?requests[?r].orValue('0'))) == 0))
+    # Nothing learned may change what a program reads through the downward API.
+    - name: unread
+      expression: >-
+        params.status.offers.filter(o, ['requests.cpu', 'requests.memory', 'limits.cpu', 'limits.memory'].all(f,
+        o.size[?f.split('.')[0]][?f.split('.')[1]] == o.chosen[?f.split('.')[0]][?f.split('.')[1]] ||
+        !(variables.containers.exists(c, c.?env.orValue([]).exists(e, e.?valueFrom.?resourceFieldRef.hasValue() &&
+        e.valueFrom.resourceFieldRef.resource == f &&
+        e.valueFrom.resourceFieldRef.?containerName.orValue(c.name) == o.container)) ||
+        object.spec.?volumes.orValue([]).exists(v, ([dyn(v)] + v.?projected.?sources.orValue([])).exists(s,
+        s.?downwardAPI.?items.orValue([]).exists(i, has(i.resourceFieldRef) &&
+        i.resourceFieldRef.resource == f && i.resourceFieldRef.containerName == o.container))))))
     # A container that no longer has the template's size gets nothing, and so neither does one that has had its offer.
     # The recorded size is rounded up to a whole byte.
     - name: fitting
       expression: >-
-        params.status.offers.filter(o, (o.guaranteed || !variables.guaranteed) && variables.containers.exists(c,
+        variables.unread.filter(o, (o.guaranteed || !variables.guaranteed) && variables.containers.exists(c,
         c.name == o.container && o.?image.orValue(c.image) == c.image && ['cpu', 'memory'].all(r, [
         quantity(o.template.?requests[?r].orValue('0')).sub(quantity(c.?resources.?requests[?r].orValue('0'))),
         quantity(o.template.?limits[?r].orValue('0')).sub(quantity(c.?resources.?limits[?r].orValue('0')))

@@ -29,7 +29,9 @@ spec:
     - name: after
       expression: object.metadata.?annotations.orValue({})
     - name: own
-      expression: "['resize-agent/status', 'resize-agent/rescue', 'resize-agent/usage', 'resize-agent/template']"
+      expression: >-
+        ['resize-agent/status', 'resize-agent/rescue', 'resize-agent/usage', 'resize-agent/template',
+        'resize-agent/harm']
     - name: conditions
       expression: "['ResizePending', 'ResizeInProgress', 'ResizeCompleted', 'ResizeFailed']"
   validations:
@@ -105,6 +107,8 @@ spec:
       expression: variables.creating && variables.after[?'resize-agent/rescue'].orValue('').contains('"uid"')
     - name: copiedUsage
       expression: variables.creating && variables.after[?'resize-agent/usage'].orValue('').contains('"uid"')
+    - name: copiedHarm
+      expression: variables.creating && variables.after[?'resize-agent/harm'].orValue('').contains('"uid"')
     - name: copiedFloors
       expression: variables.creating && variables.after.exists(k, k.startsWith('floor.resize-agent/uid.'))
     # A new Pod may carry any template: the policy that sizes it at creation writes one in its creator's name.
@@ -114,6 +118,7 @@ spec:
         .filter(k, (k == 'resize-agent/status' && !variables.copiedStatus) ||
         (k == 'resize-agent/rescue' && !variables.copiedRescue) ||
         (k == 'resize-agent/usage' && !variables.copiedUsage) ||
+        (k == 'resize-agent/harm' && !variables.copiedHarm) ||
         (k == 'resize-agent/template' && !variables.creating) ||
         (k.startsWith('floor.resize-agent/') && !variables.copiedFloors))
     # Likewise, whatever policy a new Pod carries cannot name its UID. Removing a policy gains nothing.
@@ -125,7 +130,7 @@ spec:
       expression: >-
         variables.written.filter(k,
         k in ['resize-agent/request', 'resize-agent/max', 'resize-agent/min', 'resize-agent/vpa',
-        'resize-agent/reserve'])
+        'resize-agent/reserve', 'resize-agent/accept-risk'])
   validations:
     - expression: size(variables.forged) == 0
       reason: Forbidden
@@ -219,6 +224,25 @@ spec:
     # Empty means every namespace.
     - name: scope
       expression: request.?namespace.orValue('')
+    - name: containers
+      expression: object.?spec.?containers.orValue([])
+    - name: blocks
+      expression: >-
+        [[dyn('spec'), dyn(object.?spec.orValue({}))]] +
+        variables.containers.map(c, [dyn('spec.containers[' + c.name + ']'), dyn(c)])
+    # Only quantities can contradict each other: a factor in min is at most 1x, and one in max at least.
+    - name: crossed
+      expression: >-
+        ['cpu', 'memory'].map(r, variables.blocks.filter(b,
+        ['min', 'max'].all(bound, isQuantity(string(b[1].?rightSize[?bound][?r].orValue('none')))) &&
+        quantity(string(b[1].rightSize.min[r])).isGreaterThan(quantity(string(b[1].rightSize.max[r]))))
+        .map(b, string(b[0]) + '.rightSize.min.' + r)).filter(fields, size(fields) > 0)
+    - name: absurd
+      expression: >-
+        ['requests.cpu', 'requests.memory', 'limits.cpu', 'limits.memory'].map(f, variables.containers.filter(c,
+        quantity(string(c[?f.split('.')[0]][?f.split('.')[1]].orValue(0)))
+        .isGreaterThan(quantity(f.endsWith('cpu') ? '10000' : '64Ti')))
+        .map(c, 'spec.containers[' + c.name + '].' + f)).filter(fields, size(fields) > 0)
   validations:
     - expression: >-
         authorizer.group('').resource('pods').subresource('resize').namespace(variables.scope).check('patch').allowed()
@@ -226,6 +250,12 @@ spec:
       messageExpression: >-
         'a ' + request.kind.kind + ' resizes Pods, so it needs the right to patch pods/resize in ' +
         (variables.scope == '' ? 'every namespace' : 'the namespace ' + variables.scope)
+    - expression: size(variables.crossed) == 0
+      reason: Invalid
+      messageExpression: variables.crossed[0][0] + ' is above the max beside it'
+    - expression: size(variables.absurd) == 0
+      reason: Invalid
+      messageExpression: variables.absurd[0][0] + ' is more than any node has; the most is 10000 CPUs or 64Ti'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -233,6 +263,49 @@ metadata:
   name: "{{ .Release.Name }}-policies"
 spec:
   policyName: "{{ .Release.Name }}-policies"
+  validationActions: [Deny]
+---
+# All that an agent may do to a WorkloadSize: stop it from sizing new Pods, while the controller is away.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "{{ .Release.Name }}-withdrawal"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [policy.resize-agent]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [workloadsizes]
+  matchConditions:
+    - name: the-agent
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ .Release.Name }}' ||
+        request.userInfo.username.startsWith('resize-agent:') ||
+        'resize-agent' in request.userInfo.?groups.orValue([])
+  variables:
+    - name: before
+      expression: oldObject.metadata.?labels.orValue({})
+    - name: after
+      expression: object.metadata.?labels.orValue({})
+  validations:
+    - expression: >-
+        object.?spec == oldObject.?spec &&
+        object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({}) &&
+        object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([]) &&
+        variables.after.all(k, k in variables.before && variables.before[k] == variables.after[k]) &&
+        variables.before.all(k, k == 'resize-agent/sizes-new-pods' || k in variables.after)
+      reason: Forbidden
+      message: resize-agent may only remove the label resize-agent/sizes-new-pods from a WorkloadSize
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "{{ .Release.Name }}-withdrawal"
+spec:
+  policyName: "{{ .Release.Name }}-withdrawal"
   validationActions: [Deny]
 ---
 # New Pods are sized from a WorkloadSize's status.

@@ -124,6 +124,9 @@ metadata:
     app.kubernetes.io/name: resize-agent-controller
 spec:
   replicas: {{ $controller.replicas }}
+  strategy:
+    # No surge: on a full cluster a further replica would preempt somebody.
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   selector:
     matchLabels:
       app.kubernetes.io/name: resize-agent-controller
@@ -137,6 +140,13 @@ spec:
     spec:
       serviceAccountName: "{{ .Release.Name }}-controller"
       enableServiceLinks: false
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: resize-agent-controller
       {{- with $controller.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}

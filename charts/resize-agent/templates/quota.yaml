@@ -1,5 +1,11 @@
-{{- $class := include "resize-agent.priorityClassName" . }}
-{{- if has $class (list "system-node-critical" "system-cluster-critical") }}
+{{- $controller := include "resize-agent.controller" . | fromYaml }}
+{{- $classes := list }}
+{{- range list (include "resize-agent.priorityClassName" .) ($controller.enabled | ternary $controller.priorityClassName "") | uniq }}
+{{- if has . (list "system-node-critical" "system-cluster-critical") }}
+{{- $classes = append $classes . }}
+{{- end }}
+{{- end }}
+{{- if $classes }}
 # GKE admits a Pod of a critical priority class outside kube-system only under a quota for that class.
 apiVersion: v1
 kind: ResourceQuota
@@ -11,5 +17,5 @@ spec:
     pods: 1M
   scopeSelector:
     matchExpressions:
-      - { scopeName: PriorityClass, operator: In, values: [{{ $class }}] }
+      - { scopeName: PriorityClass, operator: In, values: [{{ join ", " $classes }}] }
 {{- end }}

@@ -57,10 +57,7 @@ impl Cluster {
             self.watch_all(namespace, Fact::Namespace),
             self.watch_all(|object| named(object, vpa_without_advice), Fact::Vpa),
             self.watch_all(|object| named(object, hpa::hpa), Fact::Hpa),
-            self.watch_all(
-                |object| named(object, |range| autoscaling::limit_range(range).containers),
-                Fact::LimitRange,
-            ),
+            self.watch_all(|object| named(object, autoscaling::limit_range), Fact::LimitRange),
             self.watch_all(
                 |object| named(object, |size| workload_sizes::workload_size(size).into()),
                 Fact::WorkloadSize,

@@ -20,7 +20,9 @@ use crate::cluster::owners::owner_ref;
 use crate::cluster::watch::{WATCH_SECONDS, describe_failure};
 use crate::model::policy::workload::Replica;
 use crate::model::policy::{Block, PodMetadata};
-use crate::model::{CallError, PodId, TemplateRecord, UsageReport, annotations, resources_map};
+use crate::model::{
+    CallError, HarmReport, PodId, StoredStatus, TemplateRecord, UsageReport, annotations, resources_map,
+};
 
 const PAGE: u32 = 500;
 const MIRROR: &str = "kubernetes.io/config.mirror";
@@ -48,7 +50,13 @@ impl From<Metadata> for PodEntry {
         let records = records.map(|text| TemplateRecord::parse_all(text)).unwrap_or_default();
         let report = notes.get(annotations::USAGE).filter(|_| !records.is_empty());
         let report = report.and_then(|text| UsageReport::parse(text, &uid));
+        let status =
+            notes.get(annotations::STATUS).filter(|_| owner.is_some()).and_then(|text| StoredStatus::parse(text));
+        let resized_at = status.filter(|stored| stored.status.uid == uid).and_then(|stored| stored.changed_at_will());
+        let is_learned = records.iter().filter_map(|record| record.given).any(|given| given.size != given.chosen);
         let pod = PodMetadata {
+            changed_at: resized_at.or(is_learned.then(|| created(&metadata))),
+            harm: notes.get(annotations::HARM).and_then(|text| HarmReport::parse(text, &uid)).map(Box::new),
             id: PodId {
                 uid: uid.into(),
                 namespace: metadata.namespace.clone().unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! `WorkloadSize` in the API.
 
-use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use kube::core::request::Error::SerializeBody;
 use kube::{Resource, ResourceExt};
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::cluster::object::{Kind, Object};
+use crate::cluster::object::{Kind, Metadata, MetadataList, Object};
 use crate::cluster::patch::{self, metadata_path};
 use crate::model::policy::workload::{WorkloadRef, WorkloadSize, WorkloadSpec, WorkloadStatus};
 use crate::model::policy::{GROUP, OwnerRef, VERSION};
@@ -144,6 +144,25 @@ impl Cluster {
         }
         let patch = Patch::Merge(json!({"metadata": metadata}));
         self.send(objects(&object.namespace).patch(&object.name, &PatchParams::default(), &patch)).await
+    }
+
+    /// Takes the label of the admission policy from every WorkloadSize, and returns how many had it.
+    pub(crate) async fn stop_sizing_new_pods(&self) -> Result<usize, CallError> {
+        let all = Request::new(Object::<UnparsedSpec>::url_path(&(), None));
+        let marked = match self.fetch::<MetadataList>(all.list_metadata(&ListParams::default().labels(MARK))).await {
+            Err(CallError::Stale) => return Ok(0),
+            other => other?.items.unwrap_or_default(),
+        };
+        let patch = Patch::Merge(json!({"metadata": {"labels": {MARK: null}}}));
+        for Metadata { metadata } in &marked {
+            let [namespace, name] =
+                [&metadata.namespace, &metadata.name].map(|part| part.as_deref().unwrap_or_default());
+            match self.send(objects(namespace).patch(name, &PatchParams::default(), &patch)).await {
+                Err(CallError::Stale) => {}
+                other => other?,
+            }
+        }
+        Ok(marked.len())
     }
 
     /// It holds only for this version, so that a size that has just been kept is not lost.

@@ -15,7 +15,7 @@ const LEAST_STEP_UNDER_PRESSURE: Bytes = Bytes::mib(32);
 const LEAST_STEP: Bytes = Bytes::mib(64);
 const LARGEST_STEP: Bytes = Bytes::mib(512);
 /// More refaults than this since the last step are pressure.
-const REFAULTS: u64 = 256;
+const REFAULTS: Bytes = Bytes::MIB;
 
 /// How usage is kept down on the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +123,7 @@ impl Fence {
     fn is_under_pressure(&self, reading: &Reading, now: Time) -> bool {
         let before = &self.reading_when_moved;
         let stalled = reading.stall.zip(before.stall).map(|(total, earlier)| total.saturating_sub(earlier));
-        let refaults = reading.usage.refaults.saturating_sub(before.usage.refaults);
+        let refaults = reading.usage.refaults - before.usage.refaults;
         stalled.is_some_and(|stalled| stalled > now.since(self.moved_at) / 10) || refaults > REFAULTS
     }
 

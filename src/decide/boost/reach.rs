@@ -1,24 +1,25 @@
 //! How far a container's CPU may be boosted, or why it may not be.
 
 use crate::decide::step::ownership::Ownership;
+use crate::decide::step::pins::Pins;
 use crate::decide::step::settings::Settings;
 use crate::model::{Container, MilliCpu, Pod, Size, Unit};
 
 /// Why a container is never boosted, as far as its Pod tells.
-fn obstacle(pod: &Pod, container: &Container, settings: &Settings, ownership: Ownership) -> Option<String> {
+fn obstacle(pod: &Pod, container: &Container, pins: Pins, ownership: Ownership) -> Option<String> {
     let name = &container.name;
     let moves_request = pod.spec().is_tied(name);
-    let scaler = settings.policy().and_then(|policy| policy.scaler_of::<MilliCpu>(name)).filter(|_| moves_request);
+
     if container.spec.limits.cpu.is_none() {
         Some(format!("{name} has no CPU limit, so nothing holds it back"))
     } else if container.restarts_for::<MilliCpu>() {
         Some(format!("the resizePolicy of {name} restarts it for cpu"))
     } else if let Ownership::Vpa(vpa) = ownership
-        && (moves_request || !ownership.may_rescue(name))
+        && (vpa.controls_limit::<MilliCpu>(container) || (moves_request && vpa.controls::<MilliCpu>(container)))
     {
         Some(format!("the VerticalPodAutoscaler {} owns the CPU of {name}", vpa.name))
-    } else if let Some(hpa) = scaler {
-        Some(format!("the HorizontalPodAutoscaler {hpa} scales on the CPU request of {name}, which would have to rise"))
+    } else if let Some(pin) = pins.against_limit_rise::<MilliCpu>().next() {
+        Some(format!("{name} keeps its CPU, because {pin}"))
     } else if moves_request && pod.kueue.is_some() {
         Some(format!("the CPU request of {name} would have to rise, and wait for Kueue"))
     } else {
@@ -33,9 +34,9 @@ pub fn limit(
     size: Size<MilliCpu>,
     chosen: Option<MilliCpu>,
     settings: &Settings,
-    ownership: Ownership,
+    (pins, ownership): (Pins, Ownership),
 ) -> Result<MilliCpu, String> {
-    if let Some(cause) = obstacle(pod, container, settings, ownership) {
+    if let Some(cause) = obstacle(pod, container, pins, ownership) {
         return Err(cause);
     }
     let name = &container.name;

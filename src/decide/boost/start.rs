@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::decide::step::Input;
-use crate::model::{Container, PastRuns, Role, Time};
+use crate::model::{Container, PastRuns, Time};
 
 /// A container that has ended twice, and the last time sooner than this, is in a crash loop. It counts as ready only
 /// once it has run for this long, so that its boost does not come and go with every run.
@@ -55,7 +55,7 @@ impl StartWatch {
         let run = container.running.as_ref().filter(|run| Some(&run.id) != self.ended_run.as_ref());
         let is_status_behind = run.is_none() && container.running.is_some();
         let past = extras.lifecycle.past_runs.get(&container.name).copied().unwrap_or_default();
-        let may_be_final = is_status_behind && extras.lifecycle.may_complete && container.role != Role::Sidecar;
+        let may_be_final = is_status_behind && extras.lifecycle.may_complete.contains(&container.name);
         let mut stage = match run {
             _ if may_be_final || extras.finished.contains(&container.name) => Stage::Over,
             Some(_) if !extras.unready.contains(&container.name) => Stage::Ready,

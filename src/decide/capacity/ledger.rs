@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::free_memory::{FreeMemory, Stake};
 use super::queue::{self, Claim, ClaimKind, Rank, Standing};
+use super::vacancies::Vacancies;
 use crate::model::{Amounts, Bytes, MilliCpu, Node, Pod, PodExtras, Reason, Strategy, Time, Uid, Verdict};
 
 /// Where a growth is written down. A Pod can have a claim for each.
@@ -54,6 +55,7 @@ pub struct Ledger {
     reserve: Option<(Uid, Holding)>,
     /// The memory that each lowered Guaranteed Pod would need to get back to its baseline.
     ways_back: HashMap<Uid, Bytes>,
+    vacancies: Vacancies,
     /// The placeholder has come or gone since `take_affected`.
     has_reserve_changed: bool,
     /// When a Pod was last bound to the node.
@@ -89,8 +91,12 @@ impl Ledger {
         if extras.reserve.is_none() {
             self.set_reserve(uid, None);
         }
+        self.has_changed |= self.vacancies.expire(now);
         if !self.held.contains_key(uid) {
             self.last_arrival = now;
+            self.vacancies.fill(pod);
+        } else if pod.phase.has_ended() {
+            self.vacate(pod, now);
         }
         self.set_held(uid, Some(held));
         let kind = match pod.refusal().map(|refusal| refusal.reason) {
@@ -107,7 +113,13 @@ impl Ledger {
         self.set_claim(uid, Via::Spec, kind.map(|kind| Claim { rank, extra, kind }));
     }
 
-    pub fn forget(&mut self, uid: &Uid) {
+    fn vacate(&mut self, pod: &Pod, now: Time) {
+        self.vacancies.open(pod, self.held.get(&pod.id.uid).copied().unwrap_or_default(), now);
+    }
+
+    pub fn forget(&mut self, pod: &Pod, now: Time) {
+        let uid = &pod.id.uid;
+        self.vacate(pod, now);
         self.set_held(uid, None);
         self.set_claim(uid, Via::Spec, None);
         self.set_claim(uid, Via::Request, None);
@@ -164,8 +176,17 @@ impl Ledger {
         Some((self.free() - claimed).min(holding.desired - holding.own))
     }
 
+    /// The most that the placeholder may ask for. The scheduler counts its spec, so that never has room that is not free.
+    pub fn most_for_reserve(&self) -> Option<Amounts> {
+        let ((uid, holding), (_, held)) = self.reserve.as_ref().zip(self.placeholder())?;
+        let can_grow = !self.node().defers_resizes;
+        let free =
+            if can_grow { self.open_to(uid) - self.lendable() - self.vacancies.room() } else { Amounts::default() };
+        Some(self.left_for_reserve().map_or(held + free, |left| (holding.own + left).min(held + free)))
+    }
+
     /// What the growths that are in their Pods' specs leave for the reserve. `None` while they need none of it.
-    pub fn left_for_reserve(&self) -> Option<Amounts> {
+    fn left_for_reserve(&self) -> Option<Amounts> {
         let (holding, _) = self.placeholder()?;
         let mut in_spec: Vec<_> = self.claims.iter().filter(|((_, via), _)| *via == Via::Spec).collect();
         in_spec.sort_by_key(|(_, claim)| claim.rank);
@@ -278,7 +299,7 @@ impl Ledger {
     /// The room that nobody holds or waits for, not even the reserve.
     pub fn spare(&self) -> Amounts {
         let refill = self.placeholder().map(|(holding, held)| holding.full - held).unwrap_or_default();
-        self.unheld() - refill - self.claims.values().map(|claim| claim.extra).sum()
+        self.unheld() - self.vacancies.room() - refill - self.claims.values().map(|claim| claim.extra).sum()
     }
 
     /// Whether the CPU that Pods hold and wait for is more than the node has. Granted growth is left out, because for
@@ -305,8 +326,20 @@ impl Ledger {
 
     /// `None` if the claim can be served, or there is none.
     pub fn standing(&self, uid: &Uid, via: Via, strategy: Strategy) -> Option<Standing> {
+        self.standing_in(self.free(), uid, via, strategy)
+    }
+
+    /// The same for a request that is to leave the room of a departed Pod to its successor.
+    pub fn standing_beside_vacancies(&self, uid: &Uid, strategy: Strategy) -> Option<Standing> {
+        let kept = self.vacancies.room();
+        // The kubelet would give it that room before the reserve's.
+        let free = if kept.is_zero() { self.free() } else { self.unheld() - kept };
+        self.standing_in(free, uid, Via::Request, strategy)
+    }
+
+    fn standing_in(&self, free: Amounts, uid: &Uid, via: Via, strategy: Strategy) -> Option<Standing> {
         let claims = self.claims.iter().map(|(key, claim)| (key, self.behind_its_spec(&key.0, *claim)));
-        queue::standing(self.free(), claims, strategy, &(uid.clone(), via))
+        queue::standing(free, claims, strategy, &(uid.clone(), via))
     }
 
     /// A request claims only what is beyond its Pod's spec, so it cannot be served before a deferred spec is.

@@ -7,4 +7,5 @@ pub mod preemptor;
 pub mod queue;
 pub mod reserve;
 mod select_victims;
+mod vacancies;
 pub mod victim;

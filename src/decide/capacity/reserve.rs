@@ -1,7 +1,7 @@
 //! The node's reserve: a placeholder Pod whose requests keep room from the scheduler, and give it up to a growth.
 //!
-//! Its spec asks for the whole share except while a growth needs some. The scheduler counts a spec that the kubelet has
-//! deferred, so the room that is freed later goes to the reserve, and not to a new Pod.
+//! Its spec asks for as much of its share as is free. More would keep the scheduler from placing any Pod on the node,
+//! even the successor of one that has just left it.
 
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ impl Placeholder {
         if !ledger.set_reserve(uid, Some(holding).filter(|_| !is_stuck)) {
             return None;
         }
-        let wanted = ledger.left_for_reserve().map_or(full, |left| (OWN + left).min(full));
+        let wanted = ledger.most_for_reserve().map_or(pod.room_held(), |most| most - pod.overhead).max(OWN).min(full);
         let requests = Quantities { cpu: Some(wanted.cpu), memory: Some(wanted.memory) };
         let retry_at = self.refusal.as_ref().map_or(now, |(_, at)| *at + AFTER_REFUSAL);
         if now < retry_at {

@@ -18,8 +18,8 @@ use crate::decide::step::store::{Listing, Store};
 use crate::decide::usage::interval::Sample;
 use crate::decide::usage::profile::Profile;
 use crate::model::{
-    Amounts, Annotate, Awaited, Bytes, CallError, Charge, Config, CpuTotals, Effect, Heard, MemoryRecord, News, Node,
-    Observation, Owner, Patched, Pod, PodExtras, PodId, Scope, Seen, Sight, Time, Uid, Usage,
+    Amounts, Annotate, Awaited, Bytes, CallError, Charge, Config, CpuTotals, Effect, Heard, Lru, MemoryRecord, News,
+    Node, Observation, Owner, Patched, Pod, PodExtras, PodId, Scope, Seen, Sight, Time, Uid, Usage,
 };
 
 /// These three are before any real time. A growth's head start is brief, and goes first.
@@ -106,8 +106,8 @@ impl Engine {
     }
 
     /// Takes in the CPU's totals for each container, by name.
-    pub fn measured(&mut self, uid: &Uid, totals: &BTreeMap<String, CpuTotals>, now: Time) {
-        if self.pods.get_mut(uid).is_some_and(|state| state.measured(totals, now)) {
+    pub fn measured(&mut self, uid: &Uid, totals: &BTreeMap<String, CpuTotals>, lru: Lru, now: Time) {
+        if self.pods.get_mut(uid).is_some_and(|state| state.measured(totals, lru, now)) {
             self.wake(uid, now);
         }
     }
@@ -236,7 +236,7 @@ impl Engine {
         let id = &state.pod().id;
         self.deliver(id, commands, now);
         self.schedule.set(uid, None);
-        self.ledger.forget(uid);
+        self.ledger.forget(state.pod(), now);
         let unwatch = self.namespaces.leave(id).then(|| Chore::Unwatch(id.namespace.clone()));
         unwatch.into_iter().chain([Chore::Forget(uid.clone())]).collect()
     }

@@ -38,7 +38,10 @@ pub struct Census {
 
 impl Census {
     pub(super) fn take<'a>(facts: &Facts, pods: impl Iterator<Item = &'a PodMetadata>) -> Self {
-        let invalid_policies = facts.policies().filter(|policy| policy.spec.is_err()).count();
+        let invalid_policies = facts
+            .policies()
+            .filter(|policy| !policy.spec.as_ref().is_ok_and(|spec| spec.common.mistake().is_none()))
+            .count();
         let mut census = Self { invalid_policies, ..Self::default() };
         for pod in pods.filter(|pod| !pod.is_terminating) {
             let policies = facts.policies_of(pod);
@@ -136,7 +139,10 @@ fn summary(verb: &str, overlaps: &[Overlap]) -> Option<String> {
 
 fn validity(policy: &ResizePolicy, now: Time) -> PolicyCondition {
     let (status, reason, message) = match &policy.spec {
-        Ok(_) => ("True", "Accepted", String::new()),
+        Ok(spec) => match spec.common.mistake() {
+            None => ("True", "Accepted", String::new()),
+            Some(mistake) => ("False", "Contradictory", format!("That block only gives advice: {mistake}.")),
+        },
         Err(cause) => ("False", "Unreadable", format!("The policy governs no Pod: {cause}.")),
     };
     let mut earlier = policy.status.iter().flat_map(|status| &status.conditions);

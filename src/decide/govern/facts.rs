@@ -3,7 +3,7 @@
 use crate::decide::step::store::Store;
 use crate::model::policy::workload::{FailedCreate, Quota, WorkloadSize};
 use crate::model::policy::{ClusterPolicySpec, Fact, Hpa, Labels, Named, PodMetadata, PolicyId, ResizePolicy};
-use crate::model::{Amounts, ContainerBounds, Namespaces, Seen, Vpa};
+use crate::model::{Amounts, LimitRange, Namespaces, Seen, Vpa};
 
 /// Where an event may have changed what a Pod or a WorkloadSize is to have.
 pub enum Affected {
@@ -65,7 +65,7 @@ pub struct Facts {
     namespaces: Objects<Labels>,
     vpas: Objects<Vpa>,
     hpas: Objects<Hpa>,
-    limit_ranges: Objects<Vec<ContainerBounds>>,
+    limit_ranges: Objects<LimitRange>,
     workload_sizes: Objects<Box<WorkloadSize>>,
     /// The cluster has the CRD.
     has_workload_kind: bool,
@@ -203,7 +203,7 @@ impl Facts {
         self.hpas.in_namespace(namespace)
     }
 
-    pub fn bounds(&self, namespace: &str) -> impl Iterator<Item = &ContainerBounds> {
-        self.limit_ranges.in_namespace(namespace).flatten()
+    pub fn limit_ranges(&self, namespace: &str) -> impl Iterator<Item = &LimitRange> {
+        self.limit_ranges.in_namespace(namespace)
     }
 }

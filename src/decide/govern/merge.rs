@@ -1,17 +1,29 @@
 //! From the policies that select a Pod to the one that it gets.
 
+use std::time::Duration;
+
 use super::facts::{Facts, Selecting};
 use crate::decide::step::ownership::updating_vpa;
-use crate::model::policy::{ByContainer, ContainerBlocks, GuardBlock, PodMetadata, PodPolicy, Sourced};
-use crate::model::{EVERY_CONTAINER, Owner};
+use crate::model::policy::workload::FailedCreate;
+use crate::model::policy::{
+    AdviceOnly, ByContainer, ContainerBlocks, ControllerKind, GuardBlock, OwnerRef, PodMetadata, PodPolicy,
+    RightSizeBlock, Sourced,
+};
+use crate::model::{EVERY_CONTAINER, Owner, Time};
+
+/// A controller that is still refused tries again within this time.
+const REFUSAL_COUNTS_FOR: Duration = Duration::from_mins(17);
 
 /// `policies` has the strongest first. `chain` has the Pod's controller, and each one above it.
-pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], facts: &Facts) -> PodPolicy {
+pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], facts: &Facts, now: Time) -> PodPolicy {
     let namespace = &pod.id.namespace;
     let guard = |policy: &Selecting| {
         Some(Sourced { block: GuardBlock { enabled: policy.spec.common.guard? }, from: policy.id.to_string() })
     };
     let hpas = facts.hpas(namespace).filter(|hpa| chain.contains(&&hpa.target));
+    let refusals = facts.failures(namespace).filter(|failure| now.since(failure.at) < REFUSAL_COUNTS_FOR);
+    let is_named = |kind: &ControllerKind| policies.iter().any(|policy| policy.spec.common.controllers.contains(kind));
+    let controller = pod.owner.as_ref().map(OwnerRef::kind).filter(|kind| !kind.is_tolerant() && !is_named(kind));
     PodPolicy {
         version: PodPolicy::VERSION,
         uid: pod.id.uid.to_string(),
@@ -19,11 +31,24 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
         guard: policies.iter().find_map(guard),
         rescue: by_container(policies, |blocks| blocks.rescue),
         boost: by_container(policies, |blocks| blocks.boost),
-        right_size: by_container(policies, |blocks| blocks.right_size),
+        right_size: by_container(policies, |blocks| blocks.right_size.map(RightSizeBlock::usable)),
         yields: by_container(policies, |blocks| blocks.yields),
         vpa: updating_vpa(facts.vpas(namespace).filter(|vpa| chain.contains(&&vpa.target))).map(Into::into),
         hpa: hpas.flat_map(|hpa| hpa.resources.iter().cloned()).collect(),
-        limit_ranges: facts.bounds(namespace).copied().map(Into::into).collect(),
+        limit_ranges: facts
+            .limit_ranges(namespace)
+            .flat_map(|range| &range.containers)
+            .copied()
+            .map(Into::into)
+            .collect(),
+        pod_limit_ranges: facts
+            .limit_ranges(namespace)
+            .flat_map(|range| &range.pods)
+            .copied()
+            .map(Into::into)
+            .collect(),
+        over_quota: refusals.flat_map(FailedCreate::over_quota).flatten().map(|(field, _)| field).collect(),
+        advice_only: controller.map(AdviceOnly::Controller),
         workload: None,
     }
 }

@@ -1,10 +1,12 @@
 //! The controller's decisions: which policy each Pod has, which Pod is written next, and what each status says.
 
+pub mod absence;
 pub mod backlog;
 mod census;
 mod chains;
 mod facts;
 mod merge;
+mod replacements;
 mod turns;
 mod workloads;
 
@@ -14,16 +16,16 @@ use std::time::Duration;
 pub use self::census::Census;
 use self::chains::Chains;
 use self::facts::{Affected, Facts};
+use self::replacements::Replacements;
 use self::turns::Turns;
 use self::workloads::Round;
 pub use self::workloads::WorkloadWrite;
 use crate::decide::workload;
-use crate::model::policy::workload::WorkloadRef;
+use crate::decide::workload::suspension;
+use crate::model::policy::workload::{Suspension, WorkloadRef};
 use crate::model::policy::{Fact, Named, OwnerRef, PodMetadata, PodPolicy, PolicyId, PolicyStatus};
 use crate::model::{Config, Seen, Time, Uid};
 
-/// An older Pod is told of no size to start with.
-const NEW_POD: Duration = Duration::from_mins(10);
 /// The most writes to WorkloadSizes at a time, so that an urgent one never waits for long.
 const BATCH: usize = 20;
 /// The watch has shown a write within this time.
@@ -60,6 +62,7 @@ impl Outdated {
 pub struct Governor {
     facts: Facts,
     chains: Chains,
+    replacements: Replacements,
     /// By Pod: the writes that the watch has yet to show.
     written: HashMap<Uid, (Option<String>, Time)>,
     outdated: Option<Outdated>,
@@ -72,6 +75,7 @@ impl Governor {
         Self {
             facts: Facts::new(config.namespaces),
             chains: Chains::default(),
+            replacements: Replacements::default(),
             written: HashMap::new(),
             outdated: Some(Outdated::Everything),
             turns: Turns::default(),
@@ -85,7 +89,7 @@ impl Governor {
     }
 
     pub fn hear(&mut self, fact: Fact) {
-        let is_about_pods = !matches!(fact, Fact::Quota(_) | Fact::Node(_) | Fact::FailedCreate(_));
+        let is_about_pods = !matches!(fact, Fact::Quota(_) | Fact::Node(_));
         let is_urgent = match &fact {
             Fact::WorkloadSize(Seen::Present(Named { value, .. })) => {
                 let observed = value.status.as_ref().map(|status| status.observed_generation);
@@ -118,6 +122,7 @@ impl Governor {
     /// Forgets what has grown old, and has every Pod and every WorkloadSize looked at again.
     pub fn resync(&mut self, now: Time) {
         self.chains.forget_old(now);
+        self.replacements.forget_old(now);
         self.written.retain(|_, (_, at)| now.since(*at) < WATCH_LAG);
         self.outdated = Some(Outdated::Everything);
         self.are_all_workloads_due = true;
@@ -145,8 +150,18 @@ impl Governor {
         self.outdate(Affected::Namespace(namespace.into()));
     }
 
-    /// Something that the controller reads has changed on a Pod, or the Pod has gone.
-    pub fn pod_changed(&mut self, pod: &PodMetadata, is_gone: bool) {
+    /// Something that the controller reads has changed on a Pod, or the Pod has gone. `before` is `None` for a new one.
+    pub fn pod_changed(&mut self, before: Option<&PodMetadata>, pod: &PodMetadata, is_gone: bool, now: Time) {
+        match before.filter(|before| before.id.uid == pod.id.uid) {
+            None if !is_gone => self.replacements.came(pod, now),
+            Some(before) if !before.is_terminating && (is_gone || pod.is_terminating) => {
+                self.replacements.left(pod, now)
+            }
+            _ => {}
+        }
+        if pod.harm.as_ref().is_some_and(|report| report.disrupted) {
+            self.replacements.excuse(pod);
+        }
         if pod.owner.is_some() {
             self.turns.add(&pod.id.namespace);
         }
@@ -198,9 +213,12 @@ impl Governor {
         if policies.is_empty() && object.is_none() {
             return None;
         }
-        let mut policy = merge::pod_policy(pod, &policies, &self.chains.of(pod).unwrap_or_default(), &self.facts);
-        let may_start = !pod.was_sized && now.since(pod.created) < NEW_POD;
-        policy.workload = object.and_then(|object| workload::for_pod(object, &policy, may_start));
+        let mut policy = merge::pod_policy(pod, &policies, &self.chains.of(pod).unwrap_or_default(), &self.facts, now);
+        // A successor's boost would begin before the status is written.
+        let last = object.and_then(|object| object.status.as_ref()?.suspension);
+        let suspension = self.replacements.harm(pod).and_then(|harm| suspension::after(last, harm, now)).or(last);
+        policy.advice_only = policy.advice_only.or(suspension.and_then(Suspension::in_force));
+        policy.workload = object.and_then(|object| workload::for_pod(object, &policy, pod, now));
         (!policies.is_empty() || policy.workload.is_some()).then_some(policy)
     }
 
@@ -231,7 +249,14 @@ impl Governor {
             if lacks_pods && !is_urgent {
                 continue;
             }
-            let round = Round { namespace: &namespace, facts: &self.facts, chains: &self.chains, nodes: &nodes, now };
+            let round = Round {
+                namespace: &namespace,
+                facts: &self.facts,
+                chains: &self.chains,
+                replacements: &self.replacements,
+                nodes: &nodes,
+                now,
+            };
             let mut own = round.writes(pods, self.turns.gone(&namespace));
             self.turns.had_turn(&namespace, own.is_empty() && !lacks_pods);
             own.sort_by_key(|write| !write.is_awaited());

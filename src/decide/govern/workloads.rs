@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use super::chains::Chains;
 use super::facts::Facts;
 use super::merge;
+use super::replacements::Replacements;
 use crate::decide::workload::{self, Limits, Pods};
 use crate::model::policy::workload::{WorkloadRef, WorkloadSize, WorkloadStatus};
-use crate::model::policy::{Labels, OwnerRef, PodMetadata, PodPolicy};
-use crate::model::{Amounts, Event, Owner, PodId, Time};
+use crate::model::policy::{OwnerRef, PodMetadata, PodPolicy};
+use crate::model::{Amounts, Event, Owner, PodId, Time, Uid};
 
 const LONGEST_NAME: usize = 253;
 
@@ -52,6 +53,7 @@ pub struct Round<'a> {
     pub namespace: &'a str,
     pub facts: &'a Facts,
     pub chains: &'a Chains,
+    pub replacements: &'a Replacements,
     pub nodes: &'a [Amounts],
     pub now: Time,
 }
@@ -65,10 +67,11 @@ impl Round<'_> {
             if let Some(workload) = self.chains.workload_of(pod) {
                 let pods = workloads.entry(WorkloadRef::from(&workload.owner).object_name()).or_default();
                 if is_leaving { &mut pods.leaving } else { &mut pods.live }.push(pod);
+                pods.replaced = pods.replaced.into_iter().chain(self.replacements.harm(pod)).max_by_key(|harm| harm.at);
             }
         }
         let limits = Limits {
-            ranges: self.facts.bounds(self.namespace).collect(),
+            ranges: self.facts.limit_ranges(self.namespace).collect(),
             quotas: self.facts.quotas(self.namespace).collect(),
             nodes: self.nodes,
             failures: self.facts.failures(self.namespace).collect(),
@@ -89,11 +92,11 @@ impl Round<'_> {
     fn update(&self, object: &WorkloadSize, pods: &Pods, limits: &Limits) -> Vec<WorkloadWrite> {
         let old = object.status.clone().unwrap_or_default();
         let newest = newest(pods);
-        let stored = self.stand_in(&old.pod_labels);
+        let stored = self.stand_in(&old);
         let WorkloadRef { kind, name } = object.spec.workload.clone();
         let workload = Owner { kind, name };
         let chain = newest.and_then(|pod| self.chains.of(pod)).unwrap_or(vec![&workload]);
-        let policy_of = |pod| merge::pod_policy(pod, &self.facts.policies_of(pod), &chain, self.facts);
+        let policy_of = |pod| merge::pod_policy(pod, &self.facts.policies_of(pod), &chain, self.facts, self.now);
         let policy: PodPolicy = policy_of(newest.unwrap_or(&stored));
 
         let has_labels = newest.is_some() || !old.pod_owner.is_empty();
@@ -109,6 +112,7 @@ impl Round<'_> {
         };
         if let Some(pod) = newest {
             status.pod_owner = pod.owner.as_ref().map(|owner| owner.owner.kind.clone()).unwrap_or_default();
+            status.pod_owner_group = pod.owner.as_ref().map(|owner| owner.kind().group);
             // Most labels differ from Pod to Pod, and are not worth a write.
             if old.pod_owner.is_empty() || policy_of(&stored).policies != policy.policies {
                 status.pod_labels = pod.labels.clone();
@@ -127,9 +131,14 @@ impl Round<'_> {
     }
 
     /// Stands for the next Pod of a workload that has none now.
-    fn stand_in(&self, labels: &Labels) -> PodMetadata {
+    fn stand_in(&self, status: &WorkloadStatus) -> PodMetadata {
         let id = PodId { namespace: self.namespace.into(), ..PodId::default() };
-        PodMetadata { id, labels: labels.clone(), ..PodMetadata::default() }
+        let owner = status.pod_owner_group.as_ref().map(|group| OwnerRef {
+            api_version: format!("{group}/"),
+            owner: Owner { kind: status.pod_owner.clone(), name: String::new() },
+            uid: Uid::default(),
+        });
+        PodMetadata { id, owner, labels: status.pod_labels.clone(), ..PodMetadata::default() }
     }
 }
 

@@ -93,7 +93,7 @@ pub fn named_values(pod: &Pod) -> Result<Sizes, String> {
 }
 
 /// The Pod's sizes as the annotation asks for them, or the mistake in it or in the annotations that go with it.
-pub fn target(pod: &Pod) -> Result<Sizes, String> {
+pub fn target(pod: &Pod, baseline: &Sizes) -> Result<Sizes, String> {
     let set = &pod.annotations;
     if set.request_id.as_ref().is_some_and(|id| id.chars().count() > MAX_ID) {
         return Err(format!("{}: it is over the limit of {MAX_ID} characters", annotations::REQUEST_ID));
@@ -102,6 +102,6 @@ pub fn target(pod: &Pod) -> Result<Sizes, String> {
         parse_duration(timeout).map_err(|cause| format!("{}: {cause}", annotations::TIMEOUT))?;
     }
     named_values(pod)
-        .and_then(|changes| validate::target(pod, &changes))
+        .and_then(|changes| validate::users_target(pod, &changes, baseline))
         .map_err(|cause| format!("{}: {cause}", annotations::REQUEST))
 }

@@ -15,6 +15,7 @@ mod resizes;
 mod risk_checks;
 mod select;
 mod step;
+mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,7 +38,7 @@ use crate::decide::usage::profile::Profile;
 use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Owner, Phase, Pod, PodExtras, Scope,
+    Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, PodExtras, Scope,
     Time, UsageReport, WriteError,
 };
 
@@ -195,13 +196,15 @@ impl PodState {
 
     /// Whether its next reading is to go to `measured` too.
     pub fn needs_measuring(&self, config: &Config, now: Time) -> bool {
-        self.profiles().are_due(now) && self.settings.advises(&self.pod) && self.may_act(config)
+        (self.profiles().are_due(now) || self.profiles().has_start(&self.pod))
+            && self.settings.advises(&self.pod)
+            && self.may_act(config)
     }
 
     /// Takes in the CPU's totals, after a step or a sample. Returns whether a whole step is to follow.
-    pub fn measured(&mut self, totals: &BTreeMap<String, CpuTotals>, now: Time) -> bool {
+    pub fn measured(&mut self, totals: &BTreeMap<String, CpuTotals>, lru: Lru, now: Time) -> bool {
         let Self { pod, extras, settings, histories, starts, reconciler, profiler, .. } = self;
-        let sources = Sources { pod, extras, settings, histories, starts, boosts: reconciler.boosts() };
+        let sources = Sources { pod, extras, settings, histories, starts, boosts: reconciler.boosts(), lru };
         profiler.measure(totals, sources, now);
         self.profiler.wants_step()
     }

@@ -8,14 +8,14 @@ use crate::decide::step::rules::Requester;
 use crate::decide::step::settings::Settings;
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::kills::Kills;
-use crate::decide::usage::meter::Stage;
+use crate::decide::usage::meter::{Moment, Stage};
 use crate::decide::usage::profile::Profile;
 use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::series::SLOT;
 use crate::decide::usage::starts::Starts;
 use crate::decide::usage::steering::Author;
 use crate::model::policy::Mode;
-use crate::model::{Amounts, Bytes, Container, CpuTotals, Pod, PodExtras, Time};
+use crate::model::{Amounts, Bytes, Container, CpuTotals, Lru, Pod, PodExtras, Time};
 
 /// A container that is not ready after this long is no longer starting.
 const LONGEST_START: Duration = Duration::from_mins(5);
@@ -29,6 +29,7 @@ pub struct Sources<'a> {
     pub histories: &'a Histories,
     pub starts: &'a Starts,
     pub boosts: &'a Boosts,
+    pub lru: Lru,
 }
 
 #[derive(Debug, Default)]
@@ -52,14 +53,19 @@ impl Profiler {
     }
 
     pub fn measure(&mut self, totals: &BTreeMap<String, CpuTotals>, sources: Sources, now: Time) {
+        let is_due = self.profiles.are_due(now);
         for container in sources.pod.containers.iter().filter(|each| !each.is_pod_level() || each.running.is_some()) {
             let name = &container.name;
             let Some(setting) = sources.settings.right_size(container) else { continue };
             let Some((history, cpu)) = sources.histories.get(name).zip(totals.get(name)) else { continue };
             let start_peak = sources.starts.get(name).map_or(Bytes::ZERO, |start| start.peak);
             let before = self.profiles.get(name).map(latest_need);
-            self.profiles.measure(name, history, *cpu, stage(container, sources, now), start_peak, now);
-            let Some(profile) = self.profiles.get(name) else { continue };
+            let moment = Moment { cpu: *cpu, stage: stage(container, sources, now), lru: sources.lru, at: now };
+            if is_due {
+                self.profiles.measure(name, history, moment, start_peak);
+            }
+            self.profiles.measure_start(container, *cpu, sources.extras.is_starting(container, now), now);
+            let Some(profile) = self.profiles.get(name).filter(|_| is_due) else { continue };
 
             // The advice changes fastest while little is known.
             let is_due = now.since(self.stepped_at) >= (profile.watched() / 8).min(SLOT);
@@ -90,7 +96,7 @@ impl Profiler {
         let author = match last_change {
             None | Some(Requester::Spec | Requester::Annotation) => Author::User,
             Some(Requester::RightSize) => Author::Sizer,
-            Some(Requester::Boost) => Author::Boost,
+            Some(Requester::Boost | Requester::Start) => Author::Boost,
             Some(_) => Author::Agent,
         };
         self.profiles.notice_spec(pod, author);

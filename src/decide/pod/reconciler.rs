@@ -10,6 +10,7 @@ use super::report::{Ended, Verdicts, report};
 use super::rescuer::Rescuer;
 use super::resizes::Resizes;
 use super::select::select_request;
+use super::witness::Witness;
 use crate::decide::actuate::actuator::Actuator;
 use crate::decide::capacity::free_memory::Stake;
 use crate::decide::capacity::kueue::Charger;
@@ -33,8 +34,8 @@ use crate::decide::step::rules::Requester;
 use crate::decide::step::{Caller, Input, Output};
 use crate::decide::usage::memory::Cache;
 use crate::model::{
-    Amounts, Annotate, Call, CallError, Config, Event, Pod, PodExtras, PodId, Reason, Sizes, Time, Verdict, WriteError,
-    annotations,
+    Amounts, Annotate, Call, CallError, Config, Event, HarmReport, Pod, PodExtras, PodId, Reason, Sizes, Time, Verdict,
+    WriteError, annotations,
 };
 
 /// All that the agent is doing about one Pod.
@@ -54,6 +55,7 @@ pub struct Reconciler {
     has_plans: bool,
     warnings: Warnings,
     usage: UsageReporter,
+    witness: Witness,
     placeholder: Placeholder,
     publisher: Publisher,
 }
@@ -78,6 +80,7 @@ impl Reconciler {
             has_plans: false,
             warnings: Warnings::default(),
             usage: UsageReporter::default(),
+            witness: Witness::recover(pod, extras),
             placeholder: Placeholder::default(),
             publisher: Publisher::new(pod.condition.as_ref().map(|condition| condition.reason.condition())),
         }
@@ -148,6 +151,7 @@ impl Reconciler {
         let floors = guard::floor_changes(input, self.publisher.floors_written(), out);
         self.publisher.flush(floors, input.now, out);
         self.rescuer.publish(&mut self.publisher, input, out);
+        self.publish_harm(input, out);
         self.publish_template(input, out);
         self.publish_usage(input, ledger, out);
     }
@@ -162,6 +166,19 @@ impl Reconciler {
     pub fn grow_ahead(&mut self, input: &Input, ledger: &Ledger, out: &mut Output) {
         if let Some(change) = self.resizes.spec_change_mut() {
             change.grow_ahead(input, ledger, &mut self.actuator, out);
+        }
+    }
+
+    fn publish_harm(&mut self, input: &Input, out: &mut Output) {
+        self.witness.step(input, self.resizes.spec_change().map(SpecChange::record), self.resizes.baseline(), out);
+        if let Some(text) = self.witness.text() {
+            let on_pod = input.extras.harm.as_ref().map(HarmReport::to_text);
+            self.publisher.annotate(
+                Annotate { key: annotations::HARM, value: Some(text) },
+                on_pod.as_ref(),
+                input.now,
+                out,
+            );
         }
     }
 
@@ -369,7 +386,9 @@ impl Reconciler {
 
     pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, config: &Config, now: Time) {
         self.overtaken.replaced(old);
+        let baseline = self.resizes.baseline().clone();
         let Some(requester) = self.resizes.spec_changed(old, pod, now) else { return };
+        self.rescuer.baseline_changed(&baseline, self.resizes.baseline(), now);
         if requester != Requester::Preemption {
             self.victim.drop_order();
         } else if self.charger.owed().is_some() {
@@ -396,6 +415,9 @@ impl Reconciler {
             (Caller::Victim, _) => self.victim.replied(result, now),
             (Caller::Kueue, Call::Charge(call)) => self.charger.replied(call, result),
             (Caller::Request, _) => {
+                if matches!(result, Err(CallError::Unavailable(_))) {
+                    self.resizes.doubt_patch();
+                }
                 if let Some(request) = self.resizes.request_mut() {
                     if request.requester() == Requester::Rescue {
                         self.rescuer.patch_replied(result);
@@ -478,6 +500,7 @@ impl Reconciler {
         self.resizes.are_at_rest(pod)
             && !self.has_leftovers
             && !self.has_plans
+            && !self.witness.is_waiting()
             && self.victim.order().is_none()
             && self.publisher.is_idle()
             && self.emergency_limits().is_empty()

@@ -4,6 +4,7 @@ use super::annotation::RequestAnnotation;
 use crate::decide::status::publisher::Publisher;
 use crate::decide::status::record::Record;
 use crate::decide::status::risks;
+use crate::decide::status::risks::Risks;
 use crate::decide::step::boosts::Boosts;
 use crate::decide::step::rules::Requester;
 use crate::decide::step::{Input, Output};
@@ -72,10 +73,12 @@ pub fn report(
             records.previous_baseline.filter(|sizes| may_be_taken_back && **sizes != status.previous);
         let awaits_confirmation =
             record.requester() == Requester::Annotation && pod.annotations.confirmation_gate().is_some();
+        let risks = awaits_confirmation.then(|| risks::all(input, &status.previous, &status.target));
         let additions = StatusAdditions {
             requester: record.rules().own_name.map(Into::into),
             previous_baseline: previous_baseline.cloned(),
-            risks: awaits_confirmation.then(|| risks::all(input, &status.previous, &status.target)),
+            risks: risks.as_ref().map(Risks::all),
+            deadly_risks: risks.map(|risks| risks.deadly).unwrap_or_default(),
             starts: input.starts.all(),
             in_force: None,
             boosts: records.boosts.records().clone(),

@@ -48,6 +48,10 @@ impl Rescuer {
         self.emergency.limits()
     }
 
+    pub fn baseline_changed(&mut self, old: &Sizes, new: &Sizes, now: Time) {
+        self.postmortem.baseline_changed(old, new, now);
+    }
+
     /// Returns the warnings about the ceilings.
     pub fn read_ceilings(&mut self, input: &Input, baseline: &Sizes) -> Vec<Event> {
         let warnings = self.arming.read(input, baseline);

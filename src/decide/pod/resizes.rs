@@ -12,6 +12,8 @@ use crate::decide::step::boosts::Boosts;
 use crate::decide::step::rules::{self, BaselineEffect, Requester};
 use crate::model::{Bytes, Limit, Pod, Reason, Scope, Sizes, Time, Verdict, annotations};
 
+const MOST_IN_DOUBT: usize = 32;
+
 /// The resizes of one Pod: at most one request and one spec change.
 #[derive(Debug)]
 pub struct Resizes {
@@ -20,6 +22,8 @@ pub struct Resizes {
     annotation: RequestAnnotation,
     /// Those that have failed or were dropped since the last step.
     ended: Vec<Ended>,
+    /// The patches for the present spec that got no answer. One may have landed, whatever its request wants by now.
+    in_doubt: Vec<(Record, Sizes)>,
     /// The sizes that the user chose.
     baseline: Sizes,
     boosts: Boosts,
@@ -36,6 +40,7 @@ impl Resizes {
             spec_change,
             annotation,
             ended: Vec::new(),
+            in_doubt: Vec::new(),
             baseline,
             boosts,
             previous_baseline,
@@ -101,6 +106,15 @@ impl Resizes {
         }
     }
 
+    /// The request's patch has got no answer.
+    pub fn doubt_patch(&mut self) {
+        let Some(request) = self.request.as_ref().filter(|request| request.is_sent()) else { return };
+        if self.in_doubt.iter().all(|(_, target)| target != request.target()) {
+            self.in_doubt.drain(..self.in_doubt.len().saturating_sub(MOST_IN_DOUBT - 1));
+            self.in_doubt.push((request.record().clone(), request.target().clone()));
+        }
+    }
+
     pub fn take_ended(&mut self) -> Vec<Ended> {
         std::mem::take(&mut self.ended)
     }
@@ -125,7 +139,8 @@ impl Resizes {
         }
         // A spec that the kubelet never applied is not where this resize starts from.
         let previous = if old.is_resizing() && old.applied() != spec { old.applied() } else { old.spec() };
-        let record = match self.hand_over_request(&old.spec(), &spec) {
+        let landed = std::mem::take(&mut self.in_doubt).into_iter().find(|(_, target)| *target == spec);
+        let record = match self.hand_over_request(&old.spec(), &spec).or(landed.map(|(record, _)| record)) {
             Some(record) => record.starting_from(previous),
             None => Record::new(Requester::Spec, None, now, previous),
         };
@@ -235,7 +250,7 @@ impl Resizes {
 
     /// `None` if the annotation has a mistake, or asks for the sizes that the spec has already.
     fn read_annotation(&mut self, pod: &Pod, record: Record, now: Time) -> Option<Request> {
-        match annotation::target(pod) {
+        match annotation::target(pod, &self.baseline) {
             Ok(target) if target != pod.spec() => return Some(Request::new(record, target, now)),
             Ok(target) => {
                 self.annotation.mark_served();

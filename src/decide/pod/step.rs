@@ -53,6 +53,7 @@ impl PodState {
             settings: &self.settings,
             cgroups: &cgroups,
             abilities: sight.abilities,
+            node: ledger.node(),
             node_memory: sight.node_memory,
             histories: &self.histories,
             kills: &self.kills,

@@ -8,6 +8,7 @@ use crate::decide::boost::reach;
 use crate::decide::boost::start::{Stage, Start, StartWatch};
 use crate::decide::step::Input;
 use crate::decide::step::boosts::set_cpu_limit;
+use crate::decide::step::pins::Pin;
 use crate::decide::step::rules::Requester;
 use crate::model::{Container, Event, MilliCpu, Phase, Qos, Reason, Role, Sizes, Time, Unit, counted_events};
 
@@ -30,6 +31,8 @@ enum End {
     TimedOut,
     #[strum(to_string = "the node needs the room")]
     GaveWay,
+    #[strum(to_string = "a ResourceQuota has refused a new Pod")]
+    OverQuota,
     #[strum(to_string = "no policy boosts it any more")]
     SwitchedOff,
 }
@@ -102,10 +105,11 @@ impl Policy for Boost {
             round.notice_spec(container, start, tracker);
             starts.push((container, start));
         }
-        // The boosts of one Pod end together, in one patch.
-        let is_pod_starting = starts
-            .iter()
-            .any(|(container, start)| context.boosts.is_boosted(container) && is_starting(container, *start, input));
+        // The boosts of one Pod end together, in one patch, and only when the whole Pod is ready.
+        let is_pod_starting = input.extras.awaits_readiness
+            || starts.iter().any(|(container, start)| {
+                context.boosts.is_boosted(container) && is_starting(container, *start, input)
+            });
         for (container, start) in starts {
             let Some(tracker) = self.trackers.get_mut(&container.name) else { continue };
             if context.boosts.is_boosted(container) {
@@ -184,8 +188,11 @@ impl<'a> Round<'a> {
     fn keep_or_end(&mut self, container: &Container, start: Start, is_pod_starting: bool, tracker: &mut Tracker) {
         let Input { pod, now, .. } = *self.input;
         let must_give_way = pod.refusal().is_some() || (self.room.is_some() && self.context.ledger.lacks_cpu());
+        let pin = self.input.pins(container).against_limit_rise::<MilliCpu>().next();
         let end = match timeout(container, self.input).map(|timeout| start.since + timeout) {
             None => End::SwitchedOff,
+            _ if matches!(pin, Some(Pin::Quota(_))) => End::OverQuota,
+            _ if pin.is_some() => End::SwitchedOff,
             _ if start.stage == Stage::Over => End::Over,
             Some(deadline) if start.stage == Stage::Ready && (!is_pod_starting || now >= deadline) => End::Ready,
             Some(deadline) if now >= deadline => End::TimedOut,
@@ -246,10 +253,10 @@ impl<'a> Round<'a> {
             _ => {}
         }
         if extras.is_boosted_by_vpa {
-            return Err("a VerticalPodAutoscaler boosts the Pod already".into());
+            return Err("a VerticalPodAutoscaler or another booster boosts the Pod already".into());
         }
         let chosen = self.context.baseline.of(&container.name).limits.cpu;
-        let limit = reach::limit(pod, container, size, chosen, settings, ownership)?;
+        let limit = reach::limit(pod, container, size, chosen, settings, (self.input.pins(container), ownership))?;
         // Once the request is under way, its own claim has taken the spare room.
         if let Some(limit) = self.requested().and_then(|target| raises(target, container)) {
             return Ok(Some(limit));

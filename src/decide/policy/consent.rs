@@ -1,13 +1,12 @@
 //! How far a Pod consents to be shrunk for a Pod of higher priority.
 
-use super::least_memory::{least_for_start, least_memory};
+use super::least_memory::least_memory;
 use crate::decide::step::Input;
 use crate::model::{Container, PreemptionMode, Resources, Role, Sizes, Unit};
 
 /// The lowest sizes that the Pod consents to and that are above what it uses. `None` if it is not to be shrunk.
 pub fn least_sizes(input: &Input, baseline: &Sizes) -> Option<Sizes> {
-    let may_shrink = input.ownership.is_agent()
-        && input.config.preemption.mode != PreemptionMode::Never
+    let may_shrink = input.config.preemption.mode != PreemptionMode::Never
         && !input.extras.is_boosted_by_vpa
         && input.settings.yields(input.pod);
     may_shrink.then(|| input.pod.enclosing(above_usage(input, &input.settings.least_sizes(input.pod, baseline))))
@@ -30,27 +29,28 @@ fn above_usage(input: &Input, min: &Sizes) -> Sizes {
         let min = min.of(&container.name);
         let consent = min.requests.or(min.limits);
         let cpu = history.cpu().peak(observe, input.now).scaled(11, 10);
-        lower(resources, container, is_tied, consent.cpu, cpu);
+        lower(input, resources, container, is_tied, consent.cpu, cpu);
         if let Some(memory) = least_memory(input, container) {
-            // Only in a Guaranteed Pod does the limit go down too.
-            let for_start = least_for_start(input, container).filter(|_| is_tied);
             // With room for the peak to creep while the shrink is under way.
-            lower(
-                resources,
-                container,
-                is_tied,
-                consent.memory,
-                memory.share(21, 20).max(for_start.unwrap_or_default()),
-            );
+            lower(input, resources, container, is_tied, consent.memory, memory.share(21, 20));
         }
     }
     sizes
 }
 
-fn lower<U: Unit>(resources: &mut Resources, container: &Container, is_tied: bool, consent: Option<U>, used: U) {
+fn lower<U: Unit>(
+    input: &Input,
+    resources: &mut Resources,
+    container: &Container,
+    is_tied: bool,
+    consent: Option<U>,
+    used: U,
+) {
     let (request, limit) = container.spec.pair::<U>();
     if let Some((consent, request)) = consent.zip(request)
         && !container.restarts_for::<U>()
+        && input.ownership.may_set_request::<U>(container)
+        && input.pins(container).against_fall::<U>().is_none()
     {
         let new = Some(consent.max(used).min(request));
         resources.set(new, if is_tied { new } else { limit });

@@ -40,14 +40,12 @@ fn next_step(input: &Input, context: &PolicyContext) -> Option<Sizes> {
     let mut target = input.pod.spec();
     for container in &input.pod.containers {
         let name = &container.name;
-        if !input.ownership.may_rescue(name) {
-            continue;
-        }
+
         let (resources, baseline) = (target.get_mut(name)?, context.baseline.of(name));
         // It uses nothing, whatever its last sample showed, yet its size still counts towards the Pod's room.
         if input.extras.is_finished_init(container) {
-            give_back(container, resources, baseline, MilliCpu::ZERO, None);
-            give_back(container, resources, baseline, Bytes::ZERO, None);
+            give_back(input, container, resources, baseline, MilliCpu::ZERO, None);
+            give_back(input, container, resources, baseline, Bytes::ZERO, None);
             continue;
         }
         let history = input.histories.get(name).filter(|history| history.memory().covers(window, input.now));
@@ -55,8 +53,8 @@ fn next_step(input: &Input, context: &PolicyContext) -> Option<Sizes> {
         let sizing = context.sizing(input, container);
         // A limit close to the use would throttle again.
         let least_cpu = history.cpu().peak(window, input.now).scaled(3, 2);
-        give_back(container, resources, baseline, least_cpu, sizing.as_ref());
-        give_back(container, resources, baseline, least_memory(input, container)?, sizing.as_ref());
+        give_back(input, container, resources, baseline, least_cpu, sizing.as_ref());
+        give_back(input, container, resources, baseline, least_memory(input, container)?, sizing.as_ref());
     }
     (target != input.pod.spec()).then_some(target)
 }
@@ -69,12 +67,16 @@ fn one_step<U: Unit>(container: &Container, present: U, base: U, least: U) -> Op
 }
 
 fn give_back<U: Unit>(
+    input: &Input,
     container: &Container,
     resources: &mut Resources,
     baseline: Resources,
     least: U,
     sizing: Option<&Sizing>,
 ) {
+    if !input.ownership.may_set_limit::<U>(container) {
+        return;
+    }
     let Some((sizing, wanted)) = sizing.and_then(|sizing| Some((sizing, sizing.wanted::<U>()?))) else {
         lower(container, resources, baseline, least);
         return lower_request(container, resources, baseline, least);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::decide::step::ownership::Ownership;
-use crate::decide::step::{Input, Output};
+use crate::decide::step::{Input, Output, least_limit};
 use crate::decide::usage::margin::safe_limit;
-use crate::model::{Bytes, Time, VpaMode, annotations};
+use crate::model::{Bytes, Time, annotations};
 
 /// The mean time between samples of a guarded Pod.
 const SAMPLE: Duration = Duration::from_millis(250);
@@ -30,8 +30,7 @@ impl Guard {
         }
         match input.ownership {
             Ownership::Unknown | Ownership::NeedsAncestors => Self::Undecided,
-            // Such a VPA evicts a Pod whose resize is denied.
-            Ownership::Vpa(vpa) if vpa.mode != VpaMode::InPlace => Self::Off,
+            ownership if !input.pod.containers.iter().any(|container| ownership.may_guard(container)) => Self::Off,
             Ownership::Agent { .. } | Ownership::Governed(_) | Ownership::Vpa(_) => Self::On,
         }
     }
@@ -57,7 +56,10 @@ fn needs_fast_samples(input: &Input) -> bool {
         return true;
     }
     let floors = pod.annotations.floors_of(&pod.id.uid);
-    let mut running = pod.containers.iter().filter(|container| input.reading(container).is_some());
+    let mut running = pod
+        .containers
+        .iter()
+        .filter(|container| input.reading(container).is_some() && input.ownership.may_guard(container));
     running.any(|container| {
         let memory = input.histories.memory(&container.name).filter(|memory| memory.covers(shrink.observe, input.now));
         let unseen = memory.map(|memory| memory.unseen_peak_so_far(shrink.history, input.now));
@@ -69,7 +71,7 @@ pub fn remove_all(input: &Input) -> FloorChanges {
     input.pod.annotations.floors.keys().map(|name| (name.clone(), None)).collect()
 }
 
-/// Each floor is a tenth above the safe limit, so that a creeping peak is not an API write a second.
+/// Each floor is the least limit, with a tenth more for a peak, so that a creeping one is not an API write a second.
 fn follow_peaks(input: &Input, last_written: Time) -> FloorChanges {
     let Input { pod, now, .. } = *input;
     let window = input.config.shrink.history;
@@ -79,11 +81,17 @@ fn follow_peaks(input: &Input, last_written: Time) -> FloorChanges {
     // Another Pod's floors go in the same write that brings the mark, which would make them this Pod's.
     let copies = published.keys().filter(|name| **name != mark && !own.contains_key(name.as_str()));
     let mut changes: FloorChanges = copies.map(|name| (name.clone(), None)).collect();
-    for (name, history) in input.histories.iter() {
-        let memory = history.memory();
+    for container in &pod.containers {
+        let name = &container.name;
+        if !input.ownership.may_guard(container) {
+            changes.extend(own.contains_key(name.as_str()).then(|| (name.clone(), None)));
+            continue;
+        }
+        let Some(memory) = input.histories.memory(name) else { continue };
         // The kubelet reclaims nothing, so nothing would show whether the slab can be freed.
-        let safe = safe_limit(memory.peak(window, now) + memory.slab());
-        let floor = safe.scaled(11, 10).approx();
+        let for_peak = safe_limit(memory.lasting_peak(window, now) + memory.slab());
+        let safe = for_peak.max(least_limit::of(input, container));
+        let floor = for_peak.scaled(11, 10).approx().max(safe);
         // After a restart the history is short, and the published floor is all that remembers the peak.
         let may_fall = memory.covers(window, now) && now.since(last_written) >= window / 4;
         let is_outdated = |old: &Bytes| safe > *old || (may_fall && floor < old.scaled(9, 10));

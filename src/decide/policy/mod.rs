@@ -8,10 +8,12 @@ mod give_back;
 pub mod guard;
 mod least_memory;
 mod proposal;
+mod put_back;
 mod rescue;
 mod restore;
 mod right_size;
 pub mod sizing_terms;
+mod start;
 pub mod templates;
 pub mod usage;
 mod vpa;
@@ -26,7 +28,7 @@ use self::proposal::{FAILURE_PAUSE, Policy};
 use crate::decide::capacity::free_memory::Stake;
 use crate::decide::status::warnings;
 use crate::decide::step::rules::Requester;
-use crate::decide::step::{Input, Output, validate};
+use crate::decide::step::{Input, Output, pod_range, validate};
 use crate::model::{Bytes, Config, Event, Scope, Sizes, Time};
 
 /// What all the policies of a Pod ask for in one step. `Proposal` explains the fields.
@@ -40,6 +42,28 @@ pub struct Proposals {
     pub unserved: Vec<String>,
     pub has_plans: bool,
     pub stake: Stake,
+}
+
+impl Proposals {
+    /// As much of `target` as is not known to be refused. A memory rescue is tried in any case, or it is a kill.
+    fn unless_refused(&mut self, requester: Requester, target: Sizes, input: &Input) -> Option<Sizes> {
+        let pod = input.pod;
+        if requester.rules().is_urgent && target.raises_a_memory_limit_of(&pod.spec()) {
+            return Some(target);
+        }
+        if input.node.defers_resizes && !pod.is_critical() {
+            self.has_plans = true;
+            return None;
+        }
+        let bounds = input.ownership.pod_bounds(input.settings);
+        let allowed = pod_range::within(pod, target.clone(), &bounds);
+        if allowed == pod.spec() && allowed != target {
+            let message = "A LimitRange for whole Pods allows no further automatic resize.";
+            self.warnings.push(Event::normal("ContainerResizeSkipped", message));
+            return None;
+        }
+        Some(allowed)
+    }
 }
 
 /// One Pod's policies, and the pauses between their requests.
@@ -57,8 +81,10 @@ impl Default for Policies {
         let all: Vec<Box<dyn Policy>> = vec![
             Box::new(rescue::Rescue::default()),
             Box::new(boost::Boost::default()),
+            Box::new(start::Start::default()),
             Box::new(workload::Kept::default()),
             Box::new(vpa::FollowVpa),
+            Box::new(put_back::PutBack::default()),
             Box::new(workload::Learned::default()),
             Box::new(right_size::RightSize::default()),
             Box::new(give_back::GiveBack),
@@ -77,8 +103,7 @@ impl Policies {
             .extend(input.ownership.warning(input.pod, input.settings).filter(|_| context.obstacle.is_none()));
         for policy in &mut self.all {
             let requester = policy.requester();
-            // Whatever a boost outranks would take its CPU limit for the Pod's own.
-            let waits_for_boost = Requester::Boost.outranks(requester) && context.boosts.any_in(input.pod);
+            let waits_for_boost = !requester.rules().during_boost && context.boosts.any_in(input.pod);
             if waits_for_boost || (context.obstacle.is_some() && !requester.rules().serves_starts) {
                 continue;
             }
@@ -104,7 +129,10 @@ impl Policies {
 
             let is_worthwhile = requester.rules().during_vpa_boost || !input.extras.is_boosted_by_vpa;
             let Some(target) = proposal.target.filter(|_| is_worthwhile) else { continue };
-            match validate::target(input.pod, &input.pod.enclosing(target)) {
+            let Some(target) = proposals.unless_refused(requester, input.pod.enclosing(target), input) else {
+                continue;
+            };
+            match validate::target(input.pod, &target) {
                 // The containers' sizes allow the Pod's own to go no lower.
                 Ok(target) if input.pod.pod_level().is_some() && target == input.pod.spec() => {}
                 Ok(target) => {

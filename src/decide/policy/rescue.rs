@@ -12,7 +12,7 @@ use crate::decide::step::Input;
 use crate::decide::step::emergency::Standing;
 use crate::decide::step::rules::Requester;
 use crate::decide::usage::margin::calm_limit;
-use crate::model::{Bytes, Config, Event, MilliCpu, Pod, Sizes, Time, Unit, annotations, counted_events};
+use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Time, Unit, annotations, counted_events};
 
 const SUSTAINED_THROTTLING: Duration = Duration::from_secs(9);
 
@@ -85,8 +85,8 @@ impl Policy for Rescue {
         proposal
     }
 
-    fn supersedes(&self, input: &Input, proposed: &Sizes, requested: &Sizes) -> bool {
-        raises_memory(input.pod, proposed, requested)
+    fn supersedes(&self, _: &Input, proposed: &Sizes, requested: &Sizes) -> bool {
+        proposed.raises_a_memory_limit_of(requested)
     }
 
     fn resized(&mut self, _: &Config) -> Option<Duration> {
@@ -95,7 +95,7 @@ impl Policy for Rescue {
     }
 
     fn failed(&mut self, input: &Input, target: &Sizes) -> Option<Duration> {
-        if raises_memory(input.pod, target, &input.pod.spec()) {
+        if target.raises_a_memory_limit_of(&input.pod.spec()) {
             return Some(FAILURE_PAUSE);
         }
         self.lesser_paused_until = input.now + FAILURE_PAUSE;
@@ -196,10 +196,4 @@ fn outgrown_request(lever: &Lever<Bytes>, input: &Input) -> Option<Bytes> {
     let heap = input.reading(lever.container)?.usage.heap;
     let climb = input.histories.memory(lever.name())?.climb(LEAD);
     (heap > lever.present).then(|| calm_limit(heap + climb.min(heap)).max(lever.present.share(5, 4)))
-}
-
-fn raises_memory(pod: &Pod, target: &Sizes, over: &Sizes) -> bool {
-    pod.containers
-        .iter()
-        .any(|container| target.of(&container.name).limits.memory > over.of(&container.name).limits.memory)
 }

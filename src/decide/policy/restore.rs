@@ -37,10 +37,10 @@ impl Policy for Restore {
         for container in unfinished.filter(is_measured) {
             let Some(resources) = target.get_mut(&container.name) else { continue };
             let (baseline, sizing) = (context.baseline.of(&container.name), context.sizing(input, container));
-            restore::<MilliCpu>(container, resources, baseline, sizing.as_ref());
-            restore::<Bytes>(container, resources, baseline, sizing.as_ref());
+            restore::<MilliCpu>(input, container, resources, baseline, sizing.as_ref());
+            restore::<Bytes>(input, container, resources, baseline, sizing.as_ref());
         }
-        if target == pod.spec() || !input.ownership.is_agent() {
+        if target == pod.spec() {
             return Proposal::default();
         }
         // Once its request is under way, its own claim has taken the spare room.
@@ -57,11 +57,18 @@ impl Policy for Restore {
     }
 }
 
-fn restore<U: Unit>(container: &Container, resources: &mut Resources, baseline: Resources, sizing: Option<&Sizing>) {
+fn restore<U: Unit>(
+    input: &Input,
+    container: &Container,
+    resources: &mut Resources,
+    baseline: Resources,
+    sizing: Option<&Sizing>,
+) {
     let (request, limit) = resources.pair::<U>();
     let (base_request, base_limit) = baseline.pair::<U>();
     if request < base_request
         && !container.restarts_for::<U>()
+        && input.ownership.may_set_request::<U>(container)
         && sizing.is_none_or(|sizing| sizing.terms.is_fixed::<U>())
     {
         resources.set(base_request, limit.max(base_limit));

@@ -1,16 +1,23 @@
 //! What bounds the right-sizing of each container of a Pod, and the notes that tell users about it.
 
-use super::least_memory::{largest_setting, least_memory};
+use std::time::Duration;
+
+use super::least_memory::least_memory;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::rescue::arming::Arming;
 use crate::decide::sizing::advice::Advice;
+use crate::decide::sizing::start;
 use crate::decide::sizing::terms::Terms;
-use crate::decide::step::Input;
 use crate::decide::step::ownership::Ownership;
+use crate::decide::step::pins::Pin;
+use crate::decide::step::{Input, least_limit};
 use crate::decide::usage::margin::calm_limit;
 use crate::decide::usage::profile::Profile;
 use crate::model::policy::Mode;
-use crate::model::{Bytes, Container, MilliCpu, Qos, Resources, Sizes, Unit, annotations};
+use crate::model::{Bytes, Container, Field, MilliCpu, Qos, Resources, Sizes, Unit, annotations};
+
+/// A container is not lowered for this long after it has restarted, or for `learn` if that is longer.
+pub const CALM: Duration = Duration::from_mins(10);
 
 /// What decides whether a lowered Guaranteed container could get its memory back.
 #[derive(Clone, Copy)]
@@ -56,9 +63,11 @@ impl<'a> Sizing<'a> {
             input.settings.bounds().iter().for_each(|range| terms.bound_by(range));
         }
         if is_guaranteed {
-            terms.keep_above(least_memory(input, container).max(largest_setting(input, container)).unwrap_or_default());
+            terms.keep_above(least_memory(input, container).unwrap_or_else(|| least_limit::of(input, container)));
             let known_peak = input.settings.workload().and_then(|workload| workload.peaks.get(&container.name));
             terms.keep_above(known_peak.copied().map(calm_limit).unwrap_or_default());
+            // Room for the way back is never certain, and a start that is too slow fails its probes.
+            terms.raise_to(start::cpu_need(profile.start_cpu, chosen));
             if input.settings.boost(container).is_none_or(|boost| boost.value.cpu.is_none()) {
                 terms.keep_cpu_for_a_start();
             }
@@ -66,6 +75,12 @@ impl<'a> Sizing<'a> {
         let mut sizing = Self { container, profile, terms, notes: Vec::new() };
         sizing.spare_others_requests::<MilliCpu>(input);
         sizing.spare_others_requests::<Bytes>(input);
+        let last_exit = input.extras.lifecycle.past_runs.get(&container.name).map(|past| past.last_ended_at);
+        if last_exit.is_some_and(|at| input.now.since(at) < CALM.max(block.learn())) {
+            // What it has used is that of a run that was cut short.
+            sizing.terms.lower_nothing();
+            sizing.notes.push("nothing is lowered, because it has restarted lately".into());
+        }
         Some(sizing)
     }
 
@@ -79,12 +94,17 @@ impl<'a> Sizing<'a> {
             sizing.notes = vec![cause];
             return Some(sizing);
         }
+        sizing.keep_to_pins::<MilliCpu>(input);
+        sizing.keep_to_pins::<Bytes>(input);
+        if input.extras.unready.contains(&container.name) {
+            sizing.terms.lower_nothing();
+        }
         if container.restarts_for::<MilliCpu>() {
             sizing.fix::<MilliCpu>("its resizePolicy restarts it for cpu".into());
         }
         if container.restarts_for::<Bytes>() {
             sizing.fix::<Bytes>("its resizePolicy restarts it for memory".into());
-        } else if input.reading(container).is_some_and(|reading| reading.management.swaps) {
+        } else if input.may_swap(container) {
             sizing.fix::<Bytes>("it may swap, so its memory request cannot change in place".into());
         }
         if input.pod.kueue.is_some() {
@@ -110,7 +130,7 @@ impl<'a> Sizing<'a> {
     fn fix<U: Unit>(&mut self, note: String) {
         if !self.terms.is_fixed::<U>() {
             self.terms.fix::<U>();
-            self.notes.push(note);
+            self.notes.extend(Some(note).filter(|note| !self.notes.contains(note)));
         }
     }
 
@@ -119,8 +139,28 @@ impl<'a> Sizing<'a> {
         if self.terms.block.covers::<U>() && U::of(self.terms.chosen.requests).is_none() {
             self.notes.push(format!("it has no {resource} request, and one that is added could never be removed"));
         }
-        if let Some(hpa) = input.settings.policy().and_then(|policy| policy.scaler_of::<U>(&self.container.name)) {
-            self.fix::<U>(format!("the HorizontalPodAutoscaler {hpa} scales on its {resource} request"));
+        // The advice is for the template too, where these two would mislead or harm just as much.
+        let mut pins = input.pins(self.container).against_request_rise::<U>();
+        if let Some(pin) = pins.find(|pin| matches!(pin, Pin::Hpa(..) | Pin::Read(_))) {
+            self.fix::<U>(pin.to_string());
+        } else if input.extras.is_read(&self.container.name, Field::limit::<U>()) {
+            self.terms.cap(U::of(self.terms.chosen.limits));
+        }
+    }
+
+    fn keep_to_pins<U: Unit>(&mut self, input: &Input) {
+        let (container, chosen) = (self.container, self.terms.chosen);
+        let pins = input.pins(container);
+        if let Ownership::Vpa(vpa) = input.ownership
+            && vpa.controls::<U>(container)
+        {
+            self.fix::<U>(format!("the VerticalPodAutoscaler {} updates the Pod", vpa.name));
+        } else if let Some(pin) = pins.against_fall::<U>() {
+            self.fix::<U>(pin.to_string());
+        } else if pins.against_request_rise::<U>().next().is_some() {
+            self.terms.cap(U::of(chosen.requests));
+        } else if pins.against_limit_rise::<U>().next().is_some() {
+            self.terms.cap(U::of(chosen.limits));
         }
     }
 
@@ -154,9 +194,7 @@ impl<'a> Sizing<'a> {
 
 /// Why no request of the Pod is the sizer's to set.
 fn other_owner(input: &Input) -> Option<String> {
-    if let Ownership::Vpa(vpa) = input.ownership {
-        Some(format!("the VerticalPodAutoscaler {} updates the Pod", vpa.name))
-    } else if input.pod.annotations.vpa.is_some() {
+    if input.pod.annotations.vpa.is_some() {
         Some(format!("the Pod follows a VerticalPodAutoscaler through {}", annotations::VPA))
     } else if input.pod.kueue.is_some() && !input.config.kueue.charge {
         Some("Kueue admitted the Pod, and kueue.charge is off in the agent's config".into())

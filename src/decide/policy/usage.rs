@@ -79,6 +79,7 @@ fn usage(input: &Input, container: &Container, basis: Basis) -> Option<Container
         used: profile.used(),
         peak: Amounts { memory: peak.memory.approx(), ..peak },
         start_peak: profile.start_peak.approx(),
+        start_cpu: profile.start_cpu,
         kills: profile.kills,
         last_kill_at: profile.last_kill.map(|(at, _)| at),
         needed_limit,

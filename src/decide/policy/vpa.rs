@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::least_memory::{largest_setting, least_for_start, least_memory};
+use super::least_memory::least_memory;
 use super::proposal::{FAILURE_PAUSE, Policy, PolicyContext, Proposal};
 use crate::decide::status::warnings;
-use crate::decide::step::Input;
 use crate::decide::step::namespaces::Namespace;
 use crate::decide::step::ownership::{Ancestors, Ownership};
 use crate::decide::step::rules::Requester;
+use crate::decide::step::{Input, least_limit};
 use crate::model::{
-    Bytes, Config, Container, ContainerBounds, MilliCpu, Pod, Quantities, Resources, Role, Sizes, Unit, Vpa, VpaMode,
+    Bytes, Config, Container, MilliCpu, Pod, Quantities, Resources, Role, SizeBounds, Sizes, Unit, Vpa, VpaMode,
     annotations, text,
 };
 
@@ -72,7 +72,7 @@ fn find<'a>(name: &str, pod: &Pod, namespace: &'a Namespace, ancestors: &Ancesto
 
 /// `None` while every request is within the recommendation's bounds. It goes by the baseline, so that a rescued limit
 /// is not multiplied.
-fn target(input: &Input, baseline: &Sizes, vpa: &Vpa, bounds: &[ContainerBounds]) -> Option<Sizes> {
+fn target(input: &Input, baseline: &Sizes, vpa: &Vpa, bounds: &[SizeBounds]) -> Option<Sizes> {
     let spec = input.pod.spec();
     let mut only_growth = spec.clone();
     let mut everything = spec.clone();
@@ -82,7 +82,7 @@ fn target(input: &Input, baseline: &Sizes, vpa: &Vpa, bounds: &[ContainerBounds]
         let resized = everything.get_mut(&container.name)?;
         // With a ceiling, a limit close to the heap would only be rescued again.
         let above_rescue = least_memory(input, container).filter(|_| input.settings.rescues(input.pod));
-        let least_limit = above_rescue.max(largest_setting(input, container)).max(least_for_start(input, container));
+        let least_limit = above_rescue.max(Some(least_limit::of(input, container)));
         if let Some(cpu) = recommended::<MilliCpu>(container, base, vpa, bounds, None) {
             adopt(cpu, base, grown, resized);
         }
@@ -117,7 +117,7 @@ fn recommended<U: Unit>(
     container: &Container,
     base: Resources,
     vpa: &Vpa,
-    bounds: &[ContainerBounds],
+    bounds: &[SizeBounds],
     least_limit: Option<U>,
 ) -> Option<Recommended<U>> {
     let policy = vpa.policy(&container.name);

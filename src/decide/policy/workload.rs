@@ -110,14 +110,33 @@ impl Policy for Learned {
 fn offered(input: &Input, context: &PolicyContext) -> Option<Sizes> {
     let offers = &input.settings.workload()?.start;
     let size = |container: &Container| {
-        let record = context.templates.get(&container.name).filter(|record| record.given.is_none())?;
+        let record = context.templates.get(&container.name)?;
         let mut own = offers.iter().filter(|offer| offer.container == container.name);
         let offer = own.find(|offer| offer.image.is_none() || offer.image == record.image)?;
-        ((offer.template, offer.chosen) == (record.template, container.spec)).then_some(offer.size)
+        let (first, mut size) = record.given.map_or((offer.chosen, offer.size), |given| (given.size, given.size));
+        if let Some(cpu) = offer.cpu_once_started.filter(|cpu| Some(*cpu) < size.requests.cpu) {
+            size.set(Some(cpu), if offer.guaranteed { Some(cpu) } else { size.limits.cpu });
+        }
+        spare_pinned::<MilliCpu>(&mut size, container, input);
+        spare_pinned::<Bytes>(&mut size, container, input);
+        ((offer.template, first) == (record.template, container.spec)).then_some(size)
     };
     let containers = input.pod.containers.iter();
     let wanted: Sizes = containers.map(|each| (each.name.clone(), size(each).unwrap_or(each.spec))).collect();
     (wanted != input.pod.spec() && context.templates.unmet_keeps(input).is_empty()).then_some(wanted)
+}
+
+/// The offer was made for earlier Pods, which may not have had this one's pins, or its node.
+fn spare_pinned<U: Unit>(size: &mut Resources, container: &Container, input: &Input) {
+    let pins = input.pins(container);
+    let ((request, limit), (present_request, present_limit)) = (size.pair::<U>(), container.spec.pair::<U>());
+    let is_swapped = U::NAME == Bytes::NAME && input.may_swap(container);
+    let is_pinned = (request < present_request && (is_swapped || pins.against_fall::<U>().is_some()))
+        || (request > present_request && (is_swapped || pins.against_request_rise::<U>().next().is_some()))
+        || (limit > present_limit && pins.against_limit_rise::<U>().next().is_some());
+    if is_pinned {
+        size.copy::<U>(container.spec);
+    }
 }
 
 /// Every replica gets the size at once, so none that has started may be restarted for it.
@@ -147,7 +166,11 @@ fn towards(wanted: &Sizes, input: &Input, context: &PolicyContext) -> Proposal {
     let mut proposal = Proposal { has_plans: true, ..Proposal::default() };
     let growth: Sizes = spec.iter().map(|(name, size)| (name.clone(), larger(*size, wanted.of(name)))).collect();
     if growth == spec {
-        let is_ready = pod.phase == Phase::Running && context.obstacle.is_none() && extras.unready.is_empty();
+        let is_starting = pod.containers.iter().any(|container| {
+            let loses_cpu = wanted.of(&container.name).requests.cpu < container.spec.requests.cpu;
+            extras.unready.contains(&container.name) || (loses_cpu && extras.is_starting(container, now))
+        });
+        let is_ready = pod.phase == Phase::Running && context.obstacle.is_none() && !is_starting;
         proposal.target = (is_ready && context.unfinished_change.is_none()).then(|| wanted.clone());
         return proposal;
     }

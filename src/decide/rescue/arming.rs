@@ -8,7 +8,7 @@ use super::ladder::Ladder;
 use super::lever::{Lever, RequestRule};
 use crate::decide::step::{Caller, Input, Output};
 use crate::model::{
-    Amounts, Bytes, Call, CallError, ContainerBounds, Event, MilliCpu, RescueStatus, Sizes, Time, Unit, counted_events,
+    Amounts, Bytes, Call, CallError, Event, MilliCpu, RescueStatus, SizeBounds, Sizes, Time, Unit, counted_events,
 };
 
 /// A quota may have been freed, which no watch shows, so a ceiling that was out of reach is tried again.
@@ -21,7 +21,7 @@ const AFTER_REFUSAL: Duration = Duration::from_mins(1);
 struct Basis {
     /// The top of each lever.
     tops: Sizes,
-    bounds: Vec<ContainerBounds>,
+    bounds: Vec<SizeBounds>,
     baseline: Sizes,
 }
 

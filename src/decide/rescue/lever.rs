@@ -1,7 +1,8 @@
 //! One value that a rescue may raise: how far it can go, and which resource request goes with it.
 
 use crate::decide::step::Input;
-use crate::model::{Amounts, Container, ContainerBounds, Resources, Sizes, Unit};
+use crate::decide::step::pins::Pin;
+use crate::model::{Amounts, Bytes, Container, Resources, SizeBounds, Sizes, Unit};
 
 /// What happens to a Burstable container's resource request when its limit rises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,13 +45,17 @@ impl<'a, U: Unit> Lever<'a, U> {
         let max = ceilings.of(&container.name);
         let (present, ceiling) = present_and_ceiling::<U>(container, max)?.ok()?;
         let has_limit = U::of(container.spec.limits).is_some();
-        // The resource requests of a Pod that a VPA updates are the VPA's.
-        let request_ceiling = U::of(max.requests).filter(|_| input.ownership.is_agent());
-        if !input.ownership.may_rescue(&container.name) || (!has_limit && request_ceiling.is_none()) {
+        let pins = input.pins(container);
+        let may_raise_request =
+            input.ownership.may_set_request::<U>(container) && !pins.against_request_rise::<U>().any(Pin::is_urgent);
+        let request_ceiling = U::of(max.requests).filter(|_| may_raise_request);
+        // Only a memory limit saves a life.
+        let is_pinned = U::NAME != Bytes::NAME && pins.against_limit_rise::<U>().any(Pin::is_urgent);
+        if is_pinned || !input.ownership.may_set_limit::<U>(container) || (!has_limit && request_ceiling.is_none()) {
             return None;
         }
         let bounds = || input.ownership.bounds().filter(|_| !container.is_pod_level());
-        let lowest = |bound: fn(&ContainerBounds) -> Option<U>| bounds().filter_map(bound).min();
+        let lowest = |bound: fn(&SizeBounds) -> Option<U>| bounds().filter_map(bound).min();
         let ratio = lowest(|bounds| U::of(bounds.ratio));
         let mut lever = Self {
             container,
@@ -75,6 +80,14 @@ impl<'a, U: Unit> Lever<'a, U> {
         if let Some((request, ratio)) = request_ceiling.zip(ratio).filter(|_| has_limit && !lever.is_guaranteed) {
             let why = "a LimitRange's ratio allows no more over the highest request in resize-agent/max";
             lever.cap(Some(request.in_ratio(ratio, U::THOUSAND)), why);
+        }
+        if let Some((request, ratio)) =
+            U::of(container.spec.requests).zip(ratio).filter(|_| U::NAME != Bytes::NAME && !may_raise_request)
+        {
+            lever.cap(
+                Some(request.in_ratio(ratio, U::THOUSAND)),
+                "a LimitRange's ratio allows no more over a request that must stay",
+            );
         }
         Some(lever)
     }

@@ -7,7 +7,9 @@ use super::arming::Arming;
 use super::lever::{self, Lever};
 use crate::decide::step::Input;
 use crate::decide::usage::kills::{Exhausted, Kill};
-use crate::model::{Amounts, Bytes, Condition, Container, Event, Time, Verdict, counted_events};
+use crate::model::{
+    Amounts, Bytes, Condition, Container, Event, Quantities, Resources, Sizes, Time, Verdict, counted_events,
+};
 
 /// What held a rescue up this long ago can still be the cause of a kill, because the tripwire delays it.
 const RECENT: Duration = Duration::from_secs(45);
@@ -23,6 +25,15 @@ pub struct Postmortem {
     held_up: Option<(Verdict, Time)>,
     /// When the kubelet was last late with a spec, while a rescue was ahead of it.
     kubelet_was_late: Option<Time>,
+    /// By container: the last fall of the memory limit that its user chose.
+    shrinks: BTreeMap<String, Shrink>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Shrink {
+    from: Bytes,
+    to: Bytes,
+    at: Time,
 }
 
 impl Postmortem {
@@ -32,6 +43,31 @@ impl Postmortem {
 
     pub fn kubelet_is_late(&mut self, now: Time) {
         self.kubelet_was_late = Some(now);
+    }
+
+    pub fn baseline_changed(&mut self, old: &Sizes, new: &Sizes, now: Time) {
+        for (name, size) in new.iter() {
+            match old.of(name).limits.memory.zip(size.limits.memory) {
+                Some((from, to)) if to < from => _ = self.shrinks.insert(name.clone(), Shrink { from, to, at: now }),
+                Some((from, to)) if to > from => _ = self.shrinks.remove(name),
+                _ => {}
+            }
+        }
+    }
+
+    /// The shrink that has left the container with no more than `limit`, by itself or through its ceiling.
+    fn shrink_behind(&self, container: &Container, limit: Bytes, input: &Input) -> Option<String> {
+        let Shrink { from, to, at } = *self.shrinks.get(&container.name)?;
+        let most = |chosen: Bytes| {
+            let size = Resources { limits: Quantities { cpu: None, memory: Some(chosen) }, ..container.spec };
+            let ceiling = input.settings.max(container).and_then(|max| max.value.of(size).limits.memory);
+            chosen.max(ceiling.unwrap_or_default())
+        };
+        let ago = humantime::format_duration(Duration::from_secs(input.now.since(at).as_secs()));
+        let also = if most(to) > to { " Its ceiling fell with it." } else { "" };
+        (most(to) <= limit && limit < most(from)).then(|| {
+            format!("A resize lowered its limit from {from} to {to}, {ago} ago.{also} Raise that limit again.")
+        })
     }
 
     /// Takes in the condition of a rescue's request.
@@ -50,7 +86,9 @@ impl Postmortem {
                 (Some(limit), _) => {
                     let cause = match obstacle {
                         Some(obstacle) => format!("The agent cannot rescue this Pod. {obstacle}"),
-                        None => self.cause(container, limit, input, arming, allocatable),
+                        None => self
+                            .shrink_behind(container, limit, input)
+                            .unwrap_or_else(|| self.cause(container, limit, input, arming, allocatable)),
                     };
                     let whose = if container.is_pod_level() { "its Pod's" } else { "a" };
                     let doubt = self.doubt(input.now);

@@ -14,6 +14,8 @@ pub enum Activity {
     Blocked(Verdict),
     Observing,
     WaitingForMemory(Shortage),
+    /// A memory limit is under its least limit, for this reason, so the agent gives it no help.
+    Unsafe(String),
     Shrinking,
     /// The agent has written the limits, and the kubelet is expected to confirm them soon.
     Written,
@@ -40,6 +42,9 @@ impl Activity {
             Self::WaitingForMemory(shortage) => {
                 messages::waiting_for_memory(shortage).and(&messages::stays_in_spec(pod))
             }
+            Self::Unsafe(risk) => Reason::WaitingForMemory
+                .because(format!("Nothing is touched: {risk}"))
+                .and(&messages::stays_in_spec(pod)),
             Self::Shrinking => messages::shrinking(&change),
             Self::Written => {
                 let reason = messages::direction(previous, &pod.spec());

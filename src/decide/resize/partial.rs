@@ -1,7 +1,9 @@
 //! As much of a request as fits, or is safe, in the same QoS class.
 
+use super::write_ahead;
+use crate::decide::step::{Input, least_limit};
 use crate::decide::usage::fit::Shortage;
-use crate::model::{Amounts, Bytes, MilliCpu, Pod, Qos, Resources, Sizes, Unit};
+use crate::model::{Amounts, Bytes, Container, MilliCpu, Pod, Qos, Resources, Sizes, Unit};
 
 /// `target` with its growth cut down to `available`, which containers take in the order of their names.
 pub fn within_room(pod: &Pod, target: &Sizes, available: Amounts) -> Option<Sizes> {
@@ -55,15 +57,30 @@ pub fn above_use(pod: &Pod, target: &Sizes, shortage: &Shortage) -> Option<Sizes
     if shortage.climbing || target.of(name).limits.memory.is_none() {
         return None;
     }
-    let safe = shortage.need.scaled(21, 20).approx();
-    let limit = pod.container(name)?.spec.limits.memory.map_or(safe, |old| old.min(safe));
     let mut cut = target.clone();
-    let resources = cut.get_mut(name)?;
-    resources.limits.memory = Some(limit);
-    if target.is_tied(name) {
-        resources.requests.memory = Some(limit);
-    }
+    hold(pod.container(name)?, shortage.need, &mut cut);
     worthwhile(pod, target, cut)
+}
+
+/// The same for each limit that is under its least limit.
+pub fn above_least_limits(input: &Input, target: &Sizes) -> Option<Sizes> {
+    let mut cut = target.clone();
+    for container in &input.pod.containers {
+        let least = least_limit::of(input, container);
+        if write_ahead::lowered(container, target).is_some_and(|limit| limit < least) {
+            hold(container, least, &mut cut);
+        }
+    }
+    worthwhile(input.pod, target, cut)
+}
+
+fn hold(container: &Container, need: Bytes, sizes: &mut Sizes) {
+    let safe = need.scaled(21, 20).approx();
+    let limit = container.spec.limits.memory.map_or(safe, |old| old.min(safe));
+    let is_tied = sizes.is_tied(&container.name);
+    if let Some(resources) = sizes.get_mut(&container.name) {
+        resources.set(if is_tied { Some(limit) } else { resources.requests.memory }, Some(limit));
+    }
 }
 
 fn worthwhile(pod: &Pod, target: &Sizes, cut: Sizes) -> Option<Sizes> {

@@ -10,8 +10,8 @@ use crate::decide::actuate::actuator::{Actuator, Progress};
 use crate::decide::capacity::kueue::{Charger, Objection};
 use crate::decide::capacity::ledger::{Ledger, Via};
 use crate::decide::capacity::queue::{Claim, ClaimKind, Rank};
-use crate::decide::status::messages;
 use crate::decide::status::record::Record;
+use crate::decide::status::{messages, risks};
 use crate::decide::step::emergency::{self as emergency_limits, EmergencyLimits};
 use crate::decide::step::room::{Preemption, Shortfall};
 use crate::decide::step::rules::{BaselineEffect, Partial, Requester};
@@ -220,6 +220,9 @@ impl Request {
         if self.is_gated(input) {
             return Some(Halt::Wait(Wait::Gates));
         }
+        if let Some(verdict) = self.keep_to_least_limit(input) {
+            return Some(Halt::Fail(verdict));
+        }
         if let RequestState::OverQuota { message, .. } = &self.state {
             return Some(Halt::Wait(Wait::Quota(message.clone())));
         }
@@ -229,6 +232,16 @@ impl Request {
             None if !self.lowers_memory(input.pod) => None,
             None => support::stopped_container(input, &self.target).map(|verdict| Halt::Wait(Wait::Start(verdict))),
         }
+    }
+
+    /// Cuts a target that is known to kill, or returns the verdict on it.
+    fn keep_to_least_limit(&mut self, input: &Input) -> Option<Verdict> {
+        if self.is_sent() || self.record.rules().is_urgent || input.pod.annotations.accepts_risk_of(self.record.id()) {
+            return None;
+        }
+        risks::refusal(input, &self.target)?;
+        self.cut(input, partial::above_least_limits(input, &self.target));
+        risks::refusal(input, &self.target).map(|risk| messages::under_least_limit(&risk, self.requester()))
     }
 
     /// Cuts a target that is larger than the whole node, or returns the verdict on it.
@@ -380,7 +393,11 @@ impl Request {
         self.claim(pod, ledger);
         let strategy =
             if self.record.rules().is_urgent { Strategy::BestEffortFifo } else { input.config.queue.strategy };
-        let standing = ledger.standing(&pod.id.uid, Via::Request, strategy);
+        let standing = if self.record.rules().may_preempt {
+            ledger.standing(&pod.id.uid, Via::Request, strategy)
+        } else {
+            ledger.standing_beside_vacancies(&pod.id.uid, strategy)
+        };
         // With a plan for preemption it is submitted as it is: a Deferred growth keeps the scheduler off the room.
         // It must not overtake another Pod's patch, or the kubelet would give it that Pod's room.
         let may_preempt_now = *input.preemption == Preemption::Ready && !ledger.has_sent_claim();

@@ -13,14 +13,16 @@ use crate::decide::actuate::actuator::{Actuator, Progress};
 use crate::decide::actuate::goal::Goal;
 use crate::decide::capacity::kueue;
 use crate::decide::capacity::ledger::Ledger;
-use crate::decide::status::messages;
 use crate::decide::status::record::Record;
-use crate::decide::step::rules::Requester;
+use crate::decide::status::{messages, risks};
+use crate::decide::step::rules::{Requester, Window};
 use crate::decide::step::{Caller, Input, Output};
 use crate::model::{Actuation, Call, Condition, Container, Phase, Pod, Reason, Sizes, Time, Verdict};
 
 /// The kubelet gets this long to confirm a write before the wait is worth a condition of its own.
 const CONFIRMATION: Duration = Duration::from_secs(30);
+/// An automatic resize stays deferred for this long, in which the reserve can give up its room.
+const DEFERRAL: Duration = Duration::from_secs(15);
 /// How often a resize that is left to the kubelet looks whether systemd is back.
 const RECONNECTION: Duration = Duration::from_secs(1);
 
@@ -236,18 +238,23 @@ impl SpecChange {
             actuator.clean_up(input.cgroups, input.now, out);
         }
         self.unblocked_at = input.now;
-        if !verdict.reason.is_outcome() {
-            self.withdraw_if_overdue(input, out);
-        }
+        self.withdraw_if_overdue(&verdict, is_refused, input, out);
         self.block(verdict.clone());
         verdict
     }
 
-    /// A growth that the agent submitted must not keep its room from everyone else for ever.
-    fn withdraw_if_overdue(&mut self, input: &Input, out: &mut Output) {
-        let timeout = input.config.queue.timeout;
+    /// A resize that the agent submitted must not keep its room from everyone else for ever, nor block later resizes.
+    fn withdraw_if_overdue(&mut self, verdict: &Verdict, is_refused: bool, input: &Input, out: &mut Output) {
         let spec = input.pod.spec();
-        let previous = self.record.previous();
+        let (previous, rules) = (self.record.previous(), self.record.rules());
+        let saves_a_life = rules.is_urgent && spec.raises_a_memory_limit_of(previous);
+        let is_taken_back = is_refused && rules.is_taken_back && !saves_a_life;
+        let timeout = match verdict.reason {
+            Reason::Infeasible if is_taken_back => Duration::ZERO,
+            Reason::Infeasible => return,
+            Reason::Deferred if is_taken_back => DEFERRAL.min(input.config.queue.timeout),
+            _ => input.config.queue.timeout,
+        };
         // Kubernetes cannot remove a request or a limit that the change has added.
         let is_reversible = spec.with(previous) == *previous;
         // A rescue may be waiting behind someone else's refused resize, which is not the agent's to take back.
@@ -255,10 +262,15 @@ impl SpecChange {
         if !is_agents || input.now < self.began + timeout || !is_reversible || !input.emergency.is_empty() {
             return;
         }
-        let waited = format_duration(timeout);
-        let message =
-            format!("No room came in {waited}, so the agent took this back: {}.", spec.describe_from(previous));
-        self.withdrawal = Some(Reason::TimedOut.because(message));
+        let change = spec.describe_from(previous);
+        self.withdrawal = Some(if verdict.reason == Reason::Infeasible {
+            let words = input.pod.refusal().map_or("", |refusal| &refusal.message);
+            Reason::Infeasible
+                .because(format!("The kubelet refuses it ({words}), so the agent took this back: {change}."))
+        } else {
+            let waited = format_duration(timeout);
+            Reason::TimedOut.because(format!("No room came in {waited}, so the agent took this back: {change}."))
+        });
         input.try_call(Caller::Nobody, Call::Resize(previous.changes_from(&spec)), out);
     }
 
@@ -272,8 +284,16 @@ impl SpecChange {
         }
         // Once the kubelet has applied it too, a rising heap is no reason to go back.
         let is_done = pod.kubelet_agrees() && goal.is_met(cgroups);
-        let progress = if is_done { Progress::Reached } else { actuator.follow_spec(&goal, input, out) };
+        let risk = self.deadly_risk(input).filter(|_| !goal.to_shrink(cgroups).is_empty());
+        let progress = match risk {
+            _ if is_done => Progress::Reached,
+            Some(_) => actuator.advance(&goal, input.evidence(Window::Observe), false, out),
+            None => actuator.follow_spec(&goal, input, out),
+        };
         let activity = match progress {
+            Progress::InUse(_) | Progress::Observing | Progress::Withheld if let Some(risk) = risk => {
+                Activity::Unsafe(risk)
+            }
             Progress::Writing => {
                 self.has_written = true;
                 return None;
@@ -300,6 +320,13 @@ impl SpecChange {
         };
         let timeout = if goal.is_met(cgroups) { input.control_plane_timeout() } else { input.shrink_timeout() };
         self.go_on_with(activity, timeout, input, out)
+    }
+
+    /// Why the spec would kill, if it is a user's who has not accepted that. The agent's own requests were checked.
+    fn deadly_risk(&self, input: &Input) -> Option<String> {
+        let is_users = self.record.rules().stored_as.is_user();
+        let is_accepted = input.pod.annotations.accepts_risk_of(self.record.id());
+        (is_users && !is_accepted).then(|| risks::refusal(input, &input.pod.spec())).flatten()
     }
 
     fn wait_for_kubelet(&mut self, input: &Input, actuator: &Actuator, out: &mut Output) -> Activity {
@@ -344,6 +371,7 @@ impl SpecChange {
         out.wake_by(input.now);
         let verdict = match activity {
             Activity::WaitingForMemory(shortage) => messages::memory_in_use(&shortage, input.shrink_timeout()),
+            Activity::Unsafe(risk) => messages::under_least_limit(&risk, self.record.requester()),
             Activity::WaitingForSystemd(_) => condition,
             _ => messages::timed_out(timeout, &condition.message),
         };

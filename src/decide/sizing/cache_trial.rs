@@ -1,7 +1,6 @@
 //! Finds hot page cache by trial. A kernel with the multi-generational LRU, as most now have, calls no file page active
 //! that is only read, so the first sign of a hot file set is that it comes back while a shrink reclaims it.
 
-use crate::decide::usage::meter::PAGE;
 use crate::model::{Bytes, Unit, Usage};
 
 /// Less than this may be the program's own code.
@@ -24,7 +23,7 @@ impl CacheTrial {
         if let Some(target) = target {
             let (_, before) = *self.tried.get_or_insert((target, usage));
             self.whole = self.whole.max(before.current);
-            if PAGE.scaled(usage.refaults.saturating_sub(before.refaults), 1) >= HOT {
+            if usage.refaults - before.refaults >= HOT {
                 // What comes back after one trial must not fail the next, whose limit has room for all of it.
                 self.least = target.share(2, 1).min(self.whole.share(5, 4));
             }

@@ -4,4 +4,5 @@
 pub mod advice;
 pub mod cache_trial;
 pub mod replay;
+pub mod start;
 pub mod terms;

@@ -8,7 +8,7 @@ use crate::decide::usage::profile::{Cpu, Measurement, Profile};
 use crate::decide::usage::series::SLOT;
 use crate::decide::usage::steering::Author;
 use crate::model::policy::RightSizeBlock;
-use crate::model::{Amounts, Bytes, Qos, Quantities, Resources, Sizes};
+use crate::model::{Amounts, Qos, Quantities, Resources, Sizes};
 
 pub struct Replay {
     block: RightSizeBlock,
@@ -43,8 +43,8 @@ impl Replay {
             self.profile.record(Measurement {
                 elapsed: elapsed / slots,
                 floor: used.memory,
-                hot_cache: Bytes::ZERO,
                 cpu,
+                ..Measurement::default()
             });
         }
         let sizes = (self.size, self.chosen);

@@ -3,7 +3,7 @@
 use crate::decide::usage::margin::{calm_limit, safe_limit};
 use crate::decide::usage::profile::Profile;
 use crate::model::policy::RightSizeBlock;
-use crate::model::{Amounts, Bytes, ContainerBounds, MilliCpu, Quantities, Resources, Size, Typed, Unit};
+use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, Size, SizeBounds, Typed, Unit};
 
 const DEFAULT_MIN: Amounts = Amounts { cpu: MilliCpu(10), memory: Bytes::mib(32) };
 
@@ -38,6 +38,7 @@ impl Terms {
         let mut terms = Self { block, present, chosen, is_guaranteed, ..Self::default() };
         terms.bound_by_policy(block.min.cpu, block.max.cpu, ceilings.cpu);
         terms.bound_by_policy(block.min.memory, block.max.memory, ceilings.memory);
+        terms.keep_above(profile.held_while_filling().share(9, 8));
         if is_guaranteed {
             // The limit goes down too, and a limit has to hold the rarest peak.
             let peak = profile.peak();
@@ -57,11 +58,10 @@ impl Terms {
         *U::slot(&mut self.most) = max.map(|max| max.of(limit.unwrap_or(request))).or(by_default);
     }
 
-    pub fn bound_by(&mut self, range: &ContainerBounds) {
-        fn tighten<U: Unit>(terms: &mut Terms, range: &ContainerBounds) {
-            let lowest = |own: Quantities, other: Quantities| U::of(own).into_iter().chain(U::of(other)).min();
-            *U::slot(&mut terms.most) = lowest(terms.most, range.max);
-            *U::slot(&mut terms.ratio) = lowest(terms.ratio, range.ratio);
+    pub fn bound_by(&mut self, range: &SizeBounds) {
+        fn tighten<U: Unit>(terms: &mut Terms, range: &SizeBounds) {
+            terms.cap(U::of(range.max));
+            *U::slot(&mut terms.ratio) = U::of(terms.ratio).into_iter().chain(U::of(range.ratio)).min();
             terms.raise_to(U::of(range.min).unwrap_or_default());
         }
         tighten::<MilliCpu>(self, range);
@@ -77,11 +77,21 @@ impl Terms {
         *U::slot(&mut self.least) = U::of(self.least).max(Some(least));
     }
 
+    pub fn cap<U: Unit>(&mut self, most: Option<U>) {
+        *U::slot(&mut self.most) = U::of(self.most).into_iter().chain(most).min();
+    }
+
+    pub fn lower_nothing(&mut self) {
+        let present = self.present.requests.amounts();
+        self.keep_above(present.cpu);
+        self.keep_above(present.memory);
+    }
+
     pub fn keep_above<U: Unit>(&mut self, floor: U) {
         *U::slot(&mut self.floor) = U::of(self.floor).max(Some(floor));
     }
 
-    /// What a start needs may not have been seen, and a start that is too slow fails its probes.
+    /// A start may need its CPU in bursts that no measurement shows.
     pub fn keep_cpu_for_a_start(&mut self) {
         self.keep_above(self.chosen.requests.cpu.unwrap_or_default().share(1, 4));
     }

@@ -1,20 +1,34 @@
-//! What a user should know before a shrink. A risk stops nothing: it is printed by the plugin, and sent as an event.
+//! What a user should know before a shrink. It is printed by the plugin, and sent as an event.
 
 use std::time::Duration;
 
 use humantime::format_duration;
 
 use crate::decide::step::Input;
+use crate::decide::step::least_limit::{Bound, Known, Need};
+use crate::decide::step::settings::Settings;
 use crate::decide::usage::margin::safe_limit;
 use crate::model::{
-    Bytes, Container, Limit, MemorySetting, MilliCpu, Pod, PodExtras, Resources, Role, Sizes, Start, Unit,
+    Bytes, Container, Limit, MemorySetting, MilliCpu, Pod, PodExtras, Resources, Role, Sizes, Start, Unit, UsageReport,
 };
 
-/// What a program needs beside the memory that a setting gives it: a tenth more, and at least this.
-const LEAST_OVERHEAD: Bytes = Bytes::mib(32);
 /// A size is far below the use if that is over twice as much, and more by at least these amounts.
 const FAR_MEMORY: Bytes = Bytes::mib(32);
 const FAR_CPU: MilliCpu = MilliCpu(100);
+
+/// The risks of one resize, each as a sentence or two.
+#[derive(Debug, Default)]
+pub struct Risks {
+    /// A memory limit is under its least limit. Such a resize is refused, unless its user accepts the risk.
+    pub deadly: Vec<String>,
+    pub lesser: Vec<String>,
+}
+
+impl Risks {
+    pub fn all(&self) -> Vec<String> {
+        [&self.deadly[..], &self.lesser[..]].concat()
+    }
+}
 
 /// One container's resize.
 #[derive(Clone, Copy)]
@@ -57,96 +71,121 @@ pub fn are_possible(pod: &Pod, target: &Sizes) -> bool {
     Change::all(pod, &pod.spec(), target).any(|change| change.lowers::<Bytes>() || change.lowers::<MilliCpu>())
 }
 
-/// The risks that the Pod itself shows, which need no agent.
-pub fn from_pod(pod: &Pod, extras: &PodExtras, target: &Sizes) -> Vec<String> {
+/// The risks that the Pod's spec shows, which need no agent.
+pub fn from_pod(pod: &Pod, extras: &PodExtras, target: &Sizes) -> Risks {
     let previous = pod.spec();
-    let mut risks = Vec::new();
+    let settings = Settings::read(pod, extras);
+    let mut risks = Risks::default();
     for change in Change::all(pod, &previous, target) {
-        let start = Start::from_pod(pod, change.container);
-        risks.extend(below_settings(change.in_effect(&previous, target), extras, start.as_ref()));
+        let container = change.container;
+        let start = Start::from_pod(pod, container).map(|start| Start { peak: Bytes::ZERO, ..start });
+        let known = Known { container, extras, start: start.as_ref(), recent: None };
+        risks.deadly.extend(under_least_limit(change.in_effect(&previous, target), known));
+        risks.lesser.extend(lower_ceiling(change, &settings));
     }
-    risks.extend(frees_no_room::<Bytes>(pod, &previous, target));
-    risks.extend(frees_no_room::<MilliCpu>(pod, &previous, target));
+    risks.lesser.extend(frees_no_room::<Bytes>(pod, &previous, target));
+    risks.lesser.extend(frees_no_room::<MilliCpu>(pod, &previous, target));
     risks
+}
+
+/// The deadly risks that the agent's annotations show, for a dry run that cannot ask the agent.
+pub fn from_published_peaks(pod: &Pod, extras: &PodExtras, target: &Sizes) -> Vec<String> {
+    let previous = pod.spec();
+    let report = extras.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
+    let floors = pod.annotations.floors_of(&pod.id.uid);
+    let of_change = |change: Change| {
+        let (container, limit) = (change.container, change.lower_limit::<Bytes>()?);
+        let name = &container.name;
+        // A floor is up to a tenth above the least limit.
+        let floor = floors.get(name.as_str()).filter(|floor| floor.scaled(10, 11) > limit);
+        let by_floor =
+            floor.map(|floor| format!("{name} is known to need about {floor}. Under {limit} it may be OOM-killed."));
+        let mut start = Start::from_pod(pod, container)?;
+        start.peak = start
+            .peak
+            .max(report.as_ref().and_then(|report| Some(report.containers.get(name)?.start_peak)).unwrap_or_default());
+        let bounds = Known { container, extras, start: Some(&start), recent: None }.bounds(change.old, change.new);
+        let for_start = bounds.into_iter().find(|bound| matches!(bound.need, Need::StartUp { .. }));
+        for_start.and_then(|bound| describe(bound, name, limit)).or(by_floor)
+    };
+    Change::all(pod, &previous, target).filter_map(of_change).collect()
 }
 
 /// Those, and the risks that the usage shows.
-pub fn all(input: &Input, previous: &Sizes, target: &Sizes) -> Vec<String> {
-    let window = input.config.shrink.history;
-    let mut risks = Vec::new();
+pub fn all(input: &Input, previous: &Sizes, target: &Sizes) -> Risks {
+    let mut risks = Risks { deadly: deadly(input, previous, target), lesser: Vec::new() };
     for change in Change::all(input.pod, previous, target) {
-        let name = &change.container.name;
-        let start = input.starts.get(name);
-        risks.extend(below_settings(change.in_effect(previous, target), input.extras, start));
-        let recent = input.histories.memory(name).map(|memory| memory.peak(window, input.now));
-        risks.extend(recent.and_then(|peak| below_recent_peak(change, peak, window)));
-        // A start-up peak that is no higher than the recent one adds nothing to it.
-        risks.extend(
-            start.filter(|start| Some(start.peak) > recent).and_then(|start| below_startup_peak(change, start)),
-        );
-        risks.extend(far_below_use(change, input));
+        risks.lesser.extend(below_unwatched_peak(change, Known::of(input, change.container)));
+        risks.lesser.extend(lower_ceiling(change, input.settings));
+        risks.lesser.extend(far_below_use(change, input));
     }
-    risks.extend(frees_no_room::<Bytes>(input.pod, previous, target));
-    risks.extend(frees_no_room::<MilliCpu>(input.pod, previous, target));
+    risks.lesser.extend(frees_no_room::<Bytes>(input.pod, previous, target));
+    risks.lesser.extend(frees_no_room::<MilliCpu>(input.pod, previous, target));
     risks
 }
 
-/// The settings that will hold after the resize.
-fn settings(Change { container, old, new }: Change, extras: &PodExtras, start: Option<&Start>) -> Vec<MemorySetting> {
-    let Some(launch) = extras.launches.get(&container.name) else {
-        let own = container.self_size.iter();
-        return own
-            .map(|own| MemorySetting { of: "heap", written: own.setting.clone(), bytes: Limit::At(own.bytes) })
-            .collect();
-    };
-    let mut settings = launch.memory_settings(start.map_or(old, |start| start.size));
-    // A program that starts anew takes its share of the new limit.
-    if container.restarts_between(new) || container.running.is_none() {
-        let anew = launch.memory_settings(new);
-        settings.retain(|setting| anew.contains(setting));
-    }
-    settings
+fn deadly(input: &Input, previous: &Sizes, target: &Sizes) -> Vec<String> {
+    let of_change =
+        |change: Change| under_least_limit(change.in_effect(previous, target), Known::of(input, change.container));
+    Change::all(input.pod, previous, target).flat_map(of_change).collect()
 }
 
-fn below_settings(change: Change, extras: &PodExtras, start: Option<&Start>) -> Vec<String> {
+/// Why the agent must not take the Pod to `target`, from its spec or from the size that is still in force.
+pub fn refusal(input: &Input, target: &Sizes) -> Option<String> {
+    let found = [input.pod.spec(), input.pod.applied()].map(|previous| deadly(input, &previous, target));
+    found.into_iter().flatten().next()
+}
+
+fn under_least_limit(change: Change, known: Known) -> Vec<String> {
     let Some(limit) = change.lower_limit::<Bytes>() else { return Vec::new() };
-    let name = &change.container.name;
-    let describe = |MemorySetting { of, written, bytes }| {
-        let size = match bytes {
-            Limit::At(bytes) if bytes + bytes.scaled(1, 10).max(LEAST_OVERHEAD) <= limit => return None,
-            Limit::At(bytes) => format!(" at {}", bytes.approx()),
-            Limit::Unlimited => String::new(),
-        };
-        Some(format!(
-            "{name} sizes its {of}{size} when it starts, with {written}, and does not notice a lower limit. \
-             Under {limit} it may be OOM-killed as it grows, until it is restarted with a smaller {of}."
-        ))
-    };
-    settings(change, extras, start).into_iter().filter_map(describe).collect()
+    let bounds = known.bounds(change.old, change.new).into_iter();
+    bounds.filter_map(|bound| describe(bound, &change.container.name, limit)).collect()
 }
 
-fn below_recent_peak(change: Change, peak: Bytes, window: Duration) -> Option<String> {
+/// `None` if `limit` keeps to the bound.
+fn describe(Bound { need, limit: least }: Bound, name: &str, limit: Bytes) -> Option<String> {
+    (least > Limit::At(limit)).then(|| match need {
+        Need::Setting(MemorySetting { of, written, bytes }) => {
+            let size = bytes.finite().map(|bytes| format!(" at {}", bytes.approx())).unwrap_or_default();
+            format!(
+                "{name} sizes its {of}{size} when it starts, with {written}, and does not notice a lower limit. \
+                 Under {limit} it may be OOM-killed as it grows, until it is restarted with a smaller {of}."
+            )
+        }
+        Need::Peak { peak, window } => format!(
+            "Memory of {name} that cannot be reclaimed peaked at {peak} within the last {}. \
+             Under {limit}, such a peak would get it OOM-killed; {least} is safe.",
+            format_duration(window)
+        ),
+        Need::StartUp { peak } => format!(
+            "Memory of {name} that cannot be reclaimed peaked at {peak} at start-up. \
+             Under {limit}, its next start may be OOM-killed again and again; {least} is safe."
+        ),
+    })
+}
+
+/// The kernel does not say when that peak was, nor whether it was a heap's.
+fn below_unwatched_peak(change: Change, known: Known) -> Option<String> {
     let limit = change.lower_limit::<Bytes>()?;
-    let name = &change.container.name;
+    let peak = known.start.filter(|start| start.inferred && start.peak > known.recent.unwrap_or_default().0)?.peak;
     let risk = format!(
-        "Memory of {name} that cannot be reclaimed peaked at {peak} within the last {}. \
-         Under {limit}, such a peak would get it OOM-killed; {} is safe.",
-        format_duration(window),
+        "Memory of {} that cannot be reclaimed peaked at {peak} before the agent watched it, perhaps at start-up. \
+         Under {limit}, its next start may be OOM-killed again and again; {} is safe.",
+        change.container.name,
         safe_limit(peak)
     );
     (safe_limit(peak) > limit).then_some(risk)
 }
 
-fn below_startup_peak(change: Change, Start { peak, inferred, .. }: &Start) -> Option<String> {
-    let limit = change.lower_limit::<Bytes>()?;
-    let when = if *inferred { "before the agent watched it, perhaps at start-up" } else { "at start-up" };
-    let risk = format!(
-        "Memory of {} that cannot be reclaimed peaked at {peak} {when}. \
-         Under {limit}, its next start may be OOM-killed again and again; {} is safe.",
-        change.container.name,
-        safe_limit(*peak)
-    );
-    (safe_limit(*peak) > limit).then_some(risk)
+fn lower_ceiling(change: Change, settings: &Settings) -> Option<String> {
+    change.lower_limit::<Bytes>()?;
+    let max = settings.stated_max(change.container)?;
+    let [old, new] = [change.old, change.new].map(|size| max.value.of(size).limits.memory);
+    let ceiling = new.filter(|_| new < old)?;
+    Some(format!(
+        "The ceiling of {} in {} is a factor of its memory limit, so it falls too. A rescue will stop at {ceiling}.",
+        change.container.name, max.origin
+    ))
 }
 
 fn far_below_use(change: Change, input: &Input) -> Vec<String> {

@@ -40,7 +40,7 @@ pub fn about_annotations(input: &Input) -> impl Iterator<Item = Event> {
 /// A user may make a risky shrink, but should know. Its risks share one event, as far as they fit.
 pub fn about_shrink(input: &Input, previous: &Sizes, target: &Sizes) -> Vec<Event> {
     let mut messages: Vec<String> = Vec::new();
-    for risk in risks::all(input, previous, target) {
+    for risk in risks::all(input, previous, target).all() {
         match messages.last_mut() {
             Some(message) if message.len() + risk.len() < MAX_MESSAGE => message.extend([" ", &risk]),
             _ => messages.push(risk),

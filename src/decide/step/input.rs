@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::emergency::{self, EmergencyLimits};
 use super::output::{Caller, Output};
 use super::ownership::Ownership;
+use super::pins::Pins;
 use super::room::Preemption;
 use super::rules::Window;
 use super::settings::Settings;
@@ -14,8 +15,8 @@ use crate::decide::usage::kills::Kills;
 use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Abilities, Bytes, Call, Charge, Config, Container, NodeMemory, Observation, Pod, PodExtras, Reading, Sizes, Time,
-    parse_duration,
+    Abilities, Bytes, Call, Charge, Config, Container, Node, NodeMemory, Observation, Pod, PodExtras, Qos, Reading,
+    Sizes, Time, parse_duration,
 };
 
 /// One Pod as the API server and the kernel show it at `now`.
@@ -27,6 +28,7 @@ pub struct Input<'a> {
     pub settings: &'a Settings,
     pub cgroups: &'a Observation,
     pub abilities: Abilities,
+    pub node: Node,
     /// `None` unless the Pod has a ceiling.
     pub node_memory: Option<NodeMemory>,
     pub histories: &'a Histories,
@@ -61,6 +63,10 @@ impl<'a> Input<'a> {
         self.cgroups.get(&container.scope())
     }
 
+    pub fn pins(&self, container: &'a Container) -> Pins<'a> {
+        Pins::new(self.pod, container, self.extras, self.settings, self.now)
+    }
+
     /// Whether its usage shows what it needs. That of the Pod's own size does so only while all containers run.
     pub fn is_watched(&self, container: &Container) -> bool {
         self.reading(container).is_some() && (!container.is_pod_level() || container.running.is_some())
@@ -80,6 +86,14 @@ impl<'a> Input<'a> {
         // The kernel rounds down to a whole page.
         let mut written = [container.spec.limits.memory, applied, emergency].into_iter().flatten();
         Some(written.find(|limit| held.stands_for(*limit)).unwrap_or(held))
+    }
+
+    /// Whether the kubelet may refuse a new memory request because of swap. A request that equals its limit has no
+    /// swap now, so its cgroup does not tell whether a lower one would.
+    pub fn may_swap(&self, container: &Container) -> bool {
+        let (request, limit) = container.spec.pair::<Bytes>();
+        let is_eligible = self.node.has_swap && !self.pod.is_critical() && Qos::of(&self.pod.spec()) == Qos::Burstable;
+        (is_eligible && request == limit) || self.reading(container).is_some_and(|reading| reading.management.swaps)
     }
 
     /// How long to wait for memory to be freed: the Pod's own timeout, or else the configured one.

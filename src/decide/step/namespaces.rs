@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::store::Store;
-use crate::model::{ContainerBounds, LimitRange, PodId, Seen, Uid, Vpa};
+use crate::model::{LimitRange, PodId, Seen, SizeBounds, Uid, Vpa};
 
 /// The objects in one namespace that limit what the agent does by itself.
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ impl Namespace {
     }
 
     /// What all the LimitRanges say about containers.
-    pub fn bounds(&self) -> impl Iterator<Item = &ContainerBounds> {
+    pub fn bounds(&self) -> impl Iterator<Item = &SizeBounds> {
         self.limit_ranges.iter().flat_map(|range| &range.containers)
     }
 }

@@ -1,8 +1,11 @@
-//! One owner for a Pod's size: what the agent may do by itself, given the VPAs in the Pod's namespace.
+//! One owner for each resource of a container: what the agent may do by itself, given the VPAs in the Pod's namespace.
 
 use super::namespaces::Namespace;
 use super::settings::{Origin, Settings};
-use crate::model::{ContainerBounds, Event, Owner, Pod, Vpa, VpaMode, annotations, counted_events, text};
+use crate::model::{
+    Bytes, Container, Event, MilliCpu, Owner, Pod, SizeBounds, SizeRule, Unit, Vpa, VpaMode, annotations,
+    counted_events, text,
+};
 
 /// The controllers above the Pod's own, such as its Deployment and the operator's object that owns the Deployment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,10 +23,10 @@ impl Ancestors {
     }
 }
 
-/// The one that counts among the VPAs that target a Pod. One that evicts leaves the agent the least to do.
+/// The one that counts among the VPAs that target a Pod. As in VPA's updater, that is the oldest.
 pub fn updating_vpa<'a>(targeting: impl Iterator<Item = &'a Vpa>) -> Option<&'a Vpa> {
     let updating = targeting.filter(|vpa| matches!(vpa.mode, VpaMode::InPlace | VpaMode::Evicting));
-    updating.min_by_key(|vpa| vpa.mode == VpaMode::InPlace)
+    updating.min_by_key(|vpa| (vpa.created, &vpa.name))
 }
 
 /// Who sizes the Pod when no user asks for a size.
@@ -36,7 +39,7 @@ pub enum Ownership<'a> {
     /// No VPA updates the Pod. The namespace is there if it is watched for this Pod.
     Agent { namespace: Option<&'a Namespace>, ancestors: &'a Ancestors },
     /// The controller has found that no VPA updates the Pod, and that its LimitRanges have these bounds.
-    Governed(&'a [ContainerBounds]),
+    Governed(&'a [SizeBounds]),
     /// This VPA updates the Pod.
     Vpa(&'a Vpa),
 }
@@ -72,32 +75,60 @@ impl<'a> Ownership<'a> {
     }
 
     /// What the namespace's LimitRanges say about the containers of a Pod that the agent sizes.
-    pub fn bounds(self) -> impl Iterator<Item = &'a ContainerBounds> {
+    pub fn bounds(self) -> impl Iterator<Item = &'a SizeBounds> {
         let namespace = if let Self::Agent { namespace, .. } = self { namespace } else { None };
         let from_policy = if let Self::Governed(bounds) = self { bounds } else { &[] };
         namespace.into_iter().flat_map(Namespace::bounds).chain(from_policy)
+    }
+
+    /// What they say about the sum of its containers.
+    pub fn pod_bounds(self, settings: &Settings) -> Vec<SizeBounds> {
+        if let Self::Agent { namespace: Some(namespace), .. } = self {
+            return namespace.limit_ranges().iter().flat_map(|range| &range.pods).copied().collect();
+        }
+        settings.policy().iter().flat_map(|policy| &policy.pod_limit_ranges).copied().map(Into::into).collect()
     }
 
     pub fn is_agent(self) -> bool {
         matches!(self, Self::Agent { .. } | Self::Governed(_))
     }
 
-    /// A VPA that controls limits would multiply a raised limit at its next update.
-    pub fn may_rescue(self, container: &str) -> bool {
-        self.is_agent() || matches!(self, Self::Vpa(vpa) if vpa.policy(container).requests_only)
+    pub fn may_set_request<U: Unit>(self, container: &Container) -> bool {
+        self.is_agent() || matches!(self, Self::Vpa(vpa) if !vpa.controls::<U>(container))
+    }
+
+    /// A VPA that controls a limit would multiply a raised one at its next update.
+    pub fn may_set_limit<U: Unit>(self, container: &Container) -> bool {
+        self.is_agent() || matches!(self, Self::Vpa(vpa) if !vpa.controls_limit::<U>(container))
+    }
+
+    /// A VPA that may evict does so when its resize is denied.
+    pub fn may_guard(self, container: &Container) -> bool {
+        !matches!(self, Self::Vpa(vpa) if vpa.mode != VpaMode::InPlace && vpa.controls::<Bytes>(container))
     }
 
     /// Says which settings have no effect because of a VPA.
     pub fn warning(self, pod: &Pod, settings: &Settings) -> Option<Event> {
         let Self::Vpa(vpa) = self else { return None };
         let set = &pod.annotations;
-        let may_rescue = pod.containers.iter().any(|container| self.may_rescue(&container.name));
-        let max = pod.containers.iter().find_map(|container| Some(settings.max(container)?.origin));
-        let min = pod.containers.iter().find_map(|container| Some(settings.min(container)?.origin));
-        let guard = settings.guard().filter(|guard| guard.value && vpa.mode != VpaMode::InPlace);
+        let is_idle = |rule: SizeRule, may_set: [bool; 2]| {
+            let SizeRule { requests, limits } = rule;
+            let is_set = [limits.cpu.or(requests.cpu).is_some(), limits.memory.or(requests.memory).is_some()];
+            is_set.into_iter().zip(may_set).any(|(is_set, may_set)| is_set && !may_set)
+        };
+        let max = pod.containers.iter().find_map(|each| {
+            let may_set = [self.may_set_limit::<MilliCpu>(each), self.may_set_limit::<Bytes>(each)];
+            settings.max(each).filter(|max| is_idle(max.value, may_set))
+        });
+        let min = pod.containers.iter().find_map(|each| {
+            let may_set = [self.may_set_request::<MilliCpu>(each), self.may_set_request::<Bytes>(each)];
+            settings.min(each).filter(|min| is_idle(min.value, may_set))
+        });
+        let is_unguarded = pod.containers.iter().any(|each| !self.may_guard(each));
+        let guard = settings.guard().filter(|guard| guard.value && is_unguarded);
         let inert = [
-            ("rescue", max.filter(|_| settings.rescues(pod) && !may_rescue)),
-            ("yield", min.filter(|_| settings.yields(pod))),
+            ("rescue", max.map(|max| max.origin)),
+            ("yield", min.map(|min| min.origin)),
             ("vpa", set.vpa.as_ref().map(|_| Origin::Annotation(annotations::VPA))),
             ("guard", guard.map(|guard| guard.origin)),
         ];
@@ -110,7 +141,7 @@ impl<'a> Ownership<'a> {
             return None;
         }
         let message = format!(
-            "The VerticalPodAutoscaler {} updates this Pod, and a size has one owner. Without effect: {inert}. \
+            "The VerticalPodAutoscaler {} updates this Pod, and a size has one owner. Without effect on what it controls: {inert}. \
              To hand the Pod to the agent, set that VPA's updateMode to \"Off\".",
             vpa.name
         );

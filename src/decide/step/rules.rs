@@ -12,6 +12,8 @@ pub enum Requester {
     Rescue,
     /// A container's start gets more CPU, or gives it back.
     Boost,
+    /// A right-sized container that restarts gets the CPU that a start needs, or gives it back.
+    Start,
     /// A user set the request annotation.
     Annotation,
     /// A victim gives room to a Pod of higher priority, or quota back to Kueue.
@@ -22,6 +24,8 @@ pub enum Requester {
     Vpa,
     /// A new Pod gets the size that was learned from its workload's earlier Pods.
     Learned,
+    /// A value returns to its baseline, because it is no longer the agent's to change.
+    PutBack,
     /// Its requests follow its use.
     RightSize,
     GiveBack,
@@ -50,6 +54,10 @@ pub struct Rules {
     pub during_vpa_boost: bool,
     /// It acts before the Pod runs, and decides for itself whether to wait for an earlier resize.
     pub serves_starts: bool,
+    /// It acts while a boost is in the spec. Any other that a boost outranks would take that CPU limit for the Pod's own.
+    pub during_boost: bool,
+    /// If the kubelet refuses it, the agent takes it out of the spec again.
+    pub is_taken_back: bool,
     /// Its patch waits until the status annotation has the way back.
     pub is_recorded_first: bool,
     /// It comes with every start of a Pod, so only its beginning and its outcome are reported. Its policy has events
@@ -104,16 +112,47 @@ impl BaselineEffect {
     pub fn apply(self, baseline: &Sizes, old: &Sizes, new: &Sizes) -> Sizes {
         match self {
             Self::Keep => baseline.clone(),
-            Self::Amend => amend(baseline, &new.changes_from(old), new),
+            Self::Amend => amend(baseline, &chosen_changes(baseline, old, new), new),
         }
     }
 }
 
+/// Where a request goes that the agent has set, if a new `limit` leaves it no room.
+pub fn following<U: Unit>(present: Resources, chosen: Resources, limit: Option<U>) -> Option<U> {
+    let request = U::of(present.requests).filter(|request| Some(*request) != U::of(chosen.requests))?;
+    limit.filter(|limit| request >= *limit).map(just_under)
+}
+
+/// A request that reached its limit could change the QoS class.
+fn just_under<U: Unit>(limit: U) -> U {
+    (limit - U::GRAIN).max(U::GRAIN).min(limit)
+}
+
+/// The changes from `old` to `new`, without the requests that have only followed their limits.
+fn chosen_changes(baseline: &Sizes, old: &Sizes, new: &Sizes) -> Sizes {
+    fn leave_out<U: Unit>(change: &mut Resources, old: Resources, chosen: Resources) {
+        let (request, limit) = change.pair::<U>();
+        change.set(request.filter(|_| request != following(old, chosen, limit)), limit);
+    }
+    let mut changes = new.changes_from(old);
+    for (name, change) in changes.iter_mut() {
+        leave_out::<MilliCpu>(change, old.of(name), baseline.of(name));
+        leave_out::<Bytes>(change, old.of(name), baseline.of(name));
+    }
+    changes
+}
+
 /// The baseline with the `chosen` values, which are part of the sizes `new`. It stays a size that the Pod can have.
 pub fn amend(baseline: &Sizes, chosen: &Sizes, new: &Sizes) -> Sizes {
-    fn keep_in_order<U: Unit>(amended: &mut Resources, new: Resources) {
-        if matches!(amended.pair::<U>(), (Some(request), Some(limit)) if request > limit) {
-            amended.copy::<U>(new);
+    fn keep_in_order<U: Unit>(amended: &mut Resources, chosen: Resources, new: Resources) {
+        match amended.pair::<U>() {
+            (Some(request), Some(limit)) if request <= limit => {}
+            // The request keeps as much as the new limit allows, and does not become the one that the agent has set.
+            (Some(_), Some(limit)) if U::of(chosen.requests).is_none() => {
+                amended.set(U::of(new.requests).max(Some(just_under(limit))), Some(limit));
+            }
+            (Some(_), Some(_)) => amended.copy::<U>(new),
+            _ => {}
         }
     }
     let mut amended = baseline.with(chosen);
@@ -122,8 +161,8 @@ pub fn amend(baseline: &Sizes, chosen: &Sizes, new: &Sizes) -> Sizes {
         amended.entry(POD_LEVEL.into()).or_insert(own);
     }
     for (name, resources) in amended.iter_mut() {
-        keep_in_order::<MilliCpu>(resources, new.of(name));
-        keep_in_order::<Bytes>(resources, new.of(name));
+        keep_in_order::<MilliCpu>(resources, chosen.of(name), new.of(name));
+        keep_in_order::<Bytes>(resources, chosen.of(name), new.of(name));
     }
     if Qos::of(&amended) == Qos::of(new) { amended } else { new.clone() }
 }
@@ -142,6 +181,8 @@ impl Requester {
                 when_pending: WhenPending::Wait,
                 is_urgent: false,
                 during_vpa_boost: false,
+                during_boost: false,
+                is_taken_back: true,
                 serves_starts: false,
                 is_recorded_first: false,
                 is_routine: false,
@@ -152,7 +193,12 @@ impl Requester {
             }
         }
         const fn by_user(stored_as: Source, precedence: u8) -> Rules {
-            Rules { window: Window::Observe, baseline: BaselineEffect::Amend, ..automatic(stored_as, precedence) }
+            Rules {
+                window: Window::Observe,
+                is_taken_back: false,
+                baseline: BaselineEffect::Amend,
+                ..automatic(stored_as, precedence)
+            }
         }
         match self {
             Self::Spec => by_user(Source::Spec, 70),
@@ -162,12 +208,16 @@ impl Requester {
                 partial: Partial::Always,
                 when_pending: WhenPending::YieldToUser,
                 is_urgent: true,
+                during_boost: true,
                 during_vpa_boost: true,
                 ..automatic(Source::Rescue, 60)
             },
             // It is over in moments, and a user's request may wait for hours, so it goes first.
             Self::Boost => Rules {
                 own_name: Some("Boost"),
+                during_boost: true,
+                // Its policy does that, and a way back that was taken back would be a boost that nothing ends.
+                is_taken_back: false,
                 dry_run: false,
                 may_preempt: false,
                 when_pending: WhenPending::GiveUp,
@@ -178,8 +228,29 @@ impl Requester {
                 waits_for_quota: false,
                 ..automatic(Source::GiveBack, 55)
             },
+            Self::Start => Rules {
+                own_name: Some("Start"),
+                dry_run: false,
+                partial: Partial::Always,
+                may_preempt: false,
+                when_pending: WhenPending::GiveUp,
+                during_boost: true,
+                serves_starts: true,
+                is_recorded_first: true,
+                is_routine: true,
+                waits_for_quota: false,
+                ..automatic(Source::GiveBack, 54)
+            },
+            Self::PutBack => Rules {
+                own_name: Some("PutBack"),
+                partial: Partial::Always,
+                may_preempt: false,
+                when_pending: WhenPending::YieldToUser,
+                is_recorded_first: true,
+                ..automatic(Source::Restore, 28)
+            },
             Self::Annotation => Rules { partial: Partial::IfAnnotated, ..by_user(Source::Request, 50) },
-            Self::Preemption => automatic(Source::Preemption, 40),
+            Self::Preemption => Rules { is_taken_back: false, ..automatic(Source::Preemption, 40) },
             Self::Kept => Rules {
                 own_name: Some("Kept"),
                 serves_starts: true,

@@ -5,10 +5,10 @@ use std::fmt;
 use super::validate;
 use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
 use crate::model::policy::workload::PodWorkload;
-use crate::model::policy::{BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock};
+use crate::model::policy::{AdviceOnly, BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock};
 use crate::model::{
-    Bytes, Container, ContainerBounds, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, PodExtras, Resources, Role,
-    Size, SizeList, SizeRule, SizeRules, Sizes, Unit, Vpa,
+    Bytes, Container, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, PodExtras, Resources, Role, Size, SizeBounds,
+    SizeList, SizeRule, SizeRules, Sizes, Unit, Vpa,
 };
 
 /// Where a setting comes from.
@@ -44,7 +44,7 @@ pub struct Settings {
     policy: Option<Box<PodPolicy>>,
     /// What the controller has found in the Pod's namespace.
     vpa: Option<Box<Vpa>>,
-    bounds: Vec<ContainerBounds>,
+    bounds: Vec<SizeBounds>,
     max: Option<SizeRules>,
     min: Option<SizeRules>,
     guard: Option<bool>,
@@ -101,6 +101,10 @@ impl Settings {
         self.policy.as_deref()
     }
 
+    pub fn advice_only(&self) -> Option<&AdviceOnly> {
+        self.policy()?.advice_only.as_ref()
+    }
+
     pub fn workload(&self) -> Option<&PodWorkload> {
         self.policy()?.workload.as_ref()
     }
@@ -111,7 +115,7 @@ impl Settings {
     }
 
     /// What the controller has found in the namespace's LimitRanges.
-    pub fn bounds(&self) -> &[ContainerBounds] {
+    pub fn bounds(&self) -> &[SizeBounds] {
         &self.bounds
     }
 
@@ -154,6 +158,10 @@ impl Settings {
         }
         let Setting { value, origin, is_named } = from_policy(&self.policy()?.rescue, container)?;
         let value = match container.spec.limits.memory {
+            // Only a memory limit is raised then, because there the alternative is a kill.
+            limit if self.advice_only().is_some() => {
+                SizeRule { limits: SizeList { cpu: None, memory: limit.and(value.max.memory) }, ..SizeRule::default() }
+            }
             Some(_) => SizeRule { limits: value.max, ..SizeRule::default() },
             None => SizeRule {
                 limits: SizeList { memory: None, ..value.max },
@@ -168,7 +176,8 @@ impl Settings {
         if let Some(rules) = &self.min {
             return from_annotation(MIN, rules, container).map(|min| self.own_part(min, container));
         }
-        let Setting { value, origin, is_named } = from_policy(&self.policy()?.yields, container)?;
+        let Setting { value, origin, is_named } =
+            from_policy(&self.policy()?.yields, container).filter(|_| self.advice_only().is_none())?;
         let value = SizeRule { requests: value.min, ..SizeRule::default() };
         Some(self.own_part(Setting { value, origin, is_named }, container))
     }

@@ -1,5 +1,6 @@
 //! Finds the mistakes in a resize that can be named without asking the API server.
 
+use super::rules::following;
 use crate::model::{
     Bytes, EVERY_CONTAINER, MilliCpu, POD_LEVEL, Pod, Qos, Resources, SizeRules, Sizes, Unit, resources_map, text,
 };
@@ -29,6 +30,22 @@ fn names<'a>(pod: &Pod, mut names: impl Iterator<Item = &'a String>) -> Result<(
         }
         None => Ok(()),
     }
+}
+
+/// The Pod's sizes after a user's `changes`. A request that the agent has set, and that they leave out, follows a lower limit.
+pub fn users_target(pod: &Pod, changes: &Sizes, baseline: &Sizes) -> Result<Sizes, String> {
+    fn follow<U: Unit>(change: &mut Resources, present: Resources, chosen: Resources) {
+        if let (None, limit) = change.pair::<U>() {
+            change.set(following(present, chosen, limit), limit);
+        }
+    }
+    let spec = pod.spec();
+    let mut changes = changes.clone();
+    for (name, change) in changes.iter_mut().filter(|(name, _)| !spec.is_tied(name)) {
+        follow::<MilliCpu>(change, spec.of(name), baseline.of(name));
+        follow::<Bytes>(change, spec.of(name), baseline.of(name));
+    }
+    target(pod, &changes)
 }
 
 /// The Pod's sizes after `changes`.

@@ -22,6 +22,8 @@ pub struct MemoryHistory {
     sampled_at: Time,
     /// Without pinned slab, which may be found only later, and is added to whatever peak is asked for.
     unreclaimable: Peaks<Bytes>,
+    /// The same without dirty pages.
+    lasting: Peaks<Bytes>,
     heap: Peaks<Bytes>,
     /// What unreclaimable memory may have reached between samples that were far apart.
     unseen: Peaks<Bytes>,
@@ -45,6 +47,7 @@ impl MemoryHistory {
             latest: sample,
             sampled_at: now,
             unreclaimable: Peaks::default(),
+            lasting: Peaks::default(),
             heap: Peaks::default(),
             unseen: Peaks::default(),
             marks: VecDeque::new(),
@@ -75,8 +78,9 @@ impl MemoryHistory {
             interval.recorded_peak()
         };
         // A peak counts from the end of its interval, so that it stays in the window for long enough.
-        self.unreclaimable.record(now, between_samples - before.pinned_slab().max(sample.pinned_slab()));
+        self.reached(between_samples - before.pinned_slab().max(sample.pinned_slab()), now);
         self.unreclaimable.record(now, sample.usage.floor - sample.pinned_slab());
+        self.lasting.record(now, sample.usage.floor - sample.usage.dirty - sample.pinned_slab());
         self.heap.record(now, sample.usage.heap);
         self.mark_high_water(observe, now);
     }
@@ -94,6 +98,7 @@ impl MemoryHistory {
     /// Notes a level that no sample showed, such as the limit at an OOM kill.
     pub fn reached(&mut self, level: Bytes, at: Time) {
         self.unreclaimable.record(at, level);
+        self.lasting.record(at, level);
     }
 
     /// Takes from `memory.peak` what happened before the first sample. Page cache may have caused a peak that is
@@ -136,6 +141,11 @@ impl MemoryHistory {
         self.latest.record.map_or(Bytes::ZERO, |record| record.hot_cache)
     }
 
+    /// All that reclaim has taken so far.
+    pub fn evicted(&self) -> Bytes {
+        self.latest.record.map_or(Bytes::ZERO, |record| record.evicted)
+    }
+
     /// Whether the container has been watched for all of the last `window`.
     pub fn covers(&self, window: Duration, now: Time) -> bool {
         now.since(self.began) >= window
@@ -145,6 +155,12 @@ impl MemoryHistory {
     pub fn peak(&self, window: Duration, now: Time) -> Bytes {
         let recorded = self.unreclaimable.since(now - window) + self.latest.pinned_slab();
         recorded.max(self.usage().floor).approx()
+    }
+
+    /// The same without dirty pages. They hold up a shrink, but at its limit a program waits for them and is not killed.
+    pub fn lasting_peak(&self, window: Duration, now: Time) -> Bytes {
+        let recorded = self.lasting.since(now - window) + self.latest.pinned_slab();
+        recorded.max(self.usage().floor - self.usage().dirty).approx()
     }
 
     /// How much more the heap takes in `span`, if it keeps setting new highs at its present rate.

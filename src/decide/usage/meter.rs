@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use super::history::History;
 use super::profile::{Cpu, Measurement};
-use crate::model::{Bytes, CpuTotals, MilliCpu, Time, millis};
+use crate::model::{Bytes, CpuTotals, Lru, MilliCpu, Time, Usage, millis};
 
 /// Over a longer gap the container was not being watched.
 const LONGEST_GAP: Duration = Duration::from_mins(1);
-/// Refaults are counted in pages, and none is smaller.
-pub const PAGE: Bytes = Bytes(4096);
-/// Less than this, read back between two measurements, is noise.
-const REREAD: Bytes = Bytes::MIB;
+
+/// Less page cache than this, gained or read back between two measurements, is noise.
+const NOISE: Bytes = Bytes::MIB;
 
 /// What a container's CPU use is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,14 +20,34 @@ pub enum Stage {
     Running,
 }
 
+/// What a measurement is taken from, beside the history of the container's memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    pub cpu: CpuTotals,
+    pub stage: Stage,
+    pub lru: Lru,
+    pub at: Time,
+}
+
 /// The totals at one measurement.
 #[derive(Clone, Copy, Debug)]
 struct Totals {
-    at: Time,
-    cpu: CpuTotals,
-    stage: Stage,
-    refaults: u64,
+    moment: Moment,
+    usage: Usage,
+    evicted: Bytes,
     was_rereading: bool,
+}
+
+impl Totals {
+    fn cache(&self) -> Bytes {
+        self.usage.current - self.usage.floor
+    }
+
+    /// Whether files have been written, or read for the first time, since `before`.
+    fn is_filling(&self, before: &Self) -> bool {
+        let gained = self.cache() + (self.evicted - before.evicted) - before.cache();
+        gained.max(self.usage.dirty).max(before.usage.dirty) >= NOISE
+    }
 }
 
 #[derive(Debug, Default)]
@@ -36,39 +55,52 @@ pub struct Meter(Option<Totals>);
 
 impl Meter {
     /// `None` for the first totals, and for those after a gap.
-    pub fn read(&mut self, history: &History, cpu: CpuTotals, stage: Stage, now: Time) -> Option<Measurement> {
+    pub fn read(&mut self, history: &History, moment: Moment) -> Option<Measurement> {
         let memory = history.memory();
         let usage = memory.usage();
-        let before = self.0.filter(|before| now.since(before.at) <= LONGEST_GAP);
-        let reread = PAGE.scaled(usage.refaults.saturating_sub(before.map_or(u64::MAX, |then| then.refaults)), 1);
-        let totals = Totals { at: now, cpu, stage, refaults: usage.refaults, was_rereading: reread >= REREAD };
+        let before = self.0.filter(|before| moment.at.since(before.moment.at) <= LONGEST_GAP);
+        let reread = before.map_or(Bytes::ZERO, |before| usage.refaults - before.usage.refaults);
+        let totals = Totals { moment, usage, evicted: memory.evicted(), was_rereading: reread >= NOISE };
         self.0 = Some(totals);
         let before = before?;
-        let elapsed = now.since(before.at);
-
-        let cache = usage.current - usage.floor;
+        let elapsed = moment.at.since(before.moment.at);
+        let cache = totals.cache();
         // A cache that is read back again and again is all in use, and too small. Nothing says by how much.
         let is_short = totals.was_rereading && (before.was_rereading || history.thrashing().episode().is_some());
-        let hot_cache =
-            if is_short { cache + reread.min(usage.current.scaled(1, 2)) } else { memory.hot_cache().min(cache) };
-        Some(Measurement { elapsed, floor: memory.peak(elapsed, now), hot_cache, cpu: cpu_between(before, totals) })
+        // Where the kernel does not tell, only a program that has not run is known not to have read its cache.
+        let may_be_read = moment.lru == Lru::MultiGenerational && moment.cpu.used != before.moment.cpu.used;
+        let known = (memory.hot_cache() + memory.slab()).min(cache);
+        let (hot_cache, new_cache) = match (is_short, may_be_read) {
+            (true, _) => (cache + reread.min(usage.current.scaled(1, 2)), Bytes::ZERO),
+            (false, true) if totals.is_filling(&before) => (known, cache + usage.dirty - known),
+            (false, true) => (cache, Bytes::ZERO),
+            (false, false) => (known, Bytes::ZERO),
+        };
+        let floor = memory.lasting_peak(elapsed, moment.at);
+        Some(Measurement { elapsed, floor, hot_cache, new_cache, cpu: cpu_between(before.moment, moment) })
     }
 }
 
-fn cpu_between(before: Totals, after: Totals) -> Cpu {
-    // A total that has fallen is that of a new run.
-    let Some(used) = after.cpu.used.checked_sub(before.cpu.used) else { return Cpu::Unknown };
-    let throttled = after.cpu.throttled.saturating_sub(before.cpu.throttled);
-    let waited = after.cpu.waited.saturating_sub(before.cpu.waited).max(throttled);
-    let rate = |time: Duration| {
-        let micros = time.as_micros().try_into().unwrap_or(u64::MAX);
-        MilliCpu(micros).scaled(1, millis(after.at.since(before.at)))
-    };
+fn rate(time: Duration, elapsed: Duration) -> MilliCpu {
+    MilliCpu(time.as_micros().try_into().unwrap_or(u64::MAX)).scaled(1, millis(elapsed))
+}
+
+/// The use, and the time spent waiting. `None` if a total has fallen, and so is that of a new run.
+pub(super) fn cpu_need(before: CpuTotals, after: CpuTotals, elapsed: Duration) -> Option<MilliCpu> {
+    let used = after.used.checked_sub(before.used)?;
+    let waited = after.waited.saturating_sub(before.waited).max(after.throttled.saturating_sub(before.throttled));
     // On a busy node a program that does next to nothing still waits each time that it wakes.
-    let need = rate(used + waited.min(used));
+    Some(rate(used + waited.min(used), elapsed))
+}
+
+fn cpu_between(before: Moment, after: Moment) -> Cpu {
+    let elapsed = after.at.since(before.at);
+    let Some(need) = cpu_need(before.cpu, after.cpu, elapsed) else { return Cpu::Unknown };
+    let used = rate(after.cpu.used.saturating_sub(before.cpu.used), elapsed);
+    let throttled = after.cpu.throttled.saturating_sub(before.cpu.throttled);
     match (before.stage, after.stage) {
         (Stage::Boosted, _) | (_, Stage::Boosted) => Cpu::Unknown,
         (Stage::Starting, _) | (_, Stage::Starting) => Cpu::Starting { need },
-        (Stage::Running, Stage::Running) => Cpu::Running { used: rate(used), need, throttled },
+        (Stage::Running, Stage::Running) => Cpu::Running { used, need, throttled },
     }
 }

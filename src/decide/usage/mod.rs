@@ -15,6 +15,7 @@ mod peaks;
 pub mod profile;
 pub mod profiles;
 pub mod series;
+mod start_meter;
 pub mod starts;
 pub mod steering;
 pub mod thrashing;

@@ -28,6 +28,8 @@ pub struct Measurement {
     /// The most memory that could not be reclaimed.
     pub floor: Bytes,
     pub hot_cache: Bytes,
+    /// Page cache that is being filled, and may or may not be in use. It keeps a request up, and raises none.
+    pub new_cache: Bytes,
     pub cpu: Cpu,
 }
 
@@ -88,10 +90,15 @@ pub struct Profile {
     floor: Series,
     latest_floor: Bytes,
     latest_cache: Bytes,
+    #[serde(skip)]
+    new_cache: Bytes,
     means: Means,
     /// The highest need in any one measurement, for each day.
     days: VecDeque<Amounts>,
     pub start_peak: Bytes,
+    /// The most CPU that a start has needed, if one was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_cpu: Option<MilliCpu>,
     pub kills: u32,
     /// The time of the last OOM kill, and the memory limit then.
     pub last_kill: Option<(Time, Bytes)>,
@@ -125,10 +132,16 @@ impl Profile {
 
     /// For a container whose history is lost. It is learned anew, but its known peaks still hold.
     pub fn from_report(usage: &ContainerUsage) -> Self {
-        Self { days: [usage.peak].into(), start_peak: usage.start_peak, kills: usage.kills, ..Self::default() }
+        Self {
+            days: [usage.peak].into(),
+            start_peak: usage.start_peak,
+            start_cpu: usage.start_cpu,
+            kills: usage.kills,
+            ..Self::default()
+        }
     }
 
-    pub fn record(&mut self, Measurement { elapsed, floor, hot_cache, cpu }: Measurement) {
+    pub fn record(&mut self, Measurement { elapsed, floor, hot_cache, new_cache, cpu }: Measurement) {
         let day = |watched: Duration| watched.as_secs() / DAY.as_secs();
         let before = self.watched;
         self.watched = self.watched.saturating_add(elapsed);
@@ -138,10 +151,12 @@ impl Profile {
         }
         let memory = floor + hot_cache;
         (self.latest_floor, self.latest_cache) = (floor, hot_cache);
+        self.new_cache = new_cache;
         self.open.floor = self.open.floor.max(floor.0);
         self.open.memory = self.open.memory.max(memory.0);
         self.open.millis = self.open.millis.saturating_add(millis(elapsed));
-        self.means.memory = self.blend(self.means.memory, memory.scaled(MILLION, Bytes::MIB.0).0, elapsed);
+        self.means.memory =
+            self.blend(self.means.memory, (memory + new_cache).scaled(MILLION, Bytes::MIB.0).0, elapsed);
         let cpu = self.record_cpu(cpu, elapsed);
         if let Some(today) = self.days.front_mut() {
             *today = today.max(Amounts { cpu, memory });
@@ -193,6 +208,11 @@ impl Profile {
             cpu: MilliCpu(self.means.cpu.div_ceil(MILLION)),
             memory: Bytes::MIB.scaled(self.means.memory.div_ceil(MILLION), 1),
         }
+    }
+
+    /// All that the container holds while its page cache is being filled. Zero at any other time.
+    pub fn held_while_filling(&self) -> Bytes {
+        if self.new_cache == Bytes::ZERO { Bytes::ZERO } else { self.latest_floor + self.latest_cache + self.new_cache }
     }
 
     pub fn throttled_percent(&self) -> u64 {
@@ -259,7 +279,7 @@ mod tests {
         for slot in 0..30 * 288_u64 {
             let amount = if slot == 100 { 9000 } else { 100 + slot * 7919 % 1013 };
             let cpu = Cpu::Running { used: MilliCpu(amount), need: MilliCpu(amount), throttled: Duration::ZERO };
-            profile.record(Measurement { elapsed: SLOT, floor: Bytes::mib(amount), hot_cache: Bytes::ZERO, cpu });
+            profile.record(Measurement { elapsed: SLOT, floor: Bytes::mib(amount), cpu, ..Measurement::default() });
             let is_remembered = profile.peak().memory == Bytes::mib(9000);
             assert!(is_remembered == (slot >= 100) || slot > 7 * 288 + 100, "slot {slot}");
         }

@@ -40,7 +40,10 @@ impl Starts {
             self.begin_run(pod, container, age);
         }
         let Some((start, phase @ Phase::Starting)) = self.0.get_mut(&container.name) else { return };
-        start.peak = start.peak.max(memory.peak(age, now));
+        // A heap that outgrows its first limit after the container is ready is at work, and says nothing about a start.
+        let most = start.size.limits.memory.filter(|_| is_ready);
+        let peak = memory.lasting_peak(age, now);
+        start.peak = start.peak.max(most.map_or(peak, |most| peak.min(most)));
         if age >= LONGEST_STARTUP || (age >= SHORTEST_STARTUP && is_ready) {
             *phase = Phase::Started;
         }

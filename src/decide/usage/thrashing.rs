@@ -8,16 +8,15 @@ use crate::model::{Bytes, Reading, Time};
 const SPAN: Duration = Duration::from_secs(9);
 /// An episode ends after this long without thrashing.
 const CALM: Duration = Duration::from_mins(5);
-/// Refaults are counted in pages, and none is smaller.
-const PAGE: Bytes = Bytes(4096);
+
 /// Fewer refaults in a span are noise.
-const REFAULTS: u64 = 256;
+const REFAULTS: Bytes = Bytes::MIB;
 
 /// The totals at the start of a span.
 #[derive(Clone, Copy, Debug)]
 struct Totals {
     at: Time,
-    refaults: u64,
+    refaults: Bytes,
     stall: Option<Duration>,
 }
 
@@ -37,13 +36,13 @@ pub struct Thrashing {
     /// With the time at which it was last seen.
     episode: Option<(Episode, Time)>,
     /// The total at the last sample, and whether it had risen then.
-    refaults: Option<(u64, bool)>,
+    refaults: Option<(Bytes, bool)>,
 }
 
 impl Thrashing {
     /// Takes in the total of refaults, which the sweep has too.
-    pub fn sampled(&mut self, refaults: u64) {
-        let has_risen = self.refaults.is_some_and(|(before, _)| refaults > before.saturating_add(REFAULTS));
+    pub fn sampled(&mut self, refaults: Bytes) {
+        let has_risen = self.refaults.is_some_and(|(before, _)| refaults > before + REFAULTS);
         self.refaults = Some((refaults, has_risen));
     }
 
@@ -81,9 +80,9 @@ impl Thrashing {
 /// its limit.
 fn episode_between(began: Totals, ended: Totals, reading: &Reading) -> Option<Episode> {
     let limit = reading.memory_max.finite().filter(|limit| reading.usage.current >= limit.scaled(85, 100))?;
-    let refaults = ended.refaults.checked_sub(began.refaults).filter(|refaults| *refaults > REFAULTS)?;
+    let reread = Some(ended.refaults - began.refaults).filter(|reread| *reread > REFAULTS)?;
     let elapsed = ended.at.since(began.at);
-    let reread = PAGE.scaled(refaults, 1);
+
     let stalled = ended.stall.zip(began.stall).map(|(total, earlier)| total.saturating_sub(earlier));
     let stalled_percent = stalled.map(|stalled| stalled.as_millis() * 100 / elapsed.as_millis());
     let is_harmful = stalled_percent.map_or(reread >= limit + limit, |percent| percent >= 10);

@@ -7,7 +7,7 @@ use crate::decide::usage::margin::safe_limit;
 use crate::decide::usage::profile::NOISE;
 use crate::model::policy::PodMetadata;
 use crate::model::policy::workload::{ContainerSizes, KeptContainer, Replica, WorkloadStatus};
-use crate::model::{Bytes, ContainerUsage, Event, Limit, MilliCpu, Quantities, Sizes, Time, Unit};
+use crate::model::{Bytes, ContainerUsage, Event, Incident, Limit, MilliCpu, Quantities, Sizes, Time, Unit};
 
 const PEAKS_LAST: Duration = Duration::from_hours(7 * 24);
 
@@ -17,6 +17,8 @@ pub struct Pods<'a> {
     pub live: Vec<&'a PodMetadata>,
     /// Those that are being deleted, or have just gone. Their peaks still count.
     pub leaving: Vec<&'a PodMetadata>,
+    /// The last of a series of replacements that followed automatic resizes.
+    pub replaced: Option<Incident>,
 }
 
 /// Takes the template from the newest Pod, and binds each kept size to it. Returns the event about what has lapsed.
@@ -74,8 +76,7 @@ fn carry_over(earlier: Option<&ContainerSizes>, replica: &Replica) -> ContainerS
 fn lapse(old: &ContainerSizes, status: &WorkloadStatus) -> Option<String> {
     let new = status.containers.iter().find(|new| new.name == old.name && new.template != old.template)?;
     let alone = |size| Sizes::from_iter([(old.name.clone(), size)]);
-    let was_learned =
-        status.offers.iter().find(|offer| offer.container == old.name).filter(|offer| offer.size != offer.chosen);
+    let was_learned = status.offers.iter().find(|offer| offer.container == old.name).filter(|offer| offer.is_learned());
     let (what, size) = match (&old.kept, was_learned) {
         (Some(_), _) => ("kept", old.chosen()),
         (None, Some(offer)) => ("learned", offer.size),
@@ -121,12 +122,15 @@ fn remember_peaks(container: &mut ContainerSizes, reports: &[&ContainerUsage], n
     let before = (container.peak.memory, container.start_peak, container.needed_limit);
     let are_old = !reports.is_empty() && now.since(container.peaks_at) >= PEAKS_LAST;
     if are_old {
-        (container.peak, container.start_peak, container.needed_limit) = Default::default();
+        (container.peak, container.start_peak, container.start_cpu, container.needed_limit) = Default::default();
     }
     for usage in reports {
         raise(&mut container.peak.cpu, usage.peak.cpu);
         raise(&mut container.peak.memory, usage.peak.memory);
         raise(&mut container.start_peak, usage.start_peak);
+        if let Some(start_cpu) = usage.start_cpu {
+            raise(container.start_cpu.get_or_insert(start_cpu), start_cpu);
+        }
         container.needed_limit = container.needed_limit.max(usage.needed_limit);
     }
     if are_old || before != (container.peak.memory, container.start_peak, container.needed_limit) {

@@ -5,21 +5,25 @@ mod check;
 mod learn;
 mod offer;
 mod summary;
+pub mod suspension;
 
 use std::time::Duration;
 
 pub use self::check::Limits;
 pub use self::learn::Pods;
-use crate::model::policy::PodPolicy;
 use crate::model::policy::workload::{
-    ContainerSizes, Keep, Offer, PodWorkload, State, Withdrawal, WorkloadSize, WorkloadStatus,
+    ContainerSizes, Keep, Offer, PodWorkload, State, Suspension, Withdrawal, WorkloadSize, WorkloadStatus,
 };
+use crate::model::policy::{AdviceOnly, PodMetadata, PodPolicy};
 use crate::model::{Event, Time, text};
 
 /// After a refusal, the offers stay away for at least this long.
 const WITHDRAWAL: Duration = Duration::from_mins(10);
 /// Beside a kept size, learned ones stay away for longer, so that they do not get it refused again.
 const WITHDRAWAL_OF_LEARNED: Duration = Duration::from_hours(6);
+
+/// An older Pod is told of no size to start with.
+const NEW_POD: Duration = Duration::from_mins(10);
 
 /// Why new Pods get the template's size.
 struct Obstacle(State, String);
@@ -39,10 +43,18 @@ pub fn next_status(
         learn::take_in_usage(container, pods, now);
     }
 
+    let (suspension, about_harm) = suspension::next(old.suspension, pods, now);
+    status.suspension = suspension;
+    events.extend(about_harm);
+    let advice_only = policy.advice_only.clone().or(suspension.and_then(Suspension::in_force));
+    let policy = &PodPolicy { advice_only, ..policy.clone() };
+
     let is_same_spec = old.observed_generation == object.generation;
     let lasts = if object.spec.containers.is_empty() { WITHDRAWAL } else { WITHDRAWAL_OF_LEARNED };
     let standing = old.withdrawn.clone().filter(|withdrawal| now.since(withdrawal.at) < lasts);
-    let refused = limits.refusal(&object.spec.workload, &old).map(|cause| Withdrawal { at: now, cause: cause.into() });
+    let refused = limits
+        .refusal(&object.spec.workload, &old, pods.live.len())
+        .map(|cause| Withdrawal { at: now, cause: cause.into() });
     status.withdrawn = refused.or(standing).filter(|_| is_same_spec && status.templates() == old.templates());
 
     (status.offers, status.state, status.message) =
@@ -101,10 +113,15 @@ fn offers(
         let refusal = refusal.map(|withdrawal| format!("a Pod was refused: {}", withdrawal.cause));
         limits.objection(status, offers, pods).or(refusal).filter(|_| !offers.is_empty())
     };
-    let all = offer::all(status, policy);
+    let only_kept = offer::all(status, &PodPolicy::default());
+    let all = match &policy.advice_only {
+        None => offer::all(status, policy),
+        Some(_) if !object.spec.containers.is_empty() => only_kept.clone(),
+        Some(cause @ AdviceOnly::Suspended { .. }) => return Err(Obstacle(State::Suspended, cause.to_string())),
+        Some(cause @ AdviceOnly::Controller(_)) => return Err(Obstacle(State::Template, cause.to_string())),
+    };
     let Some(cause) = objection(&all, WITHDRAWAL_OF_LEARNED) else { return Ok(all) };
     // What was learned must not take a kept size with it.
-    let only_kept = offer::all(status, &PodPolicy::default());
     match objection(&only_kept, WITHDRAWAL) {
         None if !only_kept.is_empty() => Ok(only_kept),
         own => Err(Obstacle(State::Withdrawn, text::plain(&own.unwrap_or(cause), 500))),
@@ -130,8 +147,8 @@ fn describe(object: &WorkloadSize, containers: &[ContainerSizes], offers: &[Offe
     }
 }
 
-/// What one Pod is told. `may_start`: it is new, and no admission policy has sized it. `None` if there is nothing.
-pub fn for_pod(object: &WorkloadSize, policy: &PodPolicy, may_start: bool) -> Option<PodWorkload> {
+/// What one Pod is told. `None` if there is nothing.
+pub fn for_pod(object: &WorkloadSize, policy: &PodPolicy, pod: &PodMetadata, now: Time) -> Option<PodWorkload> {
     let mut told = PodWorkload::default();
     if let Some(status) = &object.status {
         let keep = |container: &ContainerSizes| {
@@ -142,8 +159,12 @@ pub fn for_pod(object: &WorkloadSize, policy: &PodPolicy, may_start: bool) -> Op
             let may_be_lowered = offer::block(&policy.right_size, &container.name)?.may_lower_guaranteed();
             may_be_lowered.then(|| (container.name.clone(), container.peak.memory.max(container.start_peak)))
         };
-        let has_learned = status.offers.iter().any(|offer| offer.size != offer.chosen);
-        let start = status.offers.iter().filter(|_| may_start && has_learned);
+        let is_outstanding =
+            |offer: &Offer| if pod.was_sized { offer.cpu_once_started.is_some() } else { offer.is_learned() };
+        let may_start = now.since(pod.created) < NEW_POD
+            && policy.advice_only.is_none()
+            && status.offers.iter().any(is_outstanding);
+        let start = status.offers.iter().filter(|_| may_start);
         told.keep = status.containers.iter().filter_map(keep).collect();
         told.start = start.map(|offer| Offer { record: String::new(), ..offer.clone() }).collect();
         told.peaks = status.containers.iter().filter_map(peak).collect();

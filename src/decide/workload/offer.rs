@@ -1,9 +1,10 @@
 //! The sizes that new Pods are offered. A node may lie, so whatever was learned is held within the policy's bounds.
 
+use crate::decide::sizing::start;
 use crate::model::policy::workload::{ContainerSizes, Offer, WorkloadStatus};
 use crate::model::policy::{ByContainer, Mode, PodPolicy};
 use crate::model::{
-    Bytes, ContainerBounds, EVERY_CONTAINER, Given, MilliCpu, Qos, Resources, Size, TemplateRecord, Typed, Unit,
+    Bytes, EVERY_CONTAINER, Given, MilliCpu, Qos, Resources, Size, SizeBounds, TemplateRecord, Typed, Unit,
 };
 
 /// Whether the advice was learned from the image that a new Pod has.
@@ -27,7 +28,7 @@ pub fn all(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
         if watched != other {
             offers.push(learner.offer(Some(&container.image), watched));
         }
-        if other != container.template {
+        if other != (container.template, None) {
             offers.push(learner.offer(None, other));
         }
     }
@@ -44,7 +45,7 @@ struct Learner<'a> {
 }
 
 impl Learner<'_> {
-    fn offer(&self, image: Option<&String>, size: Resources) -> Offer {
+    fn offer(&self, image: Option<&String>, (size, cpu_once_started): (Resources, Option<MilliCpu>)) -> Offer {
         let ContainerSizes { name, template, kept, .. } = self.container;
         let chosen = self.container.chosen();
         let given = Some(Given { size, chosen });
@@ -54,13 +55,19 @@ impl Learner<'_> {
             template: *template,
             chosen,
             size,
+            cpu_once_started,
             guaranteed: self.is_guaranteed,
             record: TemplateRecord { given, kept: kept.clone(), ..TemplateRecord::new(name, *template) }.to_line(),
         }
     }
 
-    fn size(&self, image: Image) -> Resources {
-        let ContainerSizes { name, advice, start_peak, needed_limit, .. } = self.container;
+    /// The size to start with, and the lower CPU request that is to follow the start.
+    fn size(&self, image: Image) -> (Resources, Option<MilliCpu>) {
+        let ContainerSizes { name, advice, start_peak, start_cpu, needed_limit, .. } = self.container;
+        let chosen = self.container.chosen();
+        // Only the advice may raise a limit, because it leaves alone one that the program reads.
+        let under_limit = chosen.limits.memory.map(|limit| limit - Bytes::GRAIN);
+        let start_peak = under_limit.into_iter().fold(start_peak.share(9, 8), Bytes::min);
         let sizing = block(&self.policy.right_size, name).unwrap_or_default();
         let ceilings = block(&self.policy.rescue, name).unwrap_or_default().max;
         let cpu = Lesson {
@@ -70,16 +77,22 @@ impl Learner<'_> {
             bounds: [sizing.min.cpu, sizing.max.cpu, ceilings.cpu],
         };
         let memory = Lesson {
-            advice: advice.memory.map(|advice| advice.max(start_peak.share(9, 8))),
+            advice: advice.memory.map(|advice| advice.max(start_peak)),
             needed_limit: *needed_limit,
             // In a Guaranteed Pod the limit would fall too, with no reserve behind it yet.
             may_fall: image == Image::Watched && !self.is_guaranteed,
             bounds: [sizing.min.memory, sizing.max.memory, ceilings.memory],
         };
-        let mut size = self.container.chosen();
+        let mut size = chosen;
         self.apply::<MilliCpu>(cpu, &mut size);
         self.apply::<Bytes>(memory, &mut size);
-        size
+
+        let for_start = start::cpu_request(*start_cpu, chosen, self.is_guaranteed);
+        let once_started = size.requests.cpu.filter(|request| *request < for_start);
+        if once_started.is_some() {
+            size.set(Some(for_start), size.limits.cpu.max(chosen.limits.cpu));
+        }
+        (size, once_started)
     }
 
     fn is_right_sized<U: Unit>(&self) -> bool {
@@ -102,7 +115,7 @@ impl Learner<'_> {
         let most = max.map_or(ceiling.max(own_top + own_top), |max| max.of(own_top));
         let least = min.map_or(own_request.share(1, 10), |min| min.of(own_request));
         let least = if lesson.may_fall { least } else { least.max(own_request) };
-        let ranges: Vec<ContainerBounds> = self.policy.limit_ranges.iter().copied().map(Into::into).collect();
+        let ranges: Vec<SizeBounds> = self.policy.limit_ranges.iter().copied().map(Into::into).collect();
         let allowed = |value: U| ranges.iter().filter_map(|range| U::of(range.max)).fold(value, U::min);
         let least = ranges.iter().filter_map(|range| U::of(range.min)).fold(least, U::max);
 

@@ -1,6 +1,7 @@
 //! `ResizePolicy` and `ClusterResizePolicy`, the objects that they are weighed against, and what a Pod gets of them.
 
 mod blocks;
+mod controllers;
 mod objects;
 mod pod_policy;
 mod right_size;
@@ -11,6 +12,7 @@ mod status;
 pub(crate) mod workload;
 
 pub(crate) use blocks::{Block, BoostBlock};
+pub(crate) use controllers::{AdviceOnly, ControllerKind};
 pub(crate) use objects::{Fact, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
 pub(crate) use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
 pub(crate) use right_size::{Mode, RightSizeBlock};

@@ -2,18 +2,20 @@
 
 use std::fmt;
 
+use super::ControllerKind;
 use super::blocks::Block;
 use super::pod_policy::ScaledResource;
 use super::selector::Labels;
 use super::spec::ClusterPolicySpec;
 use super::status::PolicyStatus;
 use super::workload::{FailedCreate, Quota, Replica, WorkloadSize};
-use crate::model::autoscaling::{ContainerBounds, Vpa};
+use crate::model::autoscaling::Vpa;
 use crate::model::pod::{Owner, PodId};
 use crate::model::resources::Amounts;
 use crate::model::seen::Seen;
 use crate::model::time::Time;
 use crate::model::uid::Uid;
+use crate::model::{HarmReport, LimitRange};
 
 /// Names a policy of either kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +69,7 @@ pub(crate) enum Fact {
     /// Without its recommendations, which change every minute.
     Vpa(Seen<Named<Vpa>>),
     Hpa(Seen<Named<Hpa>>),
-    LimitRange(Seen<Named<Vec<ContainerBounds>>>),
+    LimitRange(Seen<Named<LimitRange>>),
     WorkloadSize(Seen<Named<Box<WorkloadSize>>>),
     Quota(Seen<Named<Quota>>),
     /// What it has allocatable.
@@ -99,6 +101,13 @@ pub(crate) struct OwnerRef {
     pub uid: Uid,
 }
 
+impl OwnerRef {
+    pub fn kind(&self) -> ControllerKind {
+        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
+        ControllerKind { group: group.into(), kind: self.owner.kind.clone() }
+    }
+}
+
 /// All that the controller knows of a Pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PodMetadata {
@@ -115,6 +124,9 @@ pub(crate) struct PodMetadata {
     pub policy: Option<String>,
     /// The admission policy has given it its workload's size.
     pub was_sized: bool,
+    /// When it last got a size that no user chose, and that no memory rescue needed.
+    pub changed_at: Option<Time>,
+    pub harm: Option<Box<HarmReport>>,
     /// What its agent has said about each container. It is empty for a bare Pod.
     pub replicas: Vec<Replica>,
 }

@@ -1,17 +1,18 @@
 //! The `resize-agent/policy` annotation, through which the controller tells the agent all that bears on one Pod.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::AdviceOnly;
 use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
 use super::right_size::RightSizeBlock;
 use super::workload::PodWorkload;
-use crate::model::autoscaling::{ContainerBounds, Vpa, VpaMode, VpaPolicy};
+use crate::model::autoscaling::{SizeBounds, Vpa, VpaMode, VpaPolicy};
 use crate::model::pod::Owner;
 use crate::model::resources::{Quantities, Unit};
-use crate::model::text;
 use crate::model::units::{Bytes, MilliCpu};
+use crate::model::{Field, Time, text};
 
 /// A Pod's effective policy. `docs/reference.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +40,14 @@ pub(crate) struct PodPolicy {
     pub hpa: Vec<ScaledResource>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub limit_ranges: Vec<Bounds>,
+    /// The entries of the type `Pod`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pod_limit_ranges: Vec<Bounds>,
+    /// The values for which a `ResourceQuota` has lately refused a new Pod in the namespace.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub over_quota: BTreeSet<Field>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice_only: Option<AdviceOnly>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<PodWorkload>,
 }
@@ -109,11 +118,21 @@ pub(crate) struct UpdatingVpa {
     /// By container name, or `*`: whether it leaves the limits alone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     requests_only: BTreeMap<String, bool>,
+    /// Likewise: the resources that it controls, where those are not both.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    resources: BTreeMap<String, Vec<String>>,
 }
 
 impl From<&Vpa> for UpdatingVpa {
     fn from(vpa: &Vpa) -> Self {
+        let resources = |(name, policy): (&String, &VpaPolicy)| {
+            let each = [(MilliCpu::NAME, policy.controls::<MilliCpu>()), (Bytes::NAME, policy.controls::<Bytes>())];
+            let controlled: Vec<_> =
+                each.iter().filter(|(_, is_controlled)| *is_controlled).map(|(name, _)| (*name).into()).collect();
+            (controlled.len() < each.len()).then(|| (name.clone(), controlled))
+        };
         Self {
+            resources: vpa.policies.iter().filter_map(resources).collect(),
             name: vpa.name.clone(),
             evicts: vpa.mode != VpaMode::InPlace,
             requests_only: vpa.policies.iter().map(|(name, policy)| (name.clone(), policy.requests_only)).collect(),
@@ -125,10 +144,14 @@ impl From<&UpdatingVpa> for Vpa {
     /// The target is left empty, because the controller has matched it already.
     fn from(vpa: &UpdatingVpa) -> Self {
         let policy = |(name, &requests_only): (&String, &bool)| {
-            (name.clone(), VpaPolicy { requests_only, ..VpaPolicy::default() })
+            (
+                name.clone(),
+                VpaPolicy { requests_only, resources: vpa.resources.get(name).cloned(), ..VpaPolicy::default() },
+            )
         };
         Self {
             name: vpa.name.clone(),
+            created: Time::default(),
             target: Owner { kind: String::new(), name: String::new() },
             mode: if vpa.evicts { VpaMode::Evicting } else { VpaMode::InPlace },
             policies: vpa.requests_only.iter().map(policy).collect(),
@@ -137,7 +160,7 @@ impl From<&UpdatingVpa> for Vpa {
     }
 }
 
-/// What one entry of a LimitRange says about containers, in its own notation.
+/// What one entry of a LimitRange says, in its own notation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Bounds {
@@ -152,13 +175,13 @@ pub(crate) struct Bounds {
     memory_ratio: Option<MilliCpu>,
 }
 
-impl From<ContainerBounds> for Bounds {
-    fn from(ContainerBounds { min, max, ratio }: ContainerBounds) -> Self {
+impl From<SizeBounds> for Bounds {
+    fn from(SizeBounds { min, max, ratio }: SizeBounds) -> Self {
         Self { min, max, cpu_ratio: ratio.cpu, memory_ratio: ratio.memory.map(|Bytes(count)| MilliCpu(count)) }
     }
 }
 
-impl From<Bounds> for ContainerBounds {
+impl From<Bounds> for SizeBounds {
     fn from(Bounds { min, max, cpu_ratio, memory_ratio }: Bounds) -> Self {
         Self {
             min,

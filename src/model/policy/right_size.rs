@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::schema;
 use crate::model::resources::Unit;
 use crate::model::size_rules::SizeList;
-use crate::model::{text, yaml};
+use crate::model::{Size, text, yaml};
 
 /// Finds the requests that fit a container's use. Without this block, or with an empty one, the agent gives advice and
 /// changes nothing.
@@ -97,6 +97,24 @@ impl RightSizeBlock {
         self.resources.is_none_or(|named| if U::NAME == "cpu" { named.cpu } else { named.memory })
     }
 
+    /// Only quantities can contradict each other, because a factor in `min` is at most 1x and one in `max` at least.
+    pub fn mistake(&self) -> Option<String> {
+        fn crossed<U: Unit>(min: Option<Size<U>>, max: Option<Size<U>>) -> Option<String> {
+            let (Size::Exactly(min), Size::Exactly(max)) = min.zip(max)? else { return None };
+            (min > max).then(|| format!("rightSize.min.{0}, {min}, is above rightSize.max.{0}, {max}", U::NAME))
+        }
+        crossed(self.min.cpu, self.max.cpu).or_else(|| crossed(self.min.memory, self.max.memory))
+    }
+
+    /// A block that has a mistake only gives advice.
+    pub fn usable(self) -> Self {
+        if self.mistake().is_none() {
+            self
+        } else {
+            Self { mode: self.mode.filter(|mode| *mode != Mode::Apply), ..self }
+        }
+    }
+
     /// Reads the block from the YAML of a policy, or of its `spec`. No API server has checked that text.
     pub fn from_policy_file(input: &str) -> Result<Self, String> {
         let policy: Value = yaml::parse(input)?;
@@ -112,6 +130,7 @@ impl RightSizeBlock {
             }
         }
         let read = Option::<Self>::deserialize(block).map_err(|error| format!("rightSize: {error}"));
-        read.map(Option::unwrap_or_default).map_err(|cause| text::plain(&cause, 300))
+        let block = read.map(Option::unwrap_or_default).map_err(|cause| text::plain(&cause, 300))?;
+        block.mistake().map_or(Ok(block), Err)
     }
 }

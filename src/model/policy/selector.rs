@@ -12,7 +12,7 @@ use super::schema;
 pub(crate) struct Labels(Box<str>);
 
 impl Labels {
-    fn get(&self, key: &str) -> Option<&str> {
+    pub fn get(&self, key: &str) -> Option<&str> {
         self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
     }
 }

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
 use super::right_size::RightSizeBlock;
-use super::schema;
 use super::selector::Selector;
+use super::{ControllerKind, schema};
 
 /// Which Pods the policy governs, and what the agent does for them. Every field is optional. Block by block, a Pod's
 /// own annotation beats a ResizePolicy, which beats a ClusterResizePolicy. Among policies of one kind the oldest wins.
@@ -20,10 +20,24 @@ pub(crate) struct PolicySpec {
     pub guard: Option<bool>,
     #[serde(flatten)]
     pub blocks: ContainerBlocks,
+    /// Further kinds of controller whose Pods may be boosted and right-sized. Some operators replace a Pod that is
+    /// resized, so their Pods get only advice and memory rescue until they are named here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub controllers: Vec<ControllerKind>,
     /// Exceptions for the containers of these names. A block here replaces the whole block above.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub containers: Vec<ContainerException>,
+}
+
+impl PolicySpec {
+    /// The first contradiction in it, with the names of the fields.
+    pub fn mistake(&self) -> Option<String> {
+        let named = self.containers.iter().map(|each| (format!("containers[{}].", each.name), each.blocks));
+        let mut all = [(String::new(), self.blocks)].into_iter().chain(named);
+        all.find_map(|(path, blocks)| Some(format!("spec.{path}{}", blocks.right_size?.mistake()?)))
+    }
 }
 
 /// Which Pods the policy governs, and what the agent does for them. Every field is optional. Block by block, a Pod's

@@ -21,7 +21,7 @@ pub(crate) struct PolicyStatus {
     pub overridden_by: Vec<Overlap>,
     /// The policies that lose a block to this one on some of its Pods. It lists the largest overlaps only.
     pub overrides: Vec<Overlap>,
-    /// The condition Valid is false if the controller cannot read the spec, and then the policy governs nothing.
+    /// The condition Valid is false if the spec has a mistake. A policy that cannot be read governs nothing.
     pub conditions: Vec<PolicyCondition>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct PolicyCondition {
     pub kind: String,
     /// True or False.
     pub status: String,
-    /// Accepted or Unreadable.
+    /// Accepted, Unreadable or Contradictory.
     pub reason: String,
     /// What is wrong with the spec.
     pub message: String,

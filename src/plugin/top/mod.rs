@@ -63,7 +63,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     pods.retain(|details| details.pod.phase.is_live() && details.extras.reserve.is_none());
     let with_report =
         |PodDetails { pod, extras, .. }: &PodDetails| UsageReport::parse(extras.usage.as_ref()?, &pod.id.uid);
-    let measured: Vec<_> = pods.iter().filter_map(|details| Some((&details.pod, with_report(details)?))).collect();
+    let measured: Vec<_> = pods.iter().filter_map(|details| Some((details, with_report(details)?))).collect();
     match (pods.len(), pods.len() - measured.len()) {
         (0, _) => eprintln!("No running Pods found."),
         (_, 0) => {}
@@ -78,7 +78,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
             let workloads = workloads(cluster, &measured).await;
             return patch::print(
                 cluster,
-                measured.iter().zip(workloads).map(|((pod, report), owner)| (*pod, report, owner)),
+                measured.iter().zip(workloads).map(|((details, report), owner)| (&details.pod, report, owner)),
             )
             .await;
         }
@@ -88,12 +88,17 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
         None => None,
     };
     let names: Vec<_> = match args.by {
-        Grouping::Pod => measured.iter().map(|(pod, _)| Some(pod.id.name.clone())).collect(),
+        Grouping::Pod => measured.iter().map(|(details, _)| Some(details.pod.id.name.clone())).collect(),
         Grouping::Workload => workloads(cluster, &measured).await.iter().map(|owner| Some(shown(owner))).collect(),
         Grouping::Namespace => vec![None; measured.len()],
     };
-    let row = |((pod, report), name): (&(&Pod, UsageReport), _)| {
-        Row::of_pod(Name { namespace: Some(pod.id.namespace.clone()), name }, pod, report, args.by == Grouping::Pod)
+    let row = |((details, report), name): (&(&PodDetails, UsageReport), _)| {
+        Row::of_pod(
+            Name { namespace: Some(details.pod.id.namespace.clone()), name },
+            details,
+            report,
+            args.by == Grouping::Pod,
+        )
     };
     let rows = row::grouped(measured.iter().zip(names).map(row));
     let total = row::total(&rows);
@@ -116,12 +121,13 @@ fn shown(owner: &Owner) -> String {
 
 /// For each Pod, the object whose template it comes from, or the Pod itself. Without the right to read a ReplicaSet or
 /// a Job, that is as far as it goes.
-async fn workloads(cluster: &Cluster, pods: &[(&Pod, UsageReport)]) -> Vec<Owner> {
+async fn workloads(cluster: &Cluster, pods: &[(&PodDetails, UsageReport)]) -> Vec<Owner> {
     fn key(pod: &Pod) -> Option<(&String, &String, &String)> {
         let owner = pod.owner.as_ref().filter(|owner| ["ReplicaSet", "Job"].contains(&owner.kind.as_str()))?;
         Some((&pod.id.namespace, &owner.kind, &owner.name))
     }
-    let one_of_each: BTreeMap<_, _> = pods.iter().filter_map(|(pod, _)| Some((key(pod)?, *pod))).collect();
+    let one_of_each: BTreeMap<_, _> =
+        pods.iter().filter_map(|(PodDetails { pod, .. }, _)| Some((key(pod)?, pod))).collect();
     let lookups =
         stream::iter(one_of_each).map(async |(key, pod)| (key, cluster.grandparent(pod).await.ok().flatten()));
     let above: BTreeMap<_, _> = lookups.buffer_unordered(LOOKUPS).collect().await;
@@ -129,5 +135,5 @@ async fn workloads(cluster: &Cluster, pods: &[(&Pod, UsageReport)]) -> Vec<Owner
         let owner = key(pod).and_then(|key| above.get(&key)?.clone()).or(pod.owner.clone());
         owner.unwrap_or_else(|| Owner { kind: "Pod".into(), name: pod.id.name.clone() })
     };
-    pods.iter().map(|(pod, _)| workload(pod)).collect()
+    pods.iter().map(|(details, _)| workload(&details.pod)).collect()
 }

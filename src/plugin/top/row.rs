@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::cluster::PodDetails;
 use crate::decide::step::boosts::Boosts;
 use crate::model::{Amounts, Bytes, ContainerUsage, POD_LEVEL, Pod, Sizes, Time, UsageReport};
 
@@ -38,6 +39,7 @@ pub struct Row {
     /// What is requested and not used.
     pub slack: Amounts,
     pub kills: u32,
+    pub restarts: u32,
     /// The highest of any container.
     pub throttled_percent: u64,
     /// The shortest of any container.
@@ -53,11 +55,17 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn of_pod(name: Name, pod: &Pod, report: &UsageReport, with_containers: bool) -> Self {
+    pub fn of_pod(
+        name: Name,
+        PodDetails { pod, health, .. }: &PodDetails,
+        report: &UsageReport,
+        with_containers: bool,
+    ) -> Self {
         let (chosen, present) = chosen_and_present(pod);
         let advice = report.containers.iter().map(|(name, usage)| (name.clone(), usage.advice)).collect();
         let of_container = |(name, usage): (&String, &ContainerUsage)| {
             let request = present.of(name).requests.amounts();
+            let own = health.containers.iter().filter(|container| container.name == *name || name == POD_LEVEL);
             Self {
                 name: Name { namespace: None, name: Some(name.clone()) },
                 pods: 1,
@@ -69,6 +77,7 @@ impl Row {
                 peak: usage.peak,
                 slack: request - usage.used,
                 kills: usage.kills,
+                restarts: own.fold(0, |sum, container| container.restarts.saturating_add(sum)),
                 throttled_percent: usage.throttled_percent,
                 watched: usage.watched,
                 as_of: Some(report.at),
@@ -109,6 +118,7 @@ impl Row {
         self.peak = self.peak + other.peak;
         self.slack = self.slack + other.slack;
         self.kills = self.kills.saturating_add(other.kills);
+        self.restarts = self.restarts.saturating_add(other.restarts);
         self.throttled_percent = self.throttled_percent.max(other.throttled_percent);
     }
 

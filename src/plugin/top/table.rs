@@ -3,7 +3,7 @@
 use console::Term;
 
 use super::row::Row;
-use crate::model::{Amounts, Bytes, MilliCpu};
+use crate::model::{Amounts, Bytes, MilliCpu, text};
 use crate::plugin::output::{Format, Rounded, age, lasted, paragraph, say};
 use crate::plugin::table::{Cell, Table};
 
@@ -62,8 +62,12 @@ fn figures<U: Rounded>(row: &Row, has_bar: bool) -> [String; FIGURES.len()] {
     };
     let trouble = match (U::NAME, row.throttled_percent, row.kills) {
         ("cpu", percent @ 1.., _) => format!("{percent}% throttled"),
-        ("memory", _, 1) => "1 kill".into(),
-        ("memory", _, kills @ 2..) => format!("{kills} kills"),
+        ("memory", _, kills) if kills > 0 || row.restarts > 0 => {
+            // An OOM kill is a restart too.
+            let counts = [(kills, "kill"), (row.restarts.saturating_sub(kills), "restart")];
+            let counted = |(count, noun): (u32, &str)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+            text::list(counts.into_iter().filter(|(count, _)| *count > 0).map(counted))
+        }
         _ => "-".into(),
     };
     let mark = if row.learning > 0 { "*" } else { "" };

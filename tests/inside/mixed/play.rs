@@ -221,6 +221,7 @@ fn vpa(size: Size) -> Vpa {
     let target = resources(&sizes_of(FOLLOWER, size)).requests;
     Vpa {
         name: FOLLOWER.into(),
+        created: Time::default(),
         target: followers_owner(),
         mode: VpaMode::Off,
         policies: BTreeMap::new(),

@@ -14,11 +14,15 @@ use crate::model::policy::workload::{
 };
 use crate::model::policy::{Fact, Hpa, OwnerRef, PodMetadata};
 use crate::model::{
-    Amounts, Bytes, ContainerBounds, ContainerUsage, Event, MilliCpu, Owner, Qos, Quantities, Resources, Seen, Time,
+    Amounts, Bytes, ContainerUsage, Event, LimitRange, MilliCpu, Owner, Qos, Quantities, Resources, Seen, SizeBounds,
+    Time,
 };
 
 const TEMPLATE: &str = "cpu=1/2 memory=512Mi/768Mi";
 const APPLY: &str = "{rightSize: {mode: Apply}}";
+
+const OVER_QUOTA: &str =
+    "exceeded quota: q, requested: limits.memory=2Gi, used: limits.memory=1Gi, limited: limits.memory=2Gi";
 
 struct Shop {
     governor: Governor,
@@ -42,6 +46,7 @@ fn learned(cpu: u64, memory: u64) -> ContainerUsage {
         learned: true,
         peak: Amounts { cpu, memory },
         advice: Resources { requests: Quantities { cpu: Some(cpu), memory: Some(memory) }, ..Resources::default() },
+        start_cpu: Some(MilliCpu(1)),
         sized: vec!["cpu".into(), "memory".into()],
         ..ContainerUsage::default()
     }
@@ -74,12 +79,12 @@ impl Shop {
             replicas: vec![Replica { name: "app".into(), image, init: false, template, kept: None, usage }],
             ..pod("shop", &format!("web-{}", self.now.0))
         });
-        self.governor.pod_changed(&self.pods[0], false);
+        self.governor.pod_changed(None, self.pods.last().unwrap(), false, self.now);
         self.settle()
     }
 
     fn remove_all(&mut self) -> &mut Self {
-        self.pods.drain(..).for_each(|pod| self.governor.pod_changed(&pod, true));
+        self.pods.drain(..).for_each(|pod| self.governor.pod_changed(Some(&pod), &pod, true, self.now));
         self.settle()
     }
 
@@ -254,8 +259,8 @@ fn the_advice_is_for_the_image_that_was_watched_and_stays_above_the_start_up_pea
 #[test]
 fn a_request_that_an_hpa_scales_on_and_a_guaranteed_pods_memory_stay() {
     let mut shop = Shop::new(Some(APPLY));
-    shop.add("cpu=1/1 memory=1Gi/1Gi", "v1", Some(learned(300, 100)))
-        .offers(State::Learned, "cpu=300m/300m memory=1Gi/1Gi");
+    shop.add("cpu=1/1 memory=1Gi/1Gi", "v1", Some(learned(300, 100))).offers(State::Learned, "cpu=1/1 memory=1Gi/1Gi");
+    assert_eq!(shop.status().offers[0].cpu_once_started, Some(MilliCpu(300)));
     let resources = serde_json::from_value(json!([{"name": "h", "resource": "cpu"}])).unwrap();
     let hpa = Hpa { target: owner("Deployment", "web").owner, resources };
     shop.hear(Fact::Hpa(Seen::Present(named("shop", "h", hpa)))).offers(State::Template, "cpu=1/1 memory=1Gi/1Gi");
@@ -285,8 +290,12 @@ fn a_size_that_would_be_refused_is_withdrawn_until_it_would_not() {
     let quota =
         |hard| Fact::Quota(Seen::Present(named("shop", "q", Quota { name: "q".into(), hard: resources(hard) })));
     let range = |max| {
-        let bounds = ContainerBounds { max: resources(max).limits, ..ContainerBounds::default() };
-        Fact::LimitRange(Seen::Present(named("shop", "r", vec![bounds])))
+        let bounds = SizeBounds { max: resources(max).limits, ..SizeBounds::default() };
+        Fact::LimitRange(Seen::Present(named(
+            "shop",
+            "r",
+            LimitRange { containers: vec![bounds], ..LimitRange::default() },
+        )))
     };
     let node = |size| Fact::Node(Seen::Present(named("", "n", resources(size).requests.amounts())));
     for (tight, loose, cause) in [
@@ -304,9 +313,17 @@ fn a_size_that_would_be_refused_is_withdrawn_until_it_would_not() {
 #[test]
 fn a_refused_pod_withdraws_it_for_ten_minutes_if_its_size_may_be_why() {
     let mut shop = kept();
-    shop.refuse("web-api-77c", "exceeded quota: q, requested: limits.memory=2Gi");
+    shop.refuse("web-api-77c", OVER_QUOTA);
     shop.refuse("web-5d9", "exceeded quota: q, requested: pods=1").offers(State::Kept, KEPT);
-    shop.refuse("web-5d9", "exceeded quota: q, requested: limits.memory=2Gi").offers(State::Withdrawn, TEMPLATE);
+    for beyond_help in [
+        "exceeded quota: q, requested: limits.memory=2Gi, used: limits.memory=9Gi, limited: limits.memory=2Gi",
+        "exceeded quota: q, requested: limits.cpu=2, used: limits.cpu=2, limited: limits.cpu=3",
+        "exceeded quota: q, requested: limits.memory=2Gi,pods=1, used: limits.memory=1Gi,pods=1, limited: limits.memory=2Gi,pods=1",
+        "failed quota: q: must specify limits.cpu for: init",
+    ] {
+        shop.refuse("web-5d9", beyond_help).offers(State::Kept, KEPT);
+    }
+    shop.refuse("web-5d9", OVER_QUOTA).offers(State::Withdrawn, TEMPLATE);
     shop.said_once("SizeWithdrawn", "limits.memory=2Gi");
     shop.wait(9).offers(State::Withdrawn, TEMPLATE);
     shop.wait(1).wait(10).offers(State::Kept, KEPT);
@@ -315,7 +332,7 @@ fn a_refused_pod_withdraws_it_for_ten_minutes_if_its_size_may_be_why() {
 #[test]
 fn a_size_that_is_kept_again_within_the_second_of_a_refusal_is_offered() {
     let mut shop = kept();
-    shop.refuse("web-5d9", "exceeded quota: q, requested: limits.memory=2Gi").offers(State::Withdrawn, TEMPLATE);
+    shop.refuse("web-5d9", OVER_QUOTA).offers(State::Withdrawn, TEMPLATE);
     shop.now = shop.now + Duration::from_millis(200);
     shop.keep("app", "memory=1Gi/2Gi").wait(1).offers(State::Kept, KEPT);
 }
@@ -324,7 +341,8 @@ fn a_size_that_is_kept_again_within_the_second_of_a_refusal_is_offered() {
 fn a_learned_size_that_would_be_refused_leaves_the_kept_one() {
     let mut shop = Shop::new(Some(APPLY));
     shop.add(TEMPLATE, "v1", Some(learned(3000, 100))).keep("app", "memory=1Gi/2Gi");
-    shop.refuse("web-5d9", "exceeded quota: q, requested: limits.cpu=3375m").offers(State::Withdrawn, TEMPLATE);
+    shop.refuse("web-5d9", "exceeded quota: q, requested: limits.cpu=3375m, used: limits.cpu=2, limited: limits.cpu=4")
+        .offers(State::Withdrawn, TEMPLATE);
     shop.wait(10).offers(State::Kept, KEPT);
     shop.wait(360).offers(State::Kept, "cpu=3/3375m memory=1Gi/2Gi");
     let quota = Quota { name: "q".into(), hard: resources("cpu=/3") };

@@ -79,7 +79,7 @@ pub struct Cgroup {
     pub known_pinned: Bytes,
     /// The most that one write to `memory.reclaim` takes.
     pub reclaim_speed: Option<Bytes>,
-    pub refaults: u64,
+    pub refaults: Bytes,
     pub cpu_demand: MilliCpu,
     pub cpu_time: CpuTime,
     /// `high` is a tripwire, not a fence.
@@ -178,7 +178,7 @@ impl Cgroup {
         self.heap = self.reached;
         let ceiling = self.max.min(self.high.into()).finite().unwrap_or(Bytes(u64::MAX));
         if let Some(file) = reread {
-            self.refaults += (file - self.cache).0 / 4096;
+            self.refaults = self.refaults + (file - self.cache);
             self.cache = file;
         }
         // At the limit the program waits for the disk, and is not killed.
@@ -205,6 +205,7 @@ impl Cgroup {
                 current: self.current(),
                 floor: self.heap + self.known_pinned + self.dirty,
                 heap: self.heap + self.known_pinned,
+                dirty: self.dirty,
                 peak: self.peak,
                 refaults: self.refaults,
             },

@@ -98,7 +98,7 @@ impl World {
     pub fn new(config: &str) -> Self {
         let mut world = Self {
             now: Time(1_800_000_001_000),
-            node: Node { allocatable: resources("cpu=4/ memory=8Gi/").requests.amounts(), under_pressure: false },
+            node: Node { allocatable: resources("cpu=4/ memory=8Gi/").requests.amounts(), ..Node::default() },
             pods: BTreeMap::new(),
             faults: Faults::default(),
             quota: None,

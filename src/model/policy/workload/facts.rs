@@ -5,6 +5,7 @@ use crate::model::resources::Resources;
 use crate::model::template_record::{KeptSize, TemplateRecord};
 use crate::model::time::Time;
 use crate::model::usage_report::{ContainerUsage, UsageReport};
+use crate::model::{Amounts, Field, Quantities, quantity};
 
 /// What the agent has said about one container of one Pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,4 +56,32 @@ pub(crate) struct FailedCreate {
     pub controller: Owner,
     pub at: Time,
     pub message: String,
+}
+
+impl FailedCreate {
+    /// By how much the Pod would have passed a `ResourceQuota` in each value, with `None` for one that is no part of
+    /// a size. Empty for any other refusal.
+    pub fn over_quota(&self) -> Vec<Option<(Field, Amounts)>> {
+        let list = |label: &str| {
+            let words = self.message.split_once("exceeded quota: ")?.1.split_once(label)?.1;
+            Some(words.split(", ").next()?.split(',').filter_map(|pair| pair.split_once('=')))
+        };
+        let excess = |(name, _): (&str, &str)| {
+            let field = name.parse().ok()?;
+            let amount = |label| {
+                let value = list(label).and_then(|mut pairs| pairs.find(|(key, _)| *key == name)).unwrap_or_default().1;
+                let amounts = match field {
+                    Field::CpuRequest | Field::CpuLimit => {
+                        Quantities { cpu: quantity::stored_cpu(value).ok(), memory: None }
+                    }
+                    Field::MemoryRequest | Field::MemoryLimit => {
+                        Quantities { cpu: None, memory: quantity::stored_memory(value).ok() }
+                    }
+                };
+                amounts.amounts()
+            };
+            Some((field, amount("used: ") + amount("requested: ") - amount("limited: ")))
+        };
+        list("requested: ").into_iter().flatten().map(excess).collect()
+    }
 }

@@ -6,4 +6,6 @@ mod status;
 
 pub(crate) use facts::{FailedCreate, Quota, Replica};
 pub(crate) use spec::{KeptContainer, WorkloadRef, WorkloadSize, WorkloadSpec};
-pub(crate) use status::{ContainerSizes, Keep, Offer, PodWorkload, State, Summary, Withdrawal, WorkloadStatus};
+pub(crate) use status::{
+    ContainerSizes, Keep, Offer, PodWorkload, State, Summary, Suspension, Withdrawal, WorkloadStatus,
+};

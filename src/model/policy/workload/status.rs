@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::policy::schema;
 use crate::model::policy::selector::Labels;
+use crate::model::policy::{AdviceOnly, schema};
 use crate::model::resources::{Amounts, Quantities, Resources, Sizes};
 use crate::model::template_record::KeptSize;
 use crate::model::time::Time;
 use crate::model::units::Bytes;
+use crate::model::{MilliCpu, Symptom};
 
 /// What the controller has found, and what new Pods get. Only the controller writes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +26,9 @@ pub(crate) struct WorkloadStatus {
     pub summary: Summary,
     /// The kind of the Pods' own controller.
     pub pod_owner: String,
+    /// Its API group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_owner_group: Option<String>,
     /// The labels of one of the Pods, by which policies are matched while no Pod runs.
     #[schemars(with = "String")]
     pub pod_labels: Labels,
@@ -41,6 +45,9 @@ pub(crate) struct WorkloadStatus {
     /// The refusal of a new Pod that has had the offers withdrawn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withdrawn: Option<Withdrawal>,
+    /// The last time that harm stopped the workload's automatic resizes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspension: Option<Suspension>,
 }
 
 /// New Pods get a Kept or a Learned size. In every other state they get the template's, and the message says why.
@@ -53,6 +60,7 @@ pub(crate) enum State {
     Learned,
     Lapsed,
     Withdrawn,
+    Suspended,
     Invalid,
 }
 
@@ -109,6 +117,10 @@ pub(crate) struct ContainerSizes {
     /// The most memory that any start has taken.
     #[schemars(with = "String")]
     pub start_peak: Bytes,
+    /// The most CPU that any start has needed, if one was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub start_cpu: Option<MilliCpu>,
     /// The memory limit that a rescued or killed container has needed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -148,6 +160,10 @@ pub(crate) struct Offer {
     /// The size that the container gets.
     #[schemars(schema_with = "schema::stored_resources")]
     pub size: Resources,
+    /// The lower CPU request that it gets on its node, once it has started.
+    #[serde(default, rename = "cpuOnceStarted", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub cpu_once_started: Option<MilliCpu>,
     /// It keeps a Guaranteed Pod Guaranteed.
     pub guaranteed: bool,
     /// The line for the Pod's annotation resize-agent/template.
@@ -162,6 +178,33 @@ pub(crate) struct Withdrawal {
     pub at: Time,
     /// The API server's words.
     pub cause: String,
+}
+
+impl Offer {
+    pub fn is_learned(&self) -> bool {
+        self.size != self.chosen || self.cpu_once_started.is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Suspension {
+    /// Whether it is still in force.
+    pub active: bool,
+    /// When it ends, or has ended.
+    #[schemars(with = "String")]
+    pub until: Time,
+    /// How many there have been in a row. Each lasts four times as long as the last, from an hour up to a week.
+    #[schemars(with = "i64")]
+    pub count: u32,
+    /// What happened to the Pods: Restarted, Unready or Replaced.
+    #[schemars(with = "String")]
+    pub symptom: Symptom,
+}
+
+impl Suspension {
+    pub fn in_force(self) -> Option<AdviceOnly> {
+        self.active.then_some(AdviceOnly::Suspended { symptom: self.symptom, until: self.until })
+    }
 }
 
 impl WorkloadStatus {
@@ -185,7 +228,7 @@ pub(crate) struct PodWorkload {
     pub name: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub keep: Vec<Keep>,
-    /// The offers, for a new Pod that no admission policy has sized.
+    /// The offers, for a new Pod that has yet to get all of one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub start: Vec<Offer>,
     /// By container: the most memory that any Pod has needed, where a policy lets a limit be lowered.

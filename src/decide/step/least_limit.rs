@@ -1,0 +1,101 @@
+//! The one rule for a container's least memory limit. Under it, something that is known would get the container killed.
+
+use std::time::Duration;
+
+use super::Input;
+use crate::decide::usage::margin::safe_limit;
+use crate::model::{Bytes, Container, Limit, MemorySetting, PodExtras, Resources, Role, Start};
+
+/// What a program needs beside the memory that a setting gives it: a tenth more, and at least this.
+const LEAST_OVERHEAD: Bytes = Bytes::mib(32);
+
+/// What a container is known to need.
+#[derive(Clone, Debug)]
+pub enum Need {
+    Peak { peak: Bytes, window: Duration },
+    StartUp { peak: Bytes },
+    Setting(MemorySetting),
+}
+
+/// A need, and the lowest limit that holds it.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub need: Need,
+    pub limit: Limit<Bytes>,
+}
+
+/// What is known of one container. The plugin knows less than the agent, and applies the same rule.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub container: &'a Container,
+    pub extras: &'a PodExtras,
+    pub start: Option<&'a Start>,
+    /// The peak, and the window that it is from.
+    pub recent: Option<(Bytes, Duration)>,
+}
+
+impl<'a> Known<'a> {
+    pub fn of(input: &Input<'a>, container: &'a Container) -> Self {
+        let window = input.config.shrink.history;
+        let memory = input.histories.memory(&container.name);
+        Self {
+            container,
+            extras: input.extras,
+            start: input.starts.get(&container.name),
+            recent: memory.map(|memory| (memory.lasting_peak(window, input.now), window)),
+        }
+    }
+
+    /// The bounds that hold once the container has gone from the size `old` to `new`.
+    pub fn bounds(self, old: Resources, new: Resources) -> Vec<Bound> {
+        if self.extras.is_finished_init(self.container) {
+            return Vec::new();
+        }
+        let first_size = self.start.map_or(old, |start| start.size);
+        let mut settings = self.settings(first_size);
+        let count = settings.len();
+        // A program that starts anew takes its share of the new limit, and its past says little then.
+        let restarts = self.container.restarts_between(new);
+        if restarts || self.container.running.is_none() {
+            let anew = self.settings(new);
+            settings.retain(|setting| anew.contains(setting));
+        }
+        let is_past_void = restarts && settings.len() < count;
+
+        // The container has lived under its first limit, so no margin asks for more than that.
+        let with_margin =
+            |need: Bytes, safe: Bytes| Limit::At(safe).min(first_size.limits.memory.into()).max(Limit::At(need));
+        let for_setting = |setting: MemorySetting| {
+            let safe = |bytes: Bytes| with_margin(bytes, (bytes + bytes.scaled(1, 10).max(LEAST_OVERHEAD)).approx());
+            Bound { limit: setting.bytes.finite().map_or(Limit::Unlimited, safe), need: Need::Setting(setting) }
+        };
+        let for_peak = |(peak, window)| Bound { need: Need::Peak { peak, window }, limit: Limit::At(safe_limit(peak)) };
+        let for_start = |peak| Bound { need: Need::StartUp { peak }, limit: with_margin(peak, safe_limit(peak)) };
+        // A start-up peak that is no higher than the recent one adds nothing to it.
+        let start_peak = self.start.filter(|start| !start.inferred).map(|start| start.peak);
+        let start_peak = start_peak.filter(|peak| *peak > self.recent.unwrap_or_default().0);
+        let peaks = self.recent.map(for_peak).into_iter().chain(start_peak.map(for_start));
+        settings.into_iter().map(for_setting).chain(peaks.filter(|_| !is_past_void)).collect()
+    }
+
+    fn settings(self, size: Resources) -> Vec<MemorySetting> {
+        if let Some(launch) = self.extras.launches.get(&self.container.name) {
+            return launch.memory_settings(size);
+        }
+        let own = self.container.self_size.iter();
+        own.map(|own| MemorySetting { of: "heap", written: own.setting.clone(), bytes: Limit::At(own.bytes) }).collect()
+    }
+
+    /// The highest of the bounds that are an amount, for the container as it runs now.
+    fn highest(self, counts: fn(&Need) -> bool) -> Bytes {
+        let bounds = self.bounds(self.container.applied(), self.container.spec).into_iter();
+        bounds.filter(|bound| counts(&bound.need)).filter_map(|bound| bound.limit.finite()).max().unwrap_or_default()
+    }
+}
+
+/// The container's least memory limit. A Pod's own limit has to hold the settings of all of its containers at once.
+pub fn of(input: &Input, container: &Container) -> Bytes {
+    let enclosed = input.pod.real_containers().filter(|each| container.is_pod_level() && each.role != Role::Init);
+    let settings = enclosed.map(|each| Known::of(input, each).highest(|need| matches!(need, Need::Setting(_))));
+    Known::of(input, container).highest(|_| true).max(settings.fold(Bytes::ZERO, |sum, setting| sum + setting))
+}
