@@ -23,7 +23,7 @@ pub async fn run(cluster: Cluster, clock: Clock) {
             match cluster.stop_sizing_new_pods().await {
                 Ok(0) => absence.answered(),
                 Ok(workloads) => {
-                    tracing::warn!(workloads, "the controller is away, so new Pods get their template's size")
+                    tracing::warn!(workloads, "the controller is away, so new Pods get their template's size");
                 }
                 Err(error) => tracing::warn!(%error, "the controller is away, and its sizes cannot be withdrawn"),
             }

@@ -104,7 +104,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: 
     let subject =
         Subject::resolve(cluster, (!args.all_namespaces).then_some(namespace), &args.subject, args.selector.as_deref())
             .await?;
-    let mut pods = subject.details(cluster).await?;
+    let mut pods = subject.all_details(cluster).await?;
     if let (Some(_), [PodDetails { pod, .. }]) = (&subject.selection.field, &pods[..]) {
         ensure!(pod.phase.is_live(), "pod/{} is {}, so there is nothing to resize", pod.id.name, pod.phase);
     }

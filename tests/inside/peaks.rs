@@ -70,7 +70,7 @@ fn small_peaks_that_add_up_between_sweeps_are_settled_by_fast_samples() {
 #[test]
 fn a_peak_that_has_left_the_window_no_longer_counts() {
     let mut w = watched_for(60.0, Heap::Blip { low: 30, high: 230, period: 2 }, Cache::Old, true);
-    w.p().heap(Heap::Steady(30)).request("memory=/192Mi");
+    w.p().heap(Heap::Steady(30)).request("memory=/192Mi").accept_risk();
     w.run(25.0);
     w.p().says(WaitingForMemory, &["230Mi"]);
     w.run(25.0);

@@ -74,7 +74,10 @@ fn heaps_that_fit_one_by_one_and_not_together_fail_a_request() {
     let mut w = running(SHARED);
     w.p().heap(Heap::Swing(20, 150)).heaps.insert("log".into(), Heap::Steady(120));
     w.run(60.0);
-    w.p().annotate("timeout", "40s").request("Pod: memory=/256Mi");
+    w.p().request("Pod: memory=/256Mi");
+    w.run(1.0);
+    w.p().says(MemoryInUse, &["Refused", "271Mi"]);
+    w.p().annotate("timeout", "40s").accept_risk();
     w.run(60.0);
     w.p().says(MemoryInUse, &["memory of the Pod", "not 256Mi"]);
     w.p().rests_at(SHARED);

@@ -51,7 +51,7 @@ fn nothing_is_touched_or_recorded_until_the_risks_are_confirmed() {
 
     w.start_agent();
     w.run(5.0);
-    w.p().remove("gates");
+    w.p().accept_risk().remove("gates");
     w.run(60.0);
     assert_eq!(w.p().events("ResizeRisky"), risks);
     w.p().rests_at("memory=/256Mi");
@@ -220,5 +220,39 @@ fn give_back_stays_above_a_heap_that_was_sized_under_the_rescued_limit() {
     let now = w.now;
     w.p().heap(Heap::Steady(30)).restart("app", now);
     w.run(600.0);
-    w.p().rests_at("memory=/768Mi");
+    // The heap of 768Mi, and a tenth for the rest of the JVM.
+    w.p().rests_at("memory=/845Mi");
+}
+
+#[test]
+fn a_start_up_peak_refuses_a_request_for_good_and_only_its_own_id_accepts_the_risk() {
+    let mut w = running("memory=64Mi/1Gi", "server", 400);
+    w.run(30.0);
+    w.p().heap(Heap::Steady(30));
+    w.run(2.0 * 3600.0);
+    w.p().annotate("request-id", "1").annotate("accept-risk", "0").request("memory=/256Mi");
+    w.run(60.0);
+    w.p().says(MemoryInUse, &["Refused", "400Mi at start-up", "resize-agent/accept-risk"]);
+    assert_eq!((w.p().api.generation, w.p().cgroup_writes), (1, 0));
+    w.p().accept_risk();
+    w.run(60.0);
+    w.p().rests_at("memory=/256Mi");
+}
+
+#[test]
+fn a_partial_request_stops_at_the_least_limit() {
+    let mut w = running("memory=64Mi/1Gi", "java -Xmx600m", 30);
+    w.p().annotate("partial", "true").request("memory=/256Mi");
+    w.run(60.0);
+    w.p().rests_at("memory=/660Mi");
+}
+
+#[test]
+fn a_patch_that_page_cache_keeps_from_the_kubelet_is_not_finished_under_a_setting() {
+    let mut w = running("memory=64Mi/1Gi", "java -Xmx600m", 30);
+    w.p().cache(600);
+    w.patch("p", "memory=/256Mi");
+    w.run(120.0);
+    w.p().says(WaitingForMemory, &["Nothing is touched", "-Xmx600m"]);
+    assert_eq!((w.p().app().max, w.p().cgroup_writes), (mib(1024), 0));
 }

@@ -203,7 +203,7 @@ fn two_deferred_pods_whose_requests_wait_for_memory_do_not_wake_each_other_for_e
     }
     w.run(5.0);
     for name in ["p", "second"] {
-        w.pod(name).request("cpu=2/ memory=/256Mi");
+        w.pod(name).request("cpu=2/ memory=/256Mi").accept_risk();
     }
     // The world fails a story in which the engine spins.
     w.run(5.0);

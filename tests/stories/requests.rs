@@ -81,7 +81,7 @@ fn a_peak_between_two_sweeps_counts_from_the_later_one() {
     w.run(1.5);
     w.p().heap(Heap::Steady(30));
     w.run(25.0);
-    w.p().request("memory=/192Mi");
+    w.p().request("memory=/192Mi").accept_risk();
     w.run(1.0);
     w.p().says(WaitingForMemory, &["peaked at 230Mi"]);
 }
@@ -105,7 +105,7 @@ fn an_agent_that_stops_at_any_point_of_a_request_has_not_lowered_the_limit() {
 #[test]
 fn a_heap_that_starts_to_climb_keeps_its_old_limit() {
     let mut w = cached();
-    w.p().request("memory=/256Mi");
+    w.p().request("memory=/256Mi").accept_risk();
     w.run_until(5.0, |w| w.p().app().high.is_some());
     w.p().heap(Heap::Climb { to: 700, per_second: 20 });
     w.run(310.0);
@@ -133,7 +133,7 @@ fn a_failed_request_stays_failed_until_its_id_changes() {
     w.start_agent();
     w.run(60.0);
     assert_eq!((w.p().reason(), w.p().api_writes), (Some(MemoryInUse), writes));
-    w.p().annotate("request-id", "again").remove("timeout");
+    w.p().annotate("request-id", "again").accept_risk().remove("timeout");
     // Its `memory.peak` is old, so it is watched for a whole window first.
     w.run(45.0);
     w.p().rests_at("memory=/128Mi");

@@ -173,14 +173,17 @@ fn a_users_own_resize_is_the_new_baseline() {
 }
 
 #[test]
-fn a_program_that_sized_itself_stops_the_agents_shrinks_and_warns_of_a_users() {
+fn a_program_that_sized_itself_stops_every_shrink_whose_risk_is_not_accepted() {
     let mut w = rescued("memory=64Mi/256Mi");
     w.p().heap(Heap::Steady(20)).touch().containers[0].self_size = SelfSize::find(["java -Xmx600m"].into_iter());
     w.run(1000.0);
     w.p().rests_at("memory=/600Mi");
     w.p().request("memory=/300Mi");
+    w.run(1.0);
+    w.p().says(MemoryInUse, &["Refused", "-Xmx600m"]);
+    w.p().accept_risk();
     w.run(50.0);
-    assert!(matches!(w.p().events("ResizeRisky")[..], [event] if event.contains("-Xmx600m")));
+    assert!(w.p().events("ResizeRisky").last().is_some_and(|event| event.contains("-Xmx600m")));
     w.p().rests_at("memory=/300Mi");
 }
 

@@ -67,14 +67,19 @@ fn adding_a_limit_is_a_shrink() {
 }
 
 #[test]
-fn memory_in_use_is_not_touched_and_the_shrink_ends_once_it_is_freed() {
-    let mut w = World::with(BIG, Heap::Steady(400), 300);
+fn memory_in_use_is_not_touched_and_the_shrink_ends_once_its_peak_has_left_the_history() {
+    let mut w = World::new("shrink: {history: 3m}");
+    w.add("p", BIG).cache(300);
+    w.run(310.0);
+    w.p().heap(Heap::Steady(400));
+    w.run(20.0);
     w.patch("p", "memory=/256Mi");
-    w.run(120.0);
-    w.p().says(WaitingForMemory, &["400Mi", "256Mi"]);
-    assert_eq!(w.p().cgroup_writes, 0);
+    w.run(20.0);
     w.p().heap(Heap::Steady(60));
-    w.run(40.0);
+    w.run(120.0);
+    w.p().says(WaitingForMemory, &["400Mi", "256Mi", "kubectl resize cancel"]);
+    assert_eq!(w.p().cgroup_writes, 0);
+    w.run(100.0);
     w.p().rests_at("memory=/256Mi");
     w.p().says(Completed, &[]);
 }

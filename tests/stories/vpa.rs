@@ -91,7 +91,7 @@ fn a_namespace_is_watched_only_while_a_pod_in_it_needs_that() {
 }
 
 #[test]
-fn growth_is_followed_and_a_shrink_below_real_use_waits() {
+fn growth_is_followed_and_a_shrink_stops_at_the_least_limit() {
     let mut w = following("cpu=100m/200m memory=128Mi/256Mi", "cpu=300m/ memory=400Mi/", VpaPolicy::default());
     w.run(5.0);
     w.p().rests_at("cpu=300m/600m memory=400Mi/800Mi");
@@ -100,10 +100,7 @@ fn growth_is_followed_and_a_shrink_below_real_use_waits() {
     w.run(100.0);
     assert_eq!(w.p().api.generation, 2, "the cool-down");
     w.run(200.0);
-    w.p().says(WaitingForMemory, &["300Mi"]);
-    w.p().heap(Heap::Steady(60));
-    w.run(600.0);
-    w.p().rests_at("cpu=600m/1200m memory=400Mi/800Mi");
+    w.p().rests_at("cpu=600m/1200m memory=160Mi/320Mi");
 }
 
 #[test]

@@ -52,7 +52,9 @@ impl Placeholder {
         if !ledger.set_reserve(uid, Some(holding).filter(|_| !is_stuck)) {
             return None;
         }
-        let wanted = ledger.most_for_reserve().map_or(pod.room_held(), |most| most - pod.overhead).max(OWN).min(full);
+        // One that is stuck is not in the ledger, and goes on asking for the room that nobody holds.
+        let most = ledger.most_for_reserve().unwrap_or_else(|| pod.room_held() + ledger.spare());
+        let wanted = (most - pod.overhead).max(OWN).min(full);
         let requests = Quantities { cpu: Some(wanted.cpu), memory: Some(wanted.memory) };
         let retry_at = self.refusal.as_ref().map_or(now, |(_, at)| *at + AFTER_REFUSAL);
         if now < retry_at {

@@ -5,31 +5,35 @@ use std::time::Duration;
 use crate::model::{Amounts, Owner, Pod, Time};
 
 /// A successor that is coming has been bound by then.
-const KEPT_FOR: Duration = Duration::from_secs(30);
+const FOR_A_SUCCESSOR: Duration = Duration::from_secs(30);
+/// The same for a Pod that was waiting for room. The kubelet fails it if that room is taken on its way to the node.
+const FOR_A_PENDING_POD: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 struct Vacancy {
     namespace: String,
-    owner: Owner,
+    owner: Option<Owner>,
     room: Amounts,
-    since: Time,
+    until: Time,
 }
 
 #[derive(Debug, Default)]
 pub struct Vacancies(Vec<Vacancy>);
 
 impl Vacancies {
-    /// A Job's Pod is expected to end.
     pub fn open(&mut self, pod: &Pod, room: Amounts, now: Time) {
-        if let Some(owner) = pod.owner.clone().filter(|owner| owner.kind != "Job" && !room.is_zero()) {
-            self.0.push(Vacancy { namespace: pod.id.namespace.clone(), owner, room, since: now });
+        let owner = pod.owner.clone().filter(|owner| owner.kind != "Job");
+        let until = now + if owner.is_some() { FOR_A_SUCCESSOR } else { FOR_A_PENDING_POD };
+        if !room.is_zero() {
+            self.0.push(Vacancy { namespace: pod.id.namespace.clone(), owner, room, until });
         }
     }
 
     /// A Pod has come to the node.
     pub fn fill(&mut self, pod: &Pod) {
-        let is_its =
-            |vacancy: &Vacancy| vacancy.namespace == pod.id.namespace && pod.owner.as_ref() == Some(&vacancy.owner);
+        let is_its = |vacancy: &Vacancy| {
+            vacancy.namespace == pod.id.namespace && pod.owner.is_some() && pod.owner == vacancy.owner
+        };
         if let Some(index) = self.0.iter().position(is_its) {
             self.0.remove(index);
         }
@@ -37,7 +41,7 @@ impl Vacancies {
 
     /// Returns whether any room has become free.
     pub fn expire(&mut self, now: Time) -> bool {
-        self.0.extract_if(.., |vacancy| now.since(vacancy.since) >= KEPT_FOR).count() > 0
+        self.0.extract_if(.., |vacancy| now >= vacancy.until).count() > 0
     }
 
     pub fn room(&self) -> Amounts {

@@ -155,7 +155,7 @@ impl Governor {
         match before.filter(|before| before.id.uid == pod.id.uid) {
             None if !is_gone => self.replacements.came(pod, now),
             Some(before) if !before.is_terminating && (is_gone || pod.is_terminating) => {
-                self.replacements.left(pod, now)
+                self.replacements.left(pod, now);
             }
             _ => {}
         }

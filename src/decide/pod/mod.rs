@@ -36,7 +36,7 @@ use crate::decide::usage::interval::Sample;
 use crate::decide::usage::kills::Kills;
 use crate::decide::usage::profile::Profile;
 use crate::decide::usage::profiles::Profiles;
-use crate::decide::usage::starts::Starts;
+use crate::decide::usage::starts::{Run, Starts};
 use crate::model::{
     Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, PodExtras, Scope,
     Time, UsageReport, WriteError,
@@ -361,7 +361,8 @@ impl PodState {
             self.histories.record_memory(container, sample, cache, config.shrink.observe, now);
             if let Some(memory) = self.histories.memory(&container.name) {
                 let is_ready = !self.extras.unready.contains(&container.name);
-                self.starts.record(&self.pod, container, is_ready, memory, now);
+                let chosen_limit = self.reconciler.baseline().in_effect(&container.name).limits.memory;
+                self.starts.record(Run { pod: &self.pod, container, is_ready, chosen_limit }, memory, now);
             }
         }
     }

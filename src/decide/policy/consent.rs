@@ -1,6 +1,6 @@
 //! How far a Pod consents to be shrunk for a Pod of higher priority.
 
-use super::least_memory::least_memory;
+use super::least_memory::{least_memory, least_request};
 use crate::decide::step::Input;
 use crate::model::{Container, PreemptionMode, Resources, Role, Sizes, Unit};
 
@@ -30,7 +30,7 @@ fn above_usage(input: &Input, min: &Sizes) -> Sizes {
         let consent = min.requests.or(min.limits);
         let cpu = history.cpu().peak(observe, input.now).scaled(11, 10);
         lower(input, resources, container, is_tied, consent.cpu, cpu);
-        if let Some(memory) = least_memory(input, container) {
+        if let Some(memory) = if is_tied { least_memory(input, container) } else { least_request(input, container) } {
             // With room for the peak to creep while the shrink is under way.
             lower(input, resources, container, is_tied, consent.memory, memory.share(21, 20));
         }

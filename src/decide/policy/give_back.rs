@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::least_memory::least_memory;
+use super::least_memory::{least_memory, least_request};
 use super::proposal::{Policy, PolicyContext, Proposal};
 use super::sizing_terms::Sizing;
 use crate::decide::step::Input;
@@ -54,7 +54,9 @@ fn next_step(input: &Input, context: &PolicyContext) -> Option<Sizes> {
         // A limit close to the use would throttle again.
         let least_cpu = history.cpu().peak(window, input.now).scaled(3, 2);
         give_back(input, container, resources, baseline, least_cpu, sizing.as_ref());
-        give_back(input, container, resources, baseline, least_memory(input, container)?, sizing.as_ref());
+        let has_raised_limit = container.spec.limits.memory != baseline.limits.memory;
+        let least = if has_raised_limit { least_memory(input, container) } else { least_request(input, container) };
+        give_back(input, container, resources, baseline, least?, sizing.as_ref());
     }
     (target != input.pod.spec()).then_some(target)
 }

@@ -93,9 +93,14 @@ impl<'a> Known<'a> {
     }
 }
 
-/// The container's least memory limit. A Pod's own limit has to hold the settings of all of its containers at once.
+/// The container's least memory limit.
 pub fn of(input: &Input, container: &Container) -> Bytes {
+    Known::of(input, container).highest(|_| true).max(for_settings(input, container))
+}
+
+/// The part of it that memory settings call for. A Pod's own limit has to hold those of all of its containers at once.
+pub fn for_settings(input: &Input, container: &Container) -> Bytes {
+    let own = |each| Known::of(input, each).highest(|need| matches!(need, Need::Setting(_)));
     let enclosed = input.pod.real_containers().filter(|each| container.is_pod_level() && each.role != Role::Init);
-    let settings = enclosed.map(|each| Known::of(input, each).highest(|need| matches!(need, Need::Setting(_))));
-    Known::of(input, container).highest(|_| true).max(settings.fold(Bytes::ZERO, |sum, setting| sum + setting))
+    enclosed.map(own).fold(Bytes::ZERO, |sum, setting| sum + setting).max(own(container))
 }

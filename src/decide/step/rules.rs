@@ -168,6 +168,7 @@ pub fn amend(baseline: &Sizes, chosen: &Sizes, new: &Sizes) -> Sizes {
 }
 
 impl Requester {
+    #[expect(clippy::too_many_lines, reason = "it is one table")]
     pub const fn rules(self) -> Rules {
         // A row names only what differs from this: by default a request waits for room, and may preempt other Pods.
         const fn automatic(stored_as: Source, precedence: u8) -> Rules {

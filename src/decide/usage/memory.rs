@@ -108,7 +108,10 @@ impl MemoryHistory {
         if let Some(peak) = usage.peak
             && Limit::At(peak.scaled(20, 19)) < limit
         {
-            self.reached(peak - (usage.current - usage.heap), started);
+            let level = peak - (usage.current - usage.heap);
+            self.unreclaimable.record(started, level);
+            // Page cache that has been reclaimed since may have been part of it.
+            self.lasting.record(started, self.latest.record.map_or(Bytes::ZERO, |record| level - record.evicted));
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::memory::MemoryHistory;
-use crate::model::{Container, Pod, Start, Time};
+use crate::model::{Bytes, Container, Pod, Start, Time};
 
 /// A start-up lasts at least this long, because a container with no readiness probe is ready at once.
 const SHORTEST_STARTUP: Duration = Duration::from_mins(5);
@@ -16,6 +16,16 @@ const LONGEST_STARTUP: Duration = Duration::from_hours(1);
 enum Phase {
     Starting,
     Started,
+}
+
+/// A container as it runs now.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub pod: &'a Pod,
+    pub container: &'a Container,
+    pub is_ready: bool,
+    /// The memory limit of its baseline.
+    pub chosen_limit: Option<Bytes>,
 }
 
 /// The starts by container name.
@@ -32,7 +42,8 @@ impl Starts {
     }
 
     /// To be called after each sample.
-    pub fn record(&mut self, pod: &Pod, container: &Container, is_ready: bool, memory: &MemoryHistory, now: Time) {
+    pub fn record(&mut self, run: Run, memory: &MemoryHistory, now: Time) {
+        let Run { pod, container, is_ready, chosen_limit } = run;
         let Some(instance) = &container.running else { return };
         let age = now.since(instance.started);
         let is_new_run = self.get(&container.name).is_none_or(|start| !start.is_of(instance));
@@ -40,10 +51,10 @@ impl Starts {
             self.begin_run(pod, container, age);
         }
         let Some((start, phase @ Phase::Starting)) = self.0.get_mut(&container.name) else { return };
-        // A heap that outgrows its first limit after the container is ready is at work, and says nothing about a start.
-        let most = start.size.limits.memory.filter(|_| is_ready);
-        let peak = memory.lasting_peak(age, now);
-        start.peak = start.peak.max(most.map_or(peak, |most| peak.min(most)));
+        // A heap above the chosen limit was rescued, and would be again. One that outgrows its first limit after the
+        // container is ready is at work. Neither must bar the way back.
+        let caps = [chosen_limit, start.size.limits.memory.filter(|_| is_ready)];
+        start.peak = start.peak.max(caps.into_iter().flatten().fold(memory.lasting_peak(age, now), Bytes::min));
         if age >= LONGEST_STARTUP || (age >= SHORTEST_STARTUP && is_ready) {
             *phase = Phase::Started;
         }

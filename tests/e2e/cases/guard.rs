@@ -36,7 +36,7 @@ fn a_swinging_heap_survives_patches_and_requests() -> Result<()> {
     pod.annotate("resize-agent/timeout=10s")?;
     let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
     for round in rounds(20) {
-        let message = pod.request("memory=/192Mi")?.reaches("MemoryInUse").with_context(|| format!("round {round}"))?;
+        let message = pod.insist("memory=/192Mi")?.reaches("MemoryInUse").with_context(|| format!("round {round}"))?;
         ensure!(largest_size_below(&message, 512.0) > 192.0, "no peak in: {message}");
     }
     let changes = recording.finish()?;
@@ -52,7 +52,7 @@ fn a_rare_spike_sets_the_floor_and_a_warning() -> Result<()> {
     lab::until(&format!("(( $(<{}) < {} ))", pod.app().file("memory.current"), mib(64)))?;
     refused(pod.patch("memory=/192Mi"), &["floor"])?;
 
-    pod.request("memory=/192Mi")?;
+    pod.insist("memory=/192Mi")?;
     let warning = pod.event("ResizeRisky")?;
     same("the event's type", &warning["type"], "Warning")?;
     let message = text(&warning["message"]);

@@ -8,6 +8,7 @@ mod faults;
 mod growth;
 mod guard;
 mod hang;
+mod harm;
 mod input;
 mod install;
 mod kueue;
@@ -33,11 +34,12 @@ pub mod weather;
 pub mod workloads;
 
 use crate::harness::case::Case;
-use crate::harness::lab::Node;
+use crate::harness::lab::{Lru, Node};
 
 /// The cases on the node that every change must pass, by the promise that each covers.
-const QUICK: [&str; 17] = [
+const QUICK: [&str; 18] = [
     // Never the cause of a kill.
+    "least_limit::a_limit_under_a_spike_is_refused_on_every_route",
     "guard::a_swinging_heap_survives_patches_and_requests",
     "requests::a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes",
     // Failure is safe.
@@ -63,6 +65,18 @@ const QUICK: [&str; 17] = [
     "weather::outages::a_heap_is_held_until_a_slow_runtime_has_written_an_old_limit",
 ];
 
+/// The cases about page cache, which run once more under the kernel's classic LRU.
+const PAGE_CACHE: [&str; 8] = [
+    "rescue::page_cache_and_a_steady_heap_are_left_alone_and_throttling_is_not",
+    "page_cache::a_hot_file_set_counts_and_writing_raises_no_request",
+    "burstable::recommend_writes_no_size_and_its_patch_fits_the_workload",
+    "reserve::cold_cache_is_given_up_and_a_hot_file_set_is_not",
+    "shrink::steps_down_through_page_cache_and_grows_the_cpu_first",
+    "shrink::holds_a_cache_that_is_read_again",
+    "requests::a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes",
+    "overbooked::a_neighbours_hot_cache_is_not_free_memory",
+];
+
 /// Every case that needs no node, and those of [`QUICK`].
 pub fn quick() -> Vec<Case> {
     let mut cases = all();
@@ -83,6 +97,7 @@ pub fn all() -> Vec<Case> {
         weather::cases,
         policies::cases,
         right_size::cases,
+        harm::cases,
         workloads::cases,
         vpa::cases,
         requests::cases,
@@ -109,5 +124,10 @@ pub fn all() -> Vec<Case> {
         startup::cases,
         nodes::cases,
     ];
-    subjects.iter().flat_map(|cases| cases()).collect()
+    let mut cases: Vec<_> = subjects.iter().flat_map(|cases| cases()).collect();
+    for name in PAGE_CACHE {
+        let case = cases.iter().find(|case| case.name == name).unwrap_or_else(|| panic!("no case {name}"));
+        cases.push(Case { name: format!("classic_lru::{name}"), ..case.clone() }.under(Lru::Classic));
+    }
+    cases
 }

@@ -28,7 +28,7 @@ fn a_brief_peak_refuses_a_shrink_whatever_memory_peak_holds() -> Result<()> {
     let files = pods.iter().flat_map(|pod| ["memory.max", "memory.high"].map(|name| pod.app().file(name)));
     let recording = Recording::of(&files.collect::<Vec<_>>())?;
     for round in rounds(10) {
-        let resizes = pods.iter().map(|pod| pod.request("memory=/192Mi")).collect::<Result<Vec<_>>>()?;
+        let resizes = pods.iter().map(|pod| pod.insist("memory=/192Mi")).collect::<Result<Vec<_>>>()?;
         for (resize, pod) in resizes.iter().zip(&pods) {
             let message = resize.reaches("MemoryInUse").with_context(|| format!("{}, round {round}", pod.name))?;
             ensure!(largest_size_below(&message, 512.0) > 200.0, "no peak in: {message}");

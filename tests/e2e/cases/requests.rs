@@ -39,7 +39,7 @@ fn a_heap_that_climbs_after_the_first_step_keeps_its_limit() -> Result<()> {
     let app = pod.app();
     let climber =
         lab::Trigger::arm(&format!("{}; {}", app.awaiting("memory.high", "not", "max"), app.signalling("USR2")))?;
-    let resize = pod.request("memory=/192Mi")?;
+    let resize = pod.insist("memory=/192Mi")?;
     climber.fired()?;
     resize.reaches("MemoryInUse")?;
     pod.says("app", "climbed")?;
@@ -56,7 +56,7 @@ fn a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_
     let app = pod.app();
     let climber =
         lab::Trigger::arm(&format!("{}; {}", app.awaiting("memory.high", "not", "max"), app.signalling("USR2")))?;
-    let resize = pod.request("memory=/160Mi")?;
+    let resize = pod.insist("memory=/160Mi")?;
     climber.fired()?;
     pod.says("app", "climbed")?;
     resize.reaches("WaitingForMemory")?;
@@ -72,7 +72,7 @@ fn a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_
     app.signal("USR1")?;
     app.signal("HUP")?;
     app.fills_to(mib(300))?;
-    let resize = pod.request("memory=/160Mi")?;
+    let resize = pod.insist("memory=/160Mi")?;
     resize.completes()?;
     let id = status(&pod.now())["id"].take();
     let shrinking =
@@ -125,7 +125,7 @@ fn one_busy_container_fails_the_request_and_nothing_is_touched() -> Result<()> {
         .annotate("resize-agent/timeout", "8s")
         .start()?;
     let recording = Recording::of_limits(&[pod.app(), pod.container("other"), pod.cgroup()])?;
-    let resize = pod.request("memory=/128Mi")?;
+    let resize = pod.insist("memory=/128Mi")?;
     mentions(&resize.reaches("MemoryInUse")?, &["app", "128Mi"])?;
     pod.event("ResizeFailed")?;
 
@@ -139,7 +139,7 @@ fn one_busy_container_fails_the_request_and_nothing_is_touched() -> Result<()> {
     pod.specifies("app", "limits/memory", "512Mi")?;
 
     pod.annotate("resize-agent/timeout-")?;
-    pod.request("memory=/128Mi")?.completes().context("under a new id")?;
+    pod.insist("memory=/128Mi")?.completes().context("under a new id")?;
     pod.app().holds("memory.max", mib(128))?;
     pod.container("other").holds("memory.max", mib(512))?;
     pod.unharmed()

@@ -40,7 +40,7 @@ fn set_prints_each_risk_first_and_asks_in_a_terminal() -> Result<()> {
     same("the Pod's generation", &now["metadata"]["generation"], &1)?;
     ensure!(now["metadata"]["annotations"]["resize-agent/gates"].is_null(), "a gate is left");
 
-    begins_with_risk(&run("set", &pod, "--limits memory=512Mi")?, "heap at 768Mi")?;
+    begins_with_risk(&run("set", &pod, "--limits memory=512Mi --yes")?, "heap at 768Mi")?;
     mentions(text(&pod.event("ResizeRisky")?["message"]), &["MaxRAMPercentage"])?;
     pod.app().holds("memory.max", mib(512))?;
 
@@ -51,7 +51,7 @@ fn set_prints_each_risk_first_and_asks_in_a_terminal() -> Result<()> {
 }
 
 fn the_start_up_peak_is_named_after_the_history_has_forgotten_it() -> Result<()> {
-    // The spike is the start-up, and the guard's floor shows when the history has forgotten it.
+    // The spike is the start-up.
     let pod = Manifest::new("starter", "anon=20 spike=300,3600", "cpu=10m/1 memory=32Mi/768Mi")
         .annotate("resize-agent/guard", "true")
         .start()?;
@@ -60,8 +60,16 @@ fn the_start_up_peak_is_named_after_the_history_has_forgotten_it() -> Result<()>
     };
     pod.wait("a floor above the spike", |pod| floor(pod) > Some(300))?;
     mentions(&run("explain", &pod, "")?, &["Running and ready", "Guard: armed", "Rescue: off"])?;
-    pod.wait("the floor to fall", |pod| floor(pod).is_some_and(|floor| floor < 100))?;
-    begins_with_risk(&run("set", &pod, "--limits memory=256Mi")?, "at start-up")
+    poll("the history to forget the spike", || {
+        let Err(refusal) = plugin::shell(None, &format!("kubectl resize set {} --limits memory=256Mi >&2", pod.name))
+        else {
+            anyhow::bail!("it was not refused")
+        };
+        agent::let_sweeps_pass(1);
+        Ok(format!("{refusal:#}").contains("at start-up"))
+    })?;
+    ensure!(floor(&pod.now()) > Some(300), "the floor has fallen under the start-up peak");
+    begins_with_risk(&run("set", &pod, "--limits memory=256Mi --yes")?, "at start-up")
 }
 
 fn explain_begins_with_the_pods_health() -> Result<()> {

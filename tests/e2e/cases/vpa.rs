@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::shrink::settled;
 use crate::case;
 use crate::harness::objects::{install_crd, pod_of, temporary};
-use crate::harness::pod::{NAMESPACE, condition};
+use crate::harness::pod::{NAMESPACE, condition, status_of};
 use crate::harness::prelude::*;
 use crate::harness::resize::status;
+use crate::harness::sizes::bytes;
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -17,7 +18,7 @@ pub fn cases() -> Vec<Case> {
     ]
 }
 
-fn vpa(mode: &str, cpu: &str, memory: &str) -> Value {
+pub fn vpa(mode: &str, cpu: &str, memory: &str) -> Value {
     let sizes = json!({"cpu": cpu, "memory": memory});
     json!({
         "apiVersion": "autoscaling.k8s.io/v1",
@@ -50,10 +51,13 @@ fn a_recommendation_is_followed_until_the_vpa_updates_by_itself() -> Result<()> 
     pod.app().holds("cpu.max", "200000 100000")?;
 
     lab::apply(&vpa("Off", "20m", "8Mi"))?;
-    pod.wait("the shrink to wait", |pod| {
-        status(pod)["outcome"] == "WaitingForMemory" && status(pod)["source"] == "Follower"
+    pod.wait("the shrink to stop at the least limit", |pod| {
+        let limit = bytes(&status_of(pod, "app")["resources"]["limits"]["memory"]);
+        limit.is_ok_and(|limit| (mib(100)..mib(160)).contains(&limit)) && status(pod)["source"] == "Follower"
     })?;
-    pod.app().holds("memory.max", mib(1024))?;
+    lab::apply(&vpa("Off", "20m", "128Mi"))?;
+    pod.reports("app", "limits/memory", "1Gi")?;
+    pod.app().signal("HUP")?;
 
     lab::apply(&vpa("InPlaceOrRecreate", "25m", "24Mi"))?;
     mentions(&pod.event("ResizeOwnedByVPA")?["message"].to_string(), &["resize-agent/vpa"])?;

@@ -5,15 +5,19 @@ use std::cell::RefCell;
 use anyhow::Result;
 
 use super::agent::Install;
-use super::lab::Node;
+use super::lab::{Lru, Node};
 
+#[derive(Clone)]
 pub struct Case {
     pub name: String,
     pub body: fn() -> Result<()>,
     pub node: Node,
     pub install: Install,
+    pub lru: Lru,
     pub alone: bool,
 }
+
+pub type Stage = (Node, Install, Lru);
 
 /// A case named after its file and function, for the `DaemonSet` on the main node, beside other cases.
 #[macro_export]
@@ -26,7 +30,7 @@ macro_rules! case {
 impl Case {
     pub fn new(module: &str, function: &str, body: fn() -> Result<()>) -> Self {
         let name = format!("{}::{function}", module.rsplit("::").next().unwrap_or(module));
-        Self { name, body, node: Node::Main, install: Install::DaemonSet, alone: false }
+        Self { name, body, node: Node::Main, install: Install::DaemonSet, lru: Lru::MultiGenerational, alone: false }
     }
 
     /// For a case that disturbs the node, the agent or the API server.
@@ -36,6 +40,15 @@ impl Case {
 
     pub fn on(self, node: Node) -> Self {
         Self { node, ..self }
+    }
+
+    pub fn under(self, lru: Lru) -> Self {
+        Self { lru, ..self }
+    }
+
+    /// What has to be in place before it runs. The order is the order of the run.
+    pub fn stage(&self) -> Stage {
+        (self.node, self.install, self.lru)
     }
 
     pub fn with(self, install: Install) -> Self {

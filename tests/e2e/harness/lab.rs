@@ -57,6 +57,20 @@ impl Node {
     }
 }
 
+/// How the node's kernel ages page cache. It boots with the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lru {
+    MultiGenerational,
+    Classic,
+}
+
+impl Lru {
+    pub fn switch_to(self) -> Result<()> {
+        let is_on = if self == Self::Classic { 'n' } else { 'y' };
+        ssh(&format!("echo {is_on} >/sys/kernel/mm/lru_gen/enabled")).map(drop)
+    }
+}
+
 pub fn uses_cgroupfs() -> bool {
     CGROUPFS.load(Ordering::Relaxed)
 }

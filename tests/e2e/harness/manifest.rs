@@ -119,6 +119,20 @@ impl Manifest {
         Pod::create(&self.0)
     }
 
+    /// The same Pod under another name, which the agent ignores.
+    pub fn twin(&self) -> Self {
+        let mut twin = self.clone().annotate("resize-agent/ignore", "true");
+        twin.0["metadata"]["name"] = unique("twin").into();
+        twin
+    }
+
+    /// Creates the Pod and its twin, and waits until both have printed this word.
+    pub fn twins_say(&self, word: &str) -> Result<[Pod; 2]> {
+        let twins = [self.create()?, self.twin().create()?];
+        twins.iter().try_for_each(|pod| pod.says("app", word))?;
+        Ok(twins)
+    }
+
     /// Creates the Pod, and waits until every container's workload is in place.
     pub fn start(&self) -> Result<Pod> {
         let pod = self.create()?;

@@ -21,6 +21,20 @@ pub fn idle_node(name: &str) -> Result<&str> {
         .map(|()| name)
 }
 
+/// An HPA that scales the Deployment of this name on its CPU utilization.
+pub fn hpa_on_cpu(name: &str) -> Value {
+    let target = json!({"type": "Utilization", "averageUtilization": 60});
+    json!({
+        "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": name, "namespace": NAMESPACE},
+        "spec": {
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
+            "maxReplicas": 1,
+            "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
+        },
+    })
+}
+
 /// Installs one of `tests/e2e/crds`.
 pub fn install_crd(name: &str) -> Result<()> {
     let file = lab::source(&format!("tests/e2e/crds/{name}.yaml"));

@@ -52,11 +52,22 @@ impl Pod {
         self.request_text(&json!({"app": resources(sizes)}).to_string())
     }
 
+    /// The same with the risk accepted, for a limit under a peak that the agent has seen.
+    pub fn insist(&self, sizes: &str) -> Result<Resize> {
+        self.submit(&json!({"app": resources(sizes)}).to_string(), &["request-id", "accept-risk"])
+    }
+
     /// Sets the request annotation to exactly this text, under a new id.
     pub fn request_text(&self, request: &str) -> Result<Resize> {
+        self.submit(request, &["request-id"])
+    }
+
+    fn submit(&self, request: &str, keys_of_id: &[&str]) -> Result<Resize> {
         let id = format!("e2e-{:08x}", fastrand::u32(..));
-        let patch =
-            json!({"metadata": {"annotations": {"resize-agent/request": request, "resize-agent/request-id": id}}});
+        let mut patch = json!({"metadata": {"annotations": {"resize-agent/request": request}}});
+        for key in keys_of_id {
+            patch["metadata"]["annotations"][format!("resize-agent/{key}")] = id.as_str().into();
+        }
         // Not as an argument, which is too short for the longest requests.
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, patch.to_string())?;

@@ -8,8 +8,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow};
 use libtest_mimic::{Arguments, Trial};
 
-use super::agent::{self, Install};
-use super::case::{self, Case};
+use super::agent;
+use super::case::{self, Case, Stage};
 use super::lab::{self, Node};
 use super::{pod, watch};
 
@@ -20,7 +20,7 @@ pub fn run(mut cases: Vec<Case>) -> ExitCode {
     let mut args = Arguments::from_args();
     args.test_threads.get_or_insert(AT_ONCE);
     cases.retain(|case| selected(&args, &case.name));
-    cases.sort_by_key(|case| (case.node, case.install, case.alone));
+    cases.sort_by_key(|case| (case.stage(), case.alone));
     let needs_lab = !args.list && !cases.is_empty();
 
     let turns = Arc::new(Turns::default());
@@ -90,7 +90,7 @@ struct State {
     next: usize,
     running: usize,
     alone: bool,
-    stage: Option<(Node, Install)>,
+    stage: Option<Stage>,
     /// Why the stage could not be set. Its cases all fail with this, and do not try again.
     broken: Option<String>,
 }
@@ -98,14 +98,14 @@ struct State {
 impl Turns {
     /// A second attempt has no ticket.
     fn enter(&self, ticket: Option<usize>, case: &Case) -> Result<()> {
-        let wanted = Some((case.node, case.install));
+        let wanted = Some(case.stage());
         let must_wait = |state: &mut State| {
             ticket.is_some_and(|ticket| state.next != ticket)
                 || (state.running > 0 && (case.alone || state.alone || state.stage != wanted))
         };
         let mut state = self.changed.wait_while(self.state.lock().unwrap(), must_wait).unwrap();
         if state.stage != wanted {
-            let booted = state.broken.is_none() && state.stage.is_some_and(|(node, _)| node == case.node);
+            let booted = state.broken.is_none() && state.stage.is_some_and(|(node, ..)| node == case.node);
             state.broken = set_stage(case, booted).err().map(|error| format!("{error:#}"));
             state.stage = wanted;
         }
@@ -137,9 +137,9 @@ fn set_stage(case: &Case, booted: bool) -> Result<()> {
         pod::reset_namespace()?;
     }
     match binary {
-        Some(_) => case.install.set_up()?,
+        Some(_) => case.lru.switch_to().and_then(|()| case.install.set_up())?,
         None => agent::apply_rights_and_policies()?,
     }
-    eprintln!("set up {:?} on the {:?} node: {} s", case.install, case.node, started.elapsed().as_secs());
+    eprintln!("set up {:?}: {} s", case.stage(), started.elapsed().as_secs());
     Ok(())
 }

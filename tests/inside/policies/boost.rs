@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::inside::world::prelude::*;
-use crate::inside::{SETTING_UP, node};
+use crate::inside::{GATED, READS, SETTING_UP, node};
 use crate::model::{CallError, Kueue, Phase, Scope};
 
 /// With no advice, so that every write is the boost's.
@@ -350,4 +350,43 @@ fn a_limit_range_caps_it_under_a_vpa_too() {
     let vpa = "vpa: {name: v, evicts: false, requestsOnly: {'*': true}}";
     let policy = format!("{TENFOLD}\n{vpa}\nlimitRanges: [{{max: {{cpu: 700m}}}}]");
     starting_on(node(""), BURSTABLE, &policy).p().rests_at("cpu=50m/700m");
+}
+
+#[test]
+fn it_lasts_until_the_pods_readiness_gates_are_open() {
+    let mut w = starting(BURSTABLE);
+    w.p().set_ready(true).annotations.insert(GATED.into(), String::new());
+    w.run(30.0);
+    w.p().rests_at("cpu=50m/1");
+    w.p().set_ready(true).annotations.remove(GATED);
+    w.run(5.0);
+    w.p().rests_at(BURSTABLE);
+}
+
+#[test]
+fn it_gives_way_to_a_pod_that_a_quota_refuses() {
+    for (field, size) in [("limits.cpu", BURSTABLE), ("requests.memory", "cpu=50m/1")] {
+        let mut w = starting(BURSTABLE);
+        w.p().govern(&format!("{TENFOLD}\noverQuota: [{field}]"));
+        w.run(5.0);
+        w.p().rests_at(size);
+    }
+}
+
+#[test]
+fn there_is_none_for_an_operators_pod_nor_for_a_limit_that_the_container_reads() {
+    let policy = format!("{TENFOLD}\nadviceOnly: {{controller: {{group: example.com, kind: Stack}}}}");
+    assert_eq!(starting_on(node(""), BURSTABLE, &policy).p().api.generation, 1);
+
+    let mut w = node("");
+    w.add("p", BURSTABLE).govern(TENFOLD).set_ready(false).annotations.insert(READS.into(), "limits.cpu".into());
+    w.run(5.0);
+    assert_eq!(w.p().api.generation, 1);
+    said(&mut w, "ContainerBoostSkipped", "downward API");
+}
+
+#[test]
+fn it_stays_within_a_limit_range_for_pods() {
+    let mut w = starting_on(node(""), BURSTABLE, &format!("{TENFOLD}\npodLimitRanges: [{{max: {{cpu: 600m}}}}]"));
+    w.p().rests_at("cpu=50m/600m");
 }

@@ -3,8 +3,10 @@
 mod advice;
 mod apply;
 mod guaranteed;
+mod harm;
 mod mixed;
 mod reserve;
+mod starts;
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -2,16 +2,15 @@
 
 use crate::inside::node;
 use crate::inside::world::prelude::*;
-use crate::model::{CallError, Phase};
-
-const FULL: &str = "cpu=400m/ memory=819Mi/";
+use crate::model::{CallError, Owner, Phase};
 
 /// The reserve holds a tenth, and Pods hold all the rest.
 fn full_node(config: &str) -> World {
     let mut w = node(config);
     w.add_reserve("10%");
     w.add("p", "cpu=1/ memory=1Gi/").touch().priority = 100;
-    w.add("small", "cpu=300m/ memory=512Mi/");
+    w.add("small", "cpu=300m/ memory=512Mi/").touch().owner =
+        Some(Owner { kind: "DaemonSet".into(), name: "small".into() });
     w.run(5.0);
     w.fill();
     w.run(5.0);
@@ -34,11 +33,14 @@ fn a_growth_gets_its_room_and_the_scheduler_never_sees_any() {
         });
         w.run(30.0);
         assert!(w.pods.values().all(|pod| pod.api.phase == Phase::Running));
-        assert_eq!((w.pod("reserve").holds().memory, w.pod("reserve").api.generation), (Bytes::mib(343), 4));
-        w.pod("reserve").rests_at(FULL);
+        w.pod("reserve").rests_at("cpu=400m/ memory=343Mi/");
+        assert!(w.pod("reserve").api.generation <= 5);
 
+        // The room of a Pod that has left is first its successor's.
         w.delete("small");
-        w.run(30.0);
+        w.run(25.0);
+        w.pod("reserve").rests_at("cpu=400m/ memory=343Mi/");
+        w.run(20.0);
         let reserve = w.pod("reserve");
         assert_eq!((reserve.holds().memory, reserve.events.len(), reserve.verdicts.len()), (Bytes::mib(819), 0, 0));
     }

@@ -114,6 +114,7 @@ fn a_kept_size_that_a_rescue_has_reached_already_is_not_given_back() {
 #[test]
 fn a_kept_shrink_waits_for_the_heap_and_holds_up_no_growth() {
     let mut w = replica(TEMPLATE);
+    w.run(310.0);
     w.p().heap(Heap::Steady(400)).govern(&keep("cpu=1/2 memory=128Mi/256Mi"));
     w.run(200.0);
     assert_eq!((w.p().api.spec().of("app"), w.p().kills), (resources("cpu=1/2 memory=256Mi/512Mi"), 0));

@@ -2,3 +2,5 @@
 
 mod agent;
 mod controller;
+mod shop;
+mod suspensions;

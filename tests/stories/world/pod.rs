@@ -173,6 +173,12 @@ impl SimPod {
         self.annotate_sizes("request", text)
     }
 
+    /// As `kubectl resize set --yes` does.
+    pub fn accept_risk(&mut self) -> &mut Self {
+        let id = self.annotations.get("resize-agent/request-id").cloned().unwrap_or_else(|| "sure".into());
+        self.annotate("request-id", &id).annotate("accept-risk", &id)
+    }
+
     pub fn remove(&mut self, key: &str) {
         self.annotations.remove(&format!("resize-agent/{key}"));
         self.touch();

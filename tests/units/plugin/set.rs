@@ -26,9 +26,15 @@ fn with_args(args: &[&str]) -> Value {
 }
 
 #[test]
-fn each_risk_is_printed_first_and_the_exit_code_stays() {
+fn each_risk_is_printed_first_and_only_yes_accepts_a_deadly_one() {
     let api = served(Api::with([with_args(&["-XX:MaxRAMPercentage=75"])]));
-    let said = api.run("set db-0 --limits memory=256Mi").unwrap();
+    let said = api.run("set db-0 --limits memory=256Mi").unwrap_err();
+    mentions_in_order(&said, &["Risk: ", "MaxRAMPercentage=75", "--yes"]);
+    assert_eq!([api.annotation("db-0", "request"), api.annotation("db-0", "accept-risk")], [Value::Null, Value::Null]);
+
+    let said = api.run("set db-0 --limits memory=256Mi --yes").unwrap();
+    assert!(api.annotation("db-0", "accept-risk").is_string());
+    assert_eq!(api.annotation("db-0", "accept-risk"), api.annotation("db-0", "request-id"));
     mentions_in_order(&said, &["Risk: ", "MaxRAMPercentage=75", "Risk: app peaked", "Completed"]);
     assert!(!said.contains("Gated") && !said.contains('\u{1b}'), "{said}");
     assert_eq!(api.annotation("db-0", "gates"), Value::Null);
@@ -47,7 +53,11 @@ fn an_agent_that_names_no_risks_leaves_those_of_the_spec() {
         Value::String(gates) => report(pod, "ResizePending", "Gated", &gates, &json!({})),
         _ => agent(pod),
     };
-    mentions_in_order(&api.run("set db-0 --limits memory=256Mi").unwrap(), &["Risk", "shared_buffers", "Completed"]);
+    mentions_in_order(&api.run("set db-0 --limits memory=256Mi").unwrap_err(), &["Risk", "shared_buffers", "--yes"]);
+    mentions_in_order(
+        &api.run("set db-0 --limits memory=256Mi --yes").unwrap(),
+        &["Risk", "shared_buffers", "Completed"],
+    );
 }
 
 #[test]
@@ -78,7 +88,9 @@ fn a_setting_in_a_config_map_is_found() {
         pod["spec"]["containers"][0].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         let api = Api::with([pod]);
         api.state().objects.insert("/api/v1/namespaces/default/configmaps/conf".into(), json!({"data": data}));
-        let said = api.run("set db-0 --limits memory=256Mi --dry-run").unwrap();
+        let unforced = api.run("set db-0 --limits memory=256Mi --dry-run");
+        assert_eq!(unforced.is_err(), words.is_some(), "{unforced:?}");
+        let said = api.run("set db-0 --limits memory=256Mi --dry-run --yes").unwrap();
         match words {
             Some(words) => mentions_in_order(&said, &["(dry run)", "Risk: ", words]),
             None => assert!(!said.contains("Risk: "), "{said}"),

@@ -87,7 +87,7 @@ fn an_injected_sidecar_is_rescued_after_a_rollout_and_without_the_controller() -
     let second = pod_of("app=meshed")?;
     ensure!(second.uid != first.uid, "the rollout kept the Pod");
     second.is_given("/rescue/*/from", "ClusterResizePolicy/meshed")?;
-    afterwards(|| controller::scale(1));
+    afterwards(|| controller::scale(2));
     controller::scale(0)?;
     is_rescued(&second, "app")?;
     is_rescued(&second, "proxy")?;

@@ -15,7 +15,7 @@ pub fn all() -> Vec<Case> {
 /// Asks for a lower limit, and checks that the plugin names the setting that is at risk before it shows any progress.
 fn is_warned_first(pod: &Pod, limit: &str, setting: &str) -> Result<()> {
     let is_counted = agent::counter("resize_agent_risky_shrinks_total")?;
-    let said = plugin::shell(None, &format!("kubectl resize set {} --limits memory={limit} 2>&1", pod.name))?;
+    let said = plugin::shell(None, &format!("kubectl resize set {} --limits memory={limit} --yes 2>&1", pod.name))?;
     let is_risk = |line: &str| line.contains(": Risk: ") && line.contains(setting);
     let is_progress = |line: &str| {
         let stages = ["Observing", "Shrinking", "WaitingForMemory", "WaitingForKubelet", "Completed"];

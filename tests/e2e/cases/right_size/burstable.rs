@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::{apply, free_memory, has_memory, pending, usage};
 use crate::case;
 use crate::harness::controller::{govern, policy};
-use crate::harness::objects::{pod_of, temporary};
+use crate::harness::objects::{hpa_on_cpu, pod_of, temporary};
 use crate::harness::plugin::shell;
-use crate::harness::pod::{NAMESPACE, spec_of, text};
+use crate::harness::pod::{spec_of, text};
 use crate::harness::prelude::*;
 use crate::harness::sizes::{bytes, millis};
 
@@ -43,16 +43,7 @@ fn requests_fall_make_room_and_follow_a_heap_that_triples() -> Result<()> {
 }
 
 fn under_an_hpa_on_cpu_only_memory_is_sized() -> Result<()> {
-    let target = json!({"type": "Utilization", "averageUtilization": 60});
-    temporary(&json!({
-        "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler",
-        "metadata": {"name": "scaled", "namespace": NAMESPACE},
-        "spec": {
-            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "scaled"},
-            "maxReplicas": 1,
-            "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
-        },
-    }))?;
+    temporary(&hpa_on_cpu("scaled"))?;
     apply("scaled", json!({}))?;
     temporary(
         &Manifest::new("scaled", "anon=40", SIZES).sidecar("proxy", "", "memory=256Mi/").deployment("scaled", 1),

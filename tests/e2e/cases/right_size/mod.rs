@@ -1,7 +1,7 @@
 //! Right-sizing with a short `learn`, and the reserve.
 
 mod burstable;
-mod reserve;
+pub mod reserve;
 
 use serde_json::Value;
 
@@ -15,33 +15,33 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// Governs the Pods with the label `app=NAME`. `spec` has the policy's other blocks, and more of `rightSize`.
-fn apply(name: &str, mut spec: Value) -> Result<()> {
+pub fn apply(name: &str, mut spec: Value) -> Result<()> {
     spec["rightSize"]["mode"] = "Apply".into();
     spec["rightSize"]["learn"] = "20s".into();
     govern(&policy(name, spec))
 }
 
 /// What the usage annotation says about `app`.
-fn usage(pod: &Value) -> Value {
+pub fn usage(pod: &Value) -> Value {
     let mut report: Value =
         serde_json::from_str(text(&pod["metadata"]["annotations"]["resize-agent/usage"])).unwrap_or_default();
     report["containers"]["app"].take()
 }
 
 /// The memory request of `app`, once the kubelet has applied it.
-fn memory(pod: &Value) -> Option<u64> {
+pub fn memory(pod: &Value) -> Option<u64> {
     let [wanted, applied] =
         [spec_of(pod, "app"), status_of(pod, "app")].map(|side| bytes(&side["resources"]["requests"]["memory"]).ok());
     wanted.filter(|_| wanted == applied)
 }
 
-fn has_memory(pod: &Pod, mebibytes: std::ops::Range<u64>) -> Result<()> {
+pub fn has_memory(pod: &Pod, mebibytes: std::ops::Range<u64>) -> Result<()> {
     let is_within = |pod: &Value| memory(pod).is_some_and(|memory| mebibytes.contains(&(memory >> 20)));
     pod.lives_to_see(&format!("a memory request of {mebibytes:?} MiB"), is_within).map(drop)
 }
 
 /// The MiB that no Pod's spec asks for.
-fn free_memory() -> Result<u64> {
+pub fn free_memory() -> Result<u64> {
     let allocatable = bytes(&lab::kubectl_json(&["get", "node/node1"])?["status"]["allocatable"]["memory"])?;
     let pods = lab::kubectl_json(&["get", "pods", "-A", "--field-selector=spec.nodeName=node1"])?;
     let containers = items(&pods["items"]).flat_map(|pod| items(&pod["spec"]["containers"]));
@@ -49,7 +49,7 @@ fn free_memory() -> Result<u64> {
     Ok(allocatable.saturating_sub(requested) >> 20)
 }
 
-fn filler(mebibytes: u64) -> Manifest {
+pub fn filler(mebibytes: u64) -> Manifest {
     Manifest::new("filler", "", &format!("memory={mebibytes}Mi/"))
 }
 

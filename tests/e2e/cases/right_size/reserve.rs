@@ -19,7 +19,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// Installs the reserve until the case ends, and returns its placeholder once that holds its share.
-fn reserve(percent: u64) -> Result<Pod> {
+pub fn reserve(percent: u64) -> Result<Pod> {
     let manifests = lab::source("deploy/reserve");
     let selector = "-lapp.kubernetes.io/name=resize-agent-reserve";
     lab::kubectl(&["apply", "-k", &manifests])?;
@@ -67,19 +67,18 @@ fn a_growth_gets_its_room_and_a_pending_pod_does_not() -> Result<()> {
     let placeholder = reserve(10)?;
     let full = held(&placeholder.now());
     let pod = Manifest::new("grower", "", "memory=128Mi/1Gi").start()?;
-    let small = filler(300).start()?;
+    let small = filler(400).start()?;
     filler(free_memory()?).start()?;
     let waiting = pending(64)?;
 
     pod.request("memory=256Mi/")?.completes()?;
     pod.patch("memory=384Mi/")?.completes()?;
     placeholder.wait("256Mi to be lent", |pod| held(pod).abs_diff(full - 256) <= 1)?;
-    placeholder.wait("its spec to be whole again", |pod| {
-        bytes(&pod["spec"]["containers"][0]["resources"]["requests"]["memory"]).is_ok_and(|wanted| wanted == mib(full))
-    })?;
-    small.kubectl("delete", &["--now"])?;
-    placeholder.wait("its whole share", |pod| held(pod) == full)?;
     ensure!(waiting.now()["spec"]["nodeName"].is_null(), "the Pending Pod got the room");
+    // The room of a Pod that leaves is the scheduler's first, and the reserve takes what is left of it.
+    small.kubectl("delete", &["--now"])?;
+    waiting.started()?;
+    placeholder.wait("its whole share", |pod| held(pod) == full)?;
     same("the placeholder's restarts", &status_of(&placeholder.now(), "placeholder")["restartCount"], &0)
 }
 

@@ -15,7 +15,7 @@ macro_rules! row {
 pub(crate) use row;
 
 pub mod outages;
-mod overbooked;
+pub mod overbooked;
 pub mod pending;
 mod policies;
 pub mod saturated;

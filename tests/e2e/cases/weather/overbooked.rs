@@ -1,6 +1,7 @@
 //! Ceilings promise more memory than the node has, and every heap goes for it.
 
 use super::{Row, ceiling};
+use crate::case;
 use crate::cases::rescue::armed;
 use crate::harness::pod::{items, text};
 use crate::harness::prelude::*;
@@ -9,6 +10,10 @@ use crate::harness::trials::{MAX, Trials};
 
 pub fn rows() -> Vec<Row> {
     vec![row!(heaps_of_1700_mib_share_what_is_free).alone(), row!(ceilings_of_twice_the_node_harm_no_bystander).alone()]
+}
+
+pub fn cases() -> Vec<Case> {
+    vec![case!(a_neighbours_hot_cache_is_not_free_memory).alone()]
 }
 
 fn heaps_of_1700_mib_share_what_is_free(count: usize) -> Result<Trials> {
@@ -20,6 +25,26 @@ fn ceilings_of_twice_the_node_harm_no_bystander(count: usize) -> Result<Trials> 
     let count = count.max(8);
     let each = 2 * capacity()? / mib(1) / u64::try_from(count)?;
     overbook(count, each, each * 4 / 5)
+}
+
+/// The kubelet counts active page cache as used, and evicts by that figure.
+fn a_neighbours_hot_cache_is_not_free_memory() -> Result<()> {
+    Pod::drain()?;
+    let earlier = shortages()?;
+    let neighbour = Manifest::new("reader", "cache=900 reread", "memory=1Gi/").start()?;
+    let heap = capacity()? / mib(1);
+    let manifest = Manifest::new("greedy", &format!("climb={heap},200"), "cpu=10m/ memory=64Mi/256Mi");
+    let [pod, twin] = manifest.annotate(MAX, &ceiling("64Gi")).twins_say("ready")?;
+    armed(&pod.app())?;
+    for each in [&twin, &pod] {
+        each.app().signal("USR2")?;
+        each.is_killed()?;
+    }
+    lives_or_is_told_why(&pod)?;
+    let peak: u64 = pod.cgroup().read("memory.peak")?.parse()?;
+    ensure!(peak > capacity()? / 2, "the heap got only {} MiB", peak / mib(1));
+    same("the node's taints", &lab::kubectl_json(&["get", "node/node1"])?["spec"]["taints"], &json!(null))?;
+    node_is_spared(&earlier, &neighbour)
 }
 
 fn capacity() -> Result<u64> {

@@ -12,7 +12,7 @@ pub fn cases() -> Vec<Case> {
     [on_the_node::cases, at_creation::cases].into_iter().flat_map(|cases| cases()).collect()
 }
 
-fn kubectl(args: &[&str]) -> Result<String> {
+pub fn kubectl(args: &[&str]) -> Result<String> {
     lab::kubectl(&[&["-n", NAMESPACE], args].concat())
 }
 
@@ -36,12 +36,12 @@ fn status_of(name: &str, what: &str, test: impl Fn(&Value) -> bool) -> Result<Va
     Ok(object["status"].take())
 }
 
-fn reaches(name: &str, state: &str) -> Result<Value> {
+pub fn reaches(name: &str, state: &str) -> Result<Value> {
     status_of(name, &format!("the state {state}"), |status| status["state"] == state)
 }
 
 /// Waits for an event on a WorkloadSize, and returns the messages of all such.
-fn event(name: &str, reason: &str) -> Result<String> {
+pub fn event(name: &str, reason: &str) -> Result<String> {
     let uid = &workload_size(name)?["metadata"]["uid"];
     let selector = format!("--field-selector=reason={reason},involvedObject.uid={}", uid.as_str().unwrap_or_default());
     let mut messages = String::new();
