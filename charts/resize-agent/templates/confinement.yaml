@@ -234,13 +234,13 @@ spec:
     - name: crossed
       expression: >-
         ['cpu', 'memory'].map(r, variables.blocks.filter(b,
-        ['min', 'max'].all(bound, isQuantity(string(b[1].?rightSize[?bound][?r].orValue('none')))) &&
+        ['min', 'max'].all(bound, isQuantity(string(b[1].?rightSize[?bound][?r].orValue(dyn('none'))))) &&
         quantity(string(b[1].rightSize.min[r])).isGreaterThan(quantity(string(b[1].rightSize.max[r]))))
         .map(b, string(b[0]) + '.rightSize.min.' + r)).filter(fields, size(fields) > 0)
     - name: absurd
       expression: >-
         ['requests.cpu', 'requests.memory', 'limits.cpu', 'limits.memory'].map(f, variables.containers.filter(c,
-        quantity(string(c[?f.split('.')[0]][?f.split('.')[1]].orValue(0)))
+        quantity(string(c[?f.split('.')[0]][?f.split('.')[1]].orValue(dyn(0))))
         .isGreaterThan(quantity(f.endsWith('cpu') ? '10000' : '64Ti')))
         .map(c, 'spec.containers[' + c.name + '].' + f)).filter(fields, size(fields) > 0)
   validations:

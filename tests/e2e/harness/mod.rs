@@ -28,7 +28,7 @@ pub mod prelude {
     pub use super::agent::{self, Install};
     pub use super::case::{Case, afterwards, long, rounds};
     pub use super::cgroup::{Cgroup, Recording, mib};
-    pub use super::lab::{self, Lru, Node};
+    pub use super::lab::{self, Node};
     pub use super::manifest::Manifest;
     pub use super::pod::Pod;
     pub use super::user::User;

@@ -1,13 +1,18 @@
-//! An upgrade from the first release, which had no policies, and the way back. It needs that commit in the clone.
+//! Upgrades from each release, and the way back to the first, which had no policies. They need those commits in the clone.
 
 use std::process::Command;
+
+use serde_json::Value;
 
 use crate::case;
 use crate::cases::install::during_a_shrink;
 use crate::cases::rescue::armed;
+use crate::cases::right_size::{apply, has_memory, usage};
 use crate::cases::shrink::settled;
+use crate::cases::workloads::{at_creation::keep, reaches, workload_size};
 use crate::harness::controller::{govern, policy};
 use crate::harness::lab::source;
+use crate::harness::objects::{pod_of, temporary};
 use crate::harness::prelude::*;
 use crate::harness::resize::status;
 
@@ -16,11 +21,13 @@ pub fn cases() -> Vec<Case> {
         case!(by_kustomize_every_annotation_keeps_working),
         case!(by_helm_every_annotation_keeps_working),
         case!(with_the_released_agent_and_back_nothing_is_lost),
+        case!(what_the_second_release_has_stored_is_kept),
     ];
     cases.map(|case| case.with(Install::Stopped).alone()).into()
 }
 
-const RELEASED: &str = "6380998";
+const FIRST: &str = "6380998";
+const SECOND: &str = "a1b946f";
 const NAMESPACE: &str = "--namespace=resize-agent";
 
 fn in_clone(script: &str) -> Result<String> {
@@ -28,12 +35,12 @@ fn in_clone(script: &str) -> Result<String> {
 }
 
 /// Removes what the harness has installed, until the case ends, and unpacks the released manifests.
-fn go_back() -> Result<tempfile::TempDir> {
+fn go_back(commit: &str) -> Result<tempfile::TempDir> {
     let directory = tempfile::tempdir()?;
     let (path, version) = (directory.path().display(), env!("CARGO_PKG_VERSION"));
     // The node has the image under the present version's tag alone.
     in_clone(&format!(
-        "git archive {RELEASED} | tar -x -C {path}
+        "git archive {commit} | tar -x -C {path}
         sed -i -E 's/(image: resize-agent:|^appVersion: ).*/\\1{version}/' \
             {path}/deploy/daemonset.yaml {path}/charts/resize-agent/Chart.yaml"
     ))?;
@@ -79,13 +86,13 @@ fn outlives(upgrade: impl FnOnce() -> Result<String>) -> Result<()> {
 }
 
 fn by_kustomize_every_annotation_keeps_working() -> Result<()> {
-    let released = go_back()?;
+    let released = go_back(FIRST)?;
     lab::kubectl(&["apply", "-k", &format!("{}/deploy", released.path().display())])?;
     outlives(|| lab::kubectl(&["apply", "-k", &source("deploy")]))
 }
 
 fn by_helm_every_annotation_keeps_working() -> Result<()> {
-    let released = go_back()?;
+    let released = go_back(FIRST)?;
     let chart = format!("{}/charts/resize-agent", released.path().display());
     lab::run(&["exec", "helm", "install", "resize-agent", &chart, NAMESPACE])?;
     let upgrade = || {
@@ -108,10 +115,10 @@ fn by_helm_every_annotation_keeps_working() -> Result<()> {
 }
 
 /// Builds that commit, in a directory that stays so that the next run is quick.
-fn released_agent() -> Result<String> {
+fn released_agent(commit: &str) -> Result<String> {
     let build = format!(
-        "mkdir -p target/released; git archive {RELEASED} | tar -x -C target/released
-        env -u CARGO_TARGET_DIR target/released/packaging/build-static lab"
+        "mkdir -p target/released/{commit}; git archive {commit} | tar -x -C target/released/{commit}
+        env -u CARGO_TARGET_DIR target/released/{commit}/packaging/build-static lab"
     );
     Ok(in_clone(&build)? + "/resize-agent")
 }
@@ -135,8 +142,8 @@ fn is_rescued(pod: &Pod) -> Result<()> {
 }
 
 fn with_the_released_agent_and_back_nothing_is_lost() -> Result<()> {
-    let (old, new) = (released_agent()?, agent::binary()?);
-    let released = go_back()?;
+    let (old, new) = (released_agent(FIRST)?, agent::binary()?);
+    let released = go_back(FIRST)?;
     let old_manifests = format!("{}/tests/e2e/overlay", released.path().display());
     afterwards(|| lab::run(&["agent", &agent::binary()?]));
     lab::run(&["agent", &old])?;
@@ -174,4 +181,47 @@ fn with_the_released_agent_and_back_nothing_is_lost() -> Result<()> {
         pod.unharmed()?;
     }
     Ok(())
+}
+
+fn what_the_second_release_has_stored_is_kept() -> Result<()> {
+    let (old, released) = (released_agent(SECOND)?, go_back(SECOND)?);
+    let workloads = ["daemonset/resize-agent", "deployment/resize-agent-controller"];
+    afterwards(|| lab::run(&["agent", &agent::binary()?]));
+    lab::run(&["agent", &old])?;
+    lab::kubectl(&["apply", "-k", &format!("{}/tests/e2e/overlay", released.path().display())])?;
+    workloads.into_iter().try_for_each(rolled_out)?;
+    apply("stored", json!({"guard": true, "rescue": {"max": {"memory": "2x"}}}))?;
+    temporary(&Manifest::new("stored", "anon=40", "cpu=100m/ memory=256Mi/384Mi").deployment("stored", 1))?;
+    let pod = pod_of("app=stored")?;
+    has_memory(&pod, 40..100)?;
+    temporary(&keep("Deployment", "stored", &[("app", "cpu=50m/")]))?;
+    reaches("deployment-stored", "Kept")?;
+    let has_kept = |pod: &Value| status(pod)["requester"] == "Kept" && status(pod)["outcome"] == "Completed";
+    let before = pod.wait("the kept size", |pod| has_kept(pod) && usage(pod)["learned"] == true)?;
+    let (object, versions) = (workload_size("deployment-stored")?, pod.history().len());
+
+    lab::run(&["agent", &agent::binary()?])?;
+    lab::kubectl(&["apply", "-k", &source("tests/e2e/overlay")])?;
+    lab::kubectl(&["rollout", "restart", NAMESPACE, workloads[0]])?;
+    workloads.into_iter().try_for_each(rolled_out)?;
+    // Only the new controller writes this field.
+    temporary(&json!({
+        "apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "stored", "namespace": pod.namespace},
+        "spec": {"limits": [{"type": "Pod", "max": {"memory": "1Gi"}}]},
+    }))?;
+    pod.is_given("/podLimitRanges/0/max/memory", "1Gi")?;
+    agent::let_sweeps_pass(2);
+    let annotation = |pod: &Value, key: &str| pod["metadata"]["annotations"][key].clone();
+    for now in pod.history().iter().skip(versions) {
+        same("whether it has learned", &usage(now)["learned"], &true)?;
+        same("the baseline", &status(now)["baseline"], &status(&before)["baseline"])?;
+        for key in ["resize-agent/template", "resize-agent/rescue"] {
+            same(key, &annotation(now, key), &annotation(&before, key))?;
+        }
+    }
+    ensure!(!agent::log()?.contains("history is damaged"), "a history was not read");
+    has_memory(&pod, 40..100)?;
+    reaches("deployment-stored", "Kept")?;
+    let now = workload_size("deployment-stored")?;
+    same("the WorkloadSize", &[&now["metadata"]["uid"], &now["spec"]], &[&object["metadata"]["uid"], &object["spec"]])
 }

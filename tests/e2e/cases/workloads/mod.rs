@@ -17,7 +17,7 @@ pub fn kubectl(args: &[&str]) -> Result<String> {
 }
 
 /// Null if there is none.
-fn workload_size(name: &str) -> Result<Value> {
+pub fn workload_size(name: &str) -> Result<Value> {
     let found = kubectl(&["get", "workloadsize", name, "--ignore-not-found", "-o", "json"])?;
     Ok(serde_json::from_str(&found).unwrap_or_default())
 }
