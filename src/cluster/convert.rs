@@ -53,7 +53,7 @@ impl From<Object<PodSpec>> for Pod {
         });
         let main = spec.containers.into_iter().map(|spec| container(spec, Role::Main, &status.container_statuses));
         let mut ours = holding(&status.conditions).filter(|condition| condition.kind.parse::<Condition>().is_ok());
-        Self {
+        let mut pod = Self {
             owner: controller(&metadata),
             kueue: super::kueue::hold(&metadata),
             id: PodId {
@@ -73,8 +73,22 @@ impl From<Object<PodSpec>> for Pod {
             kubelet: kubelet(&status),
             annotations: Annotations::pick(metadata.annotations.unwrap_or_default()),
             condition: ours.find_map(|shown| Some(shown.reason.parse::<Reason>().ok()?.because(&shown.message))),
+        };
+        // The kubelet never ends a resize to a size such as 0.4Gi, because it reports whole bytes.
+        if pod.kubelet.actuation == Actuation::Busy
+            && !pod.is_resizing()
+            && pod.containers.iter().any(has_rounded_memory)
+        {
+            pod.kubelet.actuation = Actuation::Idle;
         }
+        pod
     }
+}
+
+/// A fraction of a byte is rounded up as it is read, which leaves a number that nobody would write.
+fn has_rounded_memory(container: &Container) -> bool {
+    let (request, limit) = container.spec.pair::<Bytes>();
+    request.into_iter().chain(limit).any(|Bytes(size)| !size.is_multiple_of(1000) && !size.is_multiple_of(1024))
 }
 
 fn kubelet(status: &wire::PodStatus) -> Kubelet {

@@ -38,3 +38,17 @@ fn a_rescue_is_given_back_though_a_new_agent_took_a_later_growth_back() {
     w.run(600.0);
     w.p().rests_at("cpu=1/ memory=/256Mi");
 }
+
+#[test]
+fn a_rescue_whose_reply_is_lost_leaves_the_baseline_while_the_heap_climbs_on() {
+    let mut w = node("");
+    w.add("p", "memory=64Mi/128Mi").govern("rescue: {'*': {max: {memory: 4x}}}");
+    w.run(15.0);
+    (w.faults.calls_land_after, w.faults.watch_down) = (Some(std::time::Duration::ZERO), true);
+    w.p().heap(Heap::Climb { to: 400, per_second: 10 });
+    w.run(45.0);
+    (w.faults.calls_land_after, w.faults.watch_down) = (None, false);
+    w.run(60.0);
+    assert_eq!(w.p().api.status().unwrap().baseline.of("app").limits.memory, Some(Bytes::mib(128)));
+    assert!(w.p().kills == 0 && w.p().app().max <= mib(512), "{:#?}", w.p().verdicts);
+}

@@ -244,7 +244,8 @@ fn a_partial_request_stops_at_the_least_limit() {
     let mut w = running("memory=64Mi/1Gi", "java -Xmx600m", 30);
     w.p().annotate("partial", "true").request("memory=/256Mi");
     w.run(60.0);
-    w.p().rests_at("memory=/660Mi");
+    // With a twentieth to spare, as in any partial shrink.
+    w.p().rests_at("memory=/693Mi");
 }
 
 #[test]

@@ -121,3 +121,19 @@ fn a_kueue_group_is_named_by_a_label_or_an_annotation() {
         assert_eq!(pod_from_json(&json!({"metadata": metadata}).to_string()).unwrap().kueue, Some(hold), "{metadata}");
     }
 }
+
+#[test]
+fn a_resize_to_a_fraction_of_a_byte_is_over_once_the_kubelet_reports_the_rounded_size() {
+    for (wanted, reported, is_over) in
+        [("429496729600m", "429496730", true), ("429496729600m", "256Mi", false), ("400Mi", "400Mi", false)]
+    {
+        let sized = |limit| json!([{"name": "app", "resources": {"limits": {"memory": limit}}}]);
+        let conditions = json!([{"type": "PodResizeInProgress", "status": "True"}]);
+        let status = json!({"observedGeneration": 3, "containerStatuses": sized(reported), "conditions": conditions});
+        assert_eq!(
+            pod(&json!({"containers": sized(wanted)}), &status).kubelet_agrees(),
+            is_over,
+            "{wanted} {reported}"
+        );
+    }
+}

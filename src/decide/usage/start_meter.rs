@@ -7,6 +7,8 @@ use crate::model::{CpuTotals, Instance, MilliCpu, Time};
 
 /// The kubelet gives the time of a start in whole seconds, and a shorter span would show every burst.
 const SHORTEST_SPAN: Duration = Duration::from_secs(1);
+/// The first span is counted a second short, which would inflate a brief one.
+const FIRST_SPAN: Duration = Duration::from_secs(4);
 /// The first totals of a run that is older, and ready, are mostly not about its start.
 const MISSED: Duration = Duration::from_secs(15);
 
@@ -30,7 +32,9 @@ impl StartMeter {
             let began = (CpuTotals::default(), run.started.min(now) + SHORTEST_SPAN);
             *self = Self { run: run.id.clone(), last: is_seen.then_some(began) };
         }
-        let (before, then) = self.last.filter(|(_, then)| now.since(*then) >= SHORTEST_SPAN)?;
+        let is_first = self.last?.0.used.is_zero();
+        let span = if is_first && is_starting { FIRST_SPAN } else { SHORTEST_SPAN };
+        let (before, then) = self.last.filter(|(_, then)| now.since(*then) >= span)?;
         self.last = is_starting.then_some((cpu, now));
         meter::cpu_need(before, cpu, now.since(then))
     }

@@ -167,3 +167,21 @@ fn a_pod_yields_down_to_its_factor_and_no_further() {
         w.pod("low").rests_at(left);
     }
 }
+
+#[test]
+fn a_cpu_rescue_moves_no_request_that_an_hpa_divides_by_and_nothing_in_an_operators_pod() {
+    for (more, size) in [
+        ("", "cpu=400m/400m"),
+        ("hpa: [{name: web, resource: cpu}]", "cpu=100m/100m"),
+        ("adviceOnly: {controller: {group: example.com, kind: Stack}}", "cpu=100m/100m"),
+    ] {
+        let mut w = node("");
+        let policy = format!("rescue: {{'*': {{max: {{cpu: 4x, memory: 4x}}}}}}\n{more}");
+        w.add("p", "cpu=100m/100m memory=256Mi/256Mi").govern(&policy).cgroup("app").cpu_demand = MilliCpu(2000);
+        w.run(120.0);
+        w.p().rests_at(size);
+        w.p().heap(Heap::Climb { to: 400, per_second: 50 });
+        w.run(30.0);
+        assert_eq!((w.p().kills, w.p().app().heap), (0, Bytes::mib(400)));
+    }
+}

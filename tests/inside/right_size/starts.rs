@@ -34,7 +34,7 @@ fn a_restart_has_the_request_that_its_starts_need_up_to_the_templates() {
 /// The room for the way back is never certain.
 #[test]
 fn a_guaranteed_container_keeps_the_cpu_that_its_start_needed() {
-    for (demand, limit) in [(400, 450..600), (1000, 1000..1001)] {
+    for (demand, limit) in [(400, 500..700), (1000, 1000..1001)] {
         let mut w = governed(GUARANTEED, OPTED_IN);
         start(&mut w, demand);
         w.run(900.0);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::shop::{APPLY, OVER_QUOTA, Shop, TEMPLATE, learned, owner};
+use crate::decide::govern::Need;
 use crate::inside::policies::controller::{NOW, annotation, apply, cluster, pod, policy};
 use crate::model::policy::workload::State;
 use crate::model::policy::{OwnerRef, PodMetadata};
@@ -47,7 +48,8 @@ impl Shop {
     }
 
     fn told(&self) -> Value {
-        annotation(&self.governor, &self.pods[0])
+        let Need::Annotation(Some(text)) = self.governor.need(&self.pods[0], self.now) else { panic!("no policy") };
+        serde_json::from_str(&text).unwrap()
     }
 }
 
@@ -147,6 +149,6 @@ fn a_block_whose_min_is_above_its_max_only_gives_advice() {
 #[test]
 fn a_kept_size_that_no_node_could_have_is_not_offered() {
     let mut shop = Shop::new(None);
-    shop.add(TEMPLATE, "v1", None).keep("app", "memory=/999999Ti").offers(State::Withdrawn, TEMPLATE);
-    shop.said_once("SizeWithdrawn", "limit");
+    shop.add(TEMPLATE, "v1", None).keep("app", "memory=/999999Ti").offers(State::Invalid, TEMPLATE);
+    shop.said_once("SizeInvalid", "spec.containers[app].limits.memory");
 }

@@ -110,3 +110,10 @@ fn explain_gives_the_advice_and_its_notes() {
     let said = Api::with([measured("db-0", 100, false)]).run("explain db-0").unwrap();
     mentions_in_order(&said, &["Right-sizing:", "125m cpu and 120Mi memory", "still learning", "note"]);
 }
+
+#[test]
+fn restarts_beyond_the_kills_are_trouble_too() {
+    let mut pod = measured("db-0", 100, true);
+    pod["status"]["containerStatuses"][0]["restartCount"] = 7.into();
+    mentions_in_order(&squeezed(&Api::with([pod]).run("top").unwrap()), &["memory", "2 kills", "5 restarts"]);
+}

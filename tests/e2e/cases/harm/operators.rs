@@ -7,7 +7,7 @@ use crate::case;
 use crate::cases::policies::boost::probed;
 use crate::cases::right_size::apply;
 use crate::cases::vpa::stack;
-use crate::cases::workloads::event;
+use crate::cases::workloads::{event, reaches};
 use crate::harness::controller::{govern, policy, policy_of};
 use crate::harness::objects::{pod_of, temporary};
 use crate::harness::plugin::shell;
@@ -71,6 +71,7 @@ fn the_third_pod_of_an_operator_that_is_named_stays() -> Result<()> {
     govern(&policy("named", json!({"boost": {"cpu": "4x"}, "controllers": controllers})))?;
     let (made, pod) = operate(&owner)?;
     same("the Pods made", &made, &3)?;
+    reaches("stack-named", "Suspended")?;
     mentions(&event("stack-named", "SizingSuspended")?, &["were replaced"])?;
     stays(&pod, &owner)
 }

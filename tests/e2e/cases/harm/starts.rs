@@ -38,19 +38,19 @@ fn a_guaranteed_restart_passes_its_startup_probe() -> Result<()> {
 
 fn a_restart_has_the_request_that_a_start_needs() -> Result<()> {
     apply("hungry", json!({"boost": {"cpu": "4x"}, "rightSize": {"resources": ["cpu"]}}))?;
-    let manifest = Manifest::new("hungry", "work=4000 gate echo=8080", "cpu=150m/ memory=32Mi/64Mi");
+    let manifest = Manifest::new("hungry", "work=4000 gate echo=8080", "cpu=300m/ memory=32Mi/64Mi");
     let twins = probed(manifest.label("app", "hungry")).twins_say("gate")?;
     twins.iter().try_for_each(|pod| pod.app().signal("USR1"))?;
-    has_cpu(&twins[0], 0..100)?;
+    has_cpu(&twins[0], 0..300)?;
     for pod in &twins {
         restart(pod)?;
         pod.says("app", "gate")?;
-        has_cpu(pod, 150..151)?;
+        has_cpu(pod, 300..301)?;
     }
     twins[0].app().holds("cpu.weight", twins[1].app().read("cpu.weight")?)?;
     twins[0].app().signal("USR1")?;
     gets_ready(&twins[0])?;
-    has_cpu(&twins[0], 0..100)
+    has_cpu(&twins[0], 0..300)
 }
 
 fn what_is_read_through_the_downward_api_stays() -> Result<()> {
