@@ -257,3 +257,14 @@ fn a_patch_that_page_cache_keeps_from_the_kubelet_is_not_finished_under_a_settin
     w.p().says(WaitingForMemory, &["Nothing is touched", "-Xmx600m"]);
     assert_eq!((w.p().app().max, w.p().cgroup_writes), (mib(1024), 0));
 }
+
+#[test]
+fn a_heap_that_is_sized_by_the_node_keeps_its_rescued_limit_with_no_failed_give_back() {
+    let mut w = running("memory=64Mi/256Mi", "java -XX:-UseContainerSupport -XX:MaxRAMPercentage=50", 30);
+    w.p().annotate_sizes("max", "memory=/512Mi").heap(Heap::Climb { to: 400, per_second: 100 });
+    w.run(20.0);
+    w.p().heap(Heap::Steady(30));
+    w.run(900.0);
+    w.p().rests_at("memory=/512Mi");
+    assert_eq!(w.p().events("ResizeFailed"), [""; 0]);
+}

@@ -22,6 +22,7 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
     };
     let hpas = facts.hpas(namespace).filter(|hpa| chain.contains(&&hpa.target));
     let refusals = facts.failures(namespace).filter(|failure| now.since(failure.at) < REFUSAL_COUNTS_FOR);
+    let helpable = refusals.map(FailedCreate::over_quota).filter(|all| all.iter().all(|excess| excess.fits_alone));
     let is_named = |kind: &ControllerKind| policies.iter().any(|policy| policy.spec.common.controllers.contains(kind));
     let controller = pod.owner.as_ref().map(OwnerRef::kind).filter(|kind| !kind.is_tolerant() && !is_named(kind));
     PodPolicy {
@@ -47,7 +48,7 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
             .copied()
             .map(Into::into)
             .collect(),
-        over_quota: refusals.flat_map(FailedCreate::over_quota).flatten().map(|(field, _)| field).collect(),
+        over_quota: helpable.flatten().map(|excess| excess.field).collect(),
         advice_only: controller.map(AdviceOnly::Controller),
         workload: None,
     }

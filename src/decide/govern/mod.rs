@@ -159,6 +159,9 @@ impl Governor {
             }
             _ => {}
         }
+        if is_gone {
+            self.replacements.gone(pod, now);
+        }
         if pod.harm.as_ref().is_some_and(|report| report.disrupted) {
             self.replacements.excuse(pod);
         }

@@ -11,6 +11,8 @@ use crate::model::{INCIDENTS_FOR_HARM, Incident, SOON_AFTER, Symptom, Time, Uid}
 
 /// Kubernetes' own controllers replace no Pod for its size, so a few of their Pods were more likely deleted by hand.
 const IN_A_ROW_IF_BUILT_IN: usize = 4;
+/// A Pod that comes later than this after another has gone is a scale-up, and not its successor.
+const AT_ONCE: Duration = Duration::from_secs(30);
 /// For one controller, so that a workload that churns does not fill the memory.
 const MOST_VACANCIES: usize = 64;
 /// A successor may not be right-sized before the longest `learn` is over.
@@ -28,6 +30,8 @@ struct Vacancy {
     /// With its predecessors that left in the same way.
     in_a_row: usize,
     at: Time,
+    /// A StatefulSet makes the successor only then.
+    gone_at: Option<Time>,
 }
 
 #[derive(Debug, Default)]
@@ -40,7 +44,9 @@ pub struct Replacements {
 impl Replacements {
     pub fn came(&mut self, pod: &PodMetadata, now: Time) {
         let Some(open) = origin(pod).and_then(|origin| self.open.get_mut(&origin)) else { return };
-        open.retain(|vacancy| now.since(vacancy.at) < SOON_AFTER);
+        open.retain(|vacancy| {
+            now.since(vacancy.at) < SOON_AFTER && vacancy.gone_at.is_none_or(|at| now.since(at) < AT_ONCE)
+        });
         open.sort_by_key(|vacancy| vacancy.in_a_row);
         self.filled.extend(open.pop().map(|vacancy| (pod.id.uid.clone(), vacancy)));
     }
@@ -55,8 +61,13 @@ impl Replacements {
         if let Some(origin) = origin(pod).filter(|_| is_suspect) {
             let open = self.open.entry(origin).or_default();
             open.drain(..open.len().saturating_sub(MOST_VACANCIES - 1));
-            open.push(Vacancy { pod: pod.id.uid.clone(), in_a_row: earlier + 1, at: now });
+            open.push(Vacancy { pod: pod.id.uid.clone(), in_a_row: earlier + 1, at: now, gone_at: None });
         }
+    }
+
+    pub fn gone(&mut self, pod: &PodMetadata, now: Time) {
+        let open = origin(pod).and_then(|origin| self.open.get_mut(&origin)).into_iter().flatten();
+        open.filter(|vacancy| vacancy.pod == pod.id.uid).for_each(|vacancy| vacancy.gone_at = Some(now));
     }
 
     /// The agent has marked the Pod as disrupted, which may be after its successor has come.

@@ -158,9 +158,9 @@ impl<'a> Sizing<'a> {
         } else if let Some(pin) = pins.against_fall::<U>() {
             self.fix::<U>(pin.to_string());
         } else if pins.against_request_rise::<U>().next().is_some() {
-            self.terms.cap(U::of(chosen.requests));
+            self.terms.hold_under(U::of(chosen.requests));
         } else if pins.against_limit_rise::<U>().next().is_some() {
-            self.terms.cap(U::of(chosen.limits));
+            self.terms.hold_under(U::of(chosen.limits));
         }
     }
 

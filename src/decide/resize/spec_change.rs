@@ -15,6 +15,7 @@ use crate::decide::capacity::kueue;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::status::record::Record;
 use crate::decide::status::{messages, risks};
+use crate::decide::step::room::Preemption;
 use crate::decide::step::rules::{Requester, Window};
 use crate::decide::step::{Caller, Input, Output};
 use crate::model::{Actuation, Call, Condition, Container, Phase, Pod, Reason, Sizes, Time, Verdict};
@@ -249,10 +250,12 @@ impl SpecChange {
         let (previous, rules) = (self.record.previous(), self.record.rules());
         let saves_a_life = rules.is_urgent && spec.raises_a_memory_limit_of(previous);
         let is_taken_back = is_refused && rules.is_taken_back && !saves_a_life;
+        let is_preempting = matches!(input.preemption, Preemption::Ready | Preemption::Underway { .. });
         let timeout = match verdict.reason {
             Reason::Infeasible if is_taken_back => Duration::ZERO,
             Reason::Infeasible => return,
-            Reason::Deferred if is_taken_back => DEFERRAL.min(input.config.queue.timeout),
+            // The victims of a preemption take their grace period.
+            Reason::Deferred if is_taken_back && !is_preempting => DEFERRAL.min(input.config.queue.timeout),
             _ => input.config.queue.timeout,
         };
         // Kubernetes cannot remove a request or a limit that the change has added.

@@ -81,6 +81,12 @@ impl Terms {
         *U::slot(&mut self.most) = U::of(self.most).into_iter().chain(most).min();
     }
 
+    /// Unlike `cap`, it also beats the policy's `min`.
+    pub fn hold_under<U: Unit>(&mut self, most: Option<U>) {
+        self.cap(most);
+        *U::slot(&mut self.least) = U::of(self.least).map(|least| most.map_or(least, |most| least.min(most)));
+    }
+
     pub fn lower_nothing(&mut self) {
         let present = self.present.requests.amounts();
         self.keep_above(present.cpu);

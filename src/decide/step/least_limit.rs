@@ -86,10 +86,14 @@ impl<'a> Known<'a> {
         own.map(|own| MemorySetting { of: "heap", written: own.setting.clone(), bytes: Limit::At(own.bytes) }).collect()
     }
 
-    /// The highest of the bounds that are an amount, for the container as it runs now.
+    /// The highest of the bounds, for the container as it runs now. A program that may take any amount keeps its limit.
     fn highest(self, counts: fn(&Need) -> bool) -> Bytes {
         let bounds = self.bounds(self.container.applied(), self.container.spec).into_iter();
-        bounds.filter(|bound| counts(&bound.need)).filter_map(|bound| bound.limit.finite()).max().unwrap_or_default()
+        bounds
+            .filter(|bound| counts(&bound.need))
+            .filter_map(|bound| bound.limit.finite().or(self.container.spec.limits.memory))
+            .max()
+            .unwrap_or_default()
     }
 }
 

@@ -3,7 +3,7 @@
 use super::summary::total;
 use crate::decide::step::validate;
 use crate::model::policy::workload::{
-    ContainerSizes, FailedCreate, KeptContainer, Offer, Quota, WorkloadRef, WorkloadStatus,
+    ContainerSizes, Excess, FailedCreate, KeptContainer, Offer, Quota, WorkloadRef, WorkloadStatus,
 };
 use crate::model::{
     Amounts, Bytes, Container, Field, LimitRange, MilliCpu, Pod, Qos, Quantities, Resources, Role, SizeBounds, Sizes,
@@ -130,7 +130,7 @@ impl Limits<'_> {
         let (template, offered) = (total(status, &status.templates()), total(status, &status.new_pod()));
         if message.contains("exceeded quota") {
             // The running Pods may have taken more of the quota too.
-            let is_ours = |(field, excess): &(Field, Amounts)| {
+            let is_ours = |&Excess { field, amount: excess, .. }: &Excess| {
                 let side = |size: Resources| {
                     if matches!(field, Field::CpuLimit | Field::MemoryLimit) { size.limits } else { size.requests }
                 };
@@ -138,7 +138,7 @@ impl Limits<'_> {
                 excess.fits_in(std::iter::repeat_n(extra, pods + 1).sum())
             };
             let exceeded = failure.over_quota();
-            return !exceeded.is_empty() && exceeded.iter().all(|excess| excess.as_ref().is_some_and(is_ours));
+            return !exceeded.is_empty() && exceeded.iter().all(is_ours);
         }
         let is_templates = message.contains("failed quota") || self.out_of_range(status, &status.templates()).is_some();
         status.new_pod() != status.templates() && !is_templates && SIZE_WORDS.iter().any(|word| message.contains(word))

@@ -45,7 +45,8 @@ fn reported(last: Option<Suspension>, pods: &Pods, now: Time) -> Option<Incident
     let reports: BTreeMap<_, _> = all.filter_map(|pod| Some((&pod.id.uid, pod.harm.as_deref()?))).collect();
     let is_unexplained = |incident: &Incident| {
         let mut failures = reports.values().filter_map(|report| report.failing_at);
-        !failures.any(|at| at < incident.at && incident.at.since(at) < TROUBLE_COUNTS_FOR)
+        // A Pod that goes on failing moves its time forward, past the incident.
+        !failures.any(|at| incident.at.since(at).max(at.since(incident.at)) < TROUBLE_COUNTS_FOR)
     };
     let is_news = |incident: &Incident| last.is_none_or(|last| incident.at > last.until);
     let recent = reports.values().flat_map(|report| report.recent(now)).filter(is_news).filter(is_unexplained);

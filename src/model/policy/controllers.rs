@@ -63,7 +63,7 @@ impl fmt::Display for AdviceOnly {
             }
             Self::Suspended { symptom, until } => write!(
                 f,
-                "automatic resizes are suspended until {until}, because the workload's Pods {symptom} soon after them"
+                "automatic resizes are suspended until {until}: the workload's Pods {symptom} soon after them"
             ),
         }
     }

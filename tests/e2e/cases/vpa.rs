@@ -56,7 +56,7 @@ fn a_recommendation_is_followed_until_the_vpa_updates_by_itself() -> Result<()> 
         limit.is_ok_and(|limit| (mib(100)..mib(160)).contains(&limit)) && status(pod)["source"] == "Follower"
     })?;
     lab::apply(&vpa("Off", "20m", "128Mi"))?;
-    pod.reports("app", "limits/memory", "1Gi")?;
+    pod.settles_above(mib(900))?;
     pod.app().signal("HUP")?;
 
     lab::apply(&vpa("InPlaceOrRecreate", "25m", "24Mi"))?;

@@ -144,3 +144,12 @@ fn a_request_follows_a_users_lower_limit_and_its_baseline_stays() {
     assert!(spec.limits.memory == Some(Bytes::mib(256)) && spec.requests.memory < spec.limits.memory, "{spec:?}");
     assert_eq!(baseline, resources("cpu=1/2 memory=64Mi/256Mi"));
 }
+
+#[test]
+fn a_request_that_a_quota_needs_back_stays_back_whatever_the_min() {
+    let policy = "rightSize: {'*': {mode: Apply, learn: 1m, min: {memory: 400Mi}}}";
+    let mut w = sized("memory=128Mi/1Gi", policy);
+    w.p().govern(&format!("{policy}\noverQuota: [requests.memory]"));
+    w.run(600.0);
+    assert_eq!((w.p().requests().1, w.p().api.generation), (128, 3));
+}

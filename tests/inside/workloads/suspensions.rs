@@ -94,6 +94,8 @@ fn a_workload_that_was_failing_already_is_not_suspended() {
     let mut shop = two_sized_pods();
     let failing = HarmReport { failing_at: Some(shop.now), ..HarmReport::default() };
     shop.change(0, |pod| pod.harm = Some(failing.into())).restart(1).restart(1).offers(State::Learned, LEARNED);
+    let still_failing = HarmReport { failing_at: Some(shop.wait(30).now), ..HarmReport::default() };
+    shop.change(0, |pod| pod.harm = Some(still_failing.into())).offers(State::Learned, LEARNED);
 }
 
 #[test]
@@ -115,6 +117,15 @@ fn pods_that_are_replaced_in_a_row_suspend_it_and_a_drain_or_a_scale_down_does_n
 }
 
 #[test]
+fn scaling_down_and_up_again_does_not_suspend_it() {
+    let mut shop = two_sized_pods();
+    shop.pods.truncate(1);
+    for _ in 0..8 {
+        shop.lose_a_pod(|_| ()).wait(1).add(TEMPLATE, "v1", Some(learned(100, 200))).offers(State::Learned, LEARNED);
+    }
+}
+
+#[test]
 fn a_rollout_does_not_suspend_it() {
     let mut shop = two_sized_pods();
     shop.pods.truncate(1);
@@ -133,6 +144,12 @@ fn a_rollout_does_not_suspend_it() {
 #[test]
 fn a_quotas_refusal_is_told_to_the_namespaces_pods_for_a_while() {
     let mut shop = two_sized_pods();
+    for beyond_help in [
+        "exceeded quota: q, requested: limits.memory=3Gi, used: limits.memory=1Gi, limited: limits.memory=2Gi",
+        "exceeded quota: q, requested: limits.cpu=1,pods=1, used: limits.cpu=1,pods=1, limited: limits.cpu=1,pods=1",
+    ] {
+        assert_eq!(shop.refuse("other-77c", beyond_help).told()["overQuota"], Value::Null);
+    }
     assert_eq!(shop.refuse("other-77c", OVER_QUOTA).told()["overQuota"], json!(["limits.memory"]));
     assert_eq!(shop.wait(18).told()["overQuota"], Value::Null);
 }

@@ -58,10 +58,19 @@ pub(crate) struct FailedCreate {
     pub message: String,
 }
 
+/// By how much a Pod would have passed a `ResourceQuota` in one value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Excess {
+    pub field: Field,
+    pub amount: Amounts,
+    /// Otherwise no other Pod can make room for it.
+    pub fits_alone: bool,
+}
+
 impl FailedCreate {
-    /// By how much the Pod would have passed a `ResourceQuota` in each value, with `None` for one that is no part of
-    /// a size. Empty for any other refusal.
-    pub fn over_quota(&self) -> Vec<Option<(Field, Amounts)>> {
+    /// The values in which the Pod would have passed a `ResourceQuota`. Empty for any other refusal, and if one of
+    /// them is no part of a size.
+    pub fn over_quota(&self) -> Vec<Excess> {
         let list = |label: &str| {
             let words = self.message.split_once("exceeded quota: ")?.1.split_once(label)?.1;
             Some(words.split(", ").next()?.split(',').filter_map(|pair| pair.split_once('=')))
@@ -80,8 +89,13 @@ impl FailedCreate {
                 };
                 amounts.amounts()
             };
-            Some((field, amount("used: ") + amount("requested: ") - amount("limited: ")))
+            let (requested, limited) = (amount("requested: "), amount("limited: "));
+            Some(Excess {
+                field,
+                amount: amount("used: ") + requested - limited,
+                fits_alone: requested.fits_in(limited),
+            })
         };
-        list("requested: ").into_iter().flatten().map(excess).collect()
+        list("requested: ").into_iter().flatten().map(excess).collect::<Option<_>>().unwrap_or_default()
     }
 }

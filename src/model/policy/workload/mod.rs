@@ -4,7 +4,7 @@ mod facts;
 mod spec;
 mod status;
 
-pub(crate) use facts::{FailedCreate, Quota, Replica};
+pub(crate) use facts::{Excess, FailedCreate, Quota, Replica};
 pub(crate) use spec::{KeptContainer, WorkloadRef, WorkloadSize, WorkloadSpec};
 pub(crate) use status::{
     ContainerSizes, Keep, Offer, PodWorkload, State, Summary, Suspension, Withdrawal, WorkloadStatus,
