@@ -48,6 +48,7 @@ pub struct Metrics {
     used: Family<Labels<2>, Gauge<f64, AtomicU64>>,
     saved: Family<Labels<2>, Gauge<f64, AtomicU64>>,
     reserved: Family<Labels<1>, Gauge<f64, AtomicU64>>,
+    vacated: Family<Labels<1>, Gauge<f64, AtomicU64>>,
 }
 
 /// From an eighth of a second to over an hour.
@@ -103,6 +104,7 @@ impl Metrics {
             used: add(r, "used", "Cores and bytes that those Pods use", Family::default()),
             saved: add(r, "saved", "Cores and bytes that they request less than their users chose", Family::default()),
             reserved: add(r, "reserved", "Cores and bytes that the reserve holds for growth", Family::default()),
+            vacated: add(r, "vacated", "Cores and bytes that are kept for the successors of Pods", Family::default()),
             registry,
         }
     }
@@ -184,7 +186,10 @@ impl Metrics {
         }
     }
 
-    pub fn count(&self, pods: usize, queued: usize) {
+    pub fn count(&self, pods: usize, queued: usize, vacated: Amounts) {
+        for (resource, read) in RESOURCES {
+            self.vacated.get_or_create(&[("resource", resource.to_owned())]).set(read(vacated));
+        }
         self.queue_length.set(level(queued));
         self.pods.set(level(pods));
     }

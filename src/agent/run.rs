@@ -88,7 +88,7 @@ impl Agent {
                 () = turn => {}
             }
             self.look();
-            self.effects.metrics.count(self.engine.pod_count(), self.engine.queue_length());
+            self.effects.metrics.count(self.engine.pod_count(), self.engine.queue_length(), self.engine.vacated());
             // The API calls are tasks on this thread, and run only while the loop does not.
             tokio::task::yield_now().await;
         }

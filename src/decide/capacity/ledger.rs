@@ -176,6 +176,11 @@ impl Ledger {
         Some((self.free() - claimed).min(holding.desired - holding.own))
     }
 
+    /// The room that Pods have just left, which no automatic growth takes.
+    pub fn vacated(&self) -> Amounts {
+        self.vacancies.room()
+    }
+
     /// The most that the placeholder may ask for. The scheduler counts its spec, so that never has room that is not free.
     pub fn most_for_reserve(&self) -> Option<Amounts> {
         let ((uid, holding), (_, held)) = self.reserve.as_ref().zip(self.placeholder())?;

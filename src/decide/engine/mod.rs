@@ -100,6 +100,10 @@ impl Engine {
         self.ledger.reserved()
     }
 
+    pub fn vacated(&self) -> Amounts {
+        self.ledger.vacated()
+    }
+
     /// Whether the Pod's next reading is to be followed by `measured`.
     pub fn needs_measuring(&self, uid: &Uid, now: Time) -> bool {
         self.pods.get(uid).is_some_and(|state| state.needs_measuring(&self.config, now))

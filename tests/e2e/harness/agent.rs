@@ -156,6 +156,16 @@ pub fn metric(name: &str) -> Result<f64> {
     total(samples)
 }
 
+/// Deletes every test Pod, and waits until the agent no longer keeps their room for successors.
+pub fn empty_the_node() -> Result<()> {
+    Pod::drain()?;
+    poll("the vacated room to be free", || {
+        let pods = lab::kubectl(&["get", "pods", "-A", "--field-selector=spec.nodeName=node1", "-o", "name"])?;
+        let has_seen_them_go = metric("resize_agent_pods")? <= f64::from(u32::try_from(pods.lines().count())?);
+        Ok(has_seen_them_go && metric("resize_agent_vacated")? <= 0.0)
+    })
+}
+
 /// Notes a counter of the tests' namespace, and returns a wait for it to rise.
 pub fn counter(name: &'static str) -> Result<impl Fn() -> Result<()> + Sync> {
     let before = counted(name)?;

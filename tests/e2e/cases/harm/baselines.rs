@@ -34,20 +34,26 @@ fn a_right_sized_request_follows_a_new_limit_and_its_baseline_stays() -> Result<
     has_baseline(&pod, "64Mi", "256Mi")
 }
 
-/// Every answer of the API server is lost, while the node's own packets and their acknowledgements pass.
+/// Inserts (`-I`) or deletes (`-D`) rules by which the node loses every answer of the API server.
+/// Acknowledgements and the handshake of a new connection pass, so the node's calls still arrive.
+fn lose_answers(verb: &str) -> Result<()> {
+    let from_api = format!("iptables {verb} PREROUTING -t mangle -p tcp --sport 6443");
+    let handshake = "-m connbytes --connbytes 0:2500 --connbytes-dir reply --connbytes-mode bytes";
+    lab::ssh(&format!("{from_api} -m length --length 300: -j DROP; {from_api} {handshake} -j ACCEPT")).map(drop)
+}
+
 fn a_rescue_whose_reply_is_lost_leaves_the_baseline() -> Result<()> {
-    const RULE: &str = "PREROUTING -t raw -p tcp --sport 6443 -m length --length 300: -j DROP";
     govern(&policy("unanswered", json!({"rescue": {"max": {"memory": "4x"}}})))?;
     let manifest = Manifest::new("unanswered", "climb=400,10", "cpu=10m/ memory=32Mi/128Mi").label("app", "unanswered");
     let [pod, twin] = manifest.twins_say("ready")?;
     armed(&pod.app())?;
     agent::let_sweeps_pass(1);
-    afterwards(|| lab::ssh(&format!("iptables -D {RULE} || true")));
-    lab::ssh(&format!("iptables -I {RULE}"))?;
+    afterwards(|| Ok(lose_answers("-D").ok()));
+    lose_answers("-I")?;
     [&pod, &twin].iter().try_for_each(|each| each.app().signal("USR2"))?;
     pod.wait("the patch to land", |pod| pod["metadata"]["generation"] != 1)?;
     pod.lives_to_say("climbed")?;
-    lab::ssh(&format!("iptables -D {RULE}"))?;
+    lose_answers("-D")?;
     pod.settles_above(mib(400))?;
     pod.wait("Rescued", |pod| status(pod)["outcome"] == "Rescued")?;
     has_baseline(&pod, "32Mi", "128Mi")?;

@@ -132,7 +132,7 @@ fn it_ends_though_the_agent_is_killed() -> Result<()> {
 
 /// The node has two CPUs, of which the agent requests 200m.
 fn a_guaranteed_pod_borrows_free_room_and_gives_way() -> Result<()> {
-    Pod::drain()?;
+    agent::empty_the_node()?;
     boost("borrower", "10m")?;
     let neighbour = Manifest::new("neighbour", "", "cpu=1200m/ memory=32Mi/").start()?;
     let pod = gated("borrower", "cpu=100m/100m memory=64Mi/64Mi").create()?;
@@ -145,7 +145,7 @@ fn a_guaranteed_pod_borrows_free_room_and_gives_way() -> Result<()> {
 }
 
 fn twenty_pods_that_fill_the_node_all_start() -> Result<()> {
-    Pod::drain()?;
+    agent::empty_the_node()?;
     boost("crowd", "10m")?;
     // They leave 200m, and a full boost would take 720m for each.
     let pods = Manifest::new("crowd", "gate", "cpu=80m/80m memory=32Mi/32Mi");
