@@ -102,6 +102,7 @@ impl Agent {
     fn beat(&mut self) {
         self.health.beat();
         notify(NotifyState::Watchdog);
+        self.engine.pass_time(self.effects.clock.now());
         self.effects.delete_charges(self.engine.orphaned_charges());
         self.effects.metrics.set_sizes(&self.engine.totals(), self.engine.reserved());
         if let Some(archive) = &mut self.archive {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{MilliCpu, Unit};
+use super::{Amounts, MilliCpu, Resources, Unit};
 
 /// As the downward API and a `ResourceQuota` name it. A quota may leave out `requests.`.
 #[derive(
@@ -30,5 +30,16 @@ impl Field {
 
     pub fn limit<U: Unit>() -> Self {
         if U::NAME == MilliCpu::NAME { Self::CpuLimit } else { Self::MemoryLimit }
+    }
+
+    /// This value of a size, with none of the other resource.
+    pub fn of(self, size: Resources) -> Amounts {
+        let (requests, limits) = (size.requests.amounts(), size.limits.amounts());
+        match self {
+            Self::CpuRequest => Amounts { cpu: requests.cpu, ..Amounts::default() },
+            Self::CpuLimit => Amounts { cpu: limits.cpu, ..Amounts::default() },
+            Self::MemoryRequest => Amounts { memory: requests.memory, ..Amounts::default() },
+            Self::MemoryLimit => Amounts { memory: limits.memory, ..Amounts::default() },
+        }
     }
 }

@@ -241,7 +241,7 @@ fn the_quota_follows_a_critical_priority_class() {
     for (class, critical) in
         [("system-node-critical", true), ("system-cluster-critical", true), ("high", false), ("", false)]
     {
-        let all = chart(&[&format!("priorityClassName={class}")]);
+        let all = chart(&[&format!("priorityClassName={class}"), &format!("controller.priorityClassName={class}")]);
         assert_eq!(pod(&all)["spec"]["priorityClassName"].as_str(), Some(class).filter(|class| !class.is_empty()));
         let scopes = all.get(QUOTA).map(|quota| quota["spec"]["scopeSelector"]["matchExpressions"].clone());
         assert_eq!(
@@ -249,6 +249,9 @@ fn the_quota_follows_a_critical_priority_class() {
             critical.then(|| json!([{"scopeName": "PriorityClass", "operator": "In", "values": [class]}]))
         );
     }
+    let only_the_controllers = chart(&["priorityClassName=high"]);
+    let scope = &only_the_controllers[QUOTA]["spec"]["scopeSelector"]["matchExpressions"][0];
+    assert_eq!(scope["values"], json!(["system-cluster-critical"]));
 }
 
 #[test]

@@ -84,6 +84,10 @@ impl Ledger {
         differs
     }
 
+    pub fn expire_vacancies(&mut self, now: Time) {
+        self.has_changed |= self.vacancies.expire(now);
+    }
+
     /// Counts a Pod as the kubelet does, and the growth in its spec as the scheduler does.
     pub fn record(&mut self, pod: &Pod, extras: &PodExtras, now: Time) {
         let uid = &pod.id.uid;
@@ -91,7 +95,7 @@ impl Ledger {
         if extras.reserve.is_none() {
             self.set_reserve(uid, None);
         }
-        self.has_changed |= self.vacancies.expire(now);
+
         if !self.held.contains_key(uid) {
             self.last_arrival = now;
             self.vacancies.fill(pod);

@@ -320,6 +320,7 @@ impl Engine {
         samples: impl IntoIterator<Item = (String, Usage, Option<MemoryRecord>)>,
         now: Time,
     ) {
+        self.pass_time(now);
         let Some(state) = self.pods.get_mut(uid) else { return };
         for (container, usage, record) in samples {
             state.sampled(&container, Sample { usage, record }, &self.config, now);
@@ -335,6 +336,7 @@ impl Engine {
         reading: Result<(Observation, Sight), String>,
         now: Time,
     ) -> (Vec<Effect>, Option<Annotate>) {
+        self.pass_time(now);
         // While it is out of the map, the Pod can be changed and the others read.
         let Some(mut state) = self.pods.remove(uid) else { return (Vec::new(), None) };
         let charges = self.charges_of(state.pod());
@@ -371,6 +373,12 @@ impl Engine {
             }
             self.wake(&victim, SOON);
         }
+    }
+
+    /// Frees the room that no successor has come for.
+    pub fn pass_time(&mut self, now: Time) {
+        self.ledger.expire_vacancies(now);
+        self.wake_queue();
     }
 
     /// Wakes the Pods that want room, if any has changed hands.

@@ -21,7 +21,9 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
         Some(Sourced { block: GuardBlock { enabled: policy.spec.common.guard? }, from: policy.id.to_string() })
     };
     let hpas = facts.hpas(namespace).filter(|hpa| chain.contains(&&hpa.target));
-    let refusals = facts.failures(namespace).filter(|failure| now.since(failure.at) < REFUSAL_COUNTS_FOR);
+    let refusals = facts.failures(namespace).filter(|failure| {
+        now.since(failure.at) < REFUSAL_COUNTS_FOR && facts.quotas(namespace).any(|quota| failure.is_upheld_by(quota))
+    });
     let helpable = refusals.map(FailedCreate::over_quota).filter(|all| all.iter().all(|excess| excess.fits_alone));
     let is_named = |kind: &ControllerKind| policies.iter().any(|policy| policy.spec.common.controllers.contains(kind));
     let controller = pod.owner.as_ref().map(OwnerRef::kind).filter(|kind| !kind.is_tolerant() && !is_named(kind));

@@ -89,7 +89,7 @@ impl Governor {
     }
 
     pub fn hear(&mut self, fact: Fact) {
-        let is_about_pods = !matches!(fact, Fact::Quota(_) | Fact::Node(_));
+        let is_about_pods = !matches!(fact, Fact::Node(_));
         let is_urgent = match &fact {
             Fact::WorkloadSize(Seen::Present(Named { value, .. })) => {
                 let observed = value.status.as_ref().map(|status| status.observed_generation);

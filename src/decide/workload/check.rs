@@ -6,8 +6,8 @@ use crate::model::policy::workload::{
     ContainerSizes, Excess, FailedCreate, KeptContainer, Offer, Quota, WorkloadRef, WorkloadStatus,
 };
 use crate::model::{
-    Amounts, Bytes, Container, Field, LimitRange, MilliCpu, Pod, Qos, Quantities, Resources, Role, SizeBounds, Sizes,
-    Unit, text,
+    Amounts, Bytes, Container, LimitRange, MilliCpu, Pod, Qos, Quantities, Resources, Role, SizeBounds, Sizes, Unit,
+    text,
 };
 
 /// No machine has more, so a larger size is a slip. The admission policy for WorkloadSizes has the same figures.
@@ -131,10 +131,7 @@ impl Limits<'_> {
         if message.contains("exceeded quota") {
             // The running Pods may have taken more of the quota too.
             let is_ours = |&Excess { field, amount: excess, .. }: &Excess| {
-                let side = |size: Resources| {
-                    if matches!(field, Field::CpuLimit | Field::MemoryLimit) { size.limits } else { size.requests }
-                };
-                let extra = side(offered).amounts() - side(template).amounts();
+                let extra = field.of(offered) - field.of(template);
                 excess.fits_in(std::iter::repeat_n(extra, pods + 1).sum())
             };
             let exceeded = failure.over_quota();

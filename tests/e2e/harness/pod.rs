@@ -80,7 +80,10 @@ impl Pod {
         let field = |name| object["metadata"][name].as_str().map(str::to_owned).context("not a Pod");
         let pod = Self { namespace: field("namespace")?, name: field("name")?, uid: field("uid")? };
         pod.wait("the watch to see the Pod", |_| true)?;
-        CREATED.with_borrow_mut(|all| all.push(pod.clone()));
+        CREATED.with_borrow_mut(|all| {
+            all.retain(|other| other.uid != pod.uid);
+            all.push(pod.clone());
+        });
         Ok(pod)
     }
 

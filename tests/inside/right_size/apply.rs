@@ -153,8 +153,8 @@ fn a_growth_waits_for_room_and_takes_what_there_is() {
     w.run(30.0);
     w.p().says(Deferred, &["memory request 125Mi -> 375Mi"]);
     w.delete("small");
-    w.run(30.0);
-    assert_eq!((w.p().requests().1, w.p().reason()), (225, Some(Deferred)));
+    // The room is first kept for a Pod that may be on its way.
+    w.run_until(60.0, |w| (w.p().requests().1, w.p().reason()) == (225, Some(Deferred)));
 }
 
 #[test]

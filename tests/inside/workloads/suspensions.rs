@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::shop::{APPLY, OVER_QUOTA, Shop, TEMPLATE, learned, owner};
 use crate::decide::govern::Need;
-use crate::inside::policies::controller::{NOW, annotation, apply, cluster, pod, policy};
-use crate::model::policy::workload::State;
-use crate::model::policy::{OwnerRef, PodMetadata};
-use crate::model::{HarmReport, Incident, Symptom};
+use crate::inside::policies::controller::{NOW, annotation, apply, cluster, named, pod, policy};
+use crate::inside::world::pod::resources;
+use crate::model::policy::workload::{Quota, State};
+use crate::model::policy::{Fact, OwnerRef, PodMetadata};
+use crate::model::{HarmReport, Incident, Seen, Symptom};
 
 const LEARNED: &str = "cpu=100m/2 memory=200Mi/768Mi";
 
@@ -143,7 +144,9 @@ fn a_rollout_does_not_suspend_it() {
 
 #[test]
 fn a_quotas_refusal_is_told_to_the_namespaces_pods_for_a_while() {
+    let quota = |hard| named("shop", "q", Quota { name: "q".into(), hard: resources(hard) });
     let mut shop = two_sized_pods();
+    shop.hear(Fact::Quota(Seen::Present(quota("memory=/2Gi"))));
     for beyond_help in [
         "exceeded quota: q, requested: limits.memory=3Gi, used: limits.memory=1Gi, limited: limits.memory=2Gi",
         "exceeded quota: q, requested: limits.cpu=1,pods=1, used: limits.cpu=1,pods=1, limited: limits.cpu=1,pods=1",
@@ -151,6 +154,13 @@ fn a_quotas_refusal_is_told_to_the_namespaces_pods_for_a_while() {
         assert_eq!(shop.refuse("other-77c", beyond_help).told()["overQuota"], Value::Null);
     }
     assert_eq!(shop.refuse("other-77c", OVER_QUOTA).told()["overQuota"], json!(["limits.memory"]));
+    for lifted in [Seen::Present(quota("memory=/3Gi")), Seen::Gone(quota("memory=/2Gi"))] {
+        assert_eq!(shop.hear(Fact::Quota(lifted)).told()["overQuota"], Value::Null);
+        assert_eq!(
+            shop.hear(Fact::Quota(Seen::Present(quota("memory=/2Gi")))).told()["overQuota"],
+            json!(["limits.memory"])
+        );
+    }
     assert_eq!(shop.wait(18).told()["overQuota"], Value::Null);
 }
 

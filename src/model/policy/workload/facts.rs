@@ -63,11 +63,19 @@ pub(crate) struct FailedCreate {
 pub(crate) struct Excess {
     pub field: Field,
     pub amount: Amounts,
+    /// What the quota allowed then.
+    pub hard: Amounts,
     /// Otherwise no other Pod can make room for it.
     pub fits_alone: bool,
 }
 
 impl FailedCreate {
+    /// Whether this is the quota that refused the Pod, and it has not been raised since.
+    pub fn is_upheld_by(&self, quota: &Quota) -> bool {
+        self.message.contains(&format!("exceeded quota: {},", quota.name))
+            && self.over_quota().iter().any(|excess| excess.field.of(quota.hard).fits_in(excess.hard))
+    }
+
     /// The values in which the Pod would have passed a `ResourceQuota`. Empty for any other refusal, and if one of
     /// them is no part of a size.
     pub fn over_quota(&self) -> Vec<Excess> {
@@ -93,6 +101,7 @@ impl FailedCreate {
             Some(Excess {
                 field,
                 amount: amount("used: ") + requested - limited,
+                hard: limited,
                 fits_alone: requested.fits_in(limited),
             })
         };

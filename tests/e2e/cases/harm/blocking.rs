@@ -59,6 +59,8 @@ fn a_kept_size_keeps_no_pod_from_being_made_while_the_controller_is_down() -> Re
     quota("limits.memory", "400Mi")?;
     kubectl(&["scale", "deployment/three", "--replicas=3"])?;
     poll("a refusal", || Ok(kubectl(&["get", "events", "--field-selector=reason=FailedCreate"])?.contains("three")))?;
+    poll("the agent to stand in", || Ok(list("workloadsizes", "resize-agent/sizes-new-pods")?.is_empty()))?;
+    // The ReplicaSet doubles its pause after each refusal, so this can take as long again.
     poll("three Pods", || Ok(list("pods", "app=three")?.len() == 3))
 }
 

@@ -187,11 +187,16 @@ fn a_node_that_lies_is_held_to_the_policys_bounds() -> Result<()> {
     govern(&policy("duped", json!({"rightSize": {"mode": "Apply"}})))?;
     temporary(&template("duped").deployment("duped", 1))?;
     let pod = record("duped")?;
-    for (advice, bounded) in
-        [("cpu=900/ memory=9Ti/", "cpu=1999m/2 memory=255Mi/256Mi"), ("cpu=0/ memory=1/", "cpu=10m/1 memory=7Mi/256Mi")]
-    {
-        let usage =
-            json!({"learned": true, "sized": ["cpu", "memory"], "neededLimit": "9Ti", "advice": resources(advice)});
+    for (advice, start_cpu, bounded) in [
+        ("cpu=900/ memory=9Ti/", None, "cpu=1999m/2 memory=255Mi/256Mi"),
+        // A start that has not been measured gets the template's request.
+        ("cpu=0/ memory=1/", None, "cpu=100m/1 memory=7Mi/256Mi"),
+        ("cpu=0/ memory=1/", Some("0"), "cpu=10m/1 memory=7Mi/256Mi"),
+    ] {
+        let usage = json!({
+            "learned": true, "sized": ["cpu", "memory"], "neededLimit": "9Ti", "startCpu": start_cpu,
+            "advice": resources(advice),
+        });
         let report = json!({"version": 1, "uid": pod["metadata"]["uid"], "at": "2026-01-01T00:00:00Z", "containers": {"app": usage}});
         as_agent(&pod, "resize-agent/usage", &report.to_string())?;
         gets(&template("duped"), &pod, bounded)?;
