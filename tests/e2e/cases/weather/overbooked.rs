@@ -3,7 +3,7 @@
 use super::{Row, ceiling};
 use crate::case;
 use crate::cases::rescue::armed;
-use crate::harness::pod::{items, text};
+use crate::harness::pod::{items, status_of, text};
 use crate::harness::prelude::*;
 use crate::harness::sizes::bytes;
 use crate::harness::trials::{MAX, Trials};
@@ -36,10 +36,17 @@ fn a_neighbours_hot_cache_is_not_free_memory() -> Result<()> {
     let manifest = Manifest::new("greedy", &format!("climb={heap},200"), "cpu=10m/ memory=64Mi/256Mi");
     let [pod, twin] = manifest.annotate(MAX, &ceiling("64Gi")).twins_say("ready")?;
     armed(&pod.app())?;
-    for each in [&twin, &pod] {
-        each.app().signal("USR2")?;
-        each.is_killed()?;
+    twin.app().signal("USR2")?;
+    twin.is_killed()?;
+    pod.app().signal("USR2")?;
+    // The classic LRU lets the neighbour's cache go inactive bit by bit, and each bit is a further step.
+    while pod.restarts() == 0 {
+        let generation = pod.now()["metadata"]["generation"].take();
+        pod.wait("a step or the kill", |now| {
+            now["metadata"]["generation"] != generation || status_of(now, "app")["restartCount"] != 0
+        })?;
     }
+    pod.is_killed()?;
     lives_or_is_told_why(&pod)?;
     let peak: u64 = pod.cgroup().read("memory.peak")?.parse()?;
     ensure!(peak > capacity()? / 2, "the heap got only {} MiB", peak / mib(1));
