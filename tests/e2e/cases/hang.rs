@@ -42,7 +42,7 @@ fn a_heap_that_climbs_under_a_stopped_request_lives() -> Result<()> {
     for (moment, delay) in moments {
         let limits = Recording::of(&[app.file("memory.max"), pod.cgroup().file("memory.max")])?;
         let trigger = stop_at(moment, delay, &app.signalling("USR2"), &[(app.file("memory.high"), "max".into())])?;
-        let resize = pod.request("memory=/128Mi")?;
+        let resize = pod.insist("memory=/128Mi")?;
         trigger.fired().with_context(|| format!("stopped {delay} ms after: {moment}"))?;
         lab::until(&format!("(( $(sed -n 's/^anon //p' {}) >= {} ))", app.file("memory.stat"), mib(400)))?;
         pod.unharmed()?;
