@@ -51,23 +51,28 @@ pub fn of(pod: &Object<PodSpec>) -> PodExtras {
 }
 
 fn lifecycle(pod: &Object<PodSpec>) -> Lifecycle {
-    let past_runs = |status: &ContainerStatus| {
-        let last = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref())?;
-        let last_ended_at = last.finished_at.unwrap_or_default();
-        let runs = PastRuns {
-            // The count of restarts rises only when the next run begins.
-            count: status.restart_count.saturating_add(status.state.running.is_none().into()),
-            last_ended_at,
-            last_lasted: last_ended_at.since(last.started_at.unwrap_or(last_ended_at)),
-        };
-        Some((status.name.clone(), runs))
-    };
     let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
     Lifecycle {
         admitted_at: pod.status.start_time,
         may_complete: restarts::may_complete(&pod.spec),
-        past_runs: statuses.filter_map(past_runs).collect(),
+        past_runs: statuses.filter_map(|status| Some((status.name.clone(), past_runs(status)?))).collect(),
     }
+}
+
+fn past_runs(status: &ContainerStatus) -> Option<PastRuns> {
+    let Some(last) = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()) else {
+        // The kubelet forgets the last run once it has removed that container, and only the count stays.
+        let last_ended_at = status.state.running.as_ref().and_then(|run| run.started_at).unwrap_or_default();
+        let runs = PastRuns { count: status.restart_count, last_ended_at, last_lasted: Duration::MAX };
+        return (runs.count > 0).then_some(runs);
+    };
+    let last_ended_at = last.finished_at.unwrap_or_default();
+    Some(PastRuns {
+        // The count of restarts rises only when the next run begins.
+        count: status.restart_count.saturating_add(status.state.running.is_none().into()),
+        last_ended_at,
+        last_lasted: last_ended_at.since(last.started_at.unwrap_or(last_ended_at)),
+    })
 }
 
 fn images(pod: &Object<PodSpec>) -> BTreeMap<String, String> {
@@ -181,6 +186,18 @@ mod tests {
             extras(json!({"spec": spec, "status": status})),
             PodExtras { kubelet: KubeletVersion::From1_36, ..PodExtras::default() }
         );
+    }
+
+    #[test]
+    fn a_restart_counts_though_the_kubelet_has_forgotten_the_last_run() {
+        let running = json!({"running": {"startedAt": "1970-01-01T00:01:00Z"}});
+        let statuses = json!([
+            {"name": "app", "restartCount": 1, "state": running, "lastState": {}},
+            {"name": "steady", "restartCount": 0, "state": running},
+        ]);
+        let past = extras(json!({"status": {"containerStatuses": statuses}})).lifecycle.past_runs;
+        let runs = PastRuns { count: 1, last_ended_at: crate::model::Time(60_000), last_lasted: Duration::MAX };
+        assert_eq!(past, [("app".into(), runs)].into());
     }
 
     #[test]

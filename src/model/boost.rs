@@ -32,5 +32,6 @@ pub(crate) struct Lifecycle {
 pub(crate) struct PastRuns {
     pub count: u32,
     pub last_ended_at: Time,
+    /// The longest duration, if the kubelet no longer tells.
     pub last_lasted: Duration,
 }

@@ -82,7 +82,8 @@ fn a_workload_is_resized_by_a_user_of_one_namespace() -> Result<()> {
     let status: Value = serde_json::from_str(&run("status -l app=shop -o json")?)?;
     same("the actual size", &status["items"][1]["actual"]["app"]["limits"]["memory"], "512Mi")?;
 
-    refused(run("set -l app=shop --limits memory=48Mi --parallel 1"), &["MemoryInUse", "1 were not tried"])?;
+    refused(run("set -l app=shop --limits memory=48Mi"), &["Risk: ", "--yes"])?;
+    refused(run("set -l app=shop --limits memory=48Mi --parallel 1 --yes"), &["MemoryInUse", "1 were not tried"])?;
     let name = &pods[0].name;
     mentions(&run(&format!("explain {name}"))?, &["MemoryInUse", "[###", "| target 48Mi", "Next:"])?;
     mentions(&run("cancel deploy/shop")?, &["withdrawn", "nothing to cancel"])?;
