@@ -48,7 +48,8 @@ pub struct Metrics {
     used: Family<Labels<2>, Gauge<f64, AtomicU64>>,
     saved: Family<Labels<2>, Gauge<f64, AtomicU64>>,
     reserved: Family<Labels<1>, Gauge<f64, AtomicU64>>,
-    vacated: Family<Labels<1>, Gauge<f64, AtomicU64>>,
+    /// In the order of `RESOURCES`. They are set in every turn of the loop, which is to look up no label.
+    vacated: [Gauge<f64, AtomicU64>; 2],
 }
 
 /// From an eighth of a second to over an hour.
@@ -60,6 +61,8 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("resize_agent");
         let r = &mut registry;
+        let vacated: Family<Labels<1>, _> =
+            add(r, "vacated", "Cores and bytes that are kept for the successors of Pods", Family::default());
         Self {
             resizes: add(r, "resizes", "Resizes that reached an outcome", Family::default()),
             durations: add(
@@ -104,7 +107,7 @@ impl Metrics {
             used: add(r, "used", "Cores and bytes that those Pods use", Family::default()),
             saved: add(r, "saved", "Cores and bytes that they request less than their users chose", Family::default()),
             reserved: add(r, "reserved", "Cores and bytes that the reserve holds for growth", Family::default()),
-            vacated: add(r, "vacated", "Cores and bytes that are kept for the successors of Pods", Family::default()),
+            vacated: RESOURCES.map(|(resource, _)| vacated.get_or_create_owned(&[("resource", resource.to_owned())])),
             registry,
         }
     }
@@ -187,8 +190,8 @@ impl Metrics {
     }
 
     pub fn count(&self, pods: usize, queued: usize, vacated: Amounts) {
-        for (resource, read) in RESOURCES {
-            self.vacated.get_or_create(&[("resource", resource.to_owned())]).set(read(vacated));
+        for (gauge, (_, read)) in self.vacated.iter().zip(RESOURCES) {
+            gauge.set(read(vacated));
         }
         self.queue_length.set(level(queued));
         self.pods.set(level(pods));

@@ -47,6 +47,7 @@ impl From<Object<PodSpec>> for Pod {
             "Pending" | "" => Phase::Pending,
             _ => Phase::Unknown,
         };
+        let has_fraction = spec.init_containers.iter().chain(&spec.containers).any(|it| it.resources.has_fraction());
         let init = spec.init_containers.into_iter().map(|spec| {
             let role = if spec.is_sidecar() { Role::Sidecar } else { Role::Init };
             container(spec, role, &status.init_container_statuses)
@@ -75,20 +76,11 @@ impl From<Object<PodSpec>> for Pod {
             condition: ours.find_map(|shown| Some(shown.reason.parse::<Reason>().ok()?.because(&shown.message))),
         };
         // The kubelet never ends a resize to a size such as 0.4Gi, because it reports whole bytes.
-        if pod.kubelet.actuation == Actuation::Busy
-            && !pod.is_resizing()
-            && pod.containers.iter().any(has_rounded_memory)
-        {
+        if pod.kubelet.actuation == Actuation::Busy && !pod.is_resizing() && has_fraction {
             pod.kubelet.actuation = Actuation::Idle;
         }
         pod
     }
-}
-
-/// A fraction of a byte is rounded up as it is read, which leaves a number that nobody would write.
-fn has_rounded_memory(container: &Container) -> bool {
-    let (request, limit) = container.spec.pair::<Bytes>();
-    request.into_iter().chain(limit).any(|Bytes(size)| !size.is_multiple_of(1000) && !size.is_multiple_of(1024))
 }
 
 fn kubelet(status: &wire::PodStatus) -> Kubelet {

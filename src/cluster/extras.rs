@@ -6,7 +6,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 
 use super::object::Object;
-use super::requests::Requests;
+use super::resource_list::ResourceList;
 use super::wire::{Container, ContainerStatus, PodSpec, PodStatus, holding};
 use super::{downward, launch, restarts};
 use crate::model::{
@@ -63,7 +63,7 @@ fn past_runs(status: &ContainerStatus) -> Option<PastRuns> {
     let Some(last) = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()) else {
         // The kubelet forgets the last run once it has removed that container, and only the count stays.
         let last_ended_at = status.state.running.as_ref().and_then(|run| run.started_at).unwrap_or_default();
-        let runs = PastRuns { count: status.restart_count, last_ended_at, last_lasted: Duration::MAX };
+        let runs = PastRuns { count: status.restart_count, last_ended_at, last_lasted: None };
         return (runs.count > 0).then_some(runs);
     };
     let last_ended_at = last.finished_at.unwrap_or_default();
@@ -71,7 +71,7 @@ fn past_runs(status: &ContainerStatus) -> Option<PastRuns> {
         // The count of restarts rises only when the next run begins.
         count: status.restart_count.saturating_add(status.state.running.is_none().into()),
         last_ended_at,
-        last_lasted: last_ended_at.since(last.started_at.unwrap_or(last_ended_at)),
+        last_lasted: Some(last_ended_at.since(last.started_at.unwrap_or(last_ended_at))),
     })
 }
 
@@ -111,7 +111,7 @@ fn kubelet_version(status: &PodStatus) -> KubeletVersion {
     }
 }
 
-fn own_requests(spec: &PodSpec) -> Option<&Requests> {
+fn own_requests(spec: &PodSpec) -> Option<&ResourceList> {
     spec.resources.as_ref()?.requests.as_ref()
 }
 
@@ -196,7 +196,7 @@ mod tests {
             {"name": "steady", "restartCount": 0, "state": running},
         ]);
         let past = extras(json!({"status": {"containerStatuses": statuses}})).lifecycle.past_runs;
-        let runs = PastRuns { count: 1, last_ended_at: crate::model::Time(60_000), last_lasted: Duration::MAX };
+        let runs = PastRuns { count: 1, last_ended_at: crate::model::Time(60_000), last_lasted: None };
         assert_eq!(past, [("app".into(), runs)].into());
     }
 

@@ -22,7 +22,7 @@ mod pod_level;
 mod policies;
 mod proxy;
 mod publish;
-mod requests;
+mod resource_list;
 mod restarts;
 mod template;
 #[cfg(all(test, target_os = "linux"))]

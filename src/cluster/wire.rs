@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::object::Kind;
-use super::requests::Requests;
+use super::resource_list::ResourceList;
 use crate::model::{Quantities, Resources, Time};
 
 /// A Pod's `spec`.
@@ -14,7 +14,7 @@ pub struct PodSpec {
     pub node_name: Option<String>,
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
-    pub overhead: Requests,
+    pub overhead: ResourceList,
     pub resources: Option<Sides>,
     pub resource_claims: Option<Vec<IgnoredAny>>,
     pub priority: i32,
@@ -57,11 +57,15 @@ impl Container {
 /// A `resources` field, in which a missing list differs from an empty one.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Sides {
-    pub requests: Option<Requests>,
-    pub limits: Option<Quantities>,
+    pub requests: Option<ResourceList>,
+    pub limits: Option<ResourceList>,
 }
 
 impl Sides {
+    pub fn has_fraction(&self) -> bool {
+        self.requests.iter().chain(&self.limits).any(|list| list.has_fraction)
+    }
+
     /// The names of the lists that it has.
     pub fn present(&self) -> Vec<&'static str> {
         let sides = [("requests", self.requests.is_some()), ("limits", self.limits.is_some())];
@@ -69,8 +73,8 @@ impl Sides {
     }
 
     pub fn sizes(&self) -> Resources {
-        let requests = self.requests.as_ref().map(|requests| requests.quantities);
-        Resources { requests: requests.unwrap_or_default(), limits: self.limits.unwrap_or_default() }
+        let read = |list: Option<&ResourceList>| list.map(|list| list.quantities).unwrap_or_default();
+        Resources { requests: read(self.requests.as_ref()), limits: read(self.limits.as_ref()) }
     }
 }
 

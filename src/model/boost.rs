@@ -32,6 +32,13 @@ pub(crate) struct Lifecycle {
 pub(crate) struct PastRuns {
     pub count: u32,
     pub last_ended_at: Time,
-    /// The longest duration, if the kubelet no longer tells.
-    pub last_lasted: Duration,
+    /// `None` if the kubelet no longer tells.
+    pub last_lasted: Option<Duration>,
+}
+
+impl PastRuns {
+    /// Whether the container has ended more than once, and its last run was shorter than this.
+    pub fn keep_ending_within(self, span: Duration) -> bool {
+        self.count >= 2 && self.last_lasted.is_some_and(|lasted| lasted < span)
+    }
 }

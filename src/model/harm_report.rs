@@ -8,6 +8,8 @@ use super::Time;
 
 /// Trouble that begins within this time of an automatic change may be its doing.
 pub(crate) const SOON_AFTER: Duration = Duration::from_mins(10);
+/// A Pod that comes later than this after another has gone is a scale-up, and not its successor.
+pub(crate) const SUCCESSOR_COMES_WITHIN: Duration = Duration::from_secs(30);
 /// Trouble counts for this long, both as harm and as a sign that a workload was failing anyway.
 pub(crate) const TROUBLE_COUNTS_FOR: Duration = Duration::from_hours(1);
 /// One incident may be chance.

@@ -98,6 +98,11 @@ pub fn stored_memory(quantity: &str) -> Result<Bytes, Error> {
     saturating(parse(quantity, 0)).map(Bytes)
 }
 
+/// The API server stores a quantity in thousandths.
+pub fn has_fraction(quantity: &str) -> bool {
+    parse(quantity, 3).is_ok_and(|thousandths| !thousandths.is_multiple_of(1000))
+}
+
 pub fn stored_cpu(quantity: &str) -> Result<MilliCpu, Error> {
     saturating(parse(quantity, 3)).map(MilliCpu)
 }

@@ -94,7 +94,7 @@ fn extras(pod: &SimPod) -> PodExtras {
         let count = runs.len().try_into().unwrap();
         Some((
             name.clone(),
-            PastRuns { count, last_ended_at: *last_ended_at, last_lasted: last_ended_at.since(last.started) },
+            PastRuns { count, last_ended_at: *last_ended_at, last_lasted: Some(last_ended_at.since(last.started)) },
         ))
     });
     PodExtras {

@@ -124,9 +124,13 @@ fn a_kueue_group_is_named_by_a_label_or_an_annotation() {
 
 #[test]
 fn a_resize_to_a_fraction_of_a_byte_is_over_once_the_kubelet_reports_the_rounded_size() {
-    for (wanted, reported, is_over) in
-        [("429496729600m", "429496730", true), ("429496729600m", "256Mi", false), ("400Mi", "400Mi", false)]
-    {
+    for (wanted, reported, is_over) in [
+        ("429496729600m", "429496730", true),
+        ("429496729600m", "256Mi", false),
+        ("400Mi", "400Mi", false),
+        ("429496730", "429496730", false),
+        ("429496999600m", "429497k", true),
+    ] {
         let sized = |limit| json!([{"name": "app", "resources": {"limits": {"memory": limit}}}]);
         let conditions = json!([{"type": "PodResizeInProgress", "status": "True"}]);
         let status = json!({"observedGeneration": 3, "containerStatuses": sized(reported), "conditions": conditions});

@@ -43,10 +43,10 @@ pub fn failed_create(event: Event) -> Named<FailedCreate> {
     let in_series = event.series.and_then(|series| series.last_observed_time).or(event.event_time);
     let at = event.last_timestamp.map(|time| time.0).max(in_series.map(|time| time.0));
     let subject = event.involved_object;
-    let value = FailedCreate {
-        controller: Owner { kind: subject.kind.unwrap_or_default(), name: subject.name.unwrap_or_default() },
-        at: at.map(|at| SystemTime::from(at).into()).unwrap_or_default(),
-        message: text::plain(&event.message.unwrap_or_default(), 400),
-    };
+    let value = FailedCreate::new(
+        Owner { kind: subject.kind.unwrap_or_default(), name: subject.name.unwrap_or_default() },
+        at.map(|at| SystemTime::from(at).into()).unwrap_or_default(),
+        text::plain(&event.message.unwrap_or_default(), 400),
+    );
     Named { namespace, name, value }
 }

@@ -88,5 +88,5 @@ impl StartWatch {
 }
 
 fn is_loop(past: PastRuns) -> bool {
-    past.count >= 2 && past.last_lasted < SHORT_RUN
+    past.keep_ending_within(SHORT_RUN)
 }

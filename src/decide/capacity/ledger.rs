@@ -189,8 +189,7 @@ impl Ledger {
     pub fn most_for_reserve(&self) -> Option<Amounts> {
         let ((uid, holding), (_, held)) = self.reserve.as_ref().zip(self.placeholder())?;
         let can_grow = !self.node().defers_resizes;
-        let free =
-            if can_grow { self.open_to(uid) - self.lendable() - self.vacancies.room() } else { Amounts::default() };
+        let free = if can_grow { self.open_to(uid) - self.lendable() - self.vacated() } else { Amounts::default() };
         Some(self.left_for_reserve().map_or(held + free, |left| (holding.own + left).min(held + free)))
     }
 
@@ -308,7 +307,7 @@ impl Ledger {
     /// The room that nobody holds or waits for, not even the reserve.
     pub fn spare(&self) -> Amounts {
         let refill = self.placeholder().map(|(holding, held)| holding.full - held).unwrap_or_default();
-        self.unheld() - self.vacancies.room() - refill - self.claims.values().map(|claim| claim.extra).sum()
+        self.unheld() - self.vacated() - refill - self.claims.values().map(|claim| claim.extra).sum()
     }
 
     /// Whether the CPU that Pods hold and wait for is more than the node has. Granted growth is left out, because for
@@ -340,7 +339,7 @@ impl Ledger {
 
     /// The same for a request that is to leave the room of a departed Pod to its successor.
     pub fn standing_beside_vacancies(&self, uid: &Uid, strategy: Strategy) -> Option<Standing> {
-        let kept = self.vacancies.room();
+        let kept = self.vacated();
         // The kubelet would give it that room before the reserve's.
         let free = if kept.is_zero() { self.free() } else { self.unheld() - kept };
         self.standing_in(free, uid, Via::Request, strategy)

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use crate::model::{Amounts, Owner, Pod, Time};
+use crate::model::{Amounts, Owner, Pod, SUCCESSOR_COMES_WITHIN, Time};
 
-/// A successor that is coming has been bound by then.
-const FOR_A_SUCCESSOR: Duration = Duration::from_secs(30);
-/// The same for a Pod that was waiting for room. The kubelet fails it if that room is taken on its way to the node.
+/// A Pod that was waiting for room is bound by then. The kubelet fails it if that room is taken on its way to the node.
 const FOR_A_PENDING_POD: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
@@ -23,7 +21,7 @@ pub struct Vacancies(Vec<Vacancy>);
 impl Vacancies {
     pub fn open(&mut self, pod: &Pod, room: Amounts, now: Time) {
         let owner = pod.owner.clone().filter(|owner| owner.kind != "Job");
-        let until = now + if owner.is_some() { FOR_A_SUCCESSOR } else { FOR_A_PENDING_POD };
+        let until = now + if owner.is_some() { SUCCESSOR_COMES_WITHIN } else { FOR_A_PENDING_POD };
         if !room.is_zero() {
             self.0.push(Vacancy { namespace: pod.id.namespace.clone(), owner, room, until });
         }

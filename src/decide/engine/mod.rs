@@ -336,7 +336,7 @@ impl Engine {
         reading: Result<(Observation, Sight), String>,
         now: Time,
     ) -> (Vec<Effect>, Option<Annotate>) {
-        self.pass_time(now);
+        self.ledger.expire_vacancies(now);
         // While it is out of the map, the Pod can be changed and the others read.
         let Some(mut state) = self.pods.remove(uid) else { return (Vec::new(), None) };
         let charges = self.charges_of(state.pod());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::facts::{Facts, Selecting};
 use crate::decide::step::ownership::updating_vpa;
-use crate::model::policy::workload::FailedCreate;
+
 use crate::model::policy::{
     AdviceOnly, ByContainer, ContainerBlocks, ControllerKind, GuardBlock, OwnerRef, PodMetadata, PodPolicy,
     RightSizeBlock, Sourced,
@@ -24,7 +24,7 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
     let refusals = facts.failures(namespace).filter(|failure| {
         now.since(failure.at) < REFUSAL_COUNTS_FOR && facts.quotas(namespace).any(|quota| failure.is_upheld_by(quota))
     });
-    let helpable = refusals.map(FailedCreate::over_quota).filter(|all| all.iter().all(|excess| excess.fits_alone));
+    let helpable = refusals.map(|failure| &failure.over_quota).filter(|all| all.iter().all(|excess| excess.fits_alone));
     let is_named = |kind: &ControllerKind| policies.iter().any(|policy| policy.spec.common.controllers.contains(kind));
     let controller = pod.owner.as_ref().map(OwnerRef::kind).filter(|kind| !kind.is_tolerant() && !is_named(kind));
     PodPolicy {

@@ -7,12 +7,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::model::policy::PodMetadata;
-use crate::model::{INCIDENTS_FOR_HARM, Incident, SOON_AFTER, Symptom, Time, Uid};
+use crate::model::{INCIDENTS_FOR_HARM, Incident, SOON_AFTER, SUCCESSOR_COMES_WITHIN, Symptom, Time, Uid};
 
 /// Kubernetes' own controllers replace no Pod for its size, so a few of their Pods were more likely deleted by hand.
 const IN_A_ROW_IF_BUILT_IN: usize = 4;
-/// A Pod that comes later than this after another has gone is a scale-up, and not its successor.
-const AT_ONCE: Duration = Duration::from_secs(30);
 /// For one controller, so that a workload that churns does not fill the memory.
 const MOST_VACANCIES: usize = 64;
 /// A successor may not be right-sized before the longest `learn` is over.
@@ -45,7 +43,8 @@ impl Replacements {
     pub fn came(&mut self, pod: &PodMetadata, now: Time) {
         let Some(open) = origin(pod).and_then(|origin| self.open.get_mut(&origin)) else { return };
         open.retain(|vacancy| {
-            now.since(vacancy.at) < SOON_AFTER && vacancy.gone_at.is_none_or(|at| now.since(at) < AT_ONCE)
+            now.since(vacancy.at) < SOON_AFTER
+                && vacancy.gone_at.is_none_or(|at| now.since(at) < SUCCESSOR_COMES_WITHIN)
         });
         open.sort_by_key(|vacancy| vacancy.in_a_row);
         self.filled.extend(open.pop().map(|vacancy| (pod.id.uid.clone(), vacancy)));

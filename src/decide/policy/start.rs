@@ -98,5 +98,5 @@ impl Tracker {
 
 fn restarts_often(container: &Container, input: &Input) -> bool {
     let past = input.extras.lifecycle.past_runs.get(&container.name);
-    past.is_some_and(|past| past.count >= 2 && past.last_lasted < sizing_terms::CALM)
+    past.is_some_and(|past| past.keep_ending_within(sizing_terms::CALM))
 }

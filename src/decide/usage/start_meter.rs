@@ -18,6 +18,7 @@ pub struct StartMeter {
     run: String,
     /// The last totals and their time. `None` once the start is over.
     last: Option<(CpuTotals, Time)>,
+    has_measured: bool,
 }
 
 impl StartMeter {
@@ -30,12 +31,12 @@ impl StartMeter {
         if self.run != run.id {
             let is_seen = is_starting || now.since(run.started) < MISSED;
             let began = (CpuTotals::default(), run.started.min(now) + SHORTEST_SPAN);
-            *self = Self { run: run.id.clone(), last: is_seen.then_some(began) };
+            *self = Self { run: run.id.clone(), last: is_seen.then_some(began), has_measured: false };
         }
-        let is_first = self.last?.0.used.is_zero();
-        let span = if is_first && is_starting { FIRST_SPAN } else { SHORTEST_SPAN };
+        let span = if !self.has_measured && is_starting { FIRST_SPAN } else { SHORTEST_SPAN };
         let (before, then) = self.last.filter(|(_, then)| now.since(*then) >= span)?;
         self.last = is_starting.then_some((cpu, now));
+        self.has_measured = true;
         meter::cpu_need(before, cpu, now.since(then))
     }
 }

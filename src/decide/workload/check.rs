@@ -134,7 +134,7 @@ impl Limits<'_> {
                 let extra = field.of(offered) - field.of(template);
                 excess.fits_in(std::iter::repeat_n(extra, pods + 1).sum())
             };
-            let exceeded = failure.over_quota();
+            let exceeded = &failure.over_quota;
             return !exceeded.is_empty() && exceeded.iter().all(is_ours);
         }
         let is_templates = message.contains("failed quota") || self.out_of_range(status, &status.templates()).is_some();

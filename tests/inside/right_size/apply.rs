@@ -154,7 +154,10 @@ fn a_growth_waits_for_room_and_takes_what_there_is() {
     w.p().says(Deferred, &["memory request 125Mi -> 375Mi"]);
     w.delete("small");
     // The room is first kept for a Pod that may be on its way.
-    w.run_until(60.0, |w| (w.p().requests().1, w.p().reason()) == (225, Some(Deferred)));
+    w.run(4.0);
+    assert_eq!(w.p().requests().1, 125);
+    w.run_until(15.0, |w| w.p().requests().1 == 225);
+    w.run_until(30.0, |w| (w.p().requests().1, w.p().reason()) == (225, Some(Deferred)));
 }
 
 #[test]

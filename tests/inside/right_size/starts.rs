@@ -34,11 +34,12 @@ fn a_restart_has_the_request_that_its_starts_need_up_to_the_templates() {
 /// The room for the way back is never certain.
 #[test]
 fn a_guaranteed_container_keeps_the_cpu_that_its_start_needed() {
-    for (demand, limit) in [(400, 500..700), (1000, 1000..1001)] {
+    // The first five seconds count as four, which gives 500m, and the margin is a quarter.
+    for (demand, limit) in [(400, 625), (1000, 1000)] {
         let mut w = governed(GUARANTEED, OPTED_IN);
         start(&mut w, demand);
         w.run(900.0);
-        assert!(limit.contains(&w.p().requests().0), "{:?} for a demand of {demand}m", w.p().requests());
+        assert_eq!(w.p().requests().0, limit, "for a demand of {demand}m");
         assert_eq!(restart(&mut w, demand), 1000);
     }
 }

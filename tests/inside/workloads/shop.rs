@@ -167,8 +167,7 @@ impl Shop {
     }
 
     pub fn refuse(&mut self, controller: &str, message: &str) -> &mut Self {
-        let failure =
-            FailedCreate { controller: owner("ReplicaSet", controller).owner, at: self.now, message: message.into() };
+        let failure = FailedCreate::new(owner("ReplicaSet", controller).owner, self.now, message.into());
         self.hear(Fact::FailedCreate(Seen::Present(named("shop", controller, failure))))
     }
 }

@@ -56,10 +56,14 @@ pub(crate) struct FailedCreate {
     pub controller: Owner,
     pub at: Time,
     pub message: String,
+    /// The `ResourceQuota` that has refused it.
+    quota: Option<String>,
+    /// The values in which the Pod would have passed that quota. Empty if one of them is no part of a size.
+    pub over_quota: Vec<Excess>,
 }
 
 /// By how much a Pod would have passed a `ResourceQuota` in one value.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Excess {
     pub field: Field,
     pub amount: Amounts,
@@ -70,41 +74,47 @@ pub(crate) struct Excess {
 }
 
 impl FailedCreate {
-    /// Whether this is the quota that refused the Pod, and it has not been raised since.
-    pub fn is_upheld_by(&self, quota: &Quota) -> bool {
-        self.message.contains(&format!("exceeded quota: {},", quota.name))
-            && self.over_quota().iter().any(|excess| excess.field.of(quota.hard).fits_in(excess.hard))
+    pub fn new(controller: Owner, at: Time, message: String) -> Self {
+        let refusal = message.split_once("exceeded quota: ").and_then(|(_, rest)| rest.split_once(','));
+        let quota = refusal.map(|(name, _)| name.to_owned());
+        let over_quota = refusal.and_then(|(_, figures)| excesses(figures)).unwrap_or_default();
+        Self { controller, at, message, quota, over_quota }
     }
 
-    /// The values in which the Pod would have passed a `ResourceQuota`. Empty for any other refusal, and if one of
-    /// them is no part of a size.
-    pub fn over_quota(&self) -> Vec<Excess> {
-        let list = |label: &str| {
-            let words = self.message.split_once("exceeded quota: ")?.1.split_once(label)?.1;
-            Some(words.split(", ").next()?.split(',').filter_map(|pair| pair.split_once('=')))
-        };
-        let excess = |(name, _): (&str, &str)| {
-            let field = name.parse().ok()?;
-            let amount = |label| {
-                let value = list(label).and_then(|mut pairs| pairs.find(|(key, _)| *key == name)).unwrap_or_default().1;
-                let amounts = match field {
-                    Field::CpuRequest | Field::CpuLimit => {
-                        Quantities { cpu: quantity::stored_cpu(value).ok(), memory: None }
-                    }
-                    Field::MemoryRequest | Field::MemoryLimit => {
-                        Quantities { cpu: None, memory: quantity::stored_memory(value).ok() }
-                    }
-                };
-                amounts.amounts()
-            };
-            let (requested, limited) = (amount("requested: "), amount("limited: "));
-            Some(Excess {
-                field,
-                amount: amount("used: ") + requested - limited,
-                hard: limited,
-                fits_alone: requested.fits_in(limited),
-            })
-        };
-        list("requested: ").into_iter().flatten().map(excess).collect::<Option<_>>().unwrap_or_default()
+    /// Whether this is the quota that refused the Pod, and it has not been raised since.
+    pub fn is_upheld_by(&self, quota: &Quota) -> bool {
+        self.quota.as_ref() == Some(&quota.name)
+            && self.over_quota.iter().any(|excess| excess.field.of(quota.hard).fits_in(excess.hard))
     }
+}
+
+/// Reads `requested: limits.cpu=2, used: limits.cpu=3, limited: limits.cpu=4`.
+fn excesses(figures: &str) -> Option<Vec<Excess>> {
+    let list = |label: &str| {
+        let words = figures.split_once(label)?.1;
+        Some(words.split(", ").next()?.split(',').filter_map(|pair| pair.split_once('=')))
+    };
+    let excess = |(name, _): (&str, &str)| {
+        let field = name.parse().ok()?;
+        let amount = |label| {
+            let value = list(label).and_then(|mut pairs| pairs.find(|(key, _)| *key == name)).unwrap_or_default().1;
+            let amounts = match field {
+                Field::CpuRequest | Field::CpuLimit => {
+                    Quantities { cpu: quantity::stored_cpu(value).ok(), memory: None }
+                }
+                Field::MemoryRequest | Field::MemoryLimit => {
+                    Quantities { cpu: None, memory: quantity::stored_memory(value).ok() }
+                }
+            };
+            amounts.amounts()
+        };
+        let (requested, limited) = (amount("requested: "), amount("limited: "));
+        Some(Excess {
+            field,
+            amount: amount("used: ") + requested - limited,
+            hard: limited,
+            fits_alone: requested.fits_in(limited),
+        })
+    };
+    list("requested: ")?.map(excess).collect()
 }

@@ -1,4 +1,4 @@
-//! A list of requests with its huge pages. Reading one allocates nothing unless it has some.
+//! A list of requests or limits, with what the model's `Quantities` leave out.
 
 use std::fmt;
 
@@ -7,11 +7,13 @@ use serde::{Deserialize, Deserializer};
 
 use crate::model::{Bytes, Quantities, quantity};
 
-/// The `requests` of a container or a Pod, or a Pod's `overhead`.
+/// The `requests` or the `limits` of a container or a Pod, or a Pod's `overhead`.
 #[derive(Clone, Debug, Default)]
-pub struct Requests {
+pub struct ResourceList {
     pub quantities: Quantities,
     pub hugepages: Vec<HugePages>,
+    /// The memory is no whole number of bytes, as `0.4Gi` is not, and `quantities` has it rounded up.
+    pub has_fraction: bool,
 }
 
 /// The request for huge pages of one size.
@@ -23,13 +25,13 @@ pub struct HugePages {
     pub amount: Bytes,
 }
 
-impl Requests {
+impl ResourceList {
     pub fn hugepages_named(&self, name: &str) -> Option<Bytes> {
         self.hugepages.iter().find(|pages| pages.name == name).map(|pages| pages.amount)
     }
 }
 
-/// The name of a resource in a list of requests.
+/// The name of a resource in a list of list.
 enum Key {
     Cpu,
     Memory,
@@ -64,37 +66,41 @@ impl<'de> Deserialize<'de> for Key {
     }
 }
 
-/// Reads [`Requests`], and skips the resources that do not matter.
-struct RequestsVisitor;
+/// Reads [`ResourceList`], and skips the resources that do not matter.
+struct ListVisitor;
 
-impl<'de> Visitor<'de> for RequestsVisitor {
-    type Value = Requests;
+impl<'de> Visitor<'de> for ListVisitor {
+    type Value = ResourceList;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("quantities by resource")
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Requests, M::Error> {
-        let mut requests = Requests::default();
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<ResourceList, M::Error> {
+        let mut list = ResourceList::default();
         while let Some(key) = map.next_key()? {
             match key {
-                Key::Cpu => requests.quantities.cpu = map.next_value()?,
-                Key::Memory => requests.quantities.memory = map.next_value()?,
+                Key::Cpu => list.quantities.cpu = map.next_value()?,
+                Key::Memory => {
+                    let Some(text) = map.next_value::<Option<String>>()? else { continue };
+                    list.quantities.memory = Some(quantity::stored_memory(&text).map_err(de::Error::custom)?);
+                    list.has_fraction = quantity::has_fraction(&text);
+                }
                 Key::HugePages(name, page) => {
                     // A value that cannot be read must not hide the whole Pod.
                     let value: serde_json::Value = map.next_value()?;
                     let amount = value.as_str().and_then(|amount| quantity::stored_memory(amount).ok());
-                    requests.hugepages.extend(amount.map(|amount| HugePages { name, page, amount }));
+                    list.hugepages.extend(amount.map(|amount| HugePages { name, page, amount }));
                 }
                 Key::Other => _ = map.next_value::<IgnoredAny>()?,
             }
         }
-        Ok(requests)
+        Ok(list)
     }
 }
 
-impl<'de> Deserialize<'de> for Requests {
+impl<'de> Deserialize<'de> for ResourceList {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(RequestsVisitor)
+        deserializer.deserialize_map(ListVisitor)
     }
 }
