@@ -11,19 +11,19 @@ use serde_json::Value;
 use super::PATIENCE;
 use super::case::afterwards;
 
-/// A way to boot the lab. The order is the order of the run.
+/// A way to boot the lab. The order is the order of the run: the node with hours of cases comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Node {
     /// No node at all: the control plane alone, for cases that start no container.
     ApiOnly,
-    /// Kubernetes 1.34, or the one in `LAB_K8S_BIN`, with the systemd driver.
-    Main,
-    /// The same with no system bus, as kind's nodes are.
-    NoBus,
-    /// Kubernetes 1.33 with the cgroupfs driver and the static CPU policy, on a kernel without PSI.
-    Legacy,
     /// Kubernetes 1.32, which has no `/resize`.
     TooOld,
+    /// Kubernetes 1.33 with the cgroupfs driver and the static CPU policy, on a kernel without PSI.
+    Legacy,
+    /// The main node with no system bus, as kind's nodes are.
+    NoBus,
+    /// Kubernetes 1.34, or the one in `LAB_K8S_BIN`, with the systemd driver.
+    Main,
 }
 
 static CGROUPFS: AtomicBool = AtomicBool::new(false);
