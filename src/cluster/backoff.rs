@@ -31,17 +31,21 @@ fn is_outage(error: &Error) -> bool {
     }
 }
 
-/// Counted apart, so that the list after a long outage is not held back.
+/// Counted apart, so that the list after a long run of outages or refusals is not held back.
 #[derive(Default)]
 struct Failures {
     outages: u32,
     refusals: u32,
+    /// The server works, and has only forgotten the place where the watch was to resume.
+    expiries: u32,
 }
 
 impl Failures {
     fn rest_after(&mut self, error: &Error) -> Duration {
         let (count, longest) = if is_outage(error) {
             (&mut self.outages, LONGEST_IN_OUTAGE)
+        } else if matches!(error, Error::WatchError(status) if status.code == 410) {
+            (&mut self.expiries, LONGEST_WHEN_REFUSED)
         } else {
             (&mut self.refusals, LONGEST_WHEN_REFUSED)
         };
@@ -68,4 +72,21 @@ pub fn backing_off<K: Send>(
         let rest = event.as_ref().err().map(|error| failures.rest_after(error));
         Some((event, (events, failures, rest)))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Status;
+
+    use super::*;
+
+    #[test]
+    fn the_list_after_a_run_of_refusals_is_not_held_back() {
+        let status = |code| Box::new(Status { code, ..Status::default() });
+        let forbidden = Error::WatchStartFailed(kube::Error::Api(status(403)));
+        let mut failures = Failures::default();
+        let rests: Vec<_> = (0..8).map(|_| failures.rest_after(&forbidden)).collect();
+        assert!(rests[7] >= LONGEST_WHEN_REFUSED / 2, "{rests:?}");
+        assert!(failures.rest_after(&Error::WatchError(status(410))) <= FIRST);
+    }
 }

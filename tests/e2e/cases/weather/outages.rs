@@ -44,7 +44,8 @@ pub fn rescued_while_the_api_server_is_down(count: usize) -> Result<Trials> {
 pub fn rescued_as_the_api_server_comes_back(count: usize) -> Result<Trials> {
     let mut trials = armed_trials(count, "api-back", "climb=300,15")?;
     trials.check(checked);
-    afterwards(agent::apply_rights_and_policies);
+    // The next case needs an agent whose watch has come back.
+    afterwards(|| agent::apply_rights_and_policies().and_then(|()| agent::empty_the_node()));
     ["resize-agent", "resize-agent-service"].into_iter().try_for_each(forbid_new_watches)?;
     let audit = audit::mark()?;
     stop_the_api_server()?;
