@@ -76,7 +76,7 @@ fn at_rest_in_a_rescue_and_saturated() -> Result<()> {
     Pod::drain()?;
     let mut race = Race::start()?;
     rescues(race.run("at rest", 30)?)?;
-    spin_on_the_rest(200)?;
+    spin_on_the_rest()?;
     race.run("saturated", 9).map(drop)
 }
 

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::PATIENCE;
 use super::case::afterwards;
+use super::pod::items;
 
 /// A way to boot the lab. The order is the order of the run: the node with hours of cases comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,6 +70,15 @@ impl Lru {
         let is_on = if self == Self::Classic { 'n' } else { 'y' };
         ssh(&format!("echo {is_on} >/sys/kernel/mm/lru_gen/enabled")).map(drop)
     }
+}
+
+/// How much of a resource of the node no Pod's spec asks for, in the unit of `parse`.
+pub fn unrequested(resource: &str, parse: fn(&Value) -> Result<u64>) -> Result<u64> {
+    let allocatable = parse(&kubectl_json(&["get", "node/node1"])?["status"]["allocatable"][resource])?;
+    let pods = kubectl_json(&["get", "pods", "-A", "--field-selector=spec.nodeName=node1"])?;
+    let containers = items(&pods["items"]).flat_map(|pod| items(&pod["spec"]["containers"]));
+    let requested: u64 = containers.filter_map(|each| parse(&each["resources"]["requests"][resource]).ok()).sum();
+    Ok(allocatable.saturating_sub(requested))
 }
 
 pub fn uses_cgroupfs() -> bool {

@@ -6,7 +6,7 @@ pub mod reserve;
 use serde_json::Value;
 
 use crate::harness::controller::{govern, policy};
-use crate::harness::pod::{condition, items, spec_of, status_of, text};
+use crate::harness::pod::{condition, spec_of, status_of, text};
 use crate::harness::prelude::*;
 use crate::harness::sizes::bytes;
 
@@ -42,11 +42,7 @@ pub fn has_memory(pod: &Pod, mebibytes: std::ops::Range<u64>) -> Result<()> {
 
 /// The MiB that no Pod's spec asks for.
 pub fn free_memory() -> Result<u64> {
-    let allocatable = bytes(&lab::kubectl_json(&["get", "node/node1"])?["status"]["allocatable"]["memory"])?;
-    let pods = lab::kubectl_json(&["get", "pods", "-A", "--field-selector=spec.nodeName=node1"])?;
-    let containers = items(&pods["items"]).flat_map(|pod| items(&pod["spec"]["containers"]));
-    let requested: u64 = containers.filter_map(|each| bytes(&each["resources"]["requests"]["memory"]).ok()).sum();
-    Ok(allocatable.saturating_sub(requested) >> 20)
+    Ok(lab::unrequested("memory", bytes)? >> 20)
 }
 
 pub fn filler(mebibytes: u64) -> Manifest {

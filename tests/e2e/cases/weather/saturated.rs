@@ -6,7 +6,7 @@ use super::{Row, SMALL_CEILING, ceiling};
 use crate::bench::percentile;
 use crate::cases::rescue::armed;
 use crate::harness::cgroup::Changes;
-use crate::harness::pod::spec_of;
+
 use crate::harness::prelude::*;
 use crate::harness::sizes::millis;
 use crate::harness::trials::{MAX, Trials};
@@ -25,7 +25,7 @@ pub fn rescued_beside_eight_spinning_threads(count: usize) -> Result<Trials> {
     let manifest = Manifest::new("crowded", "climb=300,100", &sizes).annotate(MAX, &ceiling(SMALL_CEILING));
     let mut trials = Trials::start(count, &manifest)?;
     trials.check(|pod| armed(&pod.app()));
-    let spinner = spin_on_the_rest(CLIMBER_MILLIS * u64::try_from(count + 1)?)?;
+    let spinner = spin_on_the_rest()?;
 
     let apps: Vec<_> = trials.pods.iter().map(Pod::app).collect();
     let files = apps.iter().flat_map(|app| [app.file("memory.max"), app.file("memory.current")]);
@@ -45,10 +45,8 @@ pub fn rescued_beside_eight_spinning_threads(count: usize) -> Result<Trials> {
 }
 
 /// The spinning Pod requests all the CPU that is left, so the agent's share is as small as its request allows.
-pub fn spin_on_the_rest(taken: u64) -> Result<Pod> {
-    let node = millis(&lab::kubectl_json(&["get", "node", "node1"])?["status"]["allocatable"]["cpu"])?;
-    let agent = millis(&spec_of(&agent::pod()?.now(), "agent")["resources"]["requests"]["cpu"])?;
-    let rest = node.checked_sub(agent + taken).context("no CPU is left to request")?;
+pub fn spin_on_the_rest() -> Result<Pod> {
+    let rest = lab::unrequested("cpu", millis)?;
     Manifest::new("spinner", &"spin ".repeat(8), &format!("cpu={rest}m/")).start()
 }
 
