@@ -22,6 +22,23 @@ type Resource = (&'static str, fn(Amounts) -> f64);
 #[expect(clippy::cast_precision_loss, reason = "a metric is a float")]
 const RESOURCES: [Resource; 2] = [("cpu", |room| room.cpu.0 as f64 / 1000.0), ("memory", |room| room.memory.0 as f64)];
 
+/// One gauge for each of `RESOURCES`, for a metric that is set too often to look up its labels each time.
+struct RoomGauges([Gauge<f64, AtomicU64>; 2]);
+
+impl From<Family<Labels<1>, Gauge<f64, AtomicU64>>> for RoomGauges {
+    fn from(family: Family<Labels<1>, Gauge<f64, AtomicU64>>) -> Self {
+        Self(RESOURCES.map(|(resource, _)| family.get_or_create_owned(&[("resource", resource.to_owned())])))
+    }
+}
+
+impl RoomGauges {
+    fn set(&self, room: Amounts) {
+        for (gauge, (_, read)) in self.0.iter().zip(RESOURCES) {
+            gauge.set(read(room));
+        }
+    }
+}
+
 /// All that `/metrics` serves.
 pub struct Metrics {
     registry: Registry,
@@ -48,8 +65,7 @@ pub struct Metrics {
     used: Family<Labels<2>, Gauge<f64, AtomicU64>>,
     saved: Family<Labels<2>, Gauge<f64, AtomicU64>>,
     reserved: Family<Labels<1>, Gauge<f64, AtomicU64>>,
-    /// In the order of `RESOURCES`. They are set in every turn of the loop, which is to look up no label.
-    vacated: [Gauge<f64, AtomicU64>; 2],
+    vacated: RoomGauges,
 }
 
 /// From an eighth of a second to over an hour.
@@ -61,8 +77,6 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("resize_agent");
         let r = &mut registry;
-        let vacated: Family<Labels<1>, _> =
-            add(r, "vacated", "Cores and bytes that are kept for the successors of Pods", Family::default());
         Self {
             resizes: add(r, "resizes", "Resizes that reached an outcome", Family::default()),
             durations: add(
@@ -107,7 +121,8 @@ impl Metrics {
             used: add(r, "used", "Cores and bytes that those Pods use", Family::default()),
             saved: add(r, "saved", "Cores and bytes that they request less than their users chose", Family::default()),
             reserved: add(r, "reserved", "Cores and bytes that the reserve holds for growth", Family::default()),
-            vacated: RESOURCES.map(|(resource, _)| vacated.get_or_create_owned(&[("resource", resource.to_owned())])),
+            vacated: add(r, "vacated", "Cores and bytes that are kept for the successors of Pods", Family::default())
+                .into(),
             registry,
         }
     }
@@ -190,9 +205,7 @@ impl Metrics {
     }
 
     pub fn count(&self, pods: usize, queued: usize, vacated: Amounts) {
-        for (gauge, (_, read)) in self.vacated.iter().zip(RESOURCES) {
-            gauge.set(read(vacated));
-        }
+        self.vacated.set(vacated);
         self.queue_length.set(level(queued));
         self.pods.set(level(pods));
     }
