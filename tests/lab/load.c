@@ -2,7 +2,8 @@
  *
  * load STEP...   runs the steps in order, prints "ready", and idles.
  *   anon=MiB           touch anonymous memory and keep it
- *   cache=MiB          write and sync a file under /data: clean page cache
+ *   cache=MiB          write a file under /data, and then sync it: page cache that is dirty at first
+ *   clean=MiB          the same, with a sync after each MiB: page cache that never piles up dirty
  *   leave=MiB          write that file and exit, unless an earlier run has left it
  *   shmem=MiB          write a file under /dev/shm: not reclaimable without swap
  *   misses=COUNT       look up that many missing names: reclaimable slab
@@ -76,8 +77,8 @@ static struct region touch(struct region region) {
 
 static void unmap(struct region region) { munmap(region.start, region.size); }
 
-static void fill(const char *path, long mib) {
-    int fd = open(path, O_CREAT | O_WRONLY | O_TRUNC, 0600);
+static void fill(const char *path, long mib, int flags) {
+    int fd = open(path, O_CREAT | O_WRONLY | O_TRUNC | flags, 0600);
     if (fd < 0) die(path);
     while (mib--) if (write(fd, block, MIB) != MIB) die("write");
     if (fsync(fd) || close(fd)) die("fsync");
@@ -85,7 +86,7 @@ static void fill(const char *path, long mib) {
 
 static void leave(long mib) {
     if (!access(CACHE, F_OK)) return;
-    fill(CACHE, mib);
+    fill(CACHE, mib, 0);
     exit(0);
 }
 
@@ -219,9 +220,10 @@ static void work(long milliseconds) {
 static bool step(const char *word) {
     long n;
     if (sscanf(word, "anon=%ld", &n) == 1) kept = touch(reserve(n * MIB));
-    else if (sscanf(word, "cache=%ld", &n) == 1) fill(CACHE, n);
+    else if (sscanf(word, "cache=%ld", &n) == 1) fill(CACHE, n, 0);
+    else if (sscanf(word, "clean=%ld", &n) == 1) fill(CACHE, n, O_DSYNC);
     else if (sscanf(word, "leave=%ld", &n) == 1) leave(n);
-    else if (sscanf(word, "shmem=%ld", &n) == 1) fill("/dev/shm/load", n);
+    else if (sscanf(word, "shmem=%ld", &n) == 1) fill("/dev/shm/load", n, 0);
     else if (sscanf(word, "misses=%ld", &n) == 1) name_files("/data", n, O_RDONLY);
     else if (sscanf(word, "names=%ld", &n) == 1) name_files("/dev/shm", n, O_CREAT | O_WRONLY);
     else if (sscanf(word, "climb=%ld,%ld", &n, &climb_rate) == 2 && climb_rate > 0) {

@@ -104,6 +104,19 @@ fn growth_is_followed_and_a_shrink_stops_at_the_least_limit() {
 }
 
 #[test]
+fn a_file_that_was_written_minutes_ago_does_not_hold_up_the_follower() {
+    let mut w = web("memory=400Mi/800Mi");
+    w.p().cache(300).cgroup("app").dirty = Bytes::mib(300);
+    w.run(20.0);
+    w.p().cgroup("app").dirty = Bytes::ZERO;
+    w.run(120.0);
+    w.p().annotate("vpa", "web");
+    show(&mut w, vpa(VpaMode::Off, "memory=100Mi/", VpaPolicy::default()));
+    w.run(300.0);
+    w.p().rests_at("memory=100Mi/200Mi");
+}
+
+#[test]
 fn the_follower_keeps_the_limit_above_the_start_up_peak() {
     let mut w = web("memory=400Mi/800Mi");
     w.p().heap(Heap::Steady(500));

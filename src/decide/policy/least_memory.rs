@@ -16,6 +16,7 @@ pub fn least_request(input: &Input, container: &Container) -> Option<Bytes> {
     Some(above_use(input, container)?.max(least_limit::for_settings(input, container)))
 }
 
+/// Dirty pages count here, because a program that writes in bursts would be slowed without room for them.
 fn above_use(input: &Input, container: &Container) -> Option<Bytes> {
     let peak = input.histories.memory(&container.name)?.peak(input.config.shrink.history, input.now);
     let calm = input.settings.rescues(input.pod).then(|| calm_limit(peak + leftover(input)));

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::history::Histories;
 use super::margin::{LimitKind, margin, safe_limit};
+use super::memory::MemoryHistory;
 use crate::model::{Bytes, Observation, Scope, Time};
 
 /// A heap that would outgrow the target within this time does not fit it.
@@ -50,6 +51,11 @@ impl Evidence<'_> {
         if *scope == Scope::Pod && self.histories.get(scope.name()).is_none() { LimitKind::Sum } else { LimitKind::Own }
     }
 
+    /// Dirty pages count only while they may still be there. They kill nothing, so the least limit leaves them out.
+    fn peak(&self, memory: &MemoryHistory) -> Bytes {
+        memory.peak(self.observe, self.now).max(memory.lasting_peak(self.window, self.now))
+    }
+
     /// `None` if what has been seen of the cgroup fits under `target`.
     pub fn shortage(&self, scope: &Scope, target: Bytes) -> Option<Shortage> {
         let unreclaimable = self.cgroups.get(scope)?.usage.floor;
@@ -60,7 +66,7 @@ impl Evidence<'_> {
             }
             LimitKind::Own => {
                 let memory = self.histories.memory(scope.name())?;
-                let peak = memory.peak(self.window, self.now);
+                let peak = self.peak(memory);
                 let climb = memory.climb(HORIZON);
                 (peak, climb, safe_limit(peak.max(unreclaimable + climb)))
             }
@@ -72,7 +78,7 @@ impl Evidence<'_> {
     pub fn depends_on_slab(&self, scope: &Scope, target: Bytes) -> bool {
         let Some(memory) = self.histories.memory(scope.name()) else { return false };
         let unseen = memory.unseen_peak(self.observe, self.now).filter(|peak| safe_limit(*peak) <= target);
-        let peak = memory.peak(self.window, self.now).max(unseen.unwrap_or_default());
+        let peak = self.peak(memory).max(unseen.unwrap_or_default());
         memory.slab() >= Bytes::MIB && safe_limit(peak + memory.slab()) > target
     }
 

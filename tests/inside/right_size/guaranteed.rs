@@ -152,6 +152,18 @@ fn a_heap_stays_under_a_step_that_the_kubelet_has_deferred_and_may_yet_write() {
 }
 
 #[test]
+fn a_limit_leaves_room_for_the_dirty_pages_of_the_last_hour() {
+    let mut w = governed(GUARANTEED, OPTED_IN);
+    w.add_reserve("10%");
+    w.p().cache(500).cgroup("app").dirty = Bytes::mib(161);
+    w.run(15.0);
+    w.p().cgroup("app").dirty = Bytes::ZERO;
+    w.run(120.0);
+    // With the heap that is 261Mi, or 87% of the limit.
+    w.p().rests_at("memory=300Mi/300Mi");
+}
+
+#[test]
 fn cold_cache_is_given_up_and_cache_that_is_read_back_gets_its_room_again() {
     let mut w = governed(GUARANTEED, OPTED_IN);
     w.add_reserve("10%");

@@ -120,7 +120,8 @@ fn a_lowered_guaranteed_pod_restarts_and_climbs_back_on_a_full_node() -> Result<
 fn cold_cache_is_given_up_and_a_hot_file_set_is_not() -> Result<()> {
     Pod::drain()?;
     reserve(20)?;
-    let cold = guaranteed("cached", "anon=30 cache=100", 512).start()?;
+    // A sweep that saw the file's pages dirty would leave room for them for an hour.
+    let cold = guaranteed("cached", "anon=30 clean=100", 512).start()?;
     let hot = guaranteed("cached", "anon=30 cache=100 reread", 512).start()?;
     opt_in("cached")?;
     has_memory(&cold, 30..80)?;
