@@ -36,7 +36,7 @@ use self::world::World;
 use self::world::pod::SimPod;
 use crate::decide::{Depth, Engine, Reply};
 use crate::model::{
-    Abilities, Action, Annotate, Bytes, CpuTime, CpuTotals, HarmReport, Heard, KubeletVersion, Lifecycle, Lru,
+    Abilities, Action, Annotate, Bytes, Call, CpuTime, CpuTotals, HarmReport, Heard, KubeletVersion, Lifecycle, Lru,
     MemoryRecord, News, NodeMemory, OomCounts, PastRuns, Patched, PodExtras, Reading, Scope, Seen, Sight, Time, Uid,
     annotations,
 };
@@ -191,6 +191,8 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
         engine.inner().measured(uid, &totals, lru, world.now);
     }
     if let Some(Annotate { key, value }) = annotation {
+        let is_patching = effects.iter().any(|effect| matches!(effect.action, Action::Call(Call::Resize(_))));
+        assert!(!is_patching, "{key} races a resize patch, which a quota then counts twice");
         let pod = world.pod(uid);
         pod.api_writes += 1;
         pod.annotations.remove(key);

@@ -73,6 +73,10 @@ impl ApiSlot {
         }
     }
 
+    pub fn has_patch_in_flight(&self) -> bool {
+        matches!(self.state, SlotState::Busy { call: Call::Resize(_), .. })
+    }
+
     pub fn can_call(&self, now: Time, out: &mut Output) -> bool {
         matches!(self.state, SlotState::Free) && self.backoff.is_due(now, out)
     }

@@ -149,6 +149,7 @@ impl Reconciler {
         self.rescuer.conclude(&verdicts, &self.resizes, input, ledger, out);
         self.conclude(verdicts, input, ledger, out);
         let floors = guard::floor_changes(input, self.publisher.floors_written(), out);
+        self.publisher.set_patching(input.is_patching(out));
         self.publisher.flush(floors, input.now, out);
         self.rescuer.publish(&mut self.publisher, input, out);
         self.publish_harm(input, out);
@@ -244,6 +245,7 @@ impl Reconciler {
         self.charger.step(input, None, out);
         let ended = self.resizes.take_ended();
         self.conclude(Verdicts { ended, ..Verdicts::default() }, input, ledger, out);
+        self.publisher.set_patching(input.is_patching(out));
         self.publisher.flush(guard::remove_all(input), input.now, out);
         if input.pod.phase.is_live() {
             self.usage = UsageReporter::default();
@@ -486,6 +488,10 @@ impl Reconciler {
 
     pub fn is_reported(&self) -> bool {
         self.publisher.is_reported()
+    }
+
+    pub fn is_publishing(&self) -> bool {
+        self.publisher.is_writing()
     }
 
     pub fn emergency_limits(&self) -> &EmergencyLimits {

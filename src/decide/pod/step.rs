@@ -69,6 +69,8 @@ impl PodState {
             is_fresh: self.api.is_pod_fresh(now),
             known_latest_at: self.api.known_latest_at(),
             is_reported: self.reconciler.is_reported(),
+            is_publishing: self.reconciler.is_publishing(),
+            has_patch_in_flight: self.api.has_patch_in_flight(),
             can_call: self.api.can_call(now, &mut out),
             unanswered_since: self.api.unanswered_since(now),
         };

@@ -465,9 +465,11 @@ impl Request {
         Halt::Wait(Wait::Memory(shortage))
     }
 
-    /// Does nothing unless the request has its room.
+    /// Does nothing unless the request has its room. Only a rescue's patch may race a write to the status, which can
+    /// make a quota count it twice.
     fn submit(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) {
-        if self.has_room() && !self.is_sent() {
+        let may_go = self.record.rules().is_urgent || !input.is_publishing;
+        if self.has_room() && !self.is_sent() && may_go {
             let call = Call::Resize(self.target.changes_from(&input.pod.spec()));
             if input.try_call(Caller::Request, call, out) {
                 self.state = RequestState::Submitting { held_since: self.state.held_since() };

@@ -26,6 +26,8 @@ pub struct Publisher {
     /// The condition that is true on the Pod.
     published: Option<Condition>,
     in_flight: Option<InFlight>,
+    /// A resize patch is under way, and all but the report wait for its answer.
+    is_patching: bool,
     backoff: Backoff<CallError>,
     floors_written: Time,
     /// What was last written to each annotation. The watch may be late in showing it.
@@ -72,6 +74,16 @@ impl Publisher {
         !self.latest_is_unsent && self.in_flight.is_none()
     }
 
+    pub fn is_writing(&self) -> bool {
+        self.in_flight.is_some()
+    }
+
+    /// The API server tries a patch again when another write to the Pod overtakes it, and charges a `ResourceQuota`
+    /// for each try. The quota may then refuse the patch, and new Pods too, until it is next counted.
+    pub fn set_patching(&mut self, is_patching: bool) {
+        self.is_patching = is_patching;
+    }
+
     pub fn is_reported(&self) -> bool {
         !self.latest_is_unsent && !matches!(self.in_flight, Some(InFlight::Report(_)))
     }
@@ -82,7 +94,7 @@ impl Publisher {
 
     /// Sends the latest report if it is unsent, and otherwise the `floors` that are to change.
     pub fn flush(&mut self, floors: BTreeMap<String, Option<Bytes>>, now: Time, out: &mut Output) {
-        let has_work = self.latest_is_unsent || !floors.is_empty();
+        let has_work = self.latest_is_unsent || (!floors.is_empty() && !self.is_patching);
         if self.in_flight.is_some() || !has_work || !self.backoff.is_due(now, out) {
             return;
         }
@@ -104,7 +116,8 @@ impl Publisher {
     /// Writes an annotation that the Pod has another value for, if nothing else is being written.
     pub fn annotate(&mut self, annotation: Annotate, on_pod: Option<&String>, now: Time, out: &mut Output) {
         let present = self.annotated.get(annotation.key).map_or(on_pod, Option::as_ref);
-        if present != annotation.value.as_ref() && self.is_idle() && self.backoff.is_due(now, out) {
+        let is_free = self.is_idle() && !self.is_patching;
+        if present != annotation.value.as_ref() && is_free && self.backoff.is_due(now, out) {
             self.in_flight = Some(InFlight::Annotation(annotation.clone()));
             out.annotate(annotation);
         }

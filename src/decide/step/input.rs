@@ -51,6 +51,10 @@ pub struct Input<'a> {
     pub known_latest_at: Time,
     /// The status annotation has the latest report.
     pub is_reported: bool,
+    /// A write to the Pod's status is under way.
+    pub is_publishing: bool,
+    /// A resize patch that an earlier step has sent is under way.
+    pub has_patch_in_flight: bool,
     /// No API call is under way for the Pod, and none is backing off.
     pub can_call: bool,
     /// When the first of the calls was sent that the API server has not answered, or could not serve.
@@ -120,6 +124,11 @@ impl<'a> Input<'a> {
     /// Makes an empty dry run, which passes only if the Pod is still as the agent knows it.
     pub fn refresh(&self, out: &mut Output) {
         self.try_call(Caller::Nobody, Call::Validate(Sizes::default()), out);
+    }
+
+    /// Whether a resize patch is under way, or goes out with this step.
+    pub fn is_patching(&self, out: &Output) -> bool {
+        self.has_patch_in_flight || matches!(out.call(), Some((_, Call::Resize(_))))
     }
 
     /// Makes the call and returns true, unless another call is under way or backing off.
