@@ -31,7 +31,7 @@ impl ResourceList {
     }
 }
 
-/// The name of a resource in a list of list.
+/// The name of a resource in a list of requests or limits.
 enum Key {
     Cpu,
     Memory,

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::facts::{Facts, Selecting};
 use crate::decide::step::ownership::updating_vpa;
-
 use crate::model::policy::{
     AdviceOnly, ByContainer, ContainerBlocks, ControllerKind, GuardBlock, OwnerRef, PodMetadata, PodPolicy,
     RightSizeBlock, Sourced,

@@ -491,7 +491,7 @@ impl Reconciler {
     }
 
     pub fn is_publishing(&self) -> bool {
-        self.publisher.is_writing()
+        self.publisher.is_publishing()
     }
 
     pub fn emergency_limits(&self) -> &EmergencyLimits {

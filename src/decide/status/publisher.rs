@@ -74,7 +74,7 @@ impl Publisher {
         !self.latest_is_unsent && self.in_flight.is_none()
     }
 
-    pub fn is_writing(&self) -> bool {
+    pub fn is_publishing(&self) -> bool {
         self.in_flight.is_some()
     }
 

@@ -6,7 +6,6 @@ use super::{Row, SMALL_CEILING, ceiling};
 use crate::bench::percentile;
 use crate::cases::rescue::armed;
 use crate::harness::cgroup::Changes;
-
 use crate::harness::prelude::*;
 use crate::harness::sizes::millis;
 use crate::harness::trials::{MAX, Trials};
