@@ -101,6 +101,9 @@ fn the_limit_on_huge_pages_is_put_back() -> Result<()> {
     afterwards(|| lab::ssh("echo 0 >/proc/sys/vm/nr_hugepages; systemctl restart kubelet"));
     lab::ssh("echo 32 >/proc/sys/vm/nr_hugepages")?;
     kubelet_with(&json!({}))?;
+    lab::kubectl(&["wait", "node/node1", "--for=jsonpath={.status.allocatable.hugepages-2Mi}=64Mi", TIMEOUT])?;
+    // The kubelet admits Pods by its cached Node, which can lag behind the scheduler's. At a start it reads the Node first.
+    lab::run(&["kubelet"])?;
     let huge = |name| Manifest::new(name, "", "cpu=10m/500m memory=32Mi/128Mi hugepages-2Mi=32Mi/32Mi");
     let (pod, ignored) = (huge("huge").create()?, huge("ignored").annotate("resize-agent/ignore", "true").start()?);
     pod.started()?;

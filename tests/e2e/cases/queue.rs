@@ -50,8 +50,15 @@ fn gates_and_quota_hold_a_request() -> Result<()> {
     lab::apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))?;
     let quota = |memory| json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team", "namespace": namespace}, "spec": {"hard": {"limits.memory": memory}}});
     lab::apply(&quota("200Mi"))?;
-    lab::kubectl(&["wait", "-n", namespace, "--for=jsonpath={.status.hard.limits\\.memory}=200Mi", "quota/team"])?;
-    lab::kubectl(&["wait", "-n", namespace, "--for=create", "serviceaccount/default"])?;
+    lab::kubectl(&[
+        "wait",
+        "-n",
+        namespace,
+        "--for=jsonpath={.status.hard.limits\\.memory}=200Mi",
+        "quota/team",
+        TIMEOUT,
+    ])?;
+    lab::kubectl(&["wait", "-n", namespace, "--for=create", "serviceaccount/default", TIMEOUT])?;
     let pod = Manifest::new("gated", "", "memory=32Mi/128Mi")
         .namespace(namespace)
         .annotate("resize-agent/gates", "budget,ops")

@@ -67,7 +67,7 @@ impl Install {
 /// All of the manifests but the workloads, and the service's rights.
 pub fn apply_rights_and_policies() -> Result<()> {
     lab::kubectl(&["apply", "-k", &source("tests/e2e/overlay"), "-l", &format!("!{LABEL}")])?;
-    lab::kubectl(&["wait", "--for=condition=Established", "-f", &source("deploy/crds")])?;
+    lab::kubectl(&["wait", "--for=condition=Established", "-f", &source("deploy/crds"), TIMEOUT])?;
     lab::kubectl(&["apply", "-f", &source("systemd/rbac.yaml")])?;
     await_policies()
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::case::afterwards;
 use super::pod::{NAMESPACE, Pod, items, text};
-use super::{lab, poll};
+use super::{TIMEOUT, lab, poll};
 
 /// Applies an object, and deletes it when the case ends.
 pub fn temporary(object: &Value) -> Result<()> {
@@ -39,7 +39,7 @@ pub fn hpa_on_cpu(name: &str) -> Value {
 pub fn install_crd(name: &str) -> Result<()> {
     let file = lab::source(&format!("tests/e2e/crds/{name}.yaml"));
     lab::kubectl(&["apply", "-f", &file])?;
-    lab::kubectl(&["wait", "--for=condition=Established", "-f", &file]).map(drop)
+    lab::kubectl(&["wait", "--for=condition=Established", "-f", &file, TIMEOUT]).map(drop)
 }
 
 pub fn list(kind: &str, selector: &str) -> Result<Vec<Value>> {

@@ -123,7 +123,9 @@ impl Pod {
     /// Waits until a container runs, and has printed this word.
     pub fn says(&self, container: &str, word: &str) -> Result<()> {
         let what = format!("container {container} to run");
-        let pod = self.wait(&what, |pod| status_of(pod, container)["state"]["running"].is_object())?;
+        let runs = |pod: &Value| status_of(pod, container)["state"]["running"].is_object();
+        let pod = self.wait(&what, |pod| runs(pod) || pod["status"]["phase"] == "Failed")?;
+        ensure!(runs(&pod), "the Pod failed while waiting for {what}: {}", pod["status"]["message"]);
         let log = self.log_of_run(container, &status_of(&pod, container)["restartCount"]);
         lab::ssh(&format!("load await {log} has {word} {}", PATIENCE.as_secs())).map(drop)
     }
