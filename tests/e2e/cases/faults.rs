@@ -124,7 +124,7 @@ fn throttled(pod: &Pod) -> Result<()> {
                              {"kind": "Group", "group": {"name": "resize-agent"}}],
                 "resourceRules": [{"verbs": ["patch"], "apiGroups": [""], "resources": ["*"], "namespaces": ["*"]}]}]}},
     ]}))?;
-    lab::kubectl(&["wait", "flowschema/e2e-throttle", "--for=condition=Dangling=False", TIMEOUT])?;
+    lab::wait(&["flowschema/e2e-throttle", "--for=condition=Dangling=False"])?;
     let neighbour = User::of("agent.conf")?;
     // The slow call can itself be turned away, so each try brings another.
     let mut slow = Vec::new();

@@ -2,6 +2,7 @@
 
 use super::shrink::settled;
 use crate::case;
+use crate::harness::kubelet;
 use crate::harness::objects::temporary;
 use crate::harness::prelude::*;
 
@@ -17,9 +18,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn with_swap_and_memory_qos_the_kubelets_own_fence_comes_back() -> Result<()> {
-    afterwards(|| Pod::drain().and_then(|()| lab::run(&["swap", "off"])).and_then(|_| lab::run(&["kubelet"])));
-    lab::run(&["swap", "on"])?;
-    lab::run(&["kubelet", r#"{"featureGates": {"MemoryQoS": true}, "memorySwap": {"swapBehavior": "LimitedSwap"}}"#])?;
+    kubelet::with_swap(json!({"featureGates": {"MemoryQoS": true}}))?;
     let pod = Manifest::new("qos", "anon=20 cache=250", "cpu=10m/ memory=64Mi/512Mi").start()?;
     let app = pod.app();
     let kubelets = app.read("memory.high")?;
@@ -46,12 +45,6 @@ fn with_swap_and_memory_qos_the_kubelets_own_fence_comes_back() -> Result<()> {
     // The kubelet's formula: the request and nine tenths of the rest, in whole pages.
     app.becomes("memory.high", (mib(64) + mib(96) * 9 / 10) / 4096 * 4096)?;
     pod.unharmed()
-}
-
-/// Restarts the kubelet with more config, until the case ends.
-fn kubelet_with(config: &serde_json::Value) -> Result<()> {
-    afterwards(|| Pod::drain().and_then(|()| lab::run(&["kubelet"])));
-    lab::run(&["kubelet", &config.to_string()]).map(drop)
 }
 
 fn cached(name: &str) -> Manifest {
@@ -82,7 +75,7 @@ fn under_crun_both_of_a_containers_cgroups_are_resized() -> Result<()> {
 fn resizes_end_with_no_cfs_quota_and_with_a_short_period() -> Result<()> {
     let short = json!({"cpuCFSQuotaPeriod": "5ms", "featureGates": {"CustomCPUCFSQuotaPeriod": true}});
     for (config, quota) in [(json!({"cpuCFSQuota": false}), "max 100000"), (short, "1000 5000")] {
-        kubelet_with(&config)?;
+        kubelet::with(&config)?;
         let pod = cached("cfs").start()?;
         let resizes = || {
             pod.patch("cpu=/1 memory=/512Mi")?.completes()?;
@@ -92,16 +85,14 @@ fn resizes_end_with_no_cfs_quota_and_with_a_short_period() -> Result<()> {
             settled(&pod, 96)
         };
         resizes().with_context(|| config.to_string())?;
-        Pod::drain()?;
     }
     Ok(())
 }
 
 fn the_limit_on_huge_pages_is_put_back() -> Result<()> {
-    afterwards(|| lab::ssh("echo 0 >/proc/sys/vm/nr_hugepages; systemctl restart kubelet"));
     lab::ssh("echo 32 >/proc/sys/vm/nr_hugepages")?;
-    kubelet_with(&json!({}))?;
-    lab::kubectl(&["wait", "node/node1", "--for=jsonpath={.status.allocatable.hugepages-2Mi}=64Mi", TIMEOUT])?;
+    kubelet::on_changed_node(&json!({}), || lab::ssh("echo 0 >/proc/sys/vm/nr_hugepages").map(drop))?;
+    lab::wait(&["node/node1", "--for=jsonpath={.status.allocatable.hugepages-2Mi}=64Mi"])?;
     // The kubelet admits Pods by its cached Node, which can lag behind the scheduler's. At a start it reads the Node first.
     lab::run(&["kubelet"])?;
     let huge = |name| Manifest::new(name, "", "cpu=10m/500m memory=32Mi/128Mi hugepages-2Mi=32Mi/32Mi");

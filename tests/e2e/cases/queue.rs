@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::case;
 use crate::harness::objects::temporary;
-use crate::harness::pod::{NAMESPACE, condition};
+use crate::harness::pod::{NAMESPACE, await_service_account, condition};
 use crate::harness::prelude::*;
 use crate::harness::resize::{Resize, status};
 
@@ -50,15 +50,8 @@ fn gates_and_quota_hold_a_request() -> Result<()> {
     lab::apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))?;
     let quota = |memory| json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team", "namespace": namespace}, "spec": {"hard": {"limits.memory": memory}}});
     lab::apply(&quota("200Mi"))?;
-    lab::kubectl(&[
-        "wait",
-        "-n",
-        namespace,
-        "--for=jsonpath={.status.hard.limits\\.memory}=200Mi",
-        "quota/team",
-        TIMEOUT,
-    ])?;
-    lab::kubectl(&["wait", "-n", namespace, "--for=create", "serviceaccount/default", TIMEOUT])?;
+    lab::wait(&["-n", namespace, "quota/team", r"--for=jsonpath={.status.hard.limits\.memory}=200Mi"])?;
+    await_service_account(namespace)?;
     let pod = Manifest::new("gated", "", "memory=32Mi/128Mi")
         .namespace(namespace)
         .annotate("resize-agent/gates", "budget,ops")

@@ -125,7 +125,7 @@ fn static_pods_and_the_agents_own_are_unsupported() -> Result<()> {
     let mirror = format!("pod/{}-node1", crate::harness::pod::text(&manifest["metadata"]["name"]));
     afterwards(|| lab::ssh("rm /etc/kubernetes/manifests/e2e.json"));
     lab::feed(&["ssh", "cat >/run/e2e.json && mv /run/e2e.json /etc/kubernetes/manifests/"], &manifest.to_string())?;
-    lab::kubectl(&["wait", "-n", NAMESPACE, "--for=create", &mirror, TIMEOUT])?;
+    lab::wait(&["-n", NAMESPACE, "--for=create", &mirror])?;
     let pod = Pod::adopt(&lab::kubectl_json(&["get", "-n", NAMESPACE, &mirror])?)?;
     pod.wait("the static Pod to run", |pod| condition(pod, "Ready")["status"] == "True")?;
     mentions(&pod.request("memory=/256Mi")?.reaches("Unsupported")?.to_lowercase(), &["static"])?;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::case::afterwards;
 use super::lab::{self, source};
 use super::manifest::Manifest;
+use super::objects::await_crds;
 use super::pod::{NAMESPACE, Pod, items, text};
 use super::{PATIENCE, TIMEOUT, controller, poll, refused, same};
 
@@ -67,7 +68,7 @@ impl Install {
 /// All of the manifests but the workloads, and the service's rights.
 pub fn apply_rights_and_policies() -> Result<()> {
     lab::kubectl(&["apply", "-k", &source("tests/e2e/overlay"), "-l", &format!("!{LABEL}")])?;
-    lab::kubectl(&["wait", "--for=condition=Established", "-f", &source("deploy/crds"), TIMEOUT])?;
+    await_crds(&source("deploy/crds"))?;
     lab::kubectl(&["apply", "-f", &source("systemd/rbac.yaml")])?;
     await_policies()
 }

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use super::PATIENCE;
 use super::case::afterwards;
 use super::pod::items;
+use super::{PATIENCE, TIMEOUT};
 
 /// A way to boot the lab. The order is the order of the run: the node with hours of cases comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -132,6 +132,11 @@ pub fn kubectl(args: &[&str]) -> Result<String> {
 
 pub fn kubectl_json(args: &[&str]) -> Result<Value> {
     Ok(serde_json::from_str(&kubectl(&[args, &["-o", "json"]].concat())?)?)
+}
+
+/// `kubectl wait`, with the lab's patience.
+pub fn wait(args: &[&str]) -> Result<()> {
+    kubectl(&[&["wait", TIMEOUT], args].concat()).map(drop)
 }
 
 pub fn apply(object: &Value) -> Result<()> {

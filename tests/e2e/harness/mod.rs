@@ -6,6 +6,7 @@ pub mod case;
 pub mod cgroup;
 pub mod controller;
 pub mod kills;
+pub mod kubelet;
 pub mod lab;
 pub mod manifest;
 pub mod mutation;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::case::afterwards;
 use super::pod::{NAMESPACE, Pod, items, text};
-use super::{TIMEOUT, lab, poll};
+use super::{lab, poll};
 
 /// Applies an object, and deletes it when the case ends.
 pub fn temporary(object: &Value) -> Result<()> {
@@ -39,7 +39,12 @@ pub fn hpa_on_cpu(name: &str) -> Value {
 pub fn install_crd(name: &str) -> Result<()> {
     let file = lab::source(&format!("tests/e2e/crds/{name}.yaml"));
     lab::kubectl(&["apply", "-f", &file])?;
-    lab::kubectl(&["wait", "--for=condition=Established", "-f", &file, TIMEOUT]).map(drop)
+    await_crds(&file)
+}
+
+/// Waits until the API server serves the CRDs of this file or directory.
+pub fn await_crds(path: &str) -> Result<()> {
+    lab::wait(&["--for=condition=Established", "-f", path])
 }
 
 pub fn list(kind: &str, selector: &str) -> Result<Vec<Value>> {

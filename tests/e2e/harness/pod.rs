@@ -25,8 +25,13 @@ pub fn reset_namespace() -> Result<()> {
     lab::apply(&json!({"apiVersion": "v1", "kind": "List", "items": [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
     ]}))?;
-    lab::kubectl(&["wait", "-n", NAMESPACE, "--for=create", "serviceaccount/default", TIMEOUT])?;
+    await_service_account(NAMESPACE)?;
     Pod::drain()
+}
+
+/// A new namespace refuses Pods until it has its default `ServiceAccount`.
+pub fn await_service_account(namespace: &str) -> Result<()> {
+    lab::wait(&["-n", namespace, "--for=create", "serviceaccount/default"])
 }
 
 /// The entries of a JSON list that may be absent.

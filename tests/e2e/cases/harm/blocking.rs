@@ -27,7 +27,7 @@ fn quota(resource: &str, hard: &str) -> Result<()> {
     temporary(
         &json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {resource: hard}}}),
     )?;
-    kubectl(&["wait", "resourcequota/tight", "--for=jsonpath={.status.used}", TIMEOUT]).map(drop)
+    lab::wait(&["-n", NAMESPACE, "resourcequota/tight", "--for=jsonpath={.status.used}"])
 }
 
 /// The quota fits exactly five Pods that the agent ignores. None gets ready, so no boost ends by itself.

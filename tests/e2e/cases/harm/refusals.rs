@@ -5,6 +5,7 @@ use crate::case;
 use crate::cases::right_size::{apply, has_memory};
 use crate::cases::workloads::at_creation::keep;
 use crate::harness::controller::policy;
+use crate::harness::kubelet;
 use crate::harness::pod::condition;
 use crate::harness::prelude::*;
 
@@ -23,9 +24,7 @@ fn was_never_refused(pod: &Pod) -> Result<()> {
 }
 
 fn a_request_that_would_let_a_container_swap_is_not_sent() -> Result<()> {
-    afterwards(|| Pod::drain().and_then(|()| lab::run(&["swap", "off"])).and_then(|_| lab::run(&["kubelet"])));
-    lab::run(&["swap", "on"])?;
-    lab::run(&["kubelet", r#"{"memorySwap": {"swapBehavior": "LimitedSwap"}}"#])?;
+    kubelet::with_swap(json!({}))?;
     apply("swapless", json!({}))?;
     let manifest = Manifest::new("swapless", "anon=20", "cpu=100m/ memory=256Mi/256Mi").label("app", "swapless");
     let twins = manifest.twins_say("ready")?;
@@ -39,22 +38,32 @@ fn a_request_that_would_let_a_container_swap_is_not_sent() -> Result<()> {
     Ok(())
 }
 
+fn fill_disk() -> Result<()> {
+    lab::ssh("fallocate -l 1G /ballast")?;
+    lab::wait(&["node/node1", "--for=condition=DiskPressure=True"])
+}
+
+fn free_disk() -> Result<()> {
+    lab::ssh("rm -f /ballast")?;
+    lab::wait(&["node/node1", "--for=condition=DiskPressure=False"])
+}
+
 fn nothing_is_sent_under_disk_pressure() -> Result<()> {
-    let pressure_is = |settings: &str, status: &str| {
-        lab::run(&["kubelet", settings])?;
-        lab::kubectl(&["wait", "node/node1", &format!("--for=condition=DiskPressure={status}"), TIMEOUT])
-    };
+    let free: u64 = lab::ssh("df --output=avail -B1 / | tail -1")?.trim().parse()?;
+    let config = json!({
+        "evictionSoft": {"nodefs.available": (free - mib(512)).to_string()},
+        // This keeps the kubelet from evicting.
+        "evictionSoftGracePeriod": {"nodefs.available": "9h"},
+        "evictionPressureTransitionPeriod": "1s",
+    });
+    kubelet::on_changed_node(&config, free_disk)?;
     let manifest = Manifest::new("pressed", "anon=20", "cpu=100m/ memory=256Mi/512Mi").label("app", "pressed");
     let [pod, twin] = manifest.twins_say("ready")?;
-    afterwards(move || pressure_is("{}", "False"));
-    // The grace period keeps the kubelet from evicting.
-    let soft =
-        json!({"evictionSoft": {"nodefs.available": "1Pi"}, "evictionSoftGracePeriod": {"nodefs.available": "9h"}});
-    pressure_is(&soft.to_string(), "True")?;
+    fill_disk()?;
     apply("pressed", json!({}))?;
     is_judged(&pod)?;
     [&pod, &twin].iter().try_for_each(|each| same("its generation", &each.now()["metadata"]["generation"], &1))?;
-    pressure_is("{}", "False")?;
+    free_disk()?;
     has_memory(&pod, 0..100)?;
     was_never_refused(&pod)
 }

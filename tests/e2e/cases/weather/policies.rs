@@ -7,7 +7,7 @@ use crate::case;
 use crate::cases::rescue::armed;
 use crate::harness::manifest::unique;
 use crate::harness::objects::temporary;
-use crate::harness::pod::text;
+use crate::harness::pod::{await_service_account, text};
 use crate::harness::prelude::*;
 use crate::harness::trials::{MAX, Trials};
 
@@ -25,7 +25,7 @@ fn namespace_with(limits: &Value) -> Result<String> {
     temporary(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))?;
     let metadata = json!({"name": "range", "namespace": name});
     lab::apply(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [limits]}}))?;
-    lab::kubectl(&["wait", "-n", &name, "--for=create", "serviceaccount/default", TIMEOUT])?;
+    await_service_account(&name)?;
     Ok(name)
 }
 

@@ -218,7 +218,7 @@ fn a_lowered_quota_withdraws_the_size() -> Result<Value> {
     temporary(
         &json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "tight", "namespace": NAMESPACE}, "spec": quota}),
     )?;
-    kubectl(&["wait", "resourcequota/tight", r"--for=jsonpath={.status.used.limits\.memory}=128Mi", TIMEOUT])?;
+    lab::wait(&["-n", NAMESPACE, "resourcequota/tight", r"--for=jsonpath={.status.used.limits\.memory}=128Mi"])?;
     kubectl(&["scale", "deployment/tight", "--replicas=2"])?;
     ensure!(pods("tight", 2)?.iter().all(|pod| *size(pod, "app") == resources(TEMPLATE)), "a Pod has the kept size");
     mentions(&event("deployment-tight", "SizeWithdrawn")?, &["exceeded quota: tight"])?;

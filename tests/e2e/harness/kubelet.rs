@@ -1,0 +1,29 @@
+//! A kubelet with other settings, until the case ends.
+//!
+//! A kubelet that starts admits the running Pods again, and may refuse one. So a case changes it before it has any Pod.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::case::afterwards;
+use super::lab;
+use super::pod::Pod;
+
+/// Restarts it with more config.
+pub fn with(config: &Value) -> Result<()> {
+    on_changed_node(config, || Ok(()))
+}
+
+/// Restarts it with more config, on a node that lets containers swap.
+pub fn with_swap(mut config: Value) -> Result<()> {
+    config["memorySwap"] = json!({"swapBehavior": "LimitedSwap"});
+    lab::run(&["swap", "on"])?;
+    on_changed_node(&config, || lab::run(&["swap", "off"]).map(drop))
+}
+
+/// Restarts it with more config. `undo` puts the node back, after the Pods have gone and before the next restart.
+pub fn on_changed_node(config: &Value, undo: fn() -> Result<()>) -> Result<()> {
+    afterwards(move || Pod::drain().and_then(|()| undo()).and_then(|()| lab::run(&["kubelet"])));
+    Pod::drain()?;
+    lab::run(&["kubelet", &config.to_string()]).map(drop)
+}
