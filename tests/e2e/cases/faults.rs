@@ -28,6 +28,8 @@ fn a_third_writer_is_corrected_three_times_and_then_reported() -> Result<()> {
     for _ in 0..3 {
         pod.app().write("cpu.max", "30000 100000")?;
         pod.app().becomes("cpu.max", "100000 100000")?;
+        // systemd writes the value again when it is told, which would erase the next change unseen.
+        pod.unjournalled()?;
     }
     pod.app().write("cpu.max", "30000 100000")?;
     mentions(&resize.turns_to("Conflict")?, &["app"])?;

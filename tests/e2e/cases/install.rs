@@ -5,6 +5,7 @@ use std::process::Command;
 
 use super::shrink::settled;
 use crate::case;
+use crate::harness::held::Held;
 use crate::harness::lab::source;
 use crate::harness::prelude::*;
 use crate::harness::resize::Resize;
@@ -47,18 +48,13 @@ fn rolled_out() -> Result<String> {
 
 /// Starts a shrink, and holds the agent at its fence until `change` has made the kubelet signal it to stop.
 pub fn during_a_shrink(pod: &Pod, sizes: &str, change: impl FnOnce() -> Result<String>) -> Result<Resize> {
-    let pid = lab::ssh(&format!("echo {}", agent::PID))?;
-    let thaw = format!("[ ! -e /proc/{pid} ] || kill -CONT {pid}");
-    let at_last = thaw.clone();
-    afterwards(move || lab::ssh(&at_last));
-    let trigger = lab::Trigger::arm(&format!("{}; kill -STOP {pid}", pod.app().awaiting("memory.high", "not", "max")))?;
-    let resize = pod.request(sizes)?;
-    trigger.fired()?;
+    let (held, resize) = Held::at_fence(pod, sizes)?;
+    let pid = &held.pid;
     change()?;
     // SIGTERM is the fifteenth bit of the pending signals.
     lab::until(&format!("(( 0x$(sed -n 's/^ShdPnd:\\s*//p' /proc/{pid}/status) & 0x4000 ))"))?;
     ensure!(pod.app().read("memory.high")? != "max", "the shrink was over before the agent was told to stop");
-    lab::ssh(&thaw)?;
+    held.release()?;
     lab::until(&format!("[ ! -e /proc/{pid} ]"))?;
     Ok(resize)
 }

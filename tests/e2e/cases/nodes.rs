@@ -2,6 +2,7 @@
 
 use super::shrink::settled;
 use crate::case;
+use crate::harness::held::Held;
 use crate::harness::kubelet;
 use crate::harness::objects::temporary;
 use crate::harness::prelude::*;
@@ -24,15 +25,9 @@ fn with_swap_and_memory_qos_the_kubelets_own_fence_comes_back() -> Result<()> {
     let kubelets = app.read("memory.high")?;
     ensure!(kubelets != "max" && app.read("memory.swap.max")? != "0", "MemoryQoS or swap is not in effect");
 
-    // Frozen at the fence, so that the request is taken back before it can finish.
-    let thaw = || lab::ssh(&format!("kill -CONT {}", agent::PID));
-    afterwards(thaw);
-    let freeze = format!("pid={}; {}; kill -STOP $pid", agent::PID, app.awaiting("memory.high", "not", &kubelets));
-    let trigger = lab::Trigger::arm(&freeze)?;
-    let resize = pod.request("memory=/160Mi")?;
-    trigger.fired()?;
+    let (held, resize) = Held::at_fence(&pod, "memory=/160Mi")?;
     pod.annotate("resize-agent/request-")?;
-    thaw()?;
+    held.release()?;
     resize.reaches("Cancelled")?;
     app.becomes("memory.high", &kubelets)?;
     app.becomes("memory.max", mib(512))?;

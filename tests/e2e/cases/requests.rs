@@ -2,6 +2,7 @@
 
 use super::shrink::settled;
 use crate::case;
+use crate::harness::held::Held;
 use crate::harness::pod::spec_of;
 use crate::harness::prelude::*;
 use crate::harness::resize::status;
@@ -10,7 +11,7 @@ pub fn cases() -> Vec<Case> {
     vec![
         case!(a_heap_that_climbs_after_the_first_step_keeps_its_limit),
         case!(a_heap_that_grows_into_the_fence_lifts_it_and_a_shrink_holds_before_the_spec_changes),
-        case!(no_file_but_the_limits_ever_differs),
+        case!(no_file_but_the_limits_ever_differs).alone(),
         case!(one_busy_container_fails_the_request_and_nothing_is_touched),
         case!(a_best_effort_pod_is_refused_by_its_class),
     ]
@@ -104,10 +105,9 @@ fn no_file_but_the_limits_ever_differs() -> Result<()> {
         Ok(())
     };
 
-    let fence = lab::Trigger::arm(&pod.app().awaiting("memory.high", "not", "max"))?;
-    let request = pod.request("memory=/128Mi")?;
-    fence.fired()?;
+    let (held, request) = Held::at_fence(&pod, "memory=/128Mi")?;
     pod.annotate("resize-agent/request-")?;
+    held.release()?;
     request.reaches("Cancelled")?;
     same_settings("a cancelled request")?;
 

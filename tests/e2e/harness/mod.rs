@@ -5,6 +5,7 @@ pub mod audit;
 pub mod case;
 pub mod cgroup;
 pub mod controller;
+pub mod held;
 pub mod kills;
 pub mod kubelet;
 pub mod lab;

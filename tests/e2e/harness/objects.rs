@@ -1,5 +1,7 @@
 //! Objects other than bare Pods.
 
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -37,6 +39,9 @@ pub fn hpa_on_cpu(name: &str) -> Value {
 
 /// Installs one of `tests/e2e/crds`.
 pub fn install_crd(name: &str) -> Result<()> {
+    // Of two `kubectl apply` that both find no CRD, the second fails.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let file = lab::source(&format!("tests/e2e/crds/{name}.yaml"));
     lab::kubectl(&["apply", "-f", &file])?;
     await_crds(&file)

@@ -100,6 +100,8 @@ fn a_rescue_stays_within_a_limit_range_for_pods() -> Result<()> {
     let twins = manifest.container("log", "", "memory=32Mi/64Mi").twins_say("ready")?;
     twins[0].is_given("/podLimitRanges/0/max/memory", Value::from("400Mi"))?;
     only_the_twin_dies(&twins, "app")?;
+    // A rescue whose patch is slow reaches the kernel first.
+    poll("the rescue to reach the spec", || Ok(twins[0].memory("limits")? > mib(290)))?;
     // The other container leaves 336Mi, and the dry runs find that to within a sixteenth.
     let limit = twins[0].memory("limits")?;
     ensure!((mib(315)..=mib(336)).contains(&limit), "its limit is {limit}");

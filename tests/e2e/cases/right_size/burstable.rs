@@ -97,7 +97,9 @@ fn history_outlives_the_agent_and_a_damaged_file_costs_one_container() -> Result
     let damaged = format!("/run/resize-agent/history/{}_log.json", pod.uid);
     // The kubelet starts the next agent no sooner than the last one has saved its files.
     let frozen = lab::freeze("kubelet")?;
-    lab::ssh(&format!("kill {}; load await {damaged} has version 60; echo '{{' >{damaged}", agent::PID))?;
+    let pid = lab::ssh(&format!("pid={}; kill $pid; echo $pid", agent::PID))?;
+    lab::until(&format!("[ ! -e /proc/{pid} ]"))?;
+    lab::ssh(&format!("grep -q version {damaged}; echo '{{' >{damaged}"))?;
     frozen.thaw()?;
     agent::logs(&["history is damaged", "_log.json"])?;
     let is_anew =
