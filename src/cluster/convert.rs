@@ -117,7 +117,9 @@ fn container(spec: wire::Container, role: Role, statuses: &[wire::ContainerStatu
     let variables: Vec<_> = spec.env.iter().map(|variable| format!("{}={}", variable.name, variable.value)).collect();
     // An init container that has ended keeps its last values in the status, though nothing holds them.
     let is_reported = role != Role::Init || running.is_some();
-    let mut ends = status.state.terminated.iter().chain(&status.last_state.terminated);
+    let last_end = |is_wanted: fn(&wire::Run) -> bool| {
+        status.state.terminated.iter().chain(&status.last_state.terminated).find(|end| is_wanted(end))?.finished_at
+    };
     Container {
         role,
         spec: spec.resources.sizes().without_zeros(),
@@ -126,7 +128,8 @@ fn container(spec: wire::Container, role: Role, statuses: &[wire::ContainerStatu
         allocated: status.allocated_resources.map(Quantities::without_zeros),
         restarts_for: [MilliCpu::NAME, Bytes::NAME].into_iter().filter(restarts).collect(),
         running,
-        last_oom_kill: ends.find(|end| end.reason == "OOMKilled").and_then(|end| end.finished_at),
+        last_oom_kill: last_end(wire::Run::is_oom_kill),
+        last_sigkill: last_end(wire::Run::is_plain_sigkill),
         self_size: SelfSize::find(spec.command.iter().chain(&spec.args).chain(&variables).map(String::as_str)),
         name: spec.name,
     }

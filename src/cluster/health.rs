@@ -29,7 +29,7 @@ fn container(status: &ContainerStatus) -> ContainerHealth {
     } else {
         RunState::Unready
     };
-    let exit = |run: &Run| Exit { code: run.exit_code, is_oom_kill: run.reason == "OOMKilled", at: run.finished_at };
+    let exit = |run: &Run| Exit { code: run.exit_code, is_oom_kill: run.is_oom_kill(), at: run.finished_at };
     ContainerHealth {
         name: status.name.clone(),
         state,

@@ -44,6 +44,7 @@ pub fn read(object: Object<PodSpec>) -> (Pod, PodExtras) {
             .collect(),
         running: latest_run(&pod, &extras),
         last_oom_kill: inheriting().filter_map(|container| container.last_oom_kill).max(),
+        last_sigkill: inheriting().filter_map(|container| container.last_sigkill).max(),
         ..Container::default()
     };
     add_lifecycle(&pod, &mut extras);

@@ -234,6 +234,19 @@ pub struct Run {
     pub reason: String,
 }
 
+impl Run {
+    /// 128 and the number of `SIGKILL`.
+    const KILLED: i32 = 137;
+
+    pub fn is_oom_kill(&self) -> bool {
+        self.reason == "OOMKilled"
+    }
+
+    pub fn is_plain_sigkill(&self) -> bool {
+        self.exit_code == Self::KILLED && !self.is_oom_kill()
+    }
+}
+
 /// Names the kind Node. Nothing in its `spec` is read.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct NodeSpec {}

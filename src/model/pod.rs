@@ -120,10 +120,17 @@ pub struct Container {
     pub restarts_for: Vec<&'static str>,
     pub running: Option<Instance>,
     pub last_oom_kill: Option<Time>,
+    /// When a run last ended by a `SIGKILL` that the status does not call an OOM kill, though it may have been one.
+    pub last_sigkill: Option<Time>,
     pub self_size: Option<SelfSize>,
 }
 
 impl Container {
+    /// When a run last ended by a kill of either kind.
+    pub fn last_kill(&self) -> Option<Time> {
+        self.last_oom_kill.max(self.last_sigkill)
+    }
+
     pub fn restarts_for<U: Unit>(&self) -> bool {
         self.restarts_for.contains(&U::NAME)
     }

@@ -85,6 +85,61 @@ fn a_kill_without_a_ceiling_says_how_to_get_one() {
 }
 
 #[test]
+fn a_kill_that_the_status_does_not_name_is_told_once() {
+    for (ceiling, cause) in [(None, "no memory ceiling"), (Some("memory=/128Mi"), "That is its ceiling")] {
+        for is_agent_new in [false, true] {
+            let mut w = node("");
+            w.add("p", SMALL).names_oom_kills = false;
+            if let Some(ceiling) = ceiling {
+                w.p().annotate_sizes("max", ceiling);
+            }
+            w.run(15.0);
+            if is_agent_new {
+                w.kill_agent();
+                w.start_agent();
+                w.run(15.0);
+            }
+            w.p().heap(Heap::Climb { to: 300, per_second: 50 });
+            w.run(60.0);
+            was_told_once(&mut w, &[cause]);
+        }
+    }
+}
+
+#[test]
+fn a_sigkill_after_an_oom_kill_is_not_taken_for_another() {
+    for (is_named, is_agent_new) in [(true, false), (true, true), (false, false), (false, true)] {
+        let mut w = node("");
+        w.add("p", SMALL).names_oom_kills = is_named;
+        w.run(5.0);
+        w.p().heap(Heap::Steady(100));
+        w.run(15.0);
+        if is_agent_new {
+            w.kill_agent();
+            w.start_agent();
+            w.run(5.0);
+        }
+        let now = w.now;
+        w.p().restart("app", now).last_sigkill = Some(now);
+        w.run(15.0);
+        was_told_once(&mut w, &["48Mi"]);
+    }
+}
+
+#[test]
+fn a_container_that_the_kubelet_kills_beside_an_oom_kill_is_not_blamed() {
+    let mut w = node("");
+    w.add("p", "app: memory=32Mi/48Mi; log: memory=32Mi/64Mi");
+    w.run(5.0);
+    let now = w.now;
+    w.p().kills += 1;
+    w.p().restart("app", now).last_oom_kill = Some(now);
+    w.p().restart("log", now).last_sigkill = Some(now);
+    w.run(15.0);
+    was_told_once(&mut w, &["app was OOM-killed"]);
+}
+
+#[test]
 fn a_kill_at_the_ceiling_says_so_and_is_never_called_a_rescue() {
     // The kill comes before the rescue has ended, and after.
     for per_second in [200, 5] {

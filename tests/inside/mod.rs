@@ -151,7 +151,7 @@ fn look<const RESETS_PEAK: bool>(world: &mut World, engine: &mut Engine, uid: &U
         let kills = at_limit + u64::from(world.pod(uid).kills_by_node);
         let at_own_limit = world.pod(uid).kills_by_pod_limit.into();
         sight.ooms.insert(Scope::Pod, OomCounts { at_limit, at_own_limit, kills });
-        sight.node_memory = Some(node_memory(world));
+        sight.node_memory = engine.inner().has_ceilings(uid).then(|| node_memory(world));
     }
     let mut samples = Vec::new();
     let mut totals = BTreeMap::new();

@@ -159,7 +159,7 @@ impl Engine {
 
     /// Whether the Pod's next step needs the kernel's counts of OOM kills.
     pub fn needs_ooms(&self, uid: &Uid) -> bool {
-        self.has_ceilings(uid) || self.pods.get(uid).is_some_and(|state| state.has_new_kill())
+        self.pods.get(uid).is_some_and(|state| state.needs_ooms(&self.config))
     }
 
     /// The namespace and name of each Kueue Workload whose Pod is gone.

@@ -36,6 +36,7 @@ use crate::decide::usage::interval::Sample;
 use crate::decide::usage::kills::Kills;
 use crate::decide::usage::profile::Profile;
 use crate::decide::usage::profiles::Profiles;
+use crate::decide::usage::sigkills::Sigkills;
 use crate::decide::usage::starts::{Run, Starts};
 use crate::model::{
     Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, PodExtras, Scope,
@@ -100,6 +101,7 @@ pub struct PodState {
     ahead_of_watch: Option<i64>,
     histories: Histories,
     kills: Kills,
+    sigkills: Sigkills,
     starts: Starts,
     profiler: Profiler,
     reconciler: Reconciler,
@@ -127,6 +129,7 @@ impl PodState {
         let mut state = Self {
             reconciler: Reconciler::recover(&pod, &extras, now),
             kills: Kills::recover(&pod, now),
+            sigkills: Sigkills::new(&pod),
             settings: Settings::read(&pod, &extras),
             profiler: Profiler::new(Profiles::recover(&pod, stored, report.as_ref())),
             pod,
@@ -242,8 +245,9 @@ impl PodState {
         is_awaited.then(|| Awaited { finished: &self.extras.finished, boosts: self.reconciler.boosts().records() })
     }
 
-    pub fn has_new_kill(&self) -> bool {
-        self.kills.has_unreported()
+    /// Whether its next step needs the kernel's counts of OOM kills.
+    pub fn needs_ooms(&self, config: &Config) -> bool {
+        self.has_ceilings(config) || self.kills.has_unreported() || self.sigkills.needs_counts()
     }
 
     /// Whether the Pod needs whole steps. If not, the sweep's sample of its usage is enough.
@@ -332,14 +336,7 @@ impl PodState {
         self.extras = extras;
         self.is_updated = true;
         self.api.pod_updated(now);
-        for (before, after) in old.containers.iter().zip(&self.pod.containers) {
-            if let Some(killed_at) = after.last_oom_kill.filter(|_| after.last_oom_kill > before.last_oom_kill) {
-                self.histories.record_oom_kill(before, killed_at.min(now));
-                if !before.is_pod_level() {
-                    self.kills.shown_in_status(&old, before, now);
-                }
-            }
-        }
+        self.record_oom_kills(&old, |container| container.last_oom_kill, now);
         if old.containers.iter().map(|c| &c.running).ne(self.pod.containers.iter().map(|c| &c.running)) {
             self.reconciler.containers_changed();
         }
@@ -351,8 +348,21 @@ impl PodState {
                 self.head_start = HeadStart::Due;
             }
         }
+        self.sigkills.notice(old, &self.pod);
         self.reconciler.check_annotation(&self.pod);
         self.note_lowered();
+    }
+
+    /// For each container whose `last_kill` is later than it was in the `old` Pod.
+    fn record_oom_kills(&mut self, old: &Pod, last_kill: fn(&Container) -> Option<Time>, now: Time) {
+        for (before, after) in old.containers.iter().zip(&self.pod.containers) {
+            if let Some(killed_at) = last_kill(after).filter(|at| Some(*at) > last_kill(before)) {
+                self.histories.record_oom_kill(before, killed_at.min(now));
+                if !before.is_pod_level() {
+                    self.kills.shown_in_status(old, before, now);
+                }
+            }
+        }
     }
 
     pub fn sampled(&mut self, container: &str, sample: Sample, config: &Config, now: Time) {

@@ -134,6 +134,9 @@ impl PodState {
         if cgroups.values().any(|reading| reading.management.pinned) {
             ledger.note_pinned_cpus();
         }
+        if let Some(old) = self.sigkills.confirm(&self.pod, &sight.ooms) {
+            self.record_oom_kills(&old, |container| container.last_sigkill, now);
+        }
         self.misreports.learn(&mut self.pod, now, out);
         for (scope, reading) in cgroups {
             let name = scope.name();

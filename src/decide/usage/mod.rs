@@ -15,6 +15,7 @@ mod peaks;
 pub mod profile;
 pub mod profiles;
 pub mod series;
+pub mod sigkills;
 mod start_meter;
 pub mod starts;
 pub mod steering;

@@ -78,7 +78,7 @@ impl Profiles {
     pub fn record_kill(&mut self, container: &Container, kill: Kill) {
         let (profile, ..) = &mut **self.containers.entry(container.name.clone()).or_default();
         // After a restart the agent hears again of the kill that a container is still down from.
-        let is_known = |(at, _): (Time, Bytes)| container.last_oom_kill.is_some_and(|killed_at| killed_at <= at);
+        let is_known = |(at, _): (Time, Bytes)| container.last_kill().is_some_and(|killed_at| killed_at <= at);
         if container.running.is_some() || !profile.last_kill.is_some_and(is_known) {
             profile.kills = profile.kills.saturating_add(1);
             profile.last_kill = Some((kill.at, kill.limit.unwrap_or_default()));

@@ -1,7 +1,7 @@
 //! Pods in every state, and Pods that are not the agent's to resize.
 
 use crate::case;
-use crate::harness::pod::{NAMESPACE, condition, status_of};
+use crate::harness::pod::{NAMESPACE, condition, status_of, text};
 use crate::harness::prelude::*;
 use crate::harness::resize::status;
 
@@ -10,6 +10,7 @@ const SMALL: &str = "cpu=10m/500m memory=32Mi/128Mi";
 pub fn cases() -> Vec<Case> {
     vec![
         case!(an_oom_crash_loop_ends_when_the_limit_grows).alone(),
+        case!(an_oom_kill_that_containerd_misses_is_reported),
         case!(a_sidecar_grows_while_init_containers_run),
         case!(a_restart_policy_is_left_to_the_kubelet),
         case!(a_gated_pod_starts_at_its_new_size_and_a_terminating_one_is_left_alone),
@@ -39,6 +40,23 @@ fn an_oom_crash_loop_ends_when_the_limit_grows() -> Result<()> {
     poll("the status to name the container that lives", || Ok(pod.app().read("memory.max").is_ok()))?;
     pod.app().holds("memory.max", mib(512))?;
     pod.app().fills_to(mib(200))
+}
+
+/// The Pod's shim stands still until systemd has removed the container's cgroup, as it can on a busy node.
+fn an_oom_kill_that_containerd_misses_is_reported() -> Result<()> {
+    let pod = Manifest::new("unnamed", "climb=150,100", "cpu=10m/ memory=32Mi/64Mi").start()?;
+    let processes = pod.app().file("cgroup.procs");
+    let shim = lab::ssh(&format!("read -r _ _ _ parent _ </proc/$(<{processes})/stat; echo $parent"))?;
+    let thaw = format!("kill -CONT {shim}");
+    let thaw_at_last = format!("{thaw} || true");
+    afterwards(move || lab::ssh(&thaw_at_last).map(drop));
+    lab::ssh(&format!("kill -STOP {shim}; {}", pod.app().signalling("USR2")))?;
+    lab::until(&format!("[ ! -e {processes} ]"))?;
+    lab::ssh(&thaw)?;
+
+    let restarted = pod.wait("a restart", |pod| status_of(pod, "app")["restartCount"] == 1)?;
+    same("the kubelet's reason", &status_of(&restarted, "app")["lastState"]["terminated"]["reason"], "Error")?;
+    mentions(text(&pod.event("ContainerOOMKilled")?["message"]), &["limit of 64Mi", "no memory ceiling"])
 }
 
 fn a_sidecar_grows_while_init_containers_run() -> Result<()> {
