@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::world::pod::ShownAs;
 use super::world::prelude::*;
 use super::{armed, node};
 use crate::model::{Amounts, CallError};
@@ -89,7 +90,7 @@ fn a_kill_that_the_status_does_not_name_is_told_once() {
     for (ceiling, cause) in [(None, "no memory ceiling"), (Some("memory=/128Mi"), "That is its ceiling")] {
         for is_agent_new in [false, true] {
             let mut w = node("");
-            w.add("p", SMALL).names_oom_kills = false;
+            w.add("p", SMALL).oom_kills_show_as = ShownAs::Sigkill;
             if let Some(ceiling) = ceiling {
                 w.p().annotate_sizes("max", ceiling);
             }
@@ -108,9 +109,9 @@ fn a_kill_that_the_status_does_not_name_is_told_once() {
 
 #[test]
 fn a_sigkill_after_an_oom_kill_is_not_taken_for_another() {
-    for (is_named, is_agent_new) in [(true, false), (true, true), (false, false), (false, true)] {
+    for (shown_as, is_agent_new) in [(ShownAs::OomKilled, false), (ShownAs::Sigkill, false), (ShownAs::Sigkill, true)] {
         let mut w = node("");
-        w.add("p", SMALL).names_oom_kills = is_named;
+        w.add("p", SMALL).oom_kills_show_as = shown_as;
         w.run(5.0);
         w.p().heap(Heap::Steady(100));
         w.run(15.0);

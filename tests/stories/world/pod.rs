@@ -36,6 +36,15 @@ pub fn sizes(text: &str) -> Sizes {
     text.split(';').map(entry).collect()
 }
 
+/// What the Pod's status calls an OOM kill.
+#[derive(Clone, Copy)]
+pub enum ShownAs {
+    OomKilled,
+    /// The runtime has missed it.
+    #[allow(dead_code, reason = "only stories inside the crate can show the kernel's counts")]
+    Sigkill,
+}
+
 pub struct SimPod {
     pub api: Pod,
     pub annotations: BTreeMap<String, String>,
@@ -49,8 +58,7 @@ pub struct SimPod {
     /// Those that the kernel has counted for the Pod, though it was not at a limit.
     #[allow(dead_code, reason = "only stories inside the crate can show the kernel's counts")]
     pub kills_by_node: u32,
-    /// Whether the runtime notices an OOM kill. If not, the status shows a plain `SIGKILL`.
-    pub names_oom_kills: bool,
+    pub oom_kills_show_as: ShownAs,
     #[allow(dead_code)]
     pub kills_by_pod_limit: u32,
     /// With this, a killed program starts again only after so long, and with the same heap.
@@ -125,7 +133,7 @@ impl SimPod {
             leftover: Bytes::ZERO,
             kills: 0,
             kills_by_node: 0,
-            names_oom_kills: true,
+            oom_kills_show_as: ShownAs::OomKilled,
             kills_by_pod_limit: 0,
             back_off: None,
             unready: Vec::new(),
@@ -349,14 +357,17 @@ impl SimPod {
 
     fn kill(&mut self, name: &str, now: Time) {
         self.kills += 1;
-        let is_named = self.names_oom_kills;
+        let shown_as = self.oom_kills_show_as;
         let container = if let Some(back_off) = self.back_off {
             self.stop(name, now + back_off)
         } else {
             self.heaps.insert(name.into(), Heap::Steady(20));
             self.restart(name, now)
         };
-        *(if is_named { &mut container.last_oom_kill } else { &mut container.last_sigkill }) = Some(now);
+        match shown_as {
+            ShownAs::OomKilled => container.last_oom_kill = Some(now),
+            ShownAs::Sigkill => container.last_sigkill = Some(now),
+        }
     }
 
     /// The container has no cgroup until it starts at that time.
