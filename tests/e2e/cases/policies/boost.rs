@@ -14,7 +14,8 @@ pub fn cases() -> Vec<Case> {
     vec![
         case!(a_start_and_a_restart_are_boosted_until_ready),
         case!(a_pod_that_never_gets_ready_loses_it_at_the_timeout_or_with_its_policy),
-        case!(a_crash_loop_neither_ratchets_nor_writes_much),
+        // Beside other cases one start can take over 30 s, and a run that long is no part of a crash loop.
+        case!(a_crash_loop_neither_ratchets_nor_writes_much).alone(),
         case!(it_ends_though_the_agent_is_killed).alone(),
         case!(a_guaranteed_pod_borrows_free_room_and_gives_way).alone(),
         case!(twenty_pods_that_fill_the_node_all_start).alone(),
