@@ -1,4 +1,4 @@
-//! The record of what must be undone, or told to systemd, if the agent stops. `docs/safety.md` gives the format.
+//! The record of what must be undone, or told to systemd, if the agent stops. `docs/formats.md` gives the format.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, TryLockError};

@@ -15,7 +15,7 @@ pub(crate) const TROUBLE_COUNTS_FOR: Duration = Duration::from_hours(1);
 /// One incident may be chance.
 pub(crate) const INCIDENTS_FOR_HARM: usize = 2;
 
-/// `docs/reference.md` gives the format. A later release may add fields to this version.
+/// `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct HarmReport {

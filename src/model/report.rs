@@ -112,7 +112,7 @@ impl Source {
     }
 }
 
-/// The `resize-agent/status` annotation. `docs/reference.md` gives the format.
+/// The `resize-agent/status` annotation. `docs/formats.md` gives the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     pub version: u32,

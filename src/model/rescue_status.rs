@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Sizes;
 
-/// What the dry runs for a Pod's ceilings have found. `docs/reference.md` gives the format.
+/// What the dry runs for a Pod's ceilings have found. `docs/formats.md` gives the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RescueStatus {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Resources, Sizes};
 
-/// One line. `docs/reference.md` gives the format. A later release may add fields to this version.
+/// One line. `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TemplateRecord {
     pub version: u32,

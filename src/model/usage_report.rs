@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Amounts, Bytes, MilliCpu, Resources, Time};
 
-/// `docs/reference.md` gives the format. A later release may add fields to this version.
+/// `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct UsageReport {
     pub version: u32,

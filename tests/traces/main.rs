@@ -1,5 +1,8 @@
 //! Replays a directory of traces with `kubectl resize replay`, beside a model of VPA's recommender.
 //!
+//! The targets are at most 0.4 of VPA's memory slack with 0.1% of samples over the request, 0.65 of its CPU slack with
+//! 1.2% over, and 12 resizes a day.
+//!
 //! usage: `cargo test --release --test traces -- DIRECTORY`
 
 #![allow(clippy::cast_precision_loss, reason = "the counts are small, and the figures are floats")]

@@ -1,4 +1,4 @@
-//! What one container has needed over the last week, in bounded space. `docs/reference.md` gives the stored format.
+//! What one container has needed over the last week, in bounded space. `docs/formats.md` gives the stored format.
 //!
 //! Its clock is the time for which the container has been watched, so a gap neither ages it nor counts as quiet.
 

@@ -14,7 +14,7 @@ use crate::model::resources::{Quantities, Unit};
 use crate::model::units::{Bytes, MilliCpu};
 use crate::model::{Field, Time, text};
 
-/// A Pod's effective policy. `docs/reference.md` gives the format. A later release may add fields to this version.
+/// A Pod's effective policy. `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct PodPolicy {

@@ -46,6 +46,7 @@ fn measure(what: &str, sized: bool) -> Result<()> {
     poll("the Pods to go", || Ok(lab::kubectl(&["get", "pods", "-n", NAMESPACE, "-o", "name"])?.is_empty()))
 }
 
+/// The target is to add under 25 ms to a Pod's creation.
 fn two_hundred_workload_sizes() -> Result<()> {
     install()?;
     let stored: Value =

@@ -153,6 +153,7 @@ fn govern(pods: &[Pod], blocks: &Value) -> Result<()> {
 }
 
 /// The Pods have hours of history and a `min` of their own size, so they are at rest as right-sized Pods are.
+/// The target is 20 MiB and 0.3% of a native core.
 fn under_a_policy() -> Result<()> {
     let pods = paper_pods()?;
     start_agent()?;

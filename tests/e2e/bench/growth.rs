@@ -72,6 +72,8 @@ impl Race {
     }
 }
 
+/// The targets: at rest, 14 times sooner than the kubelet and within 1.25 times the bare watch; saturated, 5 times
+/// sooner than the kubelet; and a rescue within 3 times the bare watch's growth.
 fn at_rest_in_a_rescue_and_saturated() -> Result<()> {
     Pod::drain()?;
     let mut race = Race::start()?;
@@ -159,6 +161,7 @@ fn beside_a_shrink() -> Result<()> {
     Ok(())
 }
 
+/// The target is 15 times sooner than the kubelet.
 fn thirty_at_once() -> Result<()> {
     Pod::drain()?;
     let pods: Vec<_> =

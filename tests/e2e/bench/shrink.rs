@@ -30,6 +30,7 @@ fn harm(what: &str, pod: &Pod, action: impl FnOnce() -> Result<()>) -> Result<()
     pod.unharmed()
 }
 
+/// The target for `kubectl resize set` is 5 s.
 fn through_page_cache() -> Result<()> {
     Pod::drain()?;
     let manifest = |name| Manifest::new(name, "anon=60 cache=600 echo=7000", "cpu=10m/ memory=32Mi/1Gi");
