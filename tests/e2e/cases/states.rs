@@ -100,6 +100,12 @@ fn a_gated_pod_starts_at_its_new_size_and_a_terminating_one_is_left_alone() -> R
     resize.completes()?;
     pod.app().holds("memory.max", mib(256))?;
 
+    // A second deletion does not shorten a stop that the kubelet has begun, so the Pod would hold up later cases.
+    let (doomed, app) = (pod.clone(), pod.app());
+    afterwards(move || {
+        app.write("cgroup.kill", 1)?;
+        doomed.kubectl("delete", &["--now", "--ignore-not-found", TIMEOUT])
+    });
     pod.kubectl("delete", &["--grace-period=600", "--wait=false"])?;
     let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
     pod.request("memory=/512Mi")?.reaches("NotRunning")?;
