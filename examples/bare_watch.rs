@@ -5,8 +5,8 @@
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
-use resize_agent::cluster::{Access, Cluster};
-use resize_agent::model::{News, Seen};
+use resize_agent::internals::cluster::{Access, Cluster};
+use resize_agent::internals::model::{News, Seen};
 
 async fn watch(node: &str, mut hear: impl FnMut(News) -> Result<()>) -> Result<()> {
     let mut cluster = Cluster::connect(&Access::default()).await?;

@@ -2,7 +2,7 @@
 
 #[cfg(target_os = "linux")]
 fn main() -> std::process::ExitCode {
-    resize_agent::agent::main()
+    resize_agent::agent_main()
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -15,8 +15,8 @@ use crate::cgroup::{Cgroup, Host, PodCgroups};
 use crate::daemon::clock::Clock;
 use crate::daemon::signals::Stop;
 use crate::decide::resize::standalone::{Standalone, StandaloneState};
-use crate::decide::step::Output;
-use crate::model::{Action, Effect, Limit, Quantities, Reading, Scope, parse_duration, resources_map, text};
+use crate::decide::step::Plan;
+use crate::model::{Limit, Quantities, Reading, Scope, parse_duration, resources_map, text};
 
 // The arguments of `apply`.
 #[derive(Args)]
@@ -109,8 +109,8 @@ fn check_systemd(host: &Host, cgroup: &Cgroup, name: &str) -> anyhow::Result<()>
 }
 
 /// It only reads: it takes no lock, and undoes nothing that an earlier run left.
-fn preview(host: &Host, cgroup: &Cgroup, name: &str, limits: Quantities) -> anyhow::Result<()> {
-    check_systemd(host, cgroup, name)?;
+fn preview(host: &Host, mut cgroup: Cgroup, name: &str, limits: Quantities) -> anyhow::Result<()> {
+    check_systemd(host, &cgroup, name)?;
     let reading = cgroup.read()?;
     let cpu = limits.cpu.map(|cpu| format!("cpu limit {} -> {cpu}", reading.cpu_max));
     let memory = limits.memory.map(|memory| format!("memory limit {} -> {memory}", reading.memory_max));
@@ -127,14 +127,14 @@ pub async fn apply(args: ApplyArgs) -> anyhow::Result<()> {
     let reader = Host::new(&root, None);
     let (name, path) = locate(&reader, &args.subject)?;
     if args.dry_run {
-        return preview(&reader, &Cgroup::open(&reader, &path)?, &name, args.limits);
+        return preview(&reader, Cgroup::open(&reader, &path)?, &name, args.limits);
     }
     let state_dir = release::apply_dir(&args.paths.state_dir, Cgroup::open(&reader, &path)?.id());
     let host = Host::new(&root, Some(release::lock(&state_dir)?));
     release::logged(&host);
 
     let scope = Scope::Container(name.clone());
-    let cgroup = Cgroup::open(&host, &path)?;
+    let mut cgroup = Cgroup::open(&host, &path)?;
     check_systemd(&host, &cgroup, &name)?;
     host.require_minders();
     let shrinks = Limit::from(args.limits.memory) < cgroup.read()?.memory_max;
@@ -159,17 +159,20 @@ async fn drive(args: &ApplyArgs, host: &Host, cgroups: &mut PodCgroups, scope: &
     let mut display = Display::new();
     let mut resize = Standalone::new(scope.clone(), args.limits, args.observe, args.timeout, clock.now());
     loop {
-        let (seen, sight) = cgroups.look(host)?;
-        let reading = *seen.get(scope).with_context(|| format!("{scope} has ended, or lacks the memory controller"))?;
-        let mut out = Output::default();
-        match resize.step(&seen, &sight, clock.now(), &mut out) {
+        let snapshot = cgroups.read(host)?;
+        let reading = *snapshot
+            .cgroups
+            .get(scope)
+            .with_context(|| format!("{scope} has ended, or lacks the memory controller"))?;
+        let mut out = Plan::default();
+        match resize.step(&snapshot, clock.now(), &mut out) {
             StandaloneState::Working(reason) => display.show(reason.into(), &reading),
             StandaloneState::Done => return Ok(reading),
             StandaloneState::Failed(verdict) => bail!("{}: {}", verdict.reason, verdict.message),
         }
-        let mut wake = out.wake().unwrap_or_default();
-        if let Some(Effect { action: Action::Write(batch), .. }) = out.into_effects().pop() {
-            resize.written(cgroups.apply(host, &batch), clock.now());
+        let mut wake = out.wake.unwrap_or_default();
+        if out.has_writes() {
+            resize.written(cgroups.apply(host, &out.writes), clock.now());
             wake = clock.now();
         }
         tokio::select! {

@@ -171,14 +171,14 @@ async fn cgroups(
     host: &Host,
     layout: &mut Layout,
 ) -> anyhow::Result<()> {
-    let pods = cluster.whole_pods(&Selection::on_node(node)).await?;
+    let pods = cluster.pods(&Selection::on_node(node)).await?;
     let mut matching = 0;
     for pod in
         pods.iter().filter(|pod| pod.phase.is_live() && pod.kubelet_agrees() && pod.annotations.request.is_none())
     {
         let mut cgroups = PodCgroups::default();
         cgroups.find(host, layout, pod)?;
-        let differences = drift(pod, &cgroups.observe(host)?);
+        let differences = drift(pod, &cgroups.read(host)?.cgroups);
         if differences.is_empty() {
             matching += 1;
         } else {

@@ -10,10 +10,10 @@ use super::metrics::Metrics;
 use crate::cgroup::{self, Host, PodCgroups};
 use crate::cluster::Cluster;
 use crate::daemon::clock::Clock;
-use crate::decide::engine::Reply;
+
 use crate::model::{
-    Annotate, Bytes, Call, CallError, Condition, Event, Owner, Patched, Pod, PodId, Publication, Scope, Severity,
-    StatusAdditions, Transition, Uid, Write, WriteError, text,
+    Bytes, Call, CallError, Condition, Event, Pod, PodId, Publication, Reply, Scope, Severity, Transition, Uid, Write,
+    WriteError, text,
 };
 
 /// With this many API tasks under way, events are dropped. Conditions never are.
@@ -26,17 +26,8 @@ const LONGEST_EVENT_PAUSE: Duration = Duration::from_secs(30);
 /// What a task brings back to the loop, with the Pod's cgroups if it had borrowed them.
 pub struct Done {
     pub uid: Uid,
-    pub answer: Answer,
+    pub reply: Reply,
     pub cgroups: Option<PodCgroups>,
-}
-
-/// The result of a task, for the engine.
-pub enum Answer {
-    Reply(Reply),
-    /// To `Call::Resize` and `Call::Validate`.
-    Patched(Box<Patched>),
-    /// To `Call::FindOwner`.
-    Owners(Result<Vec<Owner>, CallError>),
 }
 
 /// Carries out the engine's actions, in tasks that run beside the loop.
@@ -52,17 +43,17 @@ pub struct Effects {
 
 /// Logs and counts a failure. After one that the whole cluster may share, it waits for a random time, so that the
 /// agents' retries do not arrive together.
-async fn absorb<T>(result: &Result<T, CallError>, operation: &'static str, pod: &PodId, metrics: &Metrics) {
-    match result {
-        Ok(_) | Err(CallError::Stale | CallError::OverQuota(_)) => {}
+async fn absorb(error: Option<&CallError>, operation: &'static str, pod: &PodId, metrics: &Metrics) {
+    match error {
+        None | Some(CallError::Stale | CallError::OverQuota(_)) => {}
         // A dry run is there to be refused.
-        Err(CallError::Rejected(_) | CallError::OverCapacity(_)) if operation == "validate" => {}
-        Err(error) => {
+        Some(CallError::Rejected(_) | CallError::OverCapacity(_)) if operation == "validate" => {}
+        Some(error) => {
             tracing::warn!(%pod, operation, %error, "an API call failed");
             metrics.api_error(operation);
         }
     }
-    if result.as_ref().is_err_and(CallError::may_pass) {
+    if error.is_some_and(CallError::may_pass) {
         tokio::time::sleep(Duration::from_millis(fastrand::u64(..1000))).await;
     }
 }
@@ -110,11 +101,7 @@ impl Effects {
     }
 
     fn answer(&mut self, pod: &PodId, reply: Reply, cgroups: Option<PodCgroups>) {
-        self.tasks.spawn(std::future::ready(Some(Done {
-            uid: pod.uid.clone(),
-            answer: Answer::Reply(reply),
-            cgroups,
-        })));
+        self.tasks.spawn(std::future::ready(Some(Done { uid: pod.uid.clone(), reply, cgroups })));
     }
 
     pub fn write(&mut self, pod: &PodId, mut cgroups: PodCgroups, batch: Vec<(Scope, Write)>) {
@@ -132,7 +119,7 @@ impl Effects {
             log_writes(&pod, &batch, &result);
             metrics.wrote(batch.len(), cgroups.take_reclaimed());
             metrics.move_fences(fences, cgroups.fences());
-            Some(Done { uid: pod.uid, answer: Answer::Reply(Reply::Written(result)), cgroups: Some(cgroups) })
+            Some(Done { uid: pod.uid, reply: Reply::Written(result), cgroups: Some(cgroups) })
         };
         // On another thread, a rescue's writes would compete with its API calls while the program is held back.
         if is_quick {
@@ -143,11 +130,11 @@ impl Effects {
     }
 
     /// A head start's writes are made on the loop's own thread. They take less time than handing them over would.
-    pub fn grow(&self, pod: &PodId, cgroups: &mut PodCgroups, batch: &[(Scope, Write)]) -> Reply {
+    pub fn grow(&self, pod: &PodId, cgroups: &mut PodCgroups, batch: &[(Scope, Write)]) -> Result<(), WriteError> {
         let result = cgroups.grow(&self.host, batch);
         log_writes(pod, batch, &result);
         self.metrics.wrote(batch.len(), Bytes::ZERO);
-        Reply::Written(result)
+        result
     }
 
     /// Puts back the limits on huge pages that the kubelet has zeroed. Such a write never waits.
@@ -194,12 +181,9 @@ impl Effects {
     }
 
     pub fn call(&mut self, pod: &Pod, call: Call) {
-        if call == Call::FindOwner {
-            return self.find_owners(pod);
-        }
-        if self.dry_run {
+        if self.dry_run && call != Call::FindOwner {
             if let Call::Validate(_) | Call::Evict { dry_run: true } = call {
-                return self.answer(&pod.id, Reply::Called(Ok(None)), None);
+                return self.answer(&pod.id, Reply::Called(Ok(())), None);
             }
             tracing::info!(pod = %pod.id, %call, "dry run: would call");
             return self.answer(&pod.id, Reply::Rehearsed, None);
@@ -208,27 +192,10 @@ impl Effects {
         let cluster = self.cluster.clone();
         let metrics = self.metrics.clone();
         self.tasks.spawn(async move {
-            if let Call::Resize(changes) | Call::Validate(changes) = &call {
-                let patched = cluster.resize(&pod, changes, matches!(call, Call::Validate(_))).await;
-                tracing::debug!(pod = %pod.id, %call, result = ?patched.result, "called");
-                absorb(&patched.result, (&call).into(), &pod.id, &metrics).await;
-                return Some(Done { uid: pod.id.uid, answer: Answer::Patched(Box::new(patched)), cgroups: None });
-            }
-            let result = cluster.call(&pod, &call).await;
-            tracing::debug!(pod = %pod.id, %call, ?result, "called");
-            absorb(&result, (&call).into(), &pod.id, &metrics).await;
-            Some(Done { uid: pod.id.uid, answer: Answer::Reply(Reply::Called(result)), cgroups: None })
-        });
-    }
-
-    fn find_owners(&mut self, pod: &Pod) {
-        let pod = pod.clone();
-        let cluster = self.cluster.clone();
-        let metrics = self.metrics.clone();
-        self.tasks.spawn(async move {
-            let result = cluster.ancestors(&pod).await;
-            absorb(&result, (&Call::FindOwner).into(), &pod.id, &metrics).await;
-            Some(Done { uid: pod.id.uid, answer: Answer::Owners(result), cgroups: None })
+            let reply = cluster.call(&pod, &call).await;
+            tracing::debug!(pod = %pod.id, %call, result = ?reply.api_error().map_or(Ok(()), Err), "called");
+            absorb(reply.api_error(), (&call).into(), &pod.id, &metrics).await;
+            Some(Done { uid: pod.id.uid, reply, cgroups: None })
         });
     }
 
@@ -247,26 +214,17 @@ impl Effects {
         }
     }
 
-    pub fn publish(&mut self, pod: &PodId, publication: Publication, additions: StatusAdditions) {
-        let (cluster, id) = (self.cluster.clone(), pod.clone());
-        self.write_status(pod, async move { cluster.publish_with(&id, &publication, additions).await });
-    }
-
-    pub fn annotate(&mut self, pod: &PodId, annotation: Annotate) {
-        let (cluster, id) = (self.cluster.clone(), pod.clone());
-        self.write_status(pod, async move { cluster.publish_annotation(&id, &annotation).await });
-    }
-
-    fn write_status(&mut self, pod: &PodId, write: impl Future<Output = Result<(), CallError>> + Send + 'static) {
+    pub fn publish(&mut self, pod: &PodId, publication: Publication) {
         if self.dry_run {
             return self.answer(pod, Reply::Published(Ok(())), None);
         }
         let pod = pod.clone();
         let metrics = self.metrics.clone();
+        let cluster = self.cluster.clone();
         self.tasks.spawn(async move {
-            let result = write.await;
-            absorb(&result, "publish", &pod, &metrics).await;
-            Some(Done { uid: pod.uid, answer: Answer::Reply(Reply::Published(result)), cgroups: None })
+            let result = cluster.publish(&pod, &publication).await;
+            absorb(result.as_ref().err(), "publish", &pod, &metrics).await;
+            Some(Done { uid: pod.uid, reply: Reply::Published(result), cgroups: None })
         });
     }
 
@@ -289,7 +247,7 @@ impl Effects {
             let attempts = if event.severity == Severity::Warning { WARNING_ATTEMPTS } else { EVENT_ATTEMPTS };
             for attempt in 0..attempts {
                 let result = cluster.record(&pod, &node, &event, at).await;
-                absorb(&result, "event", &pod, &metrics).await;
+                absorb(result.as_ref().err(), "event", &pod, &metrics).await;
                 if !result.is_err_and(|error| error.may_pass()) {
                     break;
                 }
@@ -299,8 +257,8 @@ impl Effects {
         });
     }
 
-    pub fn note(&self, pod: &PodId, transition: &Transition, requester: Option<&str>) {
-        let source = requester.unwrap_or(transition.source.into());
+    pub fn note(&self, pod: &PodId, transition: &Transition) {
+        let source = transition.source;
         let reason = transition.to;
         let detail = text::plain(&transition.message, 1000);
         if reason.condition() == Condition::Failed {
@@ -308,6 +266,6 @@ impl Effects {
         } else {
             tracing::info!(%pod, %source, %reason, detail, "resize");
         }
-        self.metrics.transition(source, transition);
+        self.metrics.transition(transition);
     }
 }

@@ -131,8 +131,8 @@ impl Metrics {
         encode(&self.registry)
     }
 
-    pub fn transition(&self, source: &str, transition: &Transition) {
-        let source = ("source", source.to_owned());
+    pub fn transition(&self, transition: &Transition) {
+        let source = ("source", transition.source.to_string());
         if transition.to.is_outcome() {
             self.resizes.get_or_create(&[source.clone(), ("outcome", transition.to.to_string())]).inc();
         }

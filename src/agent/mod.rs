@@ -8,6 +8,7 @@ mod cli;
 mod doctor;
 mod effects;
 mod metrics;
+mod node;
 mod release;
 mod run;
 mod stand_in;

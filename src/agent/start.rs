@@ -11,6 +11,7 @@ use super::archive::Archive;
 use super::args::Paths;
 use super::effects::Effects;
 use super::metrics::Metrics;
+use super::node::RealNode;
 use super::run::Agent;
 use super::watches::Watches;
 use super::{release, stand_in};
@@ -82,7 +83,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     let scraped = metrics.clone();
     let health = http::serve(listener, move || scraped.encode());
     let mut watches = Watches::new(cluster.clone());
-    watches.add(cluster.hear_node(&args.node_name));
+    watches.add(cluster.watch_node(&args.node_name));
     if config.kueue.charge {
         watches.add(cluster.watch_charges());
     }
@@ -94,10 +95,8 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
         tokio::spawn(stand_in::run(cluster.clone(), clock));
     }
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
-    Agent::new(engine, effects, layout, watches, archive, health)
-        .context("cannot use inotify; raise fs.inotify.max_user_instances")?
-        .run(Stop::listen()?)
-        .await;
+    let node = RealNode::new(effects, layout).context("cannot use inotify; raise fs.inotify.max_user_instances")?;
+    Agent::new(engine, node, watches, archive, health).run(Stop::listen()?).await;
     release::logged(&host);
     tracing::info!("stopped");
     Ok(())

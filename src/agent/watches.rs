@@ -6,12 +6,12 @@ use futures::stream::{AbortHandle, BoxStream, SelectAll, abortable};
 use futures::{Stream, StreamExt};
 
 use crate::cluster::Cluster;
-use crate::model::Heard;
+use crate::model::News;
 
 /// The running watches, with a handle to stop those of each namespace.
 pub struct Watches {
     cluster: Cluster,
-    streams: SelectAll<BoxStream<'static, Heard>>,
+    streams: SelectAll<BoxStream<'static, News>>,
     namespaces: BTreeMap<String, AbortHandle>,
 }
 
@@ -20,8 +20,8 @@ impl Watches {
         Self { cluster, streams: SelectAll::new(), namespaces: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, stream: impl Stream<Item: Into<Heard>> + Send + 'static) {
-        self.streams.push(stream.map(Into::into).boxed());
+    pub fn add(&mut self, stream: impl Stream<Item = News> + Send + 'static) {
+        self.streams.push(stream.boxed());
     }
 
     /// Starts a namespace's watches afresh, or stops them.
@@ -36,7 +36,7 @@ impl Watches {
         }
     }
 
-    pub async fn next(&mut self) -> Option<Heard> {
+    pub async fn next(&mut self) -> Option<News> {
         self.streams.next().await
     }
 }

@@ -1,5 +1,5 @@
 //! The kubectl plugin.
 
 fn main() -> std::process::ExitCode {
-    resize_agent::plugin::main()
+    resize_agent::plugin_main()
 }

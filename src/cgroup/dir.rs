@@ -33,9 +33,6 @@ pub struct MemorySample {
     /// As the kubelet counts it.
     pub working_set: Bytes,
     pub reclaimable_slab: Bytes,
-    pub faulted: Bytes,
-    pub evicted: Bytes,
-    pub hot_cache: Bytes,
 }
 
 /// An open cgroup directory, through which its files are read and written.
@@ -141,6 +138,8 @@ impl Dir {
         let swapped = optional(self.read("memory.swap.current", files::number))?.map_or(Bytes::ZERO, Bytes);
         let dirty = stat.dirty.min(stat.cache);
         let page = Bytes(procfs::page_size());
+        // A transparent huge page spans one page table: a page of eight-byte entries.
+        let huge_page = page.scaled(page.0, 8);
         let usage = Usage {
             current,
             floor: heap + dirty + swapped,
@@ -148,17 +147,12 @@ impl Dir {
             dirty,
             peak: optional(self.read("memory.peak", files::number))?.map(Bytes),
             refaults: page.scaled(stat.refaults, 1),
-        };
-        // A transparent huge page spans one page table: a page of eight-byte entries.
-        let huge_page = page.scaled(page.0, 8);
-        Ok(MemorySample {
-            usage,
-            working_set: current - stat.inactive,
-            reclaimable_slab: counters.reclaimable_slab,
             faulted: page.scaled(counters.faults, 1) + huge_page.scaled(counters.huge_faults, 1),
             evicted: page.scaled(counters.evicted_pages, 1),
             hot_cache: counters.hot_cache,
-        })
+            ..Usage::default()
+        };
+        Ok(MemorySample { usage, working_set: current - stat.inactive, reclaimable_slab: counters.reclaimable_slab })
     }
 
     pub(super) fn cpu_totals(&self) -> Result<CpuTotals, Error> {

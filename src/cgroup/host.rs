@@ -44,7 +44,7 @@ impl Host {
         self.systemd.is_monitored()
     }
 
-    pub(crate) fn require_minders(&self) {
+    pub fn require_minders(&self) {
         self.minders_required.store(true, Relaxed);
     }
 
@@ -53,7 +53,7 @@ impl Host {
     }
 
     /// Blocks while a trial service starts and ends.
-    pub(crate) fn probe_minder(&self) -> Result<(), Error> {
+    pub fn probe_minder(&self) -> Result<(), Error> {
         Minder::probe(&self.systemd).inspect(|()| self.minders_work.store(true, Relaxed))
     }
 

@@ -9,7 +9,7 @@ mod hugepages;
 pub mod journal;
 mod layout;
 mod minder;
-pub(crate) mod monitor;
+pub mod monitor;
 mod newcomers;
 mod node;
 mod peak;
@@ -23,9 +23,8 @@ use std::path::{Path, PathBuf};
 pub use control::Cgroup;
 pub use host::Host;
 pub use layout::Layout;
-pub(crate) use node::{NodeMeter, lru};
+pub use node::{NodeMeter, lru};
 pub use pod::PodCgroups;
-pub use release::Released;
 
 use crate::model::WriteError;
 

@@ -15,7 +15,7 @@ const FRESH: Duration = Duration::from_millis(50);
 
 /// Reads the node's memory, and keeps the last reading for a moment.
 #[derive(Debug, Default)]
-pub(crate) struct NodeMeter(Option<(Instant, Option<NodeMemory>)>);
+pub struct NodeMeter(Option<(Instant, Option<NodeMemory>)>);
 
 impl NodeMeter {
     /// `None` if the kernel does not tell.
@@ -26,7 +26,7 @@ impl NodeMeter {
 }
 
 /// It can be switched at any time. A kernel without the file has only the classic one.
-pub(crate) fn lru() -> Lru {
+pub fn lru() -> Lru {
     match std::fs::read_to_string("/sys/kernel/mm/lru_gen/enabled") {
         Ok(features) if features.trim() == "0x0000" => Lru::Classic,
         Err(error) if error.kind() == ErrorKind::NotFound => Lru::Classic,

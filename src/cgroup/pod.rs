@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use super::newcomers::{Newcomers, possible_limits};
 use super::{Cgroup, Error, Host, Layout, files, hugepages, layout, optional};
 use crate::model::{
-    Abilities, Awaited, Bytes, CpuTotals, MemoryRecord, Observation, OomCounts, Pod, Reading, Scope, Sight, Usage,
-    Write, WriteError,
+    Abilities, BoostRecord, Bytes, CpuTotals, OomCounts, Pod, Readings, Scope, Snapshot, Usage, Write, WriteError,
 };
 
 /// The cgroups of one Pod and of its running containers.
@@ -55,15 +54,20 @@ impl PodCgroups {
     }
 
     /// Opens the cgroups of containers that have started, though the Pod's status does not show that yet.
-    pub(crate) fn find_newcomers(&mut self, host: &Host, pod: &Pod, awaited: Awaited) -> Result<(), Error> {
+    pub fn find_newcomers(
+        &mut self,
+        host: &Host,
+        pod: &Pod,
+        boosts: &BTreeMap<String, BoostRecord>,
+    ) -> Result<(), Error> {
         let Some((_, parent)) = self.open.get(&Scope::Pod) else { return Ok(()) };
-        let unfinished = pod.real_containers().filter(|container| !awaited.finished.contains(&container.name));
+        let unfinished = pod.real_containers().filter(|container| !container.is_finished);
         let (present, absent): (Vec<_>, _) =
             unfinished.partition(|container| self.open.contains_key(&Scope::Container(container.name.clone())));
         self.newcomers.note_running(&present);
         let is_open = |path: &std::path::Path| self.open.values().any(|(_, cgroup)| cgroup.path() == path);
         for (container, path) in
-            self.newcomers.claim(parent.path(), absent, |each| possible_limits(pod, each, awaited.boosts), is_open)
+            self.newcomers.claim(parent.path(), absent, |each| possible_limits(pod, each, boosts), is_open)
         {
             let cgroup = optional(Cgroup::open(host, &path))?;
             self.open.extend(cgroup.map(|cgroup| (Scope::Container(container.name.clone()), (None, cgroup))));
@@ -101,27 +105,23 @@ impl PodCgroups {
         }
     }
 
-    pub fn observe(&mut self, host: &Host) -> Result<Observation, Error> {
-        self.read_each(host, |_, cgroup| cgroup.read())
+    /// A temporary setting stands only while someone watches its cgroup, so this also renews the leases.
+    pub fn read(&mut self, host: &Host) -> Result<Snapshot, Error> {
+        self.renew_leases(host)?;
+        let mut cgroups = Readings::new();
+        for (scope, (_, cgroup)) in &mut self.open {
+            cgroups.extend(optional(cgroup.read())?.map(|reading| (scope.clone(), reading)));
+        }
+        self.close(host, |scope, _| !cgroups.contains_key(scope));
+        let has_new_cgroup = self.newcomers.has_recent();
+        Ok(Snapshot { cgroups, abilities: self.abilities(host), has_new_cgroup, ..Snapshot::default() })
     }
 
-    /// Like `observe`, with what the kernel has recorded since the last look, and what is safe to write.
-    pub(crate) fn look(&mut self, host: &Host) -> Result<(Observation, Sight), Error> {
-        let mut records = BTreeMap::new();
-        let seen = self.read_each(host, |scope, cgroup| {
-            let (usage, record) = cgroup.sample()?;
-            records.insert(scope.name().to_owned(), record);
-            cgroup.reading_with(usage)
-        })?;
-        let abilities = self.abilities(host);
-        Ok((seen, Sight { records, abilities, has_new_cgroup: self.newcomers.has_recent(), ..Sight::default() }))
-    }
-
-    /// Like `look`, with no usage. Nobody is watching the memory meanwhile, so it renews no lease.
-    pub(crate) fn look_at_limits(&self, host: &Host) -> Result<(Observation, Sight), Error> {
+    /// Like `read`, with no usage. Nobody is watching the memory meanwhile, so it renews no lease.
+    pub fn read_limits(&self, host: &Host) -> Result<Snapshot, Error> {
         let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| Ok((scope.clone(), cgroup.limits()?));
-        let seen = self.open.iter().map(read).collect::<Result<_, Error>>()?;
-        Ok((seen, Sight { abilities: self.abilities(host), limits_only: true, ..Sight::default() }))
+        let cgroups = self.open.iter().map(read).collect::<Result<_, Error>>()?;
+        Ok(Snapshot { cgroups, abilities: self.abilities(host), limits_only: true, ..Snapshot::default() })
     }
 
     fn abilities(&self, host: &Host) -> Abilities {
@@ -135,7 +135,7 @@ impl PodCgroups {
     }
 
     /// The Pod's totals are read first.
-    pub(crate) fn ooms(&self) -> BTreeMap<Scope, OomCounts> {
+    pub fn ooms(&self) -> BTreeMap<Scope, OomCounts> {
         let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| {
             let events = |file| cgroup.dir().read(file, files::memory_events).ok();
             let mut counts = events("memory.events")?;
@@ -147,49 +147,18 @@ impl PodCgroups {
         self.open.iter().filter_map(read).collect()
     }
 
-    /// A temporary setting stands only while someone watches its cgroup, so this also renews the leases.
-    fn read_each(
-        &mut self,
-        host: &Host,
-        mut read: impl FnMut(&Scope, &mut Cgroup) -> Result<Reading, Error>,
-    ) -> Result<Observation, Error> {
-        self.renew_leases(host)?;
-        let mut seen = Observation::new();
-        for (scope, (_, cgroup)) in &mut self.open {
-            seen.extend(optional(read(scope, cgroup))?.map(|reading| (scope.clone(), reading)));
-        }
-        self.close(host, |scope, _| !seen.contains_key(scope));
-        Ok(seen)
-    }
-
     fn renew_leases(&mut self, host: &Host) -> Result<(), Error> {
         self.open.values_mut().try_for_each(|(_, cgroup)| optional(cgroup.renew_lease(host)).map(drop))
     }
 
-    /// The containers' usage alone. What cannot be read leaves a gap in the history.
-    pub fn sample(&self) -> Vec<(String, Usage)> {
-        let sample = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| match scope {
-            Scope::Container(name) => Some((name.clone(), cgroup.usage().ok()?)),
-            Scope::Pod => None,
-        };
-        self.open.iter().filter_map(sample).collect()
-    }
-
-    /// Like `sample`, with what the kernel has recorded since the last look.
-    pub(crate) fn sweep(&mut self) -> Vec<(String, Usage, MemoryRecord)> {
-        let mut samples = Vec::new();
-        for (scope, (_, cgroup)) in &mut self.open {
-            if (*scope != Scope::Pod || self.has_pod_level)
-                && let Ok((usage, record)) = cgroup.sample()
-            {
-                samples.push((scope.name().to_owned(), usage, record));
-            }
-        }
-        samples
+    /// The usage alone, by container name. What cannot be read leaves a gap in the history.
+    pub fn sample(&mut self) -> Vec<(String, Usage)> {
+        let sized = self.open.iter_mut().filter(|(scope, _)| **scope != Scope::Pod || self.has_pod_level);
+        sized.filter_map(|(scope, (_, cgroup))| Some((scope.name().to_owned(), cgroup.usage().ok()?))).collect()
     }
 
     /// By container name. Like a gap in the history, one that cannot be read is left out.
-    pub(crate) fn cpu_totals(&self) -> BTreeMap<String, CpuTotals> {
+    pub fn cpu_totals(&self) -> BTreeMap<String, CpuTotals> {
         let read = |(scope, (_, cgroup)): (&Scope, &(_, Cgroup))| {
             Some((scope.name().to_owned(), cgroup.dir().cpu_totals().ok()?))
         };
@@ -197,12 +166,12 @@ impl PodCgroups {
     }
 
     /// Puts back the Pod's limits on huge pages, by page size, and says whether one had been zeroed.
-    pub(crate) fn restore_hugepages(&self, limits: &BTreeMap<Bytes, Bytes>) -> Result<bool, Error> {
+    pub fn restore_hugepages(&self, limits: &BTreeMap<Bytes, Bytes>) -> Result<bool, Error> {
         self.open.get(&Scope::Pod).map_or(Ok(false), |(_, pod)| hugepages::restore(pod.dir(), limits))
     }
 
     /// The files that hold those limits.
-    pub(crate) fn hugepage_files(&self, limits: &BTreeMap<Bytes, Bytes>) -> Vec<PathBuf> {
+    pub fn hugepage_files(&self, limits: &BTreeMap<Bytes, Bytes>) -> Vec<PathBuf> {
         let Some((_, pod)) = self.open.get(&Scope::Pod) else { return Vec::new() };
         limits.keys().flat_map(|page| hugepages::files(*page)).map(|file| pod.path().join(file)).collect()
     }
@@ -224,7 +193,7 @@ impl PodCgroups {
     }
 
     /// Freezes these cgroups, and thaws any other that the agent has frozen. Returns how each change went.
-    pub(crate) fn keep_frozen(&mut self, host: &Host, frozen: &BTreeSet<Scope>) -> Vec<(Scope, Result<(), Error>)> {
+    pub fn keep_frozen(&mut self, host: &Host, frozen: &BTreeSet<Scope>) -> Vec<(Scope, Result<(), Error>)> {
         let change = |(scope, (_, cgroup)): (&Scope, &mut (_, Cgroup))| {
             let changed = if frozen.contains(scope) { cgroup.freeze(host) } else { cgroup.thaw(host) };
             (!matches!(changed, Ok(false))).then(|| (scope.clone(), changed.map(drop)))
@@ -233,13 +202,13 @@ impl PodCgroups {
     }
 
     /// Whether `apply` will not have to wait, as in a rescue that moves a tripwire up with its limit.
-    pub(crate) fn is_quick(&self, batch: &[(Scope, Write)]) -> bool {
+    pub fn is_quick(&self, batch: &[(Scope, Write)]) -> bool {
         batch.iter().all(|(scope, write)| self.open.get(scope).is_some_and(|(_, cgroup)| cgroup.is_quick(*write)))
     }
 
     /// Like `apply`, for a batch that only raises memory limits and changes CPU limits. It never waits, and the journal
     /// comes after the kernel.
-    pub(crate) fn grow(&mut self, host: &Host, batch: &[(Scope, Write)]) -> Result<(), WriteError> {
+    pub fn grow(&mut self, host: &Host, batch: &[(Scope, Write)]) -> Result<(), WriteError> {
         let result = batch.iter().try_for_each(|(scope, write)| {
             let (_, cgroup) = self.open.get_mut(scope).ok_or(WriteError::Overtaken)?;
             Ok(cgroup.grow(host, *write)?)
@@ -271,20 +240,20 @@ impl PodCgroups {
     }
 
     /// The files in which someone else can take a tripwire away, or lower the limit above it.
-    pub(crate) fn tripwire_settings(&self) -> impl Iterator<Item = PathBuf> {
+    pub fn tripwire_settings(&self) -> impl Iterator<Item = PathBuf> {
         let guarded = self.open.values().map(|(_, cgroup)| cgroup).filter(|cgroup| cgroup.alarm().is_some());
         guarded.flat_map(|cgroup| ["memory.high", "memory.max"].map(|file| cgroup.path().join(file)))
     }
 
     /// The files in which the runtime gives a starting container its CPU limit and its first process. It writes the
     /// limit more than once, and the last time just before the first instruction.
-    pub(crate) fn start_settings(&self) -> impl Iterator<Item = PathBuf> {
+    pub fn start_settings(&self) -> impl Iterator<Item = PathBuf> {
         let known = self.open.values().map(|(_, cgroup)| cgroup.path().join("cpu.max"));
         known.chain(self.newcomers.recent().flat_map(|path| ["cpu.max", "cgroup.events"].map(|file| path.join(file))))
     }
 
     /// The Pod's own cgroup, in which those of its containers come and go.
-    pub(crate) fn pod_path(&self) -> Option<PathBuf> {
+    pub fn pod_path(&self) -> Option<PathBuf> {
         self.open.get(&Scope::Pod).map(|(_, cgroup)| cgroup.path().to_owned())
     }
 

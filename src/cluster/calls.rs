@@ -12,12 +12,12 @@ use kube::core::Request;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
+use super::Cluster;
 use super::errors::classify;
 use super::object::Object;
 use super::patch::{self, annotation_path, metadata_path};
 use super::wire::PodSpec;
-use super::{Cluster, pod_level};
-use crate::model::{Call, CallError, Owner, Patched, Pod, PodId, Role, Sizes, annotations};
+use crate::model::{Call, CallError, Pod, PodId, Reply, Role, Sizes, annotations};
 
 /// A request, or why it could not be built.
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
@@ -96,21 +96,25 @@ fn eviction(pod: &PodId, dry_run: bool) -> Eviction {
 }
 
 impl Cluster {
-    /// Only `FindOwner` has an answer.
-    pub async fn call(&self, pod: &Pod, call: &Call) -> Result<Option<Owner>, CallError> {
-        let done = match call {
-            Call::Charge(call) => self.charge(pod, call).await,
-            Call::Evict { dry_run } => self.evict(&pod.id, *dry_run).await,
-            Call::FindOwner => return self.grandparent(pod).await,
-            Call::Validate(changes) => self.patch(&pod.id, Some("resize"), &resize_patch(pod, changes), true).await,
-            Call::Resize(changes) => self.patch(&pod.id, Some("resize"), &resize_patch(pod, changes), false).await,
-            Call::RemoveRequest => self.patch(&pod.id, Some("status"), &remove_request_patch(pod), false).await,
-        };
-        done.map(|()| None)
+    pub async fn call(&self, pod: &Pod, call: &Call) -> Reply {
+        match call {
+            Call::Charge(call) => Reply::Called(self.charge(pod, call).await),
+            Call::Evict { dry_run } => Reply::Called(self.evict(&pod.id, *dry_run).await),
+            Call::FindOwner => Reply::FoundOwners(self.ancestors(pod).await),
+            Call::Validate(changes) => self.resize_and_read(pod, changes, true).await,
+            Call::Resize(changes) => self.resize_and_read(pod, changes, false).await,
+            Call::RemoveRequest => {
+                Reply::Called(self.patch(&pod.id, Some("status"), &remove_request_patch(pod), false).await)
+            }
+        }
     }
 
-    /// `Call::Resize`, or as a dry run `Call::Validate`, with the latest version of the Pod where that is news.
-    pub(crate) async fn resize(&self, pod: &Pod, changes: &Sizes, dry_run: bool) -> Patched {
+    pub async fn resize(&self, pod: &Pod, changes: &Sizes, dry_run: bool) -> Result<(), CallError> {
+        self.patch(&pod.id, Some("resize"), &resize_patch(pod, changes), dry_run).await
+    }
+
+    /// The same, with the latest version of the Pod where that is news.
+    async fn resize_and_read(&self, pod: &Pod, changes: &Sizes, dry_run: bool) -> Reply {
         let request = patch_request(&pod.id, Some("resize"), &resize_patch(pod, changes), dry_run);
         let (result, latest) = match self.fetch::<Object<PodSpec>>(request).await {
             Ok(patched) => (Ok(()), Some(patched).filter(|_| !dry_run)),
@@ -121,7 +125,7 @@ impl Cluster {
             }
             Err(error) => (Err(error), None),
         };
-        Patched { result, latest: latest.map(pod_level::read) }
+        Reply::Patched { result, latest: latest.map(|latest| Box::new(latest.into())) }
     }
 
     async fn evict(&self, pod: &PodId, dry_run: bool) -> Result<(), CallError> {

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::object::is_name;
+use super::pod::launch;
 use super::wire::PodSpec;
-use super::{Cluster, calls, launch};
+use super::{Cluster, calls};
 use crate::model::{Launch, PodId};
 
 /// The texts of one `ConfigMap`, by key.
@@ -27,7 +28,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 impl Cluster {
     /// How one container is started, with what it reads from `ConfigMap`s. `None` if it has no memory setting.
-    pub(crate) async fn full_launch(&self, pod: &PodId, container: &str) -> anyhow::Result<Option<Launch>> {
+    pub async fn full_launch(&self, pod: &PodId, container: &str) -> anyhow::Result<Option<Launch>> {
         let mut object: Value = self.fetch(calls::pods(pod).get(&pod.name, &GetParams::default())).await?;
         let mut spec = object.get_mut("spec").map(Value::take).unwrap_or_default();
         let volumes = spec["volumes"].clone();

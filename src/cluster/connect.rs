@@ -55,7 +55,7 @@ impl Cluster {
     }
 
     /// For a command that a person runs. A second client would run their credential plugin again.
-    pub(crate) fn for_command(access: &Access, overrides: &Overrides) -> anyhow::Result<Self> {
+    pub fn for_command(access: &Access, overrides: &Overrides) -> anyhow::Result<Self> {
         Self::with_one_client(kubeconfig::load(access, overrides)?)
     }
 

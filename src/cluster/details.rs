@@ -3,23 +3,24 @@
 use std::collections::BTreeMap;
 
 use anyhow::bail;
-use futures::Stream;
+
 use kube::api::Patch;
 use serde_json::json;
 
+use super::Cluster;
 use super::lookup::Selection;
 use super::object::Object;
+use super::pod::health;
 use super::wire::PodSpec;
-use super::{Cluster, health, pod_level};
-use crate::model::{Annotations, CallError, Health, Pod, PodExtras, PodId, Seen};
+use crate::model::{Annotations, CallError, Health, Pod, PodId};
 
 /// The agent, the kubelet and other controllers may write to the Pod at the same time.
 const ATTEMPTS: usize = 20;
 
 /// One version of a Pod.
-pub(crate) struct PodDetails {
+pub struct PodDetails {
     pub pod: Pod,
-    pub extras: PodExtras,
+
     pub health: Health,
     version: Option<String>,
 }
@@ -28,36 +29,22 @@ impl From<Object<PodSpec>> for PodDetails {
     fn from(object: Object<PodSpec>) -> Self {
         let health = health::of(&object.status);
         let version = object.metadata.resource_version.clone();
-        let (pod, extras) = pod_level::read(object);
-        Self { pod, extras, health, version }
+        Self { pod: object.into(), health, version }
     }
 }
 
 impl Cluster {
-    pub(crate) async fn pod_details(&self, namespace: &str, name: &str) -> anyhow::Result<PodDetails> {
+    pub async fn pod_details(&self, namespace: &str, name: &str) -> anyhow::Result<PodDetails> {
         self.pod_as(namespace, name).await
     }
 
-    pub(crate) async fn details_of_pods(&self, selection: &Selection) -> anyhow::Result<Vec<PodDetails>> {
+    pub async fn details_of_pods(&self, selection: &Selection) -> anyhow::Result<Vec<PodDetails>> {
         self.pods_as(selection).await
-    }
-
-    /// Unlike the public `pod`, `pods` and `watch_pods`, these three give each Pod the entry for its own size.
-    pub(crate) async fn whole_pod(&self, namespace: &str, name: &str) -> anyhow::Result<Pod> {
-        Ok(self.pod_details(namespace, name).await?.pod)
-    }
-
-    pub(crate) async fn whole_pods(&self, selection: &Selection) -> anyhow::Result<Vec<Pod>> {
-        Ok(self.details_of_pods(selection).await?.into_iter().map(|details| details.pod).collect())
-    }
-
-    pub(crate) fn watch_whole_pods(&self, selection: &Selection) -> impl Stream<Item = Seen<Pod>> + Send + use<> {
-        self.watch::<PodSpec, _>(selection.namespace.as_deref(), selection.config(), |pod| pod_level::read(pod).0)
     }
 
     /// Reads the Pod, and makes the changes that `edit` returns for it, unless it has changed meanwhile: then it begins
     /// again. `None` removes an annotation. Returns the annotations that the changes were made to.
-    pub(crate) async fn edit_annotations(
+    pub async fn edit_annotations(
         &self,
         id: &PodId,
         edit: impl Fn(&Pod) -> BTreeMap<&'static str, Option<String>>,

@@ -19,7 +19,7 @@ pub struct Access {
 
 /// What kubectl's flags lay over a kubeconfig.
 #[derive(Clone, Default)]
-pub(crate) struct Overrides {
+pub struct Overrides {
     pub cluster: Option<String>,
     pub user: Option<String>,
     pub server: Option<String>,

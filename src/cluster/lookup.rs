@@ -97,8 +97,8 @@ impl Cluster {
         }
     }
 
-    pub fn watch_pods(&self, selection: &Selection) -> impl Stream<Item = Seen<Box<Pod>>> + Send + use<> {
-        self.watch::<PodSpec, _>(selection.namespace.as_deref(), selection.config(), |pod| Box::new(pod.into()))
+    pub fn watch_pods(&self, selection: &Selection) -> impl Stream<Item = Seen<Pod>> + Send + use<> {
+        self.watch::<PodSpec, _>(selection.namespace.as_deref(), selection.config(), Pod::from)
     }
 
     pub(super) async fn workload(&self, kind: Workload, namespace: &str, name: &str) -> anyhow::Result<Value> {

@@ -12,7 +12,7 @@ use kube::core::DynamicResourceScope;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::Time;
+use crate::model::{Owner, Time};
 
 /// The `spec` of a kind of object, which also names the kind.
 pub trait Kind: Clone + Debug + Default + DeserializeOwned + Send + Sync + 'static {
@@ -55,6 +55,15 @@ pub fn is_name(text: &str) -> bool {
 /// The agent's roles let it list some kinds that it may not get.
 pub fn named(name: &str) -> ListParams {
     ListParams::default().fields(&format!("metadata.name={name}"))
+}
+
+pub fn controller_reference(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
+pub fn controller(metadata: &ObjectMeta) -> Option<Owner> {
+    let owner = controller_reference(metadata)?;
+    Some(Owner { kind: owner.kind.clone(), name: owner.name.clone() })
 }
 
 pub fn created(metadata: &ObjectMeta) -> Time {

@@ -6,8 +6,8 @@ use kube::core::Request;
 
 use super::Cluster;
 use super::calls::pods;
-use super::convert::{controller, controller_reference};
 use super::object::{Metadata, MetadataList, is_name, named};
+use super::object::{controller, controller_reference};
 use crate::model::policy::OwnerRef;
 use crate::model::{CallError, Owner, Pod};
 
@@ -70,7 +70,7 @@ impl Cluster {
     }
 
     /// The controllers above the Pod's own, nearest first. The last is the topmost, or one that cannot be read.
-    pub(crate) async fn ancestors(&self, pod: &Pod) -> Result<Vec<Owner>, CallError> {
+    pub async fn ancestors(&self, pod: &Pod) -> Result<Vec<Owner>, CallError> {
         if pod.owner.as_ref().is_none_or(|owner| readable(&owner.kind).is_none()) {
             return Ok(Vec::new());
         }
@@ -84,14 +84,14 @@ impl Cluster {
     }
 
     /// The same for a Pod's controller of any kind, such as an operator's.
-    pub(crate) async fn owners_above(&self, namespace: &str, first: &OwnerRef) -> Result<Vec<OwnerRef>, CallError> {
+    pub async fn owners_above(&self, namespace: &str, first: &OwnerRef) -> Result<Vec<OwnerRef>, CallError> {
         let Owner { kind, name } = first.owner.clone();
         let first = OwnerReference { api_version: first.api_version.clone(), kind, name, ..OwnerReference::default() };
         Ok(self.chain(namespace, Some(first), Reach::AnyKind).await?.iter().skip(1).map(owner_ref).collect())
     }
 
     /// Whether the owner is known to be gone, replaced or being deleted. The garbage collector would take what it owns.
-    pub(crate) async fn is_gone(&self, namespace: &str, owner: &OwnerRef) -> Result<bool, CallError> {
+    pub async fn is_gone(&self, namespace: &str, owner: &OwnerRef) -> Result<bool, CallError> {
         let Owner { kind, name } = owner.owner.clone();
         let reference = OwnerReference { api_version: owner.api_version.clone(), kind, name, ..<_>::default() };
         let Some(path) = self.path_of(namespace, &reference).await? else { return Ok(false) };

@@ -6,10 +6,7 @@ use serde_json::{Map, Value, json};
 use strum::IntoEnumIterator;
 
 use super::Cluster;
-use crate::model::{
-    Annotate, CallError, Condition, Event, PodId, Publication, Report, StatusAdditions, StoredStatus, Time,
-    annotations, text,
-};
+use crate::model::{Annotate, CallError, Condition, Event, PodId, Publication, Report, Time, annotations, text};
 
 /// Conditions merge by type, so this patch cannot touch the kubelet's.
 fn conditions(report: &Report) -> Vec<Value> {
@@ -33,21 +30,10 @@ fn conditions(report: &Report) -> Vec<Value> {
 impl Cluster {
     /// Through `pods/status`, so the agent needs no right to patch Pods. The UID keeps it off a namesake.
     pub async fn publish(&self, pod: &PodId, publication: &Publication) -> Result<(), CallError> {
-        self.publish_with(pod, publication, StatusAdditions::default()).await
-    }
-
-    /// The same, with the fields that were added to the status annotation.
-    pub(crate) async fn publish_with(
-        &self,
-        pod: &PodId,
-        publication: &Publication,
-        additions: StatusAdditions,
-    ) -> Result<(), CallError> {
         let mut patch = json!({"metadata": {"uid": pod.uid}});
         match publication {
             Publication::Report(report) => {
-                let stored = StoredStatus { status: report.status.clone(), additions };
-                patch["metadata"]["annotations"] = json!({annotations::STATUS: json!(stored).to_string()});
+                patch["metadata"]["annotations"] = json!({annotations::STATUS: report.status.to_text()});
                 patch["status"] = json!({"conditions": conditions(report)});
             }
             Publication::Floors(floors) => {
@@ -59,16 +45,8 @@ impl Cluster {
                 });
                 patch["metadata"]["annotations"] = floors.collect::<Map<_, _>>().into();
             }
+            Publication::Annotation(Annotate { key, value }) => patch["metadata"]["annotations"] = json!({*key: value}),
         }
-        self.patch(pod, Some("status"), &Patch::Strategic(patch), false).await
-    }
-
-    pub(crate) async fn publish_annotation(
-        &self,
-        pod: &PodId,
-        Annotate { key, value }: &Annotate,
-    ) -> Result<(), CallError> {
-        let patch = json!({"metadata": {"uid": pod.uid, "annotations": {*key: value}}});
         self.patch(pod, Some("status"), &Patch::Strategic(patch), false).await
     }
 

@@ -10,14 +10,14 @@ use super::lookup::Workload;
 use super::wire::{Container, PodSpec};
 use crate::model::{CallError, POD_LEVEL, Resources, Sizes};
 
-pub(crate) struct Template {
+pub struct Template {
     pub sizes: Sizes,
     /// A change of the template replaces the Pods that run.
     pub rolls_out: bool,
 }
 
 /// Where a workload's template is, for a patch.
-pub(crate) struct TemplatePlace {
+pub struct TemplatePlace {
     pub api_version: &'static str,
     /// The keys that lead to the Pod's spec.
     pub path: &'static [&'static str],
@@ -27,7 +27,7 @@ pub(crate) struct TemplatePlace {
 
 impl Cluster {
     /// `None` for a kind that is not Kubernetes' own, and for an object that is gone.
-    pub(crate) async fn template_place(
+    pub async fn template_place(
         &self,
         kind: &str,
         namespace: &str,
@@ -50,7 +50,7 @@ impl Cluster {
         Ok(Some(TemplatePlace { api_version, path, sizes, init_containers }))
     }
 
-    pub(crate) async fn template(&self, kind: Workload, namespace: &str, name: &str) -> anyhow::Result<Template> {
+    pub async fn template(&self, kind: Workload, namespace: &str, name: &str) -> anyhow::Result<Template> {
         let workload = self.workload(kind, namespace, name).await?;
         let spec = &workload["spec"];
         let pod = PodSpec::deserialize(&spec["template"]["spec"])?;
@@ -66,7 +66,7 @@ impl Cluster {
 fn sizes(pod: &PodSpec) -> Sizes {
     let own =
         pod.resources.as_ref().map(|own| (POD_LEVEL.to_owned(), own.sizes())).filter(|(_, size)| !size.is_empty());
-    pod.init_containers.iter().chain(&pod.containers).map(size).chain(own).collect()
+    pod.all_containers().map(size).chain(own).collect()
 }
 
 /// In a new Pod, a request that the template leaves out is the limit.

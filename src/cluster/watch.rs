@@ -12,8 +12,8 @@ use super::connect::api;
 use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
 use super::wire::{NodeSpec, PodSpec};
-use super::{Cluster, Selection, pod_level};
-use crate::model::{Heard, News, Node, Pod, PodExtras, Seen};
+use super::{Cluster, Selection};
+use crate::model::{News, Node, Seen};
 
 /// Bounds the memory that a list takes.
 const PAGE: u32 = 50;
@@ -21,36 +21,14 @@ const PAGE: u32 = 50;
 /// Either way it resumes at the last resource version, with no list.
 pub(super) const WATCH_SECONDS: u32 = 45;
 
-/// Turns a Pod of the API into the model's.
-type ReadPod = fn(Object<PodSpec>) -> (Pod, PodExtras);
-
-fn hear_pod(seen: Seen<(Pod, PodExtras)>) -> Heard {
-    let (extras, seen) = match seen {
-        Seen::Present((pod, extras)) => (extras, Seen::Present(Box::new(pod))),
-        Seen::Gone((pod, extras)) => (extras, Seen::Gone(Box::new(pod))),
-        Seen::ListBegan => (PodExtras::default(), Seen::ListBegan),
-        Seen::ListEnded => (PodExtras::default(), Seen::ListEnded),
-        Seen::Unserved => (PodExtras::default(), Seen::Unserved),
-        Seen::Trouble(cause) => (PodExtras::default(), Seen::Trouble(cause)),
-    };
-    Heard { news: News::Pod(seen), extras }
-}
-
 impl Cluster {
     /// The node, and the Pods that are bound to it.
     pub fn watch_node(&self, name: &str) -> impl Stream<Item = News> + Send + use<> {
-        self.hear_node_with(name, |pod| (pod.into(), PodExtras::default())).map(|heard| heard.news)
-    }
-
-    /// The same, with each Pod's own size and its extras.
-    pub(crate) fn hear_node(&self, name: &str) -> impl Stream<Item = Heard> + Send + use<> {
-        self.hear_node_with(name, pod_level::read)
-    }
-
-    fn hear_node_with(&self, name: &str, read: ReadPod) -> impl Stream<Item = Heard> + Send + use<> {
         let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(News::Node).map(Heard::from);
-        let pods = self.watch::<PodSpec, _>(None, Selection::on_node(name).config(), read).map(hear_pod);
+        let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(News::Node);
+        let pods = self
+            .watch::<PodSpec, _>(None, Selection::on_node(name).config(), |pod| Box::new(pod.into()))
+            .map(News::Pod);
         stream::select(node, pods)
     }
 

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::object::Kind;
+use super::object::{Kind, Object};
 use super::resource_list::ResourceList;
-use crate::model::{Quantities, Resources, Time};
+use crate::model::{Node, Quantities, Resources, Time};
 
 /// A Pod's `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -22,6 +22,18 @@ pub struct PodSpec {
     pub runtime_class_name: Option<String>,
     pub restart_policy: Option<String>,
     pub volumes: Vec<Volume>,
+}
+
+impl PodSpec {
+    /// Those in `spec.resources`.
+    pub fn own_requests(&self) -> Option<&ResourceList> {
+        self.resources.as_ref()?.requests.as_ref()
+    }
+
+    /// Init containers first.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
 }
 
 impl Kind for PodSpec {
@@ -250,6 +262,20 @@ impl Run {
 /// Names the kind Node. Nothing in its `spec` is read.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct NodeSpec {}
+
+impl From<Object<NodeSpec>> for Node {
+    fn from(node: Object<NodeSpec>) -> Self {
+        let reports =
+            |kinds: &[&str]| holding(&node.status.conditions).any(|condition| kinds.contains(&&*condition.kind));
+        let defers_resizes = reports(&["DiskPressure", "PIDPressure"]);
+        Self {
+            allocatable: node.status.allocatable.amounts(),
+            under_pressure: defers_resizes || reports(&["MemoryPressure"]),
+            defers_resizes,
+            has_swap: node.status.node_info.swap.is_some(),
+        }
+    }
+}
 
 impl Kind for NodeSpec {
     const NAMES: [&'static str; 4] = ["", "v1", "Node", "nodes"];

@@ -3,7 +3,6 @@
 //! Each row imports only the rows below it. `docs/architecture.md` follows a growth and a shrink through them.
 //!
 //! ```text
-//! compat/                        the released public API, as adapters that nothing else imports
 //! engine/                        watch events in, which Pod is next, commands between Pods
 //! govern/                        the controller's decisions: each Pod's policy, the pace of writes, a policy's status
 //! pod/       workload/           one Pod's reconcile step and API calls | one WorkloadSize's status
@@ -14,20 +13,17 @@
 //! usage/                         the history of usage, and whether a limit fits it
 //! ```
 
-pub(crate) mod actuate;
-pub(crate) mod boost;
-pub(crate) mod capacity;
-mod compat;
-pub(crate) mod engine;
-pub(crate) mod govern;
+pub mod actuate;
+pub mod boost;
+pub mod capacity;
+pub mod engine;
+pub mod govern;
 mod pod;
 mod policy;
 mod rescue;
-pub(crate) mod resize;
-pub(crate) mod sizing;
-pub(crate) mod status;
-pub(crate) mod step;
-pub(crate) mod usage;
+pub mod resize;
+pub mod sizing;
+pub mod status;
+pub mod step;
+pub mod usage;
 mod workload;
-
-pub use compat::*;

@@ -4,35 +4,40 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{
-    Bytes, ChargeCall, Event, Limit, MilliCpu, PreemptionMode, Reason, Report, Scope, Sizes, Source, StatusAdditions,
-};
+use super::{Bytes, ChargeCall, Limit, MilliCpu, Owner, Pod, Reason, Report, Sizes, Source};
 
-/// A Pod has at most one batch of writes, one call and one publication under way.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Action {
-    /// In order; the first that does not succeed ends the batch.
-    Write(Vec<(Scope, Write)>),
-    Call(Call),
-    Publish(Publication),
-    Event(Event),
-    /// For the log and the metrics.
-    Note(Transition),
-    /// For the metrics: a victim is being shrunk, or evicted.
-    Preempted(PreemptionMode),
+/// How a part of a step's plan went.
+#[derive(Debug)]
+pub enum Reply {
+    Written(Result<(), WriteError>),
+    /// To `Call::Resize` and `Call::Validate`.
+    Patched {
+        result: Result<(), CallError>,
+        /// The Pod that the patch has made or, if the patch was outdated, the one that it should have been based on.
+        latest: Option<Box<Pod>>,
+    },
+    /// To `Call::FindOwner`: every controller above the Pod's own, nearest first.
+    FoundOwners(Result<Vec<Owner>, CallError>),
+    /// To any other call.
+    Called(Result<(), CallError>),
+    Published(Result<(), CallError>),
+    /// With `--dry-run`, a write or a call was only logged.
+    Rehearsed,
 }
 
-/// An [`Action`], whose shape is public and fixed, with what was added beside it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Effect {
-    pub action: Action,
-    /// Empty unless the action reports on a resize.
-    pub additions: StatusAdditions,
+impl Reply {
+    pub fn api_error(&self) -> Option<&CallError> {
+        match self {
+            Self::Patched { result, .. } | Self::Called(result) | Self::Published(result) => result.as_ref().err(),
+            Self::FoundOwners(result) => result.as_ref().err(),
+            Self::Written(_) | Self::Rehearsed => None,
+        }
+    }
 }
 
-/// A write of one of the agent's own annotations. It takes the place of a [`Publication`], and is answered like one.
+/// A new value for one of the agent's own annotations.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Annotate {
+pub struct Annotate {
     pub key: &'static str,
     /// `None` removes the annotation.
     pub value: Option<String>,
@@ -104,7 +109,7 @@ pub enum Call {
     Validate(Sizes),
     Resize(Sizes),
     RemoveRequest,
-    /// Looks up the controller of the Pod's controller.
+    /// Looks up the controllers above the Pod's own.
     FindOwner,
     Evict {
         dry_run: bool,
@@ -112,11 +117,13 @@ pub enum Call {
     Charge(ChargeCall),
 }
 
+/// One write to `pods/status`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Publication {
     Report(Box<Report>),
     /// By container; `None` removes one.
     Floors(BTreeMap<String, Option<Bytes>>),
+    Annotation(Annotate),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -20,7 +20,7 @@ const SLIP: usize = 2;
 
 /// A key that is ignored, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct AnnotationMistake {
+pub struct AnnotationMistake {
     pub key: String,
     pub cause: String,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bytes, Status, StoredStatus, quantity};
+use super::{AnnotationMistake, Bytes, HarmReport, Status, quantity};
 
 pub const REQUEST: &str = "resize-agent/request";
 pub const REQUEST_ID: &str = "resize-agent/request-id";
@@ -16,38 +16,40 @@ pub const VPA: &str = "resize-agent/vpa";
 pub const GUARD: &str = "resize-agent/guard";
 pub const IGNORE: &str = "resize-agent/ignore";
 pub const STATUS: &str = "resize-agent/status";
-pub(crate) const RESCUE: &str = "resize-agent/rescue";
-pub(crate) const POLICY: &str = "resize-agent/policy";
-pub(crate) const USAGE: &str = "resize-agent/usage";
-pub(crate) const HARM: &str = "resize-agent/harm";
-pub(crate) const TEMPLATE: &str = "resize-agent/template";
-pub(crate) const RESERVE: &str = "resize-agent/reserve";
+pub const RESCUE: &str = "resize-agent/rescue";
+pub const POLICY: &str = "resize-agent/policy";
+pub const USAGE: &str = "resize-agent/usage";
+pub const HARM: &str = "resize-agent/harm";
+pub const TEMPLATE: &str = "resize-agent/template";
+pub const RESERVE: &str = "resize-agent/reserve";
 pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
 /// After `FLOOR_PREFIX` and before a UID, it marks the floors as that Pod's. No container's name has a dot.
 const FLOOR_MARK: &str = "uid.";
 
+/// How the annotation begins that VPA keeps on a Pod during its boost, and that of kube-startup-cpu-boost.
+const OTHER_BOOSTS: [&str; 3] = ["vpaCpuStartupBoost/", "startup-cpu-boost", "autoscaling.x-k8s.io/startup-cpu-boost"];
 /// Before a request's id, it names the gate behind which `kubectl resize set` shows that request's risks.
 const CONFIRMATION_PREFIX: &str = "kubectl-resize/";
 
-pub(crate) fn confirmation_gate(request_id: &str) -> String {
+pub fn confirmation_gate(request_id: &str) -> String {
     format!("{CONFIRMATION_PREFIX}{request_id}")
 }
 
-pub(crate) fn is_confirmation_gate(gate: &str) -> bool {
+pub fn is_confirmation_gate(gate: &str) -> bool {
     gate.starts_with(CONFIRMATION_PREFIX)
 }
 
 /// The value of an annotation that is true or false. `None` if it is absent, or is neither.
-pub(crate) fn flag(all: &BTreeMap<String, String>, key: &str) -> Option<bool> {
+pub fn flag(all: &BTreeMap<String, String>, key: &str) -> Option<bool> {
     all.get(key)?.trim().to_ascii_lowercase().parse().ok()
 }
 
 /// The name, among the floors, that marks them as this Pod's.
-pub(crate) fn floor_mark(uid: &str) -> String {
+pub fn floor_mark(uid: &str) -> String {
     format!("{FLOOR_MARK}{uid}")
 }
 
-pub(crate) fn is_floor_mark(name: &str) -> bool {
+pub fn is_floor_mark(name: &str) -> bool {
     name.starts_with(FLOOR_MARK)
 }
 
@@ -64,18 +66,29 @@ pub struct Annotations {
     pub max: Option<String>,
     pub min: Option<String>,
     pub vpa: Option<String>,
-    pub guard: bool,
+    /// Unlike its absence, a `false` overrides a policy.
+    pub guard: Option<bool>,
     pub ignore: bool,
+    pub reserve: Option<String>,
     pub status: Option<String>,
+    pub rescue: Option<String>,
+    pub policy: Option<String>,
+    pub usage: Option<String>,
+    pub template: Option<String>,
+    pub harm: Option<HarmReport>,
     /// All that is under `FLOOR_PREFIX`, with the mark and any copies. `floors_of` gives those that guard.
     pub floors: BTreeMap<String, Bytes>,
     /// kubectl's own annotation.
     pub default_container: Option<String>,
+    /// A VPA, or another booster, has raised the Pod's CPU for its start, and will put the sizes back.
+    pub is_boosted_by_vpa: bool,
+    pub mistakes: Vec<AnnotationMistake>,
 }
 
 impl Annotations {
-    pub fn pick(mut all: BTreeMap<String, String>) -> Self {
-        let flag = |key| flag(&all, key) == Some(true);
+    /// The labels are only searched for annotations that were put there by mistake.
+    pub fn read(uid: &str, mut all: BTreeMap<String, String>, labels: &BTreeMap<String, String>) -> Self {
+        let flag = |key| flag(&all, key);
         let marked = all.keys().any(|key| key.strip_prefix(FLOOR_PREFIX).is_some_and(is_floor_mark));
         // Beside a mark, an unreadable floor is kept as zero: if it is a copy, it must be removed with the others.
         let floor = |(key, value): (&String, &String)| {
@@ -83,9 +96,12 @@ impl Annotations {
             Some((name.to_owned(), quantity::stored_memory(value).ok().or(marked.then_some(Bytes::ZERO))?))
         };
         Self {
-            partial: flag(PARTIAL),
+            partial: flag(PARTIAL) == Some(true),
             guard: flag(GUARD),
-            ignore: flag(IGNORE),
+            ignore: flag(IGNORE) == Some(true),
+            is_boosted_by_vpa: all.keys().any(|key| OTHER_BOOSTS.iter().any(|start| key.starts_with(start))),
+            mistakes: AnnotationMistake::find(&all, labels),
+            harm: all.get(HARM).and_then(|text| HarmReport::parse(text, uid)),
             floors: all.iter().filter_map(floor).collect(),
             gates_text: all.remove(GATES),
             default_container: all.remove("kubectl.kubernetes.io/default-container"),
@@ -96,7 +112,12 @@ impl Annotations {
             max: all.remove(MAX),
             min: all.remove(MIN),
             vpa: all.remove(VPA).map(|name| name.trim().to_owned()),
+            reserve: all.remove(RESERVE),
             status: all.remove(STATUS),
+            rescue: all.remove(RESCUE),
+            policy: all.remove(POLICY),
+            usage: all.remove(USAGE),
+            template: all.remove(TEMPLATE),
         }
     }
 
@@ -109,27 +130,27 @@ impl Annotations {
     }
 
     /// The gate that holds the request until its user has seen the risks.
-    pub(crate) fn confirmation_gate(&self) -> Option<&str> {
+    pub fn confirmation_gate(&self) -> Option<&str> {
         self.gates().into_iter().find(|gate| is_confirmation_gate(gate))
     }
 
-    pub(crate) fn awaits_only_confirmation(&self) -> bool {
+    pub fn awaits_only_confirmation(&self) -> bool {
         matches!(self.gates()[..], [gate] if is_confirmation_gate(gate))
     }
 
-    pub(crate) fn written_gates(&self) -> Vec<&str> {
+    pub fn written_gates(&self) -> Vec<&str> {
         let names = self.gates_text.iter().flat_map(|gates| gates.split([',', '\n']));
         names.map(str::trim).filter(|gate| !gate.is_empty()).collect()
     }
 
     /// Whether a user has accepted the risks of the request with this id.
-    pub(crate) fn accepts_risk_of(&self, id: Option<&String>) -> bool {
+    pub fn accepts_risk_of(&self, id: Option<&String>) -> bool {
         self.accept_risk.as_ref().zip(id).is_some_and(|(accepted, id)| accepted.trim() == id.trim())
     }
 
     /// Whether they let the agent act by itself.
     pub fn delegates(&self) -> bool {
-        !self.ignore && (self.guard || self.max.is_some() || self.min.is_some() || self.vpa.is_some())
+        !self.ignore && (self.guard == Some(true) || self.max.is_some() || self.min.is_some() || self.vpa.is_some())
     }
 
     /// Names the request's text and id, and whether its risk is accepted, so that accepting it tries it again. Stored,
@@ -145,7 +166,7 @@ impl Annotations {
 
     /// The floors by container, unless they were copied from another Pod. Those with no mark are an older agent's:
     /// admission lets no new Pod carry them.
-    pub(crate) fn floors_of(&self, uid: &str) -> BTreeMap<&str, Bytes> {
+    pub fn floors_of(&self, uid: &str) -> BTreeMap<&str, Bytes> {
         let own = self.floors.contains_key(&floor_mark(uid)) || !self.floors.keys().any(|name| is_floor_mark(name));
         let floors = self.floors.iter().filter(|(name, _)| own && !is_floor_mark(name));
         floors.map(|(name, floor)| (name.as_str(), *floor)).collect()
@@ -153,10 +174,6 @@ impl Annotations {
 
     /// The stored status, unless it is unreadable, from a later format, or copied from another Pod.
     pub fn status_of(&self, uid: &str) -> Option<Status> {
-        self.stored_status(uid).map(|stored| stored.status)
-    }
-
-    pub(crate) fn stored_status(&self, uid: &str) -> Option<StoredStatus> {
-        StoredStatus::parse(self.status.as_ref()?).filter(|stored| stored.status.uid == uid)
+        Status::parse(self.status.as_ref()?, uid)
     }
 }

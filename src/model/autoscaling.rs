@@ -87,7 +87,7 @@ pub struct SizeBounds {
 
 impl SizeBounds {
     /// What they do not allow in one resource of `size`.
-    pub(crate) fn violation<U: Unit>(&self, size: Resources) -> Option<String> {
+    pub fn violation<U: Unit>(&self, size: Resources) -> Option<String> {
         let (request, limit) = size.pair::<U>();
         let name = U::NAME;
         let too_high = limit.max(request).filter(|value| U::of(self.max).is_some_and(|max| *value > max));

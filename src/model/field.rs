@@ -8,7 +8,7 @@ use super::{Amounts, MilliCpu, Resources, Unit};
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumString,
 )]
-pub(crate) enum Field {
+pub enum Field {
     #[serde(rename = "requests.cpu")]
     #[strum(to_string = "requests.cpu", serialize = "cpu")]
     CpuRequest,

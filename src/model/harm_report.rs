@@ -7,18 +7,18 @@ use serde::{Deserialize, Serialize};
 use super::Time;
 
 /// Trouble that begins within this time of an automatic change may be its doing.
-pub(crate) const SOON_AFTER: Duration = Duration::from_mins(10);
+pub const SOON_AFTER: Duration = Duration::from_mins(10);
 /// A Pod that comes later than this after another has gone is a scale-up, and not its successor.
-pub(crate) const SUCCESSOR_COMES_WITHIN: Duration = Duration::from_secs(30);
+pub const SUCCESSOR_COMES_WITHIN: Duration = Duration::from_secs(30);
 /// Trouble counts for this long, both as harm and as a sign that a workload was failing anyway.
-pub(crate) const TROUBLE_COUNTS_FOR: Duration = Duration::from_hours(1);
+pub const TROUBLE_COUNTS_FOR: Duration = Duration::from_hours(1);
 /// One incident may be chance.
-pub(crate) const INCIDENTS_FOR_HARM: usize = 2;
+pub const INCIDENTS_FOR_HARM: usize = 2;
 
 /// `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct HarmReport {
+pub struct HarmReport {
     pub version: u32,
     pub uid: String,
     /// The latest trouble that came soon after a size was lowered, in a Pod that had been well.
@@ -33,13 +33,13 @@ pub(crate) struct HarmReport {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Incident {
+pub struct Incident {
     pub at: Time,
     pub symptom: Symptom,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-pub(crate) enum Symptom {
+pub enum Symptom {
     #[strum(to_string = "restarted")]
     Restarted,
     #[strum(to_string = "turned unready")]

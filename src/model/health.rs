@@ -3,7 +3,7 @@
 use super::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Health {
+pub struct Health {
     /// Why the scheduler has not placed the Pod.
     pub unscheduled: Option<Cause>,
     /// Why the Pod as a whole has failed, such as an eviction.
@@ -14,13 +14,13 @@ pub(crate) struct Health {
 
 /// A reason and a message, in Kubernetes' words.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Cause {
+pub struct Cause {
     pub reason: String,
     pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ContainerHealth {
+pub struct ContainerHealth {
     pub name: String,
     pub state: RunState,
     pub restarts: u32,
@@ -29,7 +29,7 @@ pub(crate) struct ContainerHealth {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum RunState {
+pub enum RunState {
     Waiting(Cause),
     Unready,
     Ready,
@@ -38,7 +38,7 @@ pub(crate) enum RunState {
 
 /// How a run of a container ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Exit {
+pub struct Exit {
     pub code: i32,
     pub is_oom_kill: bool,
     pub at: Option<Time>,

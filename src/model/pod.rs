@@ -1,10 +1,12 @@
 //! A Pod, reduced to what a resize depends on.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Add;
+use std::time::Duration;
 
 use super::{
-    Amounts, Annotations, Bytes, Kueue, MilliCpu, Quantities, Reason, Resources, SelfSize, Sizes, Status, Time, Uid,
+    Amounts, Annotations, Bytes, Container, Kueue, MilliCpu, Quantities, Reason, Resources, Role, Sizes, Time, Uid,
     Unit, Verdict,
 };
 
@@ -24,6 +26,7 @@ impl fmt::Display for PodId {
 
 /// A Pod's spec and status, as last heard from the API server.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Pod {
     pub id: PodId,
     pub node: Option<String>,
@@ -35,11 +38,19 @@ pub struct Pod {
     pub owner: Option<Owner>,
     pub kueue: Option<Kueue>,
     pub runtime_class: Option<String>,
-    /// Init containers first, in their order.
+    /// Init containers first, in their order. The Pod's own size, if it has one, comes last.
     pub containers: Vec<Container>,
     pub overhead: Amounts,
-    /// `spec.resources`.
-    pub pod_resources: Option<Resources>,
+    /// The limit of the Pod's cgroup on huge pages, by page size.
+    pub hugepages: BTreeMap<Bytes, Bytes>,
+    /// It has DRA claims, which the kubelet may add to its cgroup limits.
+    pub has_resource_claims: bool,
+    /// For how long its containers can stand still before a liveness probe restarts one. `None` if they have none.
+    pub tolerated_pause: Option<Duration>,
+    /// Its condition `Ready`, which waits for readiness gates too, is not true.
+    pub awaits_readiness: bool,
+    /// It is being removed by an eviction through the API, a preemption or a taint.
+    pub is_disrupted: bool,
     pub kubelet: Kubelet,
     pub annotations: Annotations,
     /// The agent's condition that is true.
@@ -75,9 +86,14 @@ pub struct Owner {
     pub name: String,
 }
 
-/// What the kubelet says about the Pod's resize.
+/// What the kubelet says about the Pod and its resize.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Kubelet {
+    pub version: KubeletVersion,
+    pub admitted_at: Option<Time>,
+    /// What it counts in place of `spec.resources.requests`, for the resources that are named there: the greater of the
+    /// admitted and the applied value. These include the overhead, and the kubelet adds it once more.
+    pub allocated: Option<Quantities>,
     /// Absent before Kubernetes 1.34.
     pub observed_generation: Option<i64>,
     /// `PodResizePending`.
@@ -86,6 +102,16 @@ pub struct Kubelet {
     pub actuation: Actuation,
     /// When either of them last changed.
     pub since: Option<Time>,
+}
+
+/// Whether the kubelet resizes a Pod's own size and a running init container. Its report on any Pod shows that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KubeletVersion {
+    /// It has not reported on the Pod yet.
+    #[default]
+    Unknown,
+    Before1_36,
+    From1_36,
 }
 
 /// The kubelet's `PodResizePending` condition.
@@ -103,65 +129,6 @@ pub enum Actuation {
     Idle,
     Busy,
     Error(String),
-}
-
-/// A container's spec, with what the kubelet reports on it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Container {
-    pub name: String,
-    pub role: Role,
-    pub spec: Resources,
-    /// Which of `requests` and `limits` the spec has, be it only for other resources.
-    pub sides: Vec<&'static str>,
-    /// What the kubelet has applied, by its own account.
-    pub reported: Option<Resources>,
-    pub allocated: Option<Quantities>,
-    /// The resources with `resizePolicy: RestartContainer`.
-    pub restarts_for: Vec<&'static str>,
-    pub running: Option<Instance>,
-    pub last_oom_kill: Option<Time>,
-    /// When a run last ended by a `SIGKILL` that the status does not call an OOM kill, though it may have been one.
-    pub last_sigkill: Option<Time>,
-    pub self_size: Option<SelfSize>,
-}
-
-impl Container {
-    /// When a run last ended by a kill of either kind.
-    pub fn last_kill(&self) -> Option<Time> {
-        self.last_oom_kill.max(self.last_sigkill)
-    }
-
-    pub fn restarts_for<U: Unit>(&self) -> bool {
-        self.restarts_for.contains(&U::NAME)
-    }
-
-    /// Whether its `resizePolicy` has the kubelet restart it, to get from its spec to `other` or back.
-    pub fn restarts_between(&self, other: Resources) -> bool {
-        (self.restarts_for::<MilliCpu>() && self.spec.pair::<MilliCpu>() != other.pair())
-            || (self.restarts_for::<Bytes>() && self.spec.pair::<Bytes>() != other.pair())
-    }
-
-    /// A container that has not started will start with its spec.
-    pub fn applied(&self) -> Resources {
-        self.reported.unwrap_or(self.spec)
-    }
-}
-
-/// When a container runs: before the main ones, beside them, or as one of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
-    Init,
-    Sidecar,
-    #[default]
-    Main,
-}
-
-/// One run of a container.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Instance {
-    /// Without the runtime's `containerd://`.
-    pub id: String,
-    pub started: Time,
 }
 
 /// A Pod's quality-of-service class, which a resize may not change.
@@ -198,17 +165,13 @@ impl Pod {
         self.containers.iter().map(|container| (container.name.clone(), container.applied())).collect()
     }
 
-    pub fn status(&self) -> Option<Status> {
-        self.stored_status().map(|stored| stored.status)
-    }
-
     /// The kubelet exempts such a Pod from swap, and from its refusals under pressure.
-    pub(crate) fn is_critical(&self) -> bool {
+    pub fn is_critical(&self) -> bool {
         self.priority >= 2_000_000_000
     }
 
     /// The Pod's size as a `LimitRange` of the type `Pod` sees it.
-    pub(crate) fn total(&self, sizes: &Sizes) -> Resources {
+    pub fn total(&self, sizes: &Sizes) -> Resources {
         let side = |pick: fn(Resources) -> Quantities| {
             let of = |container: &Container| pick(sizes.of(&container.name)).amounts();
             let cpu = self.at_once(|container| Some(of(container).cpu));
@@ -252,10 +215,8 @@ impl Pod {
 
     /// The room that the Pod takes, given each container's requests.
     pub fn room(&self, requests: impl Fn(&Container) -> Amounts) -> Amounts {
-        let own = match self.pod_level().map(&requests) {
-            Some(Amounts { cpu, memory }) => Quantities { cpu: Some(cpu), memory: Some(memory) }.without_zeros(),
-            None => self.pod_resources.unwrap_or_default().requests,
-        };
+        let own = self.pod_level().map(&requests).unwrap_or_default();
+        let own = Quantities { cpu: Some(own.cpu), memory: Some(own.memory) }.without_zeros();
         let cpu: Option<MilliCpu> = own.cpu.or_else(|| self.at_once(|container| Some(requests(container).cpu)));
         let memory: Option<Bytes> = own.memory.or_else(|| self.at_once(|container| Some(requests(container).memory)));
         Quantities { cpu, memory }.amounts() + self.overhead
@@ -280,11 +241,11 @@ impl Pod {
         })
     }
 
-    /// The same, where the kubelet reports what it has `allocated` to the whole Pod. A Pod-level request in the spec
+    /// The same, where the kubelet reports what it has allocated to the whole Pod. A Pod-level request in the spec
     /// may be one that it has refused.
-    pub(crate) fn room_held_with(&self, allocated: Option<Quantities>) -> Amounts {
+    pub fn room_counted(&self) -> Amounts {
         let held = self.room_held();
-        let Some(allocated) = allocated.filter(|_| !self.phase.has_ended()) else { return held };
+        let Some(allocated) = self.kubelet.allocated.filter(|_| !self.phase.has_ended()) else { return held };
         Amounts {
             cpu: allocated.cpu.map_or(held.cpu, |cpu| cpu + self.overhead.cpu),
             memory: allocated.memory.map_or(held.memory, |memory| memory + self.overhead.memory),
@@ -300,7 +261,7 @@ impl Pod {
 
     /// While the kubelet calls any spec `Infeasible`, a `ResourceQuota` counts only what the kubelet has applied, and
     /// so lets every patch pass.
-    pub(crate) fn evades_quota(&self) -> bool {
+    pub fn evades_quota(&self) -> bool {
         self.kubelet.refusal.as_ref().is_some_and(|refusal| refusal.verdict.reason == Reason::Infeasible)
     }
 

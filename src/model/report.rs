@@ -1,11 +1,9 @@
-//! What the agent says about a resize: conditions, events and the status annotation.
-
-use std::collections::BTreeMap;
+//! What the agent says about a resize: conditions and events.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Bytes, Sizes, Time};
+use super::{Status, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
 pub enum Condition {
@@ -89,76 +87,6 @@ impl Verdict {
     }
 }
 
-/// Who asked for a resize, by the names that every release can read.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, IntoStaticStr, Serialize, Deserialize,
-)]
-pub enum Source {
-    /// Someone changed the spec.
-    Spec,
-    Rescue,
-    Request,
-    /// A victim gives room to a Pod of higher priority, or quota back to Kueue.
-    Preemption,
-    Follower,
-    GiveBack,
-    /// A victim gets its room back.
-    Restore,
-}
-
-impl Source {
-    pub fn is_user(self) -> bool {
-        matches!(self, Self::Spec | Self::Request)
-    }
-}
-
-/// The `resize-agent/status` annotation. `docs/formats.md` gives the format.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Status {
-    pub version: u32,
-    pub uid: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    pub source: Source,
-    /// The latest reason, whether the resize has ended or not.
-    pub outcome: Reason,
-    pub generation: i64,
-    pub since: Time,
-    pub previous: Sizes,
-    pub target: Sizes,
-    pub baseline: Sizes,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub request: Option<Ticket>,
-    /// The sizes to go back to, because Kueue took its quota back.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub owed: Option<Sizes>,
-    /// By container, as of this report.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub memory: BTreeMap<String, Footprint>,
-    /// Changes only to make the kubelet look again.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub nudge: Option<u32>,
-}
-
-impl Status {
-    pub const VERSION: u32 = 1;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Footprint {
-    pub heap: Bytes,
-    pub cache: Bytes,
-}
-
-/// What is known about the request annotation that is on the Pod.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket {
-    pub digest: String,
-    /// Its age in the queue.
-    pub since: Time,
-    pub failed: bool,
-}
-
 /// One write of the conditions and the status annotation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
@@ -170,7 +98,7 @@ pub struct Report {
 }
 
 /// The reasons of the events that are also counted by namespace, and logged.
-pub(crate) mod counted_events {
+pub mod counted_events {
     pub const OOM_KILLED: &str = "ContainerOOMKilled";
     pub const THRASHING: &str = "ContainerThrashing";
     pub const CEILING: &str = "ContainerRescueCeiling";

@@ -7,7 +7,7 @@ use super::Sizes;
 /// What the dry runs for a Pod's ceilings have found. `docs/formats.md` gives the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct RescueStatus {
+pub struct RescueStatus {
     pub version: u32,
     pub uid: String,
     /// The highest limit that a rescue can set, or the highest request where there is no limit.

@@ -4,7 +4,7 @@ use super::{Amounts, Bytes, MilliCpu, text};
 
 /// Percent of the node's allocatable CPU and memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ReserveShare {
+pub struct ReserveShare {
     cpu: u64,
     memory: u64,
 }

@@ -104,16 +104,16 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    pub(crate) fn or(self, other: Self) -> Self {
+    pub fn or(self, other: Self) -> Self {
         Self { requests: self.requests.or(other.requests), limits: self.limits.or(other.limits) }
     }
 
     /// One resource for a table: the request, a slash and the limit.
-    pub(crate) fn shown<U: Unit>(self) -> String {
+    pub fn shown<U: Unit>(self) -> String {
         let shown = |value: Option<U>| value.map_or_else(|| "-".into(), |value| value.to_string());
         format!("{}/{}", shown(U::of(self.requests)), shown(U::of(self.limits)))
     }
@@ -127,7 +127,7 @@ impl Resources {
     }
 
     /// Takes over the request and the limit of one resource.
-    pub(crate) fn copy<U: Unit>(&mut self, from: Self) {
+    pub fn copy<U: Unit>(&mut self, from: Self) {
         let (request, limit) = from.pair::<U>();
         self.set(request, limit);
     }
@@ -225,14 +225,14 @@ impl Sizes {
         self.iter().filter_map(changed).collect()
     }
 
-    pub(crate) fn raises_a_limit_of(&self, old: &Self) -> bool {
+    pub fn raises_a_limit_of(&self, old: &Self) -> bool {
         self.iter().any(|(name, new)| {
             let old = old.of(name).limits;
             new.limits.cpu > old.cpu || new.limits.memory > old.memory
         })
     }
 
-    pub(crate) fn raises_a_memory_limit_of(&self, old: &Self) -> bool {
+    pub fn raises_a_memory_limit_of(&self, old: &Self) -> bool {
         self.iter().any(|(name, new)| new.limits.memory > old.of(name).limits.memory)
     }
 

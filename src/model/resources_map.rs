@@ -38,7 +38,7 @@ pub fn parse(input: &str) -> Result<Sizes, String> {
 }
 
 /// The same, where a size may be a factor.
-pub(crate) fn parse_rules(input: &str) -> Result<SizeRules, String> {
+pub fn parse_rules(input: &str) -> Result<SizeRules, String> {
     let written: Option<BTreeMap<String, Written>> = yaml::parse(input).map_err(|cause| {
         // In YAML a bare star begins an alias.
         let hint = if input.contains("*:") { "write \"*\" in quotes" } else { &cause };

@@ -15,7 +15,7 @@ pub enum Seen<T> {
 }
 
 impl<T> Seen<T> {
-    pub(crate) fn trouble(&self) -> Option<&str> {
+    pub fn trouble(&self) -> Option<&str> {
         if let Self::Trouble(cause) = self { Some(cause) } else { None }
     }
 }

@@ -8,11 +8,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::{Bytes, MilliCpu, Quantities, Resources, Unit, quantity, text};
 
 /// In place of a container's name, it stands for each container that has no entry of its own.
-pub(crate) const EVERY_CONTAINER: &str = "*";
+pub const EVERY_CONTAINER: &str = "*";
 
 /// A multiplier, in thousandths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Factor(u64);
+pub struct Factor(u64);
 
 impl Factor {
     const ONE: u64 = 1000;
@@ -38,7 +38,7 @@ impl fmt::Display for Factor {
 }
 
 /// A unit that people type.
-pub(crate) trait Typed: Unit {
+pub trait Typed: Unit {
     fn typed(input: &str) -> Result<Self, quantity::Error>;
 }
 
@@ -56,7 +56,7 @@ impl Typed for Bytes {
 
 /// An amount of one resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Size<U> {
+pub enum Size<U> {
     Exactly(U),
     Times(Factor),
 }
@@ -119,7 +119,7 @@ impl<'de, U: Typed> Deserialize<'de> for Size<U> {
 
 /// A size for either resource, or for both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SizeList {
+pub struct SizeList {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<Size<MilliCpu>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -158,7 +158,7 @@ impl fmt::Display for SizeList {
 
 /// One container's entry in a resources map that may have factors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct SizeRule {
+pub struct SizeRule {
     pub requests: SizeList,
     pub limits: SizeList,
 }
@@ -174,7 +174,7 @@ impl SizeRule {
 }
 
 /// By container name, or [`EVERY_CONTAINER`].
-pub(crate) type SizeRules = BTreeMap<String, SizeRule>;
+pub type SizeRules = BTreeMap<String, SizeRule>;
 
 #[cfg(test)]
 mod tests {

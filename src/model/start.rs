@@ -6,7 +6,7 @@ use super::{Bytes, Resources};
 
 /// The status annotation keeps this, so that it outlives a restart of the agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Start {
+pub struct Start {
     /// The beginning of the ID of the latest run.
     pub run: String,
     /// The size that this run started with.

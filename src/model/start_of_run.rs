@@ -10,14 +10,13 @@ impl Start {
     /// `None` if the container is not running.
     pub fn from_pod(pod: &Pod, container: &Container) -> Option<Self> {
         let instance = container.running.as_ref()?;
-        let stored = pod.stored_status();
-        let known = stored.as_ref().and_then(|stored| stored.additions.starts.get(&container.name));
+        let status = pod.status();
+        let known = status.as_ref().and_then(|status| status.starts.get(&container.name));
         if let Some(known) = known.filter(|known| known.is_of(instance)) {
             return Some(known.clone());
         }
-        let resized_since = stored.as_ref().filter(|stored| stored.status.since > instance.started);
-        let before =
-            resized_since.map(|stored| &stored.status.previous).filter(|sizes| sizes.contains_key(&container.name));
+        let resized_since = status.as_ref().filter(|status| status.since > instance.started);
+        let before = resized_since.map(|status| &status.previous).filter(|sizes| sizes.contains_key(&container.name));
         Some(Self {
             run: instance.id.chars().take(RUN_LENGTH).collect(),
             size: before.unwrap_or(&pod.applied()).in_effect(&container.name),

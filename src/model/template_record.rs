@@ -8,7 +8,7 @@ use super::{Resources, Sizes};
 
 /// One line. `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct TemplateRecord {
+pub struct TemplateRecord {
     pub version: u32,
     pub container: String,
     pub template: Resources,
@@ -27,7 +27,7 @@ pub(crate) struct TemplateRecord {
 
 /// What the admission policy gave a container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Given {
+pub struct Given {
     pub size: Resources,
     /// The same without anything learned, which is the container's baseline.
     pub chosen: Resources,
@@ -36,7 +36,7 @@ pub(crate) struct Given {
 /// The values that a user has kept. Those that are left out stay the template's.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct KeptSize {
+pub struct KeptSize {
     #[serde(flatten)]
     pub size: Resources,
     /// It tells two keeps of the same size apart.

@@ -9,7 +9,7 @@ use super::{Amounts, Bytes, MilliCpu, Resources, Time};
 
 /// `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct UsageReport {
+pub struct UsageReport {
     pub version: u32,
     pub uid: String,
     pub at: Time,
@@ -18,7 +18,7 @@ pub(crate) struct UsageReport {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct ContainerUsage {
+pub struct ContainerUsage {
     #[serde(with = "humantime_serde")]
     pub watched: Duration,
     /// It has been watched for the policy's `learn`.

@@ -7,8 +7,7 @@ use super::request;
 use super::subject::Subject;
 use super::view::current_status;
 use crate::cluster::Cluster;
-use crate::decide::step::rules::Requester;
-use crate::model::{Call, CallError, Pod, Sizes, StoredStatus, annotations, text};
+use crate::model::{CallError, Pod, Sizes, Source, annotations, text};
 
 /// Several controllers may remove their gates at once.
 const ATTEMPTS: usize = 10;
@@ -33,15 +32,11 @@ pub async fn run(cluster: &Cluster, subject: &Subject) -> anyhow::Result<()> {
 /// The sizes that the Pod had before its unfinished resize, or has been given by an earlier one since.
 fn size_in_force(pod: &Pod) -> Sizes {
     let Some(status) = current_status(pod).filter(|status| status.target == pod.spec()) else { return pod.applied() };
-    let stored = pod.stored_status();
-    stored.and_then(|stored| stored.additions.in_force).unwrap_or(status.previous)
+    status.in_force.unwrap_or(status.previous)
 }
 
 fn is_boost(pod: &Pod) -> bool {
-    pod.stored_status().is_some_and(|StoredStatus { status, additions }| {
-        let requester = Requester::from_stored(status.source, additions.requester.as_deref());
-        requester == Requester::Boost && status.target == pod.spec()
-    })
+    pod.status().is_some_and(|status| status.source.known() == Source::Boost && status.target == pod.spec())
 }
 
 async fn cancel(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
@@ -73,7 +68,7 @@ async fn cancel(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
         bail!("pod/{name} has nothing that can be taken back");
     }
     cluster
-        .call(pod, &Call::Resize(back.changes_from(&spec)))
+        .resize(pod, &back.changes_from(&spec), false)
         .await
         .with_context(|| format!("cannot resize pod/{name} back"))?;
     say(&format!("pod/{name}: taken back ({})", back.describe_from(&spec)))
@@ -94,7 +89,7 @@ pub async fn ungate(cluster: &Cluster, mut pod: Pod, gate: &str) -> anyhow::Resu
             .annotate(&pod.id, Some((annotations::GATES, written)), &[(annotations::GATES, value.as_deref())])
             .await
         {
-            Err(CallError::Stale) => pod = cluster.whole_pod(&pod.id.namespace, &name).await?,
+            Err(CallError::Stale) => pod = cluster.pod(&pod.id.namespace, &name).await?,
             Err(error) => bail!(error),
             Ok(()) => {
                 let left = value.map_or_else(|| "no gate is left".into(), |left| format!("left: {left}"));

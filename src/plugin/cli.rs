@@ -90,7 +90,7 @@ async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
     }
     let cluster = &cli.connection.open()?;
     let namespace = cli.namespace.as_deref().unwrap_or(cluster.default_namespace());
-    let pod = async |name: &str| cluster.whole_pod(namespace, pod_name(name)?).await;
+    let pod = async |name: &str| cluster.pod(namespace, pod_name(name)?).await;
     let resolve = async |words: &[String]| Subject::resolve(cluster, Some(namespace), words, None).await;
     match cli.command {
         Command::Set(args) => set::run(cluster, namespace, &args, interrupt).await,

@@ -15,9 +15,7 @@ use super::table::Table;
 use super::view::{KubeletState, State, View, current_status};
 use crate::cluster::{Cluster, PodDetails};
 use crate::decide::step::settings::Settings;
-use crate::model::{
-    Actuation, AnnotationMistake, Bytes, Condition, ContainerUsage, Footprint, Pod, PodExtras, UsageReport, text,
-};
+use crate::model::{Actuation, AnnotationMistake, Bytes, Condition, ContainerUsage, Footprint, Pod, UsageReport, text};
 
 /// All that is said about one Pod. This is also the `-o json` form.
 #[derive(Serialize)]
@@ -59,7 +57,7 @@ pub async fn run(cluster: &Cluster, subject: &Subject, output: Option<Format>) -
 }
 
 impl<'a> Explanation<'a> {
-    fn new(PodDetails { pod, extras, health, .. }: &'a PodDetails) -> Self {
+    fn new(PodDetails { pod, health, .. }: &'a PodDetails) -> Self {
         let problems = health::problems(pod, health, SystemTime::now().into());
         let resize = View::from(pod);
         let (mut words, next) = meaning::of_state(resize.state);
@@ -74,17 +72,17 @@ impl<'a> Explanation<'a> {
             words = "No resize is under way.";
         }
         let describe = |AnnotationMistake { key, cause }: &AnnotationMistake| format!("{key} is ignored: {cause}.");
-        let settings = Settings::read(pod, extras);
+        let settings = Settings::read(pod);
         let unreadable = settings.mistakes().iter().map(|(key, cause)| format!("{key} is ignored: {cause}."));
         Self {
             pod,
             problems,
             policy: EffectivePolicy::of(pod, &settings),
-            rescue: protection::rescue(pod, extras, &settings),
+            rescue: protection::rescue(pod, &settings),
             guard: protection::guard(pod, &settings),
-            boost: protection::boost(pod, extras, &settings),
-            right_size: advice(pod, extras),
-            mistakes: extras.annotation_mistakes.iter().map(describe).chain(unreadable).collect(),
+            boost: protection::boost(pod, &settings),
+            right_size: advice(pod),
+            mistakes: pod.annotations.mistakes.iter().map(describe).chain(unreadable).collect(),
             resize,
             meaning: words,
             next: meaning::command(pod, &next),
@@ -153,8 +151,8 @@ impl<'a> Explanation<'a> {
     }
 }
 
-fn advice(pod: &Pod, extras: &PodExtras) -> Vec<String> {
-    let Some(report) = extras.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid)) else {
+fn advice(pod: &Pod) -> Vec<String> {
+    let Some(report) = pod.annotations.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid)) else {
         return Vec::new();
     };
     let describe = |(name, usage): (&String, &ContainerUsage)| {

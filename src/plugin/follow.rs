@@ -144,7 +144,7 @@ impl Follower<'_> {
 
     async fn look(&self) -> anyhow::Result<Pod> {
         let id = &self.plan.pod.id;
-        let pod = self.session.cluster.whole_pod(&id.namespace, &id.name).await?;
+        let pod = self.session.cluster.pod(&id.namespace, &id.name).await?;
         ensure!(pod.id.uid == id.uid, "it was replaced by a new Pod of the same name.");
         ensure!(pod.annotations.request_id.as_ref() == Some(self.request.id()), "someone else replaced the request.");
         Ok(pod)

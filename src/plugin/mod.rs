@@ -16,7 +16,7 @@ mod policy;
 mod preview;
 mod protection;
 mod queue;
-pub(crate) mod replay;
+pub mod replay;
 mod request;
 mod risks;
 mod set;

@@ -11,7 +11,7 @@ use crate::decide::capacity::kueue;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::resize::{support, write_ahead};
 use crate::decide::status;
-use crate::model::{Call, CallError, PodExtras, Time, annotations, text};
+use crate::model::{CallError, Time, annotations, text};
 
 /// What the Pod's own fields tell.
 fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
@@ -43,8 +43,8 @@ fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
 /// What the API server says, and the node, as far as the user may read it.
 async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> anyhow::Result<Vec<String>> {
     let name = &pod.id.name;
-    let mut notes = match cluster.call(pod, &Call::Validate(target.changes_from(&pod.spec()))).await {
-        Ok(_) => Vec::new(),
+    let mut notes = match cluster.resize(pod, &target.changes_from(&pod.spec()), true).await {
+        Ok(()) => Vec::new(),
         Err(CallError::OverQuota(cause)) => vec![format!("It would wait for quota: {cause}.")],
         // The agent's own calls pass the guard, because it shrinks first.
         Err(CallError::Rejected(cause)) if cause.contains("resize-agent/guard") => Vec::new(),
@@ -62,8 +62,8 @@ async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> any
         Some(found) if cluster.may("list", "", "pods").await? => {
             let mut ledger = Ledger::default();
             ledger.set_node(found);
-            for neighbour in cluster.whole_pods(&Selection::on_node(&node)).await? {
-                ledger.record(&neighbour, &PodExtras::default(), Time::default());
+            for neighbour in cluster.pods(&Selection::on_node(&node)).await? {
+                ledger.record(&neighbour, Time::default());
             }
             let lacking = ledger.lacking(&pod.id.uid, needs);
             notes.push(if lacking.is_zero() {
@@ -93,12 +93,12 @@ pub async fn run(
     let mut items = Vec::new();
     let mut refused = Vec::new();
     for plan in plans {
-        if let Some(verdict) = support::unsupported_with(&plan.pod, &plan.extras) {
+        if let Some(verdict) = support::unsupported(&plan.pod) {
             bail!("pod/{}: {}: {}", plan.pod.id.name, verdict.reason, verdict.message);
         }
         let mut risks = risks::find(cluster, &plan.pod, plan).await?;
         if risks.deadly.is_empty() {
-            risks.deadly = status::risks::from_published_peaks(&plan.pod, &plan.extras, &plan.target);
+            risks.deadly = status::risks::from_published_peaks(&plan.pod, &plan.target);
         }
         if !risks.deadly.is_empty() && !accepts_risk {
             refused.push(format!("pod/{}", plan.pod.id.name));

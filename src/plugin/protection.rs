@@ -11,7 +11,7 @@ use crate::decide::step::ownership::Ownership;
 use crate::decide::step::pins::Pins;
 use crate::decide::step::settings::Settings;
 use crate::model::annotations::{GUARD, IGNORE, MAX};
-use crate::model::{Bytes, Container, MilliCpu, Pod, PodExtras, RescueStatus, Resources, Role, Sizes, Unit, text};
+use crate::model::{Bytes, Container, MilliCpu, Pod, RescueStatus, Resources, Role, Sizes, Unit, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 pub enum Arming {
@@ -44,8 +44,8 @@ impl Arming {
     }
 }
 
-pub fn rescue(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
-    let ceilings = settings.ceilings(pod, &baseline(pod, extras));
+pub fn rescue(pod: &Pod, settings: &Settings) -> Protection {
+    let ceilings = settings.ceilings(pod, &baseline(pod));
     let Some(first) = pod.containers.iter().find(|container| ceilings.contains_key(&container.name)) else {
         return match settings.mistakes().iter().find(|(key, _)| *key == MAX) {
             Some((_, cause)) => Arming::NotArmed.because(&format!("{MAX} has a mistake: {cause}.")),
@@ -53,11 +53,11 @@ pub fn rescue(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection 
         };
     };
     let origin = settings.max_origin(first);
-    let unsupported = support::unsupported_with(pod, extras).map(|verdict| verdict.message);
+    let unsupported = support::unsupported(pod).map(|verdict| verdict.message);
     if let Some(obstacle) = obstacle(pod).or(unsupported) {
         return Arming::NotArmed.because(&obstacle);
     }
-    let Some(status) = extras.rescue_status.as_ref().and_then(|text| RescueStatus::parse(text, &pod.id.uid)) else {
+    let Some(status) = pod.annotations.rescue.as_ref().and_then(|text| RescueStatus::parse(text, &pod.id.uid)) else {
         return Arming::Unconfirmed.because(&format!(
             "{origin} allows {}, but no agent has confirmed that. \
              The node may have no agent, or an older one that rescues without saying so.",
@@ -92,16 +92,16 @@ pub fn guard(pod: &Pod, settings: &Settings) -> Protection {
     Arming::Armed.because(&format!("The guard refuses a memory limit {floors}."))
 }
 
-pub fn boost(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
+pub fn boost(pod: &Pod, settings: &Settings) -> Protection {
     let Some(ownership) = Ownership::by_policy(settings).filter(|_| settings.boosts(pod)) else {
         return Arming::Off.because("A policy switches it on.");
     };
-    let unsupported = support::unsupported_with(pod, extras).map(|verdict| verdict.message);
+    let unsupported = support::unsupported(pod).map(|verdict| verdict.message);
     if let Some(obstacle) = obstacle(pod).or(unsupported) {
         return Arming::NotArmed.because(&obstacle);
     }
-    let baseline = baseline(pod, extras);
-    let in_force = pod.stored_status().map(|stored| stored.additions.boosts).unwrap_or_default();
+    let baseline = baseline(pod);
+    let in_force = pod.status().map(|status| status.boosts).unwrap_or_default();
     let outlook = |container: &Container| {
         let name = &container.name;
         let size = settings.boost(container)?.value.cpu.filter(|_| container.role != Role::Init)?;
@@ -111,7 +111,7 @@ pub fn boost(pod: &Pod, extras: &PodExtras, settings: &Settings) -> Protection {
                 boost.limit, boost.before
             )));
         }
-        let pins = Pins::new(pod, container, extras, settings, SystemTime::now().into());
+        let pins = Pins::new(pod, container, settings, SystemTime::now().into());
         let limit = reach::limit(pod, container, size, baseline.of(name).limits.cpu, settings, (pins, ownership));
         Some(limit.map(|limit| format!("{name} starts with a CPU limit of up to {limit}.")))
     };

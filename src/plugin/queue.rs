@@ -25,7 +25,7 @@ async fn list(cluster: &Cluster, namespace: &str, node: Option<&str>) -> anyhow:
     }
     let field = node.and_then(|node| Selection::on_node(node).field);
     let selection = Selection { namespace: (!sees_all).then(|| namespace.into()), labels: None, field };
-    Ok((cluster.whole_pods(&selection).await?, sees_all))
+    Ok((cluster.pods(&selection).await?, sees_all))
 }
 
 /// With no node, it lists each node's queue in turn.

@@ -11,19 +11,22 @@ pub const REFUSED: &str = "refused, because that memory limit is known to be too
 pub async fn find(cluster: &Cluster, pod: &Pod, plan: &Plan) -> anyhow::Result<Risks> {
     let spec = pod.spec();
     let target = spec.with(&plan.target.changes_from(&plan.pod.spec()));
-    let mut extras = plan.extras.clone();
-    for name in pod.real_containers().map(|container| &container.name) {
-        if Limit::from(target.in_effect(name).limits.memory) < Limit::from(spec.in_effect(name).limits.memory) {
-            extras.launches.extend(cluster.full_launch(&pod.id, name).await?.map(|launch| (name.clone(), launch)));
+    let mut pod = pod.clone();
+    for container in pod.containers.iter_mut().filter(|container| !container.is_pod_level()) {
+        let name = &container.name;
+        if Limit::from(target.in_effect(name).limits.memory) < Limit::from(spec.in_effect(name).limits.memory)
+            && let Some(launch) = cluster.full_launch(&pod.id, name).await?
+        {
+            container.launch = Some(launch);
         }
     }
-    Ok(risks::from_pod(pod, &extras, &target))
+    Ok(risks::from_pod(&pod, &target))
 }
 
 /// The same, and then what the agent's status says about the request that waits for its confirmation.
 pub async fn find_with_agents(cluster: &Cluster, pod: &Pod, plan: &Plan) -> anyhow::Result<Risks> {
     let mut found = find(cluster, pod, plan).await?;
-    let told = pod.stored_status().map(|stored| stored.additions).unwrap_or_default();
+    let Some(told) = pod.status() else { return Ok(found) };
 
     for risk in told.risks.unwrap_or_default() {
         if !found.all().contains(&risk) {

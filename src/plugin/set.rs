@@ -86,7 +86,7 @@ impl SetArgs {
     }
 }
 
-fn plan(PodDetails { pod, extras, .. }: PodDetails, resources: Resources, args: &SetArgs) -> anyhow::Result<Plan> {
+fn plan(PodDetails { pod, .. }: PodDetails, resources: Resources, args: &SetArgs) -> anyhow::Result<Plan> {
     let mains: Vec<_> = pod.containers.iter().filter(|c| c.role == Role::Main).map(|c| &c.name).collect();
     let default = pod.pod_level().map(|own| &own.name).or(pod.annotations.default_container.as_ref());
     let container = match (args.container.as_ref().or(default), &mains[..]) {
@@ -94,9 +94,9 @@ fn plan(PodDetails { pod, extras, .. }: PodDetails, resources: Resources, args: 
         _ => bail!("pod/{} has several containers ({}); choose one with -c", pod.id.name, text::list(mains)),
     };
     let changes: Sizes = [(container, resources)].into_iter().collect();
-    let target = validate::users_target(&pod, &changes, &plan::baseline(&pod, &extras))
+    let target = validate::users_target(&pod, &changes, &plan::baseline(&pod))
         .map_err(|cause| anyhow!("pod/{}: {cause}", pod.id.name))?;
-    Ok(Plan { pod, extras, changes, target })
+    Ok(Plan { pod, changes, target })
 }
 
 pub async fn run(cluster: &Cluster, namespace: &str, args: &SetArgs, interrupt: &Interrupt) -> anyhow::Result<()> {

@@ -103,7 +103,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &StatusArgs) -> anyho
     }
     let key = |view: &View| (view.namespace.clone(), view.name.clone());
     let mut shown: BTreeMap<_, _> = views.into_iter().map(|view| (key(&view), view)).collect();
-    let mut changes = pin!(cluster.watch_whole_pods(&subject.selection));
+    let mut changes = pin!(cluster.watch_pods(&subject.selection));
     while let Some(seen) = changes.next().await {
         match seen {
             Seen::Present(pod) if subject.includes(&pod) => {

@@ -31,7 +31,7 @@ pub fn named_workload(words: &[String]) -> anyhow::Result<WorkloadRef> {
 
 /// Spells an operator's kind as its Pods do, and returns the kind of their own controller.
 async fn find_kind(cluster: &Cluster, selection: &Selection, named: &mut WorkloadRef) -> anyhow::Result<String> {
-    for pod in cluster.whole_pods(selection).await? {
+    for pod in cluster.pods(selection).await? {
         let Some(owner) = pod.owner.clone() else { continue };
         let is_through_set = owner.kind == "ReplicaSet" && named.is_behind(&owner);
         let workload = if is_through_set { cluster.grandparent(&pod).await? } else { Some(owner.clone()) };
@@ -83,7 +83,7 @@ impl Subject {
         };
         let namespace = namespace.unwrap_or_default();
         if is_pod(kind) {
-            cluster.whole_pod(namespace, name).await?;
+            cluster.pod(namespace, name).await?;
             selection.field = Some(("metadata.name", name.into()));
             return Ok(Self { selection, workload: None, named: None, pod_owner: String::new() });
         }
@@ -120,7 +120,7 @@ impl Subject {
     }
 
     pub async fn pods(&self, cluster: &Cluster) -> anyhow::Result<Vec<Pod>> {
-        let mut pods = cluster.whole_pods(&self.selection).await?;
+        let mut pods = cluster.pods(&self.selection).await?;
         pods.retain(|pod| self.includes(pod));
         Ok(pods)
     }

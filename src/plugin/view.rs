@@ -71,15 +71,10 @@ pub struct List<'a> {
 pub fn current_status(pod: &Pod) -> Option<Status> {
     let status = pod.status().filter(|status| status.generation == pod.generation || status.target == pod.spec())?;
     let answered = status.request.as_ref().map(|ticket| ticket.digest.clone());
-    let spent =
-        status.source == Source::Request && status.id == pod.annotations.request_id && !status.outcome.is_outcome();
+    let spent = status.source.known() == Source::Request
+        && status.id == pod.annotations.request_id
+        && !status.outcome.is_outcome();
     (pod.annotations.request.is_none() || spent || answered == pod.annotations.request_digest()).then_some(status)
-}
-
-/// The source's own name, if it is stored under another.
-fn source_name(pod: &Pod, status: &Status) -> String {
-    let own_name = pod.stored_status().and_then(|stored| stored.additions.requester);
-    own_name.map_or_else(|| status.source.to_string(), |name| text::plain(&name, 64))
 }
 
 fn kubelet_state(pod: &Pod) -> (KubeletState, String) {
@@ -117,7 +112,7 @@ impl From<&Pod> for View {
             priority: pod.priority,
             state,
             message: text::plain(&message, 2000),
-            source: status.as_ref().map(|status| source_name(pod, status)),
+            source: status.as_ref().map(|status| status.source.to_string()),
             since: status.map(|status| status.since).or(pod.kubelet.since),
             desired: containers().map(|c| (c.name.clone(), desired.of(&c.name))).collect(),
             allocated: allocated.collect(),

@@ -7,10 +7,7 @@ use std::sync::LazyLock;
 
 static CHECK: LazyLock<parsers::Check> = LazyLock::new(|| {
     let wanted = std::env::var("FUZZ_PARSER").expect("FUZZ_PARSER is set");
-    let checks = parsers::CHECKS.iter();
-    #[cfg(private_parsers)]
-    let checks = checks.chain(resize_agent::private_parsers::CHECKS);
-    checks.into_iter().find(|(name, _)| *name == wanted).expect("FUZZ_PARSER names a parser").1
+    parsers::CHECKS.iter().find(|(name, _)| *name == wanted).expect("FUZZ_PARSER names a parser").1
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| CHECK(&String::from_utf8_lossy(bytes)));

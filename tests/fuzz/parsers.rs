@@ -1,6 +1,19 @@
 //! What each parser must do with any text. A check panics where it does not.
 
-use resize_agent::model::{Config, Status, quantity, resources_map};
+use std::time::Duration;
+
+use resize_agent::internals::decide::sizing::advice::Advice;
+use resize_agent::internals::decide::sizing::replay::Replay;
+use resize_agent::internals::decide::sizing::terms::Terms;
+use resize_agent::internals::decide::usage::profile::{Cpu, Measurement, Profile};
+use resize_agent::internals::model::policy::workload::WorkloadStatus;
+use resize_agent::internals::model::policy::{PodPolicy, RightSizeBlock};
+use resize_agent::internals::model::{
+    Amounts, Bytes, Config, EnvValue, HarmReport, Launch, MilliCpu, Quantities, RescueStatus, ReserveShare, Resources,
+    Status, TemplateRecord, UsageReport, quantity, resources_map,
+};
+use resize_agent::internals::plugin::replay::samples;
+use serde_json::{Value, json};
 
 pub type Check = fn(&str);
 
@@ -9,7 +22,11 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("quantities", quantities),
     ("resources-maps", resources_maps),
     ("config", config),
-    ("status", status),
+    ("annotations", annotations),
+    ("factors", factors),
+    ("history", history),
+    ("launches", launches),
+    ("traces", traces),
     #[cfg(target_os = "linux")]
     ("journal", journal),
     #[cfg(target_os = "linux")]
@@ -45,15 +62,9 @@ fn config(text: &str) {
     Config::parse(text).err().iter().for_each(is_one_plain_line);
 }
 
-fn status(text: &str) {
-    if let Ok(status) = serde_json::from_str::<Status>(text) {
-        assert_eq!(serde_json::from_value(serde_json::json!(status)).ok(), Some(status));
-    }
-}
-
 #[cfg(target_os = "linux")]
 fn journal(text: &str) {
-    use resize_agent::cgroup::journal::Entry;
+    use resize_agent::internals::cgroup::journal::Entry;
     if let Ok(entry) = Entry::parse(text.as_bytes()) {
         assert!(entry.cgroup.is_relative() && entry.cgroup.iter().all(|part| part != ".."));
         assert_eq!(Entry::parse(&serde_json::to_vec(&entry).unwrap()), Ok(entry));
@@ -62,7 +73,7 @@ fn journal(text: &str) {
 
 #[cfg(target_os = "linux")]
 fn cgroup_files(text: &str) {
-    use resize_agent::cgroup::files;
+    use resize_agent::internals::cgroup::files;
     assert!(files::cpu_max(text).is_none_or(|max| !max.period.is_zero()));
     assert!(files::cpu_stat(text).is_none() || text.contains("usage_usec "));
     assert!(files::cgroup_events(text).is_none() || text.contains("populated "));
@@ -70,5 +81,96 @@ fn cgroup_files(text: &str) {
     assert!(files::memory_pressure(text).is_none() || text.contains("total="));
     if let Some(limit) = files::memory_limit(text) {
         assert_eq!(files::memory_limit(&files::memory_limit_text(limit)), Some(limit));
+    }
+}
+
+/// Those of the samples.
+const UID: &str = "1f0c";
+const STATUS_UID: &str = "1f0c6f52-7c1e-4b0a-9d55-3a8e2b7c9e10";
+
+fn size() -> Resources {
+    let some = Quantities { cpu: Some(MilliCpu(1000)), memory: Some(Bytes::mib(1024)) };
+    Resources { requests: some, limits: some }
+}
+
+/// What the agent and the controller write reads back the same. Each parser gets the others' texts too.
+fn annotations(text: &str) {
+    match PodPolicy::parse(text, UID) {
+        Some(Ok(policy)) => assert_eq!(PodPolicy::parse(&policy.to_text(), UID), Some(Ok(policy))),
+        Some(Err(error)) => is_one_plain_line(&error),
+        None => {}
+    }
+    if let Some(report) = UsageReport::parse(text, UID) {
+        report.containers.values().map(Profile::from_report).for_each(advise);
+        assert_eq!(UsageReport::parse(&report.to_text(), UID), Some(report));
+    }
+    if let Some(report) = HarmReport::parse(text, UID) {
+        assert_eq!(HarmReport::parse(&report.to_text(), UID), Some(report));
+    }
+    if let Some(status) = Status::parse(text, STATUS_UID) {
+        assert_eq!(Status::parse(&status.to_text(), STATUS_UID), Some(status));
+    }
+    if let Some(status) = RescueStatus::parse(text, UID) {
+        assert_eq!(RescueStatus::parse(&json!(status).to_string(), UID), Some(status));
+    }
+    let records = TemplateRecord::parse_all(text);
+    assert_eq!(TemplateRecord::parse_all(&records.iter().map(TemplateRecord::to_line).collect::<String>()), records);
+    if let Ok(status) = serde_json::from_str::<Value>(text).and_then(serde_json::from_value::<WorkloadStatus>) {
+        assert_eq!(serde_json::from_value(json!(status)).ok(), Some(status));
+    }
+}
+
+fn factors(text: &str) {
+    match resources_map::parse_rules(text) {
+        Ok(rules) => assert!(rules.values().any(|rule| !rule.of(size()).is_empty())),
+        Err(error) => is_one_plain_line(&error),
+    }
+    let node = Amounts { cpu: MilliCpu(u64::MAX), memory: Bytes(u64::MAX) };
+    match ReserveShare::parse(text) {
+        Ok(share) => assert!((share.of(node) + share.of(node)).fits_in(node)),
+        Err(error) => is_one_plain_line(&error),
+    }
+}
+
+/// Whatever a stored profile holds, it can take in more, and the advice keeps to its bounds.
+fn advise(mut profile: Profile) {
+    let cpu = Cpu::Running { used: MilliCpu(100), need: MilliCpu(100), throttled: Duration::ZERO };
+    for _ in 0..3 {
+        profile.record(Measurement {
+            elapsed: Duration::from_mins(3),
+            floor: Bytes::MIB,
+            cpu,
+            ..Measurement::default()
+        });
+    }
+    let terms = Terms::new(RightSizeBlock::default(), (size(), size()), true, Quantities::default(), &profile);
+    let requests = Advice::new(&profile, &terms).next.requests.amounts();
+    assert!(requests.fits_in(size().limits.amounts() + size().limits.amounts()), "{requests}");
+}
+
+fn history(text: &str) {
+    if let Ok(profile) = Profile::parse(text) {
+        assert!(Profile::parse(&profile.to_text()).is_ok());
+        advise(profile);
+    }
+}
+
+/// The first line is the value of a variable, and the others are the command.
+fn launches(text: &str) {
+    let mut lines = text.lines().map(str::to_owned);
+    let environment = vec![
+        ("LIMIT".into(), EnvValue::MemoryLimit { divisor: Bytes::MIB }),
+        ("JAVA_TOOL_OPTIONS".into(), EnvValue::Text(lines.next().unwrap_or_default())),
+    ];
+    let settings = Launch { command: lines.collect(), environment }.memory_settings(size());
+    assert!(settings.is_sorted_by(|one, next| one.of < next.of), "{settings:?}");
+}
+
+fn traces(text: &str) {
+    let Ok(samples) = samples::parse(text) else { return };
+    assert!(samples.is_sorted_by(|one, next| one.at < next.at));
+    let mut replay = Replay::new(RightSizeBlock::default(), Resources { limits: Quantities::default(), ..size() });
+    for used in samples.iter().filter_map(|sample| sample.used) {
+        replay.see(used, Duration::from_mins(1));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-use resize_agent::model::Config;
+use resize_agent::internals::model::Config;
 use serde_json::{Value, json};
 
 use crate::{attempt, list, read, run, text, yaml};

@@ -1,7 +1,6 @@
 //! Pods that Kueue admitted, with the test in Kueue's part.
 
-use resize_agent::model::{ChargeState, Kueue, Phase};
-
+use crate::model::{ChargeState, Kueue, Phase};
 use crate::world::pod::sizes;
 use crate::world::prelude::*;
 

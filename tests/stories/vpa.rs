@@ -1,9 +1,8 @@
 //! Under a VPA that updates, and following one that does not.
 
-use resize_agent::model::{
+use crate::model::{
     Actuation, LimitRange, News, Owner, Recommendation, Seen, SizeBounds, Time, Vpa, VpaMode, VpaPolicy,
 };
-
 use crate::world::pod::resources;
 use crate::world::prelude::*;
 
@@ -14,7 +13,7 @@ fn deployment(name: &str) -> Owner {
 /// `advice` gives the target as requests. The bounds are a quarter under and over it.
 fn vpa(mode: VpaMode, advice: &str, policy: VpaPolicy) -> Vpa {
     let target = resources(advice).requests;
-    let scaled = |quarters| resize_agent::model::Quantities {
+    let scaled = |quarters| crate::model::Quantities {
         cpu: target.cpu.map(|cpu| cpu.scaled(quarters, 4)),
         memory: target.memory.map(|memory| memory.scaled(quarters, 4)),
     };

@@ -28,8 +28,7 @@ const RULES: [(&str, Words, &[Words]); 8] = [
 ];
 
 /// The folders of `decide/`. Each imports only those in the rows below its own.
-const DECIDE_ROWS: [Words; 8] = [
-    &["compat"],
+const DECIDE_ROWS: [Words; 7] = [
     &["engine", "govern"],
     &["pod", "workload"],
     &["policy", "resize"],
@@ -81,16 +80,6 @@ fn each_row_of_decide_imports_only_the_rows_below_it() {
             for name in imports_from_decide(&text) {
                 assert!(below.contains(&name), "{path} imports crate::decide::{name}");
             }
-        }
-    }
-}
-
-#[test]
-fn nothing_imports_the_adapters_of_the_released_api() {
-    let inner_folders = DECIDE_ROWS[1..].concat();
-    for (path, text) in sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")) {
-        for name in imports_from_decide(&text) {
-            assert!(inner_folders.contains(&name), "{path} imports crate::decide::{name}");
         }
     }
 }

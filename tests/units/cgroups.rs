@@ -3,9 +3,9 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use resize_agent::cgroup::journal::Entry;
-use resize_agent::cgroup::{Cgroup, Error};
-use resize_agent::model::{Bytes, Limit, MilliCpu, Term, Write};
+use resize_agent::internals::cgroup::journal::Entry;
+use resize_agent::internals::cgroup::{Cgroup, Error};
+use resize_agent::internals::model::{Bytes, Limit, MilliCpu, Term, Write};
 
 use crate::tree::{Tree, content};
 
@@ -19,7 +19,7 @@ fn lower(mib: u64, term: Term) -> Write {
 fn tmpfs_dirty_pages_and_swap_count_towards_the_floor() {
     let tree = Tree::new();
     let dir = tree.cgroup("a");
-    let cgroup = Cgroup::open(&tree.host(), &dir).unwrap();
+    let mut cgroup = Cgroup::open(&tree.host(), &dir).unwrap();
     let reading = cgroup.read().unwrap();
     assert_eq!((reading.usage.heap, reading.usage.floor), (Bytes::mib(30), Bytes::mib(35)));
     assert_eq!((reading.usage.peak, reading.stall), (None, None));
@@ -60,7 +60,7 @@ fn a_quota_keeps_its_period_and_takes_the_burst_down_with_it() {
 fn the_least_cpu_limit_follows_a_period_that_is_set_after_the_cgroup_was_opened() {
     let tree = Tree::new();
     let dir = tree.cgroup("a");
-    let cgroup = Cgroup::open(&tree.host(), &dir).unwrap();
+    let mut cgroup = Cgroup::open(&tree.host(), &dir).unwrap();
     assert_eq!(cgroup.read().unwrap().management.least_cpu, MilliCpu(10));
     fs::write(dir.join("cpu.max"), "2500 5000\n").unwrap();
     assert_eq!(cgroup.read().unwrap().management.least_cpu, MilliCpu(200));

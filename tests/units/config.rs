@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use resize_agent::model::{Config, Strategy};
+use resize_agent::internals::model::{Config, Strategy};
 
 #[test]
 fn an_empty_file_and_the_shipped_one_hold_the_defaults() {

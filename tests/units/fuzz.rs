@@ -1,4 +1,4 @@
-//! Seeded fuzzing of the public parsers.
+//! Seeded fuzzing of the parsers.
 
 #[path = "../fuzz/parsers.rs"]
 mod parsers;
@@ -6,7 +6,7 @@ mod parsers;
 mod seeded;
 
 use proptest::prelude::*;
-use resize_agent::model::{Bytes, MilliCpu, quantity};
+use resize_agent::internals::model::{Bytes, MilliCpu, quantity};
 
 use self::seeded::seeded;
 

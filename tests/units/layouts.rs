@@ -1,7 +1,7 @@
 //! Finding cgroups under the drivers, runtimes and distributions that the lab does not have.
 
-use resize_agent::cgroup::{Layout, PodCgroups};
-use resize_agent::model::{Bytes, Container, Instance, Limit, MilliCpu, Pod, Scope, Time, Write};
+use resize_agent::internals::cgroup::{Layout, PodCgroups};
+use resize_agent::internals::model::{Bytes, Container, Instance, Limit, MilliCpu, Pod, Scope, Time, Write};
 
 use crate::tree::{Tree, content};
 
@@ -68,5 +68,5 @@ fn the_empty_cgroup_that_a_sandbox_leaves_is_not_the_containers() {
     let tree = Tree::new();
     tree.cgroup("kubepods/pod1f-0c");
     std::fs::write(tree.cgroup("kubepods/pod1f-0c/4be1").join("cgroup.events"), "populated 0\n").unwrap();
-    assert_eq!(open(&tree).observe(&tree.host()).unwrap().into_keys().collect::<Vec<_>>(), [Scope::Pod]);
+    assert_eq!(open(&tree).read(&tree.host()).unwrap().cgroups.into_keys().collect::<Vec<_>>(), [Scope::Pod]);
 }

@@ -5,12 +5,10 @@ mod architecture;
 mod cgroups;
 mod config;
 mod connection;
-mod engine;
 mod fuzz;
 #[cfg(target_os = "linux")]
 mod layouts;
 mod plugin;
-mod pods;
 mod quantities;
 mod resources_maps;
 #[cfg(target_os = "linux")]

@@ -1,4 +1,4 @@
-use resize_agent::model::{Bytes, MilliCpu, quantity};
+use resize_agent::internals::model::{Bytes, MilliCpu, quantity};
 
 #[test]
 fn memory_is_exact_and_rounds_up() {

@@ -1,5 +1,5 @@
-use resize_agent::model::resources_map::{parse, parse_list};
-use resize_agent::model::{Bytes, MilliCpu, Quantities};
+use resize_agent::internals::model::resources_map::{parse, parse_list};
+use resize_agent::internals::model::{Bytes, MilliCpu, Quantities};
 
 #[test]
 fn every_way_to_write_a_map_gives_the_same_sizes() {

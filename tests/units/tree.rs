@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use resize_agent::cgroup::Host;
-use resize_agent::cgroup::journal::Journal;
+use resize_agent::internals::cgroup::Host;
+use resize_agent::internals::cgroup::journal::Journal;
 use tempfile::TempDir;
 
 pub struct Tree(TempDir);

@@ -12,7 +12,7 @@ use super::journal::Entry;
 use super::minder::{Minder, Starting};
 use super::peak::RecentPeak;
 use super::{Error, Host, files, layout, optional};
-use crate::model::{Bytes, Limit, Management, MemoryRecord, Reading, Traces, Usage};
+use crate::model::{Bytes, Limit, Management, Reading, Traces, Usage};
 
 /// Whose cgroup it is. One outside any Pod counts as a container's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,33 +150,19 @@ impl Cgroup {
         self.layers().try_fold(Limit::Unlimited, |tightest, dir| Ok(read(dir)?.min(tightest)))
     }
 
-    pub fn usage(&self) -> Result<Usage, Error> {
-        Ok(self.usage_in(&self.dir.sample()?))
-    }
-
-    /// The usage, and what the kernel has recorded since the last call.
-    pub(super) fn sample(&mut self) -> Result<(Usage, MemoryRecord), Error> {
-        let sample = self.dir.sample()?;
-        self.pinned_slab = self.pinned_slab.min(sample.reclaimable_slab);
-        let record = MemoryRecord {
+    /// It begins a new interval for the recent peak.
+    pub fn usage(&mut self) -> Result<Usage, Error> {
+        let MemorySample { usage, reclaimable_slab, .. } = self.dir.sample()?;
+        self.pinned_slab = self.pinned_slab.min(reclaimable_slab);
+        let slab = if self.can_reclaim { reclaimable_slab - self.pinned_slab } else { Bytes::ZERO };
+        Ok(Usage {
+            floor: usage.floor - slab,
+            heap: usage.heap - slab,
             recent_peak: self.recent_peak.as_ref().and_then(RecentPeak::take),
-            faulted: sample.faulted,
-            evicted: sample.evicted,
-            slab: self.freeable_slab(&sample),
+            slab,
             pinned_slab: self.pinned_slab,
-            hot_cache: sample.hot_cache,
-        };
-        Ok((self.usage_in(&sample), record))
-    }
-
-    fn freeable_slab(&self, sample: &MemorySample) -> Bytes {
-        if self.can_reclaim { sample.reclaimable_slab - self.pinned_slab } else { Bytes::ZERO }
-    }
-
-    fn usage_in(&self, sample: &MemorySample) -> Usage {
-        let usage = sample.usage;
-        let slab = self.freeable_slab(sample);
-        Usage { floor: usage.floor - slab, heap: usage.heap - slab, ..usage }
+            ..usage
+        })
     }
 
     /// The limit in force. One that was written just short counts in full.
@@ -186,13 +172,9 @@ impl Cgroup {
         Ok(self.short_of.filter(is_meant).map_or(in_file, Limit::At))
     }
 
-    pub fn read(&self) -> Result<Reading, Error> {
-        self.reading_with(self.usage()?)
-    }
-
-    pub(super) fn reading_with(&self, usage: Usage) -> Result<Reading, Error> {
+    pub fn read(&mut self) -> Result<Reading, Error> {
         Ok(Reading {
-            usage,
+            usage: self.usage()?,
             // With PSI switched off, some kernels have the file and refuse to read it.
             stall: self.dir.read("memory.pressure", files::memory_pressure).ok(),
             cpu_time: optional(self.dir.read("cpu.stat", files::cpu_stat))?.unwrap_or_default(),

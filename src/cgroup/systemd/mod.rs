@@ -76,7 +76,7 @@ impl Systemd {
     }
 
     /// Blocks for up to a few seconds on each route.
-    pub(crate) fn connect(&self) -> Result<Route, Error> {
+    pub fn connect(&self) -> Result<Route, Error> {
         match connect::connect(Path::new("/run")) {
             Ok((connection, route)) => {
                 *self.link() = Link::Up(connection);

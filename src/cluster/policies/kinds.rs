@@ -41,7 +41,7 @@ pub fn policy<const IS_NAMESPACED: bool>(mut object: Object<Unparsed<IS_NAMESPAC
 }
 
 impl Cluster {
-    pub(crate) async fn write_policy_status(&self, id: &PolicyId, status: &PolicyStatus) -> Result<(), CallError> {
+    pub async fn write_policy_status(&self, id: &PolicyId, status: &PolicyStatus) -> Result<(), CallError> {
         let policies = match &id.namespace {
             Some(namespace) => Object::<NamespacedPolicy>::url_path(&(), Some(namespace)),
             None => Object::<ClusterPolicy>::url_path(&(), None),
@@ -51,7 +51,7 @@ impl Cluster {
     }
 
     /// Those of the product's kinds that the API server does not serve.
-    pub(crate) async fn missing_policy_kinds(&self) -> anyhow::Result<Vec<&'static str>> {
+    pub async fn missing_policy_kinds(&self) -> anyhow::Result<Vec<&'static str>> {
         let served = match self.client.list_api_group_resources(&format!("{GROUP}/{VERSION}")).await {
             Ok(list) => list.resources,
             Err(error) if has_code(&error, 404) => Vec::new(),

@@ -17,7 +17,7 @@ const DURATION: u64 = 15;
 const GRACE: u64 = 5;
 
 /// One controller's part in the election.
-pub(crate) struct Election {
+pub struct Election {
     cluster: Cluster,
     identity: String,
     /// `None` until the Lease is known to exist.
@@ -25,7 +25,7 @@ pub(crate) struct Election {
 }
 
 /// Who has the Lease, and until when.
-pub(crate) struct LeaseHolder {
+pub struct LeaseHolder {
     pub identity: String,
     pub until: Time,
 }
@@ -72,7 +72,7 @@ fn explain(error: &LeaseManagerError) -> String {
 
 impl Cluster {
     /// The controller that has held a Lease most recently, in any namespace.
-    pub(crate) async fn controller_lease(&self) -> anyhow::Result<Option<LeaseHolder>> {
+    pub async fn controller_lease(&self) -> anyhow::Result<Option<LeaseHolder>> {
         let leases = Api::<Lease>::all(self.client.clone()).list(&named(NAME)).await;
         let leases = leases.map_err(|error| self.explain(&error))?;
         let holder = |lease: Lease| {

@@ -17,8 +17,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use self::kinds::{ClusterPolicy, NamespacedPolicy};
-pub(crate) use self::lease::Election;
-pub(crate) use self::pods::PodEntry;
+pub use self::lease::Election;
+pub use self::pods::PodEntry;
 use super::object::{Kind, Object};
 use super::watch::watch;
 use super::{Cluster, autoscaling};
@@ -49,7 +49,7 @@ fn vpa_without_advice(object: Object<autoscaling::VpaSpec>) -> Vpa {
 
 impl Cluster {
     /// All that a Pod's policy and a WorkloadSize's status depend on, but for the Pods.
-    pub(crate) fn watch_facts(&self) -> SelectAll<BoxStream<'static, Fact>> {
+    pub fn watch_facts(&self) -> SelectAll<BoxStream<'static, Fact>> {
         let refused = watcher::Config::default().fields("reason=FailedCreate");
         stream::select_all([
             self.watch_all::<NamespacedPolicy, _>(|object| named(object, kinds::policy), Fact::Policy),

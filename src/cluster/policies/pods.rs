@@ -14,15 +14,13 @@ use serde_json::json;
 
 use crate::cluster::Cluster;
 use crate::cluster::backoff::backing_off;
-use crate::cluster::convert::controller_reference;
+use crate::cluster::object::controller_reference;
 use crate::cluster::object::{Metadata, created};
 use crate::cluster::owners::owner_ref;
 use crate::cluster::watch::{WATCH_SECONDS, describe_failure};
 use crate::model::policy::workload::Replica;
 use crate::model::policy::{Block, PodMetadata};
-use crate::model::{
-    CallError, HarmReport, PodId, StoredStatus, TemplateRecord, UsageReport, annotations, resources_map,
-};
+use crate::model::{CallError, HarmReport, PodId, Status, TemplateRecord, UsageReport, annotations, resources_map};
 
 const PAGE: u32 = 500;
 const MIRROR: &str = "kubernetes.io/config.mirror";
@@ -30,7 +28,7 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 /// A Pod in the controller's store. It is cut down as it is parsed, because the store holds every Pod.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Metadata")]
-pub(crate) struct PodEntry {
+pub struct PodEntry {
     /// Only what kube needs to find the entry, and to resume a watch.
     key: ObjectMeta,
     pub pod: PodMetadata,
@@ -51,8 +49,8 @@ impl From<Metadata> for PodEntry {
         let report = notes.get(annotations::USAGE).filter(|_| !records.is_empty());
         let report = report.and_then(|text| UsageReport::parse(text, &uid));
         let status =
-            notes.get(annotations::STATUS).filter(|_| owner.is_some()).and_then(|text| StoredStatus::parse(text));
-        let resized_at = status.filter(|stored| stored.status.uid == uid).and_then(|stored| stored.changed_at_will());
+            notes.get(annotations::STATUS).filter(|_| owner.is_some()).and_then(|text| Status::parse(text, &uid));
+        let resized_at = status.and_then(|status| status.changed_at_will());
         let is_learned = records.iter().filter_map(|record| record.given).any(|given| given.size != given.chosen);
         let pod = PodMetadata {
             changed_at: resized_at.or(is_learned.then(|| created(&metadata))),
@@ -113,14 +111,14 @@ impl Resource for PodEntry {
 
 impl Cluster {
     /// The Pods that have not ended. An error is a failure that the watch recovers from.
-    pub(crate) fn watch_pod_metadata(&self) -> impl Stream<Item = Result<watcher::Event<PodEntry>, String>> + use<> {
+    pub fn watch_pod_metadata(&self) -> impl Stream<Item = Result<watcher::Event<PodEntry>, String>> + use<> {
         let live = watcher::Config::default().fields("status.phase!=Succeeded,status.phase!=Failed");
         let events = watcher(Api::all(self.watch_client.clone()), live.page_size(PAGE).timeout(WATCH_SECONDS));
         backing_off(events).map(|event| event.map_err(|error| describe_failure(&error)))
     }
 
     /// Through `pods/status`, so the controller needs no right to patch Pods. `None` removes the annotation.
-    pub(crate) async fn write_pod_policy(&self, pod: &PodId, text: Option<&str>) -> Result<(), CallError> {
+    pub async fn write_pod_policy(&self, pod: &PodId, text: Option<&str>) -> Result<(), CallError> {
         let patch = json!({"metadata": {"uid": pod.uid, "annotations": {annotations::POLICY: text}}});
         self.patch(pod, Some("status"), &Patch::Merge(patch), false).await
     }

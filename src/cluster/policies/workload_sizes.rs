@@ -68,7 +68,7 @@ fn owned_by(OwnerRef { api_version, owner, uid }: &OwnerRef) -> Value {
 
 impl Cluster {
     /// `None` if there is none, or the cluster lacks the kind.
-    pub(crate) async fn workload_size(
+    pub async fn workload_size(
         &self,
         namespace: &str,
         workload: &WorkloadRef,
@@ -94,14 +94,14 @@ impl Cluster {
     }
 
     /// For the controller.
-    pub(crate) async fn create_workload_size(&self, namespace: &str, workload: &OwnerRef) -> Result<(), CallError> {
+    pub async fn create_workload_size(&self, namespace: &str, workload: &OwnerRef) -> Result<(), CallError> {
         let metadata = json!({"labels": {MANAGED_BY: MANAGER}, "ownerReferences": owned_by(workload)});
         let spec = WorkloadSpec { workload: (&workload.owner).into(), containers: Vec::new() };
         self.create(namespace, metadata, &spec, false).await
     }
 
     /// For a user. It holds only if the spec is still that of `present`, or there still is no such object.
-    pub(crate) async fn write_workload_spec(
+    pub async fn write_workload_spec(
         &self,
         namespace: &str,
         present: Option<&WorkloadSize>,
@@ -118,11 +118,7 @@ impl Cluster {
     }
 
     /// It holds only for the version that the status was made from.
-    pub(crate) async fn write_workload_status(
-        &self,
-        object: &WorkloadSize,
-        status: &WorkloadStatus,
-    ) -> Result<(), CallError> {
+    pub async fn write_workload_status(&self, object: &WorkloadSize, status: &WorkloadStatus) -> Result<(), CallError> {
         let patch = patch::json(vec![
             patch::test(metadata_path("resourceVersion"), object.resource_version.as_str()),
             patch::add(json_patch::jsonptr::PointerBuf::from_tokens(["status"]), json!(status)),
@@ -132,7 +128,7 @@ impl Cluster {
         self.send(request).await
     }
 
-    pub(crate) async fn write_workload_metadata(
+    pub async fn write_workload_metadata(
         &self,
         object: &WorkloadSize,
         owner: Option<&OwnerRef>,
@@ -147,7 +143,7 @@ impl Cluster {
     }
 
     /// Takes the label of the admission policy from every WorkloadSize, and returns how many had it.
-    pub(crate) async fn stop_sizing_new_pods(&self) -> Result<usize, CallError> {
+    pub async fn stop_sizing_new_pods(&self) -> Result<usize, CallError> {
         let all = Request::new(Object::<UnparsedSpec>::url_path(&(), None));
         let marked = match self.fetch::<MetadataList>(all.list_metadata(&ListParams::default().labels(MARK))).await {
             Err(CallError::Stale) => return Ok(0),
@@ -166,18 +162,13 @@ impl Cluster {
     }
 
     /// It holds only for this version, so that a size that has just been kept is not lost.
-    pub(crate) async fn delete_workload_size(&self, object: &WorkloadSize) -> Result<(), CallError> {
+    pub async fn delete_workload_size(&self, object: &WorkloadSize) -> Result<(), CallError> {
         let version = Preconditions { resource_version: Some(object.resource_version.clone()), uid: None };
         self.send(objects(&object.namespace).delete(&object.name, &DeleteParams::default().preconditions(version)))
             .await
     }
 
-    pub(crate) async fn record_on_workload(
-        &self,
-        object: &WorkloadSize,
-        event: &Event,
-        at: Time,
-    ) -> Result<(), CallError> {
+    pub async fn record_on_workload(&self, object: &WorkloadSize, event: &Event, at: Time) -> Result<(), CallError> {
         let subject = json!({
             "apiVersion": format!("{GROUP}/{VERSION}"), "kind": "WorkloadSize",
             "namespace": object.namespace, "name": object.name, "uid": object.uid,

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::server::{Asked, Server, object, refusal};
 use crate::cluster::pod_from_json;
 use crate::model::annotations::{REQUEST, REQUEST_ID};
-use crate::model::{Call, Pod, resources_map};
+use crate::model::{Call, Pod, Reply, resources_map};
 
 const JSON_PATCH: &str = "application/json-patch+json";
 const REQUEST_PATH: &str = "/metadata/annotations/resize-agent~1request";
@@ -16,7 +16,7 @@ fn pod() -> Pod {
         "initContainers": [{"name": "proxy", "restartPolicy": "Always"}],
         "containers": [{"name": "log"}, {"name": "app", "resources": {"requests": {"cpu": "1"}}}],
     });
-    pod_from_json(&json!({"metadata": metadata, "spec": spec}).to_string()).unwrap()
+    pod_from_json(json!({"metadata": metadata, "spec": spec}))
 }
 
 fn body(asked: &Asked) -> Value {
@@ -24,8 +24,8 @@ fn body(asked: &Asked) -> Value {
 }
 
 async fn sent_for(call: Call) -> Asked {
-    let server = Server::start(|_| object(&json!({}))).await;
-    server.cluster.call(&pod(), &call).await.unwrap();
+    let server = Server::start(|_| object(&json!({"metadata": {}}))).await;
+    assert_eq!(server.cluster.call(&pod(), &call).await.api_error(), None);
     server.asked().pop().unwrap()
 }
 
@@ -134,10 +134,12 @@ async fn a_resize_brings_back_the_latest_pod_even_when_it_was_outdated() {
         })
         .await;
         let changes = resources_map::parse("app: {limits: {cpu: 2}}").unwrap();
-        let patched = server.cluster.resize(&pod(), &changes, false).await;
-        assert_eq!((patched.result.is_err(), patched.latest.unwrap().0.generation), (is_outdated, 4));
+        let reply = server.cluster.call(&pod(), &Call::Resize(changes.clone())).await;
+        let Reply::Patched { result, latest: Some(latest) } = reply else { panic!("{reply:?}") };
+        assert_eq!((result.is_err(), latest.generation), (is_outdated, 4));
         assert_eq!(server.asked().len(), if is_outdated { 2 } else { 1 });
         // The Pod that a dry run has made does not exist.
-        assert_eq!(server.cluster.resize(&pod(), &changes, true).await.latest.is_some(), is_outdated);
+        let reply = server.cluster.call(&pod(), &Call::Validate(changes)).await;
+        assert!(matches!(reply, Reply::Patched { latest, .. } if latest.is_some() == is_outdated));
     }
 }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::server::{Server, list, object, owned_by, refusal};
 use crate::cluster::pod_from_json;
-use crate::model::{Amounts, Bytes, Call, CallError, ChargeCall, MilliCpu, Sizes, Span};
+use crate::model::{Amounts, Bytes, CallError, ChargeCall, MilliCpu, Sizes, Span};
 
 fn workload(priority: i32, condition: &str) -> Value {
     let conditions = [json!({"type": condition, "status": "True"})];
@@ -15,7 +15,7 @@ fn workload(priority: i32, condition: &str) -> Value {
 async fn priority(controller: &str, side: &str, marks: Value) -> Result<Value, CallError> {
     let mut pod = owned_by(controller);
     pod["metadata"][side] = marks;
-    let model = pod_from_json(&pod.to_string()).unwrap();
+    let model = pod_from_json(pod.clone());
     let server = Server::start(move |asked| match &asked.uri {
         _ if asked.method == Method::POST => object(&json!({})),
         uri if uri.contains("/pods?") => list(std::slice::from_ref(&pod)),
@@ -29,7 +29,7 @@ async fn priority(controller: &str, side: &str, marks: Value) -> Result<Value, C
     .await;
     let to = Amounts { cpu: MilliCpu(300), memory: Bytes::ZERO };
     let span = Span { from: Amounts::default(), to, before: Sizes::default() };
-    server.cluster.call(&model, &Call::Charge(ChargeCall::Create(span))).await?;
+    server.cluster.charge(&model, &ChargeCall::Create(span)).await?;
     let created: Value = serde_json::from_str(&server.asked().pop().unwrap().body).unwrap();
     Ok(created["spec"]["priority"].clone())
 }

@@ -13,7 +13,7 @@ async fn ancestors(controller: &'static str, above: &'static [(&str, &str)]) -> 
         }
     })
     .await;
-    let pod = pod_from_json(&owned_by(controller).to_string()).unwrap();
+    let pod = pod_from_json(owned_by(controller));
     Ok(server.cluster.ancestors(&pod).await?.into_iter().map(|owner| owner.name).collect())
 }
 

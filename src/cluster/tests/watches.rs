@@ -78,11 +78,11 @@ async fn an_idle_watch_goes_on_from_its_bookmark_with_no_list() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pod_is_heard_with_its_extras() {
+async fn the_watch_of_a_node_shows_its_pods() {
     let pod = json!({"metadata": {"name": "db"}, "spec": {"resourceClaims": [{"name": "gpu"}]}});
     let server =
         Server::start(move |asked| if asked.is_watch() { silence() } else { list(std::slice::from_ref(&pod)) }).await;
-    let heard: Vec<_> = server.cluster.hear_node("node1").take_until(sleep(MINUTE)).collect().await;
-    let claimed: Vec<_> = heard.iter().filter(|heard| heard.extras.has_resource_claims).collect();
-    assert!(matches!(claimed[..], [heard] if matches!(heard.news, News::Pod(Seen::Present(_)))), "{heard:?}");
+    let news: Vec<_> = server.cluster.watch_node("node1").take_until(sleep(MINUTE)).collect().await;
+    let is_claimed = |news: &&News| matches!(news, News::Pod(Seen::Present(pod)) if pod.has_resource_claims);
+    assert_eq!(news.iter().filter(is_claimed).count(), 1, "{news:?}");
 }

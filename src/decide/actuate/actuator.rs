@@ -8,10 +8,10 @@ use super::goal::{Batch, Goal};
 use super::shrink::Shrink;
 use super::writer::{Aftermath, Writer};
 use crate::decide::step::rules::Window;
-use crate::decide::step::{Input, Output};
+use crate::decide::step::{Input, Plan};
 use crate::decide::usage::fit::{Evidence, Shortage};
 use crate::decide::usage::memory::Cache;
-use crate::model::{Abilities, Bytes, Limit, Observation, Reading, Scope, Term, Time, Write, WriteError};
+use crate::model::{Abilities, Bytes, Limit, Reading, Readings, Scope, Term, Time, Write, WriteError};
 
 /// The mean time between samples while a shrink waits.
 const WAITING_SAMPLE: Duration = Duration::from_millis(200);
@@ -106,7 +106,7 @@ impl Actuator {
     }
 
     /// With no goal: undoes what is temporary, and then tells systemd the limits. Returns true once nothing is left.
-    pub fn clean_up(&mut self, cgroups: &Observation, now: Time, out: &mut Output) -> bool {
+    pub fn clean_up(&mut self, cgroups: &Readings, now: Time, out: &mut Plan) -> bool {
         self.shrink = None;
         !self.undo_temporary(cgroups, now, out) && !self.tell_systemd(cgroups, now, out)
     }
@@ -118,7 +118,7 @@ impl Actuator {
         least: &BTreeMap<Scope, Bytes>,
         tripwires: &BTreeMap<Scope, Bytes>,
         input: &Input,
-        out: &mut Output,
+        out: &mut Plan,
     ) {
         let inherits =
             |scope: &Scope| input.pod.container(scope.name()).is_some_and(|it| input.pod.inherits_limit::<Bytes>(it));
@@ -139,14 +139,14 @@ impl Actuator {
     }
 
     /// Only the writes that take no time, and none where a shrink has left something to undo first.
-    pub fn grow(&mut self, goal: &Goal, input: &Input, out: &mut Output) {
+    pub fn grow(&mut self, goal: &Goal, input: &Input, out: &mut Plan) {
         if !input.cgroups.values().any(|reading| reading.traces.temporary) {
             self.write(goal.immediate_writes(input.cgroups), Progress::Writing, input.now, out);
         }
     }
 
     /// Sets and lifts tripwires, in a step that has nothing more urgent to write.
-    pub fn set_tripwires(&mut self, wanted: &BTreeMap<Scope, Bytes>, input: &Input, out: &mut Output) {
+    pub fn set_tripwires(&mut self, wanted: &BTreeMap<Scope, Bytes>, input: &Input, out: &mut Plan) {
         if !self.is_free(input.now, out) {
             return;
         }
@@ -170,19 +170,19 @@ impl Actuator {
     }
 
     /// Reclaims these amounts, in a step that has nothing more urgent to write.
-    pub fn reclaim(&mut self, amounts: &BTreeMap<Scope, Bytes>, now: Time, out: &mut Output) {
+    pub fn reclaim(&mut self, amounts: &BTreeMap<Scope, Bytes>, now: Time, out: &mut Plan) {
         if self.is_free(now, out) {
             let batch = amounts.iter().map(|(scope, amount)| (scope.clone(), Write::Reclaim(*amount))).collect();
             self.writer.send(batch, out);
         }
     }
 
-    fn is_free(&self, now: Time, out: &mut Output) -> bool {
-        !out.writes() && !self.is_shrinking() && self.writer.may_write(now, out)
+    fn is_free(&self, now: Time, out: &mut Plan) -> bool {
+        !out.has_writes() && !self.is_shrinking() && self.writer.may_write(now, out)
     }
 
     /// For cgroups that cannot be read: a fence or a tripwire that nobody watches must not stand.
-    pub fn lift_all(&mut self, out: &mut Output) {
+    pub fn lift_all(&mut self, out: &mut Plan) {
         if !self.roll_back(out) {
             let batch = self.tripwires.drain(..).map(|scope| (scope, Write::Undo)).collect();
             self.writer.send(batch, out);
@@ -190,7 +190,7 @@ impl Actuator {
     }
 
     /// For limits that are in a spec. A shrink begins only on a fresh view of that spec.
-    pub fn follow_spec(&mut self, goal: &Goal, input: &Input, out: &mut Output) -> Progress {
+    pub fn follow_spec(&mut self, goal: &Goal, input: &Input, out: &mut Plan) -> Progress {
         let may_shrink = input.is_fresh || self.is_shrinking();
         let progress = self.advance(goal, input.evidence(Window::Observe), may_shrink, out);
         if progress == Progress::Withheld {
@@ -201,7 +201,7 @@ impl Actuator {
 
     /// Writes the next batch towards `goal`. Leftovers are undone first, then comes growth and CPU, and a memory
     /// shrink is last, because only that takes time.
-    pub fn advance(&mut self, goal: &Goal, evidence: Evidence, may_shrink: bool, out: &mut Output) -> Progress {
+    pub fn advance(&mut self, goal: &Goal, evidence: Evidence, may_shrink: bool, out: &mut Plan) -> Progress {
         let Evidence { cgroups, now, .. } = evidence;
         self.shrink = self.shrink.take().and_then(|shrink| shrink.carry_over(goal, cgroups, now));
         if let Some(cause) = self.writer.lasting_error().cloned() {
@@ -262,12 +262,12 @@ impl Actuator {
         goal: &Goal,
         too_high: &BTreeMap<Scope, Bytes>,
         evidence: Evidence,
-        out: &mut Output,
+        out: &mut Plan,
     ) -> Progress {
         let Evidence { cgroups, now, .. } = evidence;
         out.wake_by(now + FENCE_SAMPLE);
         // Telling systemd makes it rewrite the files, which would erase a fence, so that comes before the first one.
-        if !self.is_shrinking() && self.tell_systemd(cgroups, now, out) && out.writes() {
+        if !self.is_shrinking() && self.tell_systemd(cgroups, now, out) && out.has_writes() {
             return Progress::Shrinking;
         }
         let method = if self.abilities.sets_temporary { Method::Fenced } else { Method::ReclaimOnly };
@@ -296,7 +296,7 @@ impl Actuator {
     }
 
     /// Returns `progress`, unless `batch` repeats a value that has been overwritten too often.
-    fn write(&mut self, batch: Batch, progress: Progress, now: Time, out: &mut Output) -> Progress {
+    fn write(&mut self, batch: Batch, progress: Progress, now: Time, out: &mut Plan) -> Progress {
         if let Some(scope) = self.writer.contested(&batch, now) {
             return Progress::Contested(scope.clone());
         }
@@ -305,7 +305,7 @@ impl Actuator {
     }
 
     /// Returns whether there was a shrink to roll back.
-    fn roll_back(&mut self, out: &mut Output) -> bool {
+    fn roll_back(&mut self, out: &mut Plan) -> bool {
         let Some(shrink) = self.shrink.take() else { return false };
         self.writer.forget_repeats();
         self.writer.send(shrink.roll_back(), out);
@@ -313,7 +313,7 @@ impl Actuator {
     }
 
     /// Returns whether anything temporary is left.
-    fn undo_temporary(&mut self, cgroups: &Observation, now: Time, out: &mut Output) -> bool {
+    fn undo_temporary(&mut self, cgroups: &Readings, now: Time, out: &mut Plan) -> bool {
         let batch = write_where(cgroups, Write::Undo, |reading| reading.traces.temporary);
         let is_left = !batch.is_empty();
         if is_left {
@@ -323,7 +323,7 @@ impl Actuator {
     }
 
     /// Returns whether systemd has anything left to hear. While it is out of reach the kubelet tells it.
-    fn tell_systemd(&mut self, cgroups: &Observation, now: Time, out: &mut Output) -> bool {
+    fn tell_systemd(&mut self, cgroups: &Readings, now: Time, out: &mut Plan) -> bool {
         let is_reachable = self.abilities.writes_ahead;
         let batch = write_where(cgroups, Write::TellSystemd, |reading| is_reachable && reading.traces.untold);
         let is_left = !batch.is_empty();
@@ -334,7 +334,7 @@ impl Actuator {
     }
 }
 
-fn write_where(cgroups: &Observation, write: Write, is_needed: impl Fn(&Reading) -> bool) -> Batch {
+fn write_where(cgroups: &Readings, write: Write, is_needed: impl Fn(&Reading) -> bool) -> Batch {
     let needed = cgroups.iter().filter(|(_, reading)| is_needed(reading));
     needed.map(|(scope, _)| (scope.clone(), write)).collect()
 }

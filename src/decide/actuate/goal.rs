@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::decide::step::emergency::{self, EmergencyLimits, NO_LIMITS};
-use crate::model::{Bytes, Container, Limit, MilliCpu, Observation, Pod, Quantities, Scope, Term, Unit, Write};
+use crate::model::{Bytes, Container, Limit, MilliCpu, Pod, Quantities, Readings, Scope, Term, Unit, Write};
 
 /// Writes that are carried out in order, on one thread.
 pub type Batch = Vec<(Scope, Write)>;
@@ -114,7 +114,7 @@ impl Goal {
     }
 
     /// The cgroups whose memory limit is too high, with their targets.
-    pub fn to_shrink(&self, cgroups: &Observation) -> BTreeMap<Scope, Bytes> {
+    pub fn to_shrink(&self, cgroups: &Readings) -> BTreeMap<Scope, Bytes> {
         let mut too_high = BTreeMap::new();
         for (scope, reading) in cgroups {
             if let Some(target) = self.memory_target(scope)
@@ -128,7 +128,7 @@ impl Goal {
 
     /// The writes that are safe at any time: more memory, and any change of CPU. The Pod's cgroup grows before its
     /// containers, and shrinks after them.
-    pub fn immediate_writes(&self, cgroups: &Observation) -> Batch {
+    pub fn immediate_writes(&self, cgroups: &Readings) -> Batch {
         let mut memory_up = Vec::new();
         let mut cpu_up = Vec::new();
         let mut cpu_down = Vec::new();
@@ -153,13 +153,13 @@ impl Goal {
         memory_up.into_iter().chain(cpu_up).chain(cpu_down.into_iter().rev()).collect()
     }
 
-    pub fn is_met(&self, cgroups: &Observation) -> bool {
+    pub fn is_met(&self, cgroups: &Readings) -> bool {
         self.immediate_writes(cgroups).is_empty() && self.to_shrink(cgroups).is_empty()
     }
 }
 
 /// Describes each limit in the kernel that is not the spec's.
-pub fn drift(pod: &Pod, cgroups: &Observation) -> Vec<String> {
+pub fn drift(pod: &Pod, cgroups: &Readings) -> Vec<String> {
     let goal = Goal::at(pod, |container| container.spec.limits, &NO_LIMITS);
     let wrong_memory = |scope: &Scope, wanted: Limit<Bytes>| {
         Some(format!("memory.max of {scope} is {}, not {wanted}", cgroups.get(scope)?.memory_max))

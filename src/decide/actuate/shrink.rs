@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::fence::{Fence, Method};
 use super::goal::{Batch, Goal};
 use crate::decide::usage::fit::Evidence;
-use crate::model::{Bytes, LEASE, Observation, Reading, Scope, Term, Time, Write};
+use crate::model::{Bytes, LEASE, Reading, Readings, Scope, Term, Time, Write};
 
 /// A memory shrink of one Pod that has begun to write.
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl Shrink {
     ///
     /// This is how a request hands its shrink to its spec change: the targets stay and the term becomes `Lasting`. The
     /// fences stand throughout, or the page cache would be back before the kubelet checks the usage.
-    pub fn carry_over(mut self, goal: &Goal, cgroups: &Observation, now: Time) -> Option<Self> {
+    pub fn carry_over(mut self, goal: &Goal, cgroups: &Readings, now: Time) -> Option<Self> {
         let is_wanted = |(scope, target)| goal.memory_target(scope) == Some(target) && cgroups.contains_key(scope);
         // After so long the fences have lapsed by themselves, and peaks have gone unseen.
         let has_lapsed = now.since(self.observed_at) >= LEASE;
@@ -102,7 +102,7 @@ impl Shrink {
     }
 
     /// The writes that put back the fences that systemd or the runtime has erased.
-    pub fn erased_fences(&self, cgroups: &Observation) -> Batch {
+    pub fn erased_fences(&self, cgroups: &Readings) -> Batch {
         let mut batch = Vec::new();
         for (scope, fence) in &self.fences {
             if let Some(level) = fence.memory_high()

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::goal::Batch;
-use crate::decide::step::Output;
+use crate::decide::step::Plan;
 use crate::decide::step::backoff::Backoff;
-use crate::model::{Action, Limit, Scope, Time, Write, WriteError};
+use crate::model::{Limit, Scope, Time, Write, WriteError};
 
 /// Failed batches in a row before a resize fails.
 const ATTEMPTS: u32 = 3;
@@ -88,11 +88,11 @@ impl Writer {
         self.tripwires.pause(REPEAT_WINDOW, now);
     }
 
-    pub fn may_write(&self, now: Time, out: &mut Output) -> bool {
+    pub fn may_write(&self, now: Time, out: &mut Plan) -> bool {
         self.kernel.is_due(now, out)
     }
 
-    pub fn may_set_tripwire(&self, now: Time, out: &mut Output) -> bool {
+    pub fn may_set_tripwire(&self, now: Time, out: &mut Plan) -> bool {
         self.tripwires.is_due(now, out)
     }
 
@@ -124,22 +124,23 @@ impl Writer {
     }
 
     /// Sends the batch whatever has failed before.
-    pub fn send(&mut self, batch: Batch, out: &mut Output) {
+    pub fn send(&mut self, batch: Batch, out: &mut Plan) {
         if !batch.is_empty() {
             self.in_flight.clone_from(&batch);
-            out.push(Action::Write(batch));
+            debug_assert!(!out.has_writes(), "a step has one batch");
+            out.writes = batch;
         }
     }
 
     /// Sends the batch unless a failure is backing off.
-    pub fn send_if_due(&mut self, batch: Batch, now: Time, out: &mut Output) {
+    pub fn send_if_due(&mut self, batch: Batch, now: Time, out: &mut Plan) {
         if self.may_write(now, out) {
             self.send(batch, out);
         }
     }
 
     /// The same for a batch of `TellSystemd`. An empty one shows that systemd is up to date.
-    pub fn send_to_systemd(&mut self, batch: Batch, now: Time, out: &mut Output) {
+    pub fn send_to_systemd(&mut self, batch: Batch, now: Time, out: &mut Plan) {
         if batch.is_empty() {
             self.systemd.reset();
         } else if self.systemd.is_due(now, out) {

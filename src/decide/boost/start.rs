@@ -44,7 +44,7 @@ pub struct StartWatch {
 
 impl StartWatch {
     pub fn look(&mut self, container: &Container, input: &Input) -> Start {
-        let Input { extras, now, .. } = *input;
+        let Input { pod, now, .. } = *input;
         let has_cgroup = input.is_watched(container);
         if std::mem::replace(&mut self.had_cgroup, has_cgroup)
             && !has_cgroup
@@ -54,16 +54,16 @@ impl StartWatch {
         }
         let run = container.running.as_ref().filter(|run| Some(&run.id) != self.ended_run.as_ref());
         let is_status_behind = run.is_none() && container.running.is_some();
-        let past = extras.lifecycle.past_runs.get(&container.name).copied().unwrap_or_default();
-        let may_be_final = is_status_behind && extras.lifecycle.may_complete.contains(&container.name);
+        let past = container.past_runs.unwrap_or_default();
+        let may_be_final = is_status_behind && container.may_complete;
         let mut stage = match run {
-            _ if may_be_final || extras.finished.contains(&container.name) => Stage::Over,
-            Some(_) if !extras.unready.contains(&container.name) => Stage::Ready,
+            _ if may_be_final || container.is_finished => Stage::Over,
+            Some(_) if !container.is_unready => Stage::Ready,
             None if !has_cgroup => Stage::Waiting,
             _ => Stage::Running,
         };
         let number = past.count.saturating_add(is_status_behind.into());
-        let waiting_since = extras.lifecycle.admitted_at.unwrap_or(now).max(past.last_ended_at);
+        let waiting_since = pod.kubelet.admitted_at.unwrap_or(now).max(past.last_ended_at);
         let since = self.since(number, stage, run.map_or(waiting_since, |run| run.started), now);
         let trusted_at = Some(since + SHORT_RUN).filter(|at| stage == Stage::Ready && is_loop(past) && now < *at);
         if trusted_at.is_some() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::decide::step::{Caller, Input, Output};
+use crate::decide::step::{Caller, Input, Plan};
 use crate::model::{
     Amounts, Call, CallError, Charge, ChargeCall, ChargeState, Event, Kueue, Pod, Reason, Sizes, Span, Time, Verdict,
 };
@@ -95,7 +95,7 @@ impl Charger {
 
     /// Makes the next call that brings the charges in line with the Pod. `target` is that of a request that is ready
     /// to be charged.
-    pub fn step(&mut self, input: &Input, target: Option<&Sizes>, out: &mut Output) {
+    pub fn step(&mut self, input: &Input, target: Option<&Sizes>, out: &mut Plan) {
         let pod = input.pod;
         self.owed.take_if(|owed| pod.room_desired().fits_in(pod.room_for(owed)));
         if target.is_none() {
@@ -132,7 +132,7 @@ impl Charger {
         charge: &Charge,
         wanted: Option<&Span>,
         used: Amounts,
-        out: &mut Output,
+        out: &mut Plan,
     ) -> Option<ChargeCall> {
         let span = &charge.span;
         let delete = Some(ChargeCall::Delete(charge.name.clone()));
@@ -167,7 +167,7 @@ impl Charger {
     }
 
     /// Notes that the Pod must shrink to the size it had before `revoked`, unless it is or will be that small anyway.
-    fn owe(&mut self, pod: &Pod, revoked: &Span, out: &mut Output) {
+    fn owe(&mut self, pod: &Pod, revoked: &Span, out: &mut Plan) {
         let is_within = pod.room_desired().fits_in(revoked.from);
         let is_owed = self.owed.as_ref().is_some_and(|owed| pod.room_for(owed).fits_in(revoked.from));
         if is_within || is_owed || !pod.phase.is_live() {
@@ -176,7 +176,7 @@ impl Charger {
         self.owed = Some(revoked.before.clone());
         let amount = revoked.to - revoked.from;
         let message = format!("Kueue took back the quota for {amount}. The Pod shrinks again, if that is safe.");
-        out.event(Event::warning("ResizeChargeEvicted", message));
+        out.events.push(Event::warning("ResizeChargeEvicted", message));
     }
 
     /// Returns whether it is still worth asking for the smaller charge.

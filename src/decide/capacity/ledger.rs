@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::free_memory::{FreeMemory, Stake};
 use super::queue::{self, Claim, ClaimKind, Rank, Standing};
 use super::vacancies::Vacancies;
-use crate::model::{Amounts, Bytes, MilliCpu, Node, Pod, PodExtras, Reason, Strategy, Time, Uid, Verdict};
+use crate::model::{Amounts, Bytes, MilliCpu, Node, Pod, Reason, Strategy, Time, Uid, Verdict};
 
 /// Where a growth is written down. A Pod can have a claim for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,10 +89,10 @@ impl Ledger {
     }
 
     /// Counts a Pod as the kubelet does, and the growth in its spec as the scheduler does.
-    pub fn record(&mut self, pod: &Pod, extras: &PodExtras, now: Time) {
+    pub fn record(&mut self, pod: &Pod, now: Time) {
         let uid = &pod.id.uid;
-        let held = pod.room_held_with(extras.allocated);
-        if extras.reserve.is_none() {
+        let held = pod.room_counted();
+        if pod.annotations.reserve.is_none() {
             self.set_reserve(uid, None);
         }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::select_victims::{self, Candidate, Take};
 use super::victim::{Measure, Order, OrderState, Victim, VictimCommand};
-use crate::decide::step::Output;
+use crate::decide::step::Plan;
 use crate::decide::step::room::{Preemption, Shortfall};
-use crate::model::{Action, Amounts, Phase, Pod, PreemptionMode, Time, Uid, text};
+use crate::model::{Amounts, Phase, Pod, PreemptionMode, Time, Uid, text};
 
 /// The time between looks at a plan that is being carried out.
 const POLL: Duration = Duration::from_millis(250);
@@ -81,7 +81,7 @@ impl Preemptor {
     }
 
     /// `others` are all the Pods on the node but the one in `need`.
-    pub fn step(&mut self, need: Need, others: &[Neighbour], now: Time, out: &mut Output) -> Commands {
+    pub fn step(&mut self, need: Need, others: &[Neighbour], now: Time, out: &mut Plan) -> Commands {
         let status_before = self.status.clone();
         let mut commands = Vec::new();
         if let PreemptorState::Active { victims, .. } = &self.state {
@@ -122,7 +122,7 @@ impl Preemptor {
         }
     }
 
-    fn carry_out(&mut self, need: Need, orders: &[(&Pod, &Order)], now: Time, out: &mut Output) -> Commands {
+    fn carry_out(&mut self, need: Need, orders: &[(&Pod, &Order)], now: Time, out: &mut Plan) -> Commands {
         let slowest = orders.iter().map(|(_, order)| order.state).min().unwrap_or(OrderState::Done);
         if slowest == OrderState::Done {
             self.dismiss_victims(now + REPLAN)
@@ -137,14 +137,14 @@ impl Preemptor {
     }
 
     /// Shrinks come first. An eviction cannot be undone, so it begins only once every shrink has worked.
-    fn begin(&mut self, orders: &[(&Pod, &Order)], out: &mut Output) -> Commands {
+    fn begin(&mut self, orders: &[(&Pod, &Order)], out: &mut Plan) -> Commands {
         let shrinks_are_done =
             orders.iter().all(|(_, order)| order.measure == Measure::Evict || order.state == OrderState::Done);
         let mut commands = Vec::new();
         for (pod, order) in orders {
             if order.state == OrderState::Allowed && (order.measure != Measure::Evict || shrinks_are_done) {
                 commands.push((pod.id.uid.clone(), VictimCommand::Begin));
-                out.push(Action::Preempted(order.measure.mode()));
+                out.preempted.push(order.measure.mode());
             }
         }
         // The list is kept as it began, so that the condition does not change as victims go.

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::ledger::{Holding, Ledger};
-use crate::decide::step::{Caller, Input, Output};
+use crate::decide::step::{Caller, Input, Plan};
 use crate::model::{
     Amounts, Bytes, Call, CallError, Event, MilliCpu, Quantities, Reason, ReserveShare, Resources, Sizes, Time,
     annotations, counted_events,
@@ -25,7 +25,7 @@ pub struct Placeholder {
 
 impl Placeholder {
     /// `share` is the text of the annotation. Returns the warning that holds now.
-    pub fn step(&mut self, share: &str, input: &Input, ledger: &mut Ledger, out: &mut Output) -> Option<Event> {
+    pub fn step(&mut self, share: &str, input: &Input, ledger: &mut Ledger, out: &mut Plan) -> Option<Event> {
         let Input { pod, now, .. } = *input;
         let uid = &pod.id.uid;
         let read = match &pod.containers[..] {
@@ -36,7 +36,7 @@ impl Placeholder {
         };
         let is_infeasible = pod.refusal().is_some_and(|refusal| refusal.reason == Reason::Infeasible);
         let (share, container) = match read {
-            Ok(_) if !pod.phase.is_live() || input.extras.lifecycle.admitted_at.is_none() => {
+            Ok(_) if !pod.phase.is_live() || input.pod.kubelet.admitted_at.is_none() => {
                 ledger.set_reserve(uid, None);
                 return None;
             }

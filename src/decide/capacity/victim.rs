@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::decide::step::{Caller, Input, Output};
+use crate::decide::step::{Caller, Input, Plan};
 use crate::model::{Amounts, Bytes, Call, CallError, Event, MilliCpu, Pod, PodId, PreemptionMode, Sizes, Time, Unit};
 
 /// A victim that could not be shrunk or evicted is not asked again for this long.
@@ -141,7 +141,7 @@ impl Victim {
         }
     }
 
-    pub fn step(&mut self, input: &Input, out: &mut Output) {
+    pub fn step(&mut self, input: &Input, out: &mut Plan) {
         let Some(order) = &mut self.order else { return };
         let limit = if order.state < OrderState::Allowed { DRY_RUN_LIMIT } else { input.config.shrink.timeout };
         if order.state == OrderState::Allowed {
@@ -171,12 +171,12 @@ impl Victim {
 }
 
 /// The order's next state, if it can move on now.
-fn advance(order: &Order, input: &Input, out: &mut Output) -> Option<OrderState> {
+fn advance(order: &Order, input: &Input, out: &mut Plan) -> Option<OrderState> {
     let pod = input.pod;
-    let announce = |what: &str, out: &mut Output| {
+    let announce = |what: &str, out: &mut Plan| {
         let preemptor = &order.preemptor;
         let message = format!("To make room for the growth of {preemptor}, which has a higher priority: {what}.");
-        out.event(Event::warning("ContainerResizePreempted", message));
+        out.events.push(Event::warning("ContainerResizePreempted", message));
         OrderState::Begun
     };
     match (order.state, &order.measure) {

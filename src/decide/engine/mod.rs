@@ -1,39 +1,39 @@
 //! The whole node: watch events come in, Pods get their steps one at a time, and commands go from Pod to Pod.
 
-mod messages;
 mod schedule;
+mod turn;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-pub use self::messages::{Chore, Depth, Reply};
-use self::schedule::Schedule;
+use self::schedule::{Due, Schedule};
+pub use self::turn::Backend;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::capacity::preemptor::Commands;
 pub use crate::decide::pod::Totals;
-use crate::decide::pod::{PodState, Relation, Surroundings};
-use crate::decide::step::SWEEP;
+use crate::decide::pod::{PodState, Relation};
 use crate::decide::step::namespaces::WatchedNamespaces;
 use crate::decide::step::store::{Listing, Store};
-use crate::decide::usage::interval::Sample;
-use crate::decide::usage::profile::Profile;
-use crate::model::{
-    Amounts, Annotate, Awaited, Bytes, CallError, Charge, Config, CpuTotals, Effect, Heard, Lru, MemoryRecord, News,
-    Node, Observation, Owner, Patched, Pod, PodExtras, PodId, Scope, Seen, Sight, Time, Uid, Usage,
-};
 
-/// These three are before any real time. A growth's head start is brief, and goes first.
-const FIRST: Time = Time(0);
-/// A Pod that has changed comes ahead of the sweep.
-pub const AT_ONCE: Time = Time(1);
-/// Behind the Pods that have changed, which may have a growth that has yet to reach the kernel.
-pub const SOON: Time = Time(2);
+use crate::decide::usage::profile::Profile;
+use crate::model::{Amounts, CallError, Charge, Config, News, Node, Pod, PodId, Reply, Seen, Time, Uid};
+
 /// The whole step after a head start waits for so long, because other Pods' growths often come with it.
 const AFTER_HEAD_START: Duration = Duration::from_millis(50);
 
 pub const DEFAULT_NAMESPACE: &str = "resize-agent";
 
-/// The state of every decision on one node. The agent's loop feeds it, and carries out what it returns.
+/// Work that follows from a watch event, and is no Pod's step.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// The Pod is gone; its cgroups may still need undoing.
+    Forget(Uid),
+    /// Start to watch the VPAs and LimitRanges of this namespace.
+    Watch(String),
+    Unwatch(String),
+}
+
+/// The state of every decision on one node. The agent's loop feeds it, and gives it its turns.
 #[derive(Debug)]
 pub struct Engine {
     config: Config,
@@ -104,18 +104,6 @@ impl Engine {
         self.ledger.vacated()
     }
 
-    /// Whether the Pod's next reading is to be followed by `measured`.
-    pub fn needs_measuring(&self, uid: &Uid, now: Time) -> bool {
-        self.pods.get(uid).is_some_and(|state| state.needs_measuring(&self.config, now))
-    }
-
-    /// Takes in the CPU's totals for each container, by name.
-    pub fn measured(&mut self, uid: &Uid, totals: &BTreeMap<String, CpuTotals>, lru: Lru, now: Time) {
-        if self.pods.get_mut(uid).is_some_and(|state| state.measured(totals, lru, now)) {
-            self.wake(uid, now);
-        }
-    }
-
     /// No Pod gets a step before the Node and the first full list of Pods are known, or room could be spent twice.
     pub fn is_ready(&self) -> bool {
         self.ledger.knows_node() && self.pod_listing.is_synced()
@@ -133,35 +121,6 @@ impl Engine {
         self.ledger.queue_length()
     }
 
-    /// The limits on huge pages that the Pod's cgroup is to keep through a resize, by page size.
-    pub fn hugepages(&self, uid: &Uid) -> Option<&BTreeMap<Bytes, Bytes>> {
-        self.pods.get(uid)?.hugepages(&self.config)
-    }
-
-    /// The cgroups that the Pod's last step wants frozen. That comes ahead of the step's writes.
-    pub fn frozen(&self, uid: &Uid) -> Option<&BTreeSet<Scope>> {
-        self.pods.get(uid).map(|state| state.frozen())
-    }
-
-    /// `None` unless the agent has to act on the Pod's containers from their first instruction.
-    pub fn awaited(&self, uid: &Uid) -> Option<Awaited<'_>> {
-        self.pods.get(uid)?.awaited(&self.config)
-    }
-
-    pub fn has_ceilings(&self, uid: &Uid) -> bool {
-        self.pods.get(uid).is_some_and(|state| state.has_ceilings(&self.config))
-    }
-
-    /// Whether the Pod's next step may do with a reading of its limits alone. It then returns one write at most.
-    pub fn wants_head_start(&self, uid: &Uid) -> bool {
-        self.pods.get(uid).is_some_and(|state| state.wants_head_start(&self.config))
-    }
-
-    /// Whether the Pod's next step needs the kernel's counts of OOM kills.
-    pub fn needs_ooms(&self, uid: &Uid) -> bool {
-        self.pods.get(uid).is_some_and(|state| state.needs_ooms(&self.config))
-    }
-
     /// The namespace and name of each Kueue Workload whose Pod is gone.
     pub fn orphaned_charges(&self) -> Vec<(String, String)> {
         let orphans = self.charges.iter().filter(|charge| self.is_ready() && !self.pods.contains_key(&charge.pod));
@@ -169,11 +128,11 @@ impl Engine {
     }
 
     /// Takes in an event of a watch.
-    pub fn hear(&mut self, Heard { news, extras }: Heard, now: Time) -> Vec<Chore> {
+    pub fn hear(&mut self, news: News, now: Time) -> Vec<Chore> {
         let mut chores = Vec::new();
         match news {
             News::Node(Seen::Present(node)) => self.node_changed(node, now),
-            News::Pod(Seen::Present(pod)) => chores.extend(self.pod_changed(*pod, extras, now)),
+            News::Pod(Seen::Present(pod)) => chores.extend(self.pod_changed(*pod, now)),
             News::Pod(Seen::Gone(pod)) => chores = self.pod_gone(&pod.id.uid, now),
             News::Pod(Seen::ListBegan) => {
                 self.pod_listing.begin(self.pods.keys().cloned());
@@ -208,11 +167,11 @@ impl Engine {
         }
     }
 
-    fn pod_changed(&mut self, pod: Pod, extras: PodExtras, now: Time) -> Option<Chore> {
+    fn pod_changed(&mut self, pod: Pod, now: Time) -> Option<Chore> {
         let uid = pod.id.uid.clone();
         self.pod_listing.saw(&uid);
         let state = if let Some(state) = self.pods.get_mut(&uid) {
-            state.watched(pod, extras, &self.config, now);
+            state.watched(pod, &self.config, now);
             state
         } else {
             let relation = match &self.own_pod {
@@ -221,7 +180,7 @@ impl Engine {
                 _ => Relation::Other,
             };
             let stored = self.stored_profiles.remove(&uid).unwrap_or_default();
-            self.pods.entry(uid.clone()).or_insert(Box::new(PodState::new(pod, extras, relation, stored, now)))
+            self.pods.entry(uid.clone()).or_insert(Box::new(PodState::new(pod, relation, stored, now)))
         };
         state.record_in(&mut self.ledger, now);
         let id = &state.pod().id;
@@ -259,102 +218,44 @@ impl Engine {
     /// A container is over its tripwire. It rings for as long as it is, so such Pods take turns, behind all replies.
     pub fn alarm(&mut self, uid: &Uid) {
         if let Some(state) = self.pods.get(uid) {
-            self.wake(uid, state.next_alarm());
+            self.wake(uid, Due::At(state.next_alarm()));
         }
     }
 
     /// One of the Pod's cgroups has come or gone, or someone has written one of its limits.
     pub fn cgroups_changed(&mut self, uid: &Uid) {
-        self.wake(uid, AT_ONCE);
-    }
-
-    /// The answer to a patch or its dry run in full. The resize goes on from it, so that a broken watch does not hold it up.
-    pub fn patched(&mut self, uid: &Uid, Patched { result, latest }: Patched, now: Time) {
-        let Some(state) = self.pods.get_mut(uid) else { return };
-        state.called(result.map(|()| Vec::new()), now);
-        if let Some((pod, extras)) = latest.filter(|(pod, _)| pod.id.uid == *uid) {
-            state.patched(pod, extras, &self.config, now);
-            state.record_in(&mut self.ledger, now);
-        }
-        self.wake_for_news(uid);
-        self.wake_queue();
+        self.wake(uid, Due::Changed);
     }
 
     pub fn replied(&mut self, uid: &Uid, reply: Reply, now: Time) {
         let Some(state) = self.pods.get_mut(uid) else { return };
         let due = match reply {
             // Nothing waits for a report that has been written, so that step takes its turn.
-            Reply::Published(_) => now,
-            Reply::Written(Ok(())) if state.has_had_head_start() => now + AFTER_HEAD_START,
-            _ => SOON,
+            Reply::Published(_) => Due::At(now),
+            Reply::Written(Ok(())) if state.has_had_head_start() => Due::At(now + AFTER_HEAD_START),
+            _ => Due::Soon,
         };
         match reply {
             Reply::Written(result) => state.written(result, now),
-            Reply::Called(result) => state.called(result.map(Vec::from_iter), now),
+            Reply::Patched { result, latest } => return self.patched(uid, result, latest, now),
+            Reply::FoundOwners(result) => state.called(result, now),
+            Reply::Called(result) => state.called(result.map(|()| Vec::new()), now),
             Reply::Published(result) => state.published(result, now),
             Reply::Rehearsed => state.only_logged(now),
         }
         self.wake(uid, due);
     }
 
-    /// The answer to `Call::FindOwner` in full: every controller above the Pod's own, nearest first.
-    pub fn found_owners(&mut self, uid: &Uid, result: Result<Vec<Owner>, CallError>, now: Time) {
-        if let Some(state) = self.pods.get_mut(uid) {
-            state.called(result, now);
-        }
-        self.wake(uid, SOON);
-    }
-
-    /// The Pod whose cgroups are to be read next, and when. The reading must go to `step` or to `sampled`.
-    pub fn next(&self) -> Option<(Time, &Pod, Depth)> {
-        let (time, uid) = self.schedule.first().filter(|_| self.is_ready())?;
-        let state = self.pods.get(uid)?;
-        let depth = if state.is_active() { Depth::Everything } else { Depth::Usage };
-        Some((*time, state.pod(), depth))
-    }
-
-    /// Takes in the sweep's sample of each container, by name.
-    pub fn sampled(
-        &mut self,
-        uid: &Uid,
-        samples: impl IntoIterator<Item = (String, Usage, Option<MemoryRecord>)>,
-        now: Time,
-    ) {
-        self.pass_time(now);
+    /// The resize goes on from the Pod in the reply, so that a broken watch does not hold it up.
+    fn patched(&mut self, uid: &Uid, result: Result<(), CallError>, latest: Option<Box<Pod>>, now: Time) {
         let Some(state) = self.pods.get_mut(uid) else { return };
-        for (container, usage, record) in samples {
-            state.sampled(&container, Sample { usage, record }, &self.config, now);
+        state.called(result.map(|()| Vec::new()), now);
+        if let Some(pod) = latest.filter(|pod| pod.id.uid == *uid) {
+            state.patched(*pod, &self.config, now);
+            state.record_in(&mut self.ledger, now);
         }
-        self.schedule.set(uid, Some(now.next_tick(SWEEP)));
-    }
-
-    /// One reconcile step of one Pod, on a reading of its cgroups or on the reason why there is none.
-    /// An annotation that it returns is answered as a publication is.
-    pub fn step(
-        &mut self,
-        uid: &Uid,
-        reading: Result<(Observation, Sight), String>,
-        now: Time,
-    ) -> (Vec<Effect>, Option<Annotate>) {
-        self.ledger.expire_vacancies(now);
-        // While it is out of the map, the Pod can be changed and the others read.
-        let Some(mut state) = self.pods.remove(uid) else { return (Vec::new(), None) };
-        let charges = self.charges_of(state.pod());
-        let surroundings = Surroundings {
-            config: &self.config,
-            namespace: self.namespaces.get(&state.pod().id.namespace),
-            charges: charges.as_deref(),
-        };
-        let mut out = state.step(reading, surroundings, &mut self.ledger, now);
-        let commands = state.preempt(self.pods.values().map(Box::as_ref), &self.config, now, &mut out);
-        self.deliver(&state.pod().id, commands, now);
+        self.wake_for_news(uid);
         self.wake_queue();
-
-        out.wake_by(now.next_tick(SWEEP));
-        self.schedule.set(uid, out.wake().filter(|_| !state.is_writing()));
-        self.pods.insert(uid.clone(), state);
-        let annotation = out.take_annotation();
-        (out.into_effects(), annotation)
     }
 
     fn charges_of(&self, pod: &Pod) -> Option<Vec<Charge>> {
@@ -371,7 +272,7 @@ impl Engine {
             if let Some(state) = self.pods.get_mut(&victim) {
                 state.obey(preemptor, command, now);
             }
-            self.wake(&victim, SOON);
+            self.wake(&victim, Due::Soon);
         }
     }
 
@@ -388,19 +289,20 @@ impl Engine {
     }
 
     fn wake_for_news(&mut self, uid: &Uid) {
-        self.wake(uid, if self.wants_head_start(uid) { FIRST } else { AT_ONCE });
+        let wants_head_start = self.pods.get(uid).is_some_and(|state| state.wants_head_start(&self.config));
+        self.wake(uid, if wants_head_start { Due::HeadStart } else { Due::Changed });
     }
 
     fn wake_soon(&mut self, pods: Vec<Uid>) {
         for uid in pods {
-            self.wake(&uid, SOON);
+            self.wake(&uid, Due::Soon);
         }
     }
 
     /// A Pod whose cgroups are being written gets its step when the reply comes.
-    fn wake(&mut self, uid: &Uid, time: Time) {
+    fn wake(&mut self, uid: &Uid, due: Due) {
         if self.pods.get(uid).is_some_and(|state| !state.is_writing()) {
-            self.schedule.no_later_than(uid, time);
+            self.schedule.no_later_than(uid, due);
         }
     }
 }

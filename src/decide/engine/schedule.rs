@@ -4,31 +4,50 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::model::{Time, Uid};
 
-/// At most one time for each Pod, with the earliest at hand.
+/// In the order in which Pods get their turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Due {
+    /// A growth's head start is brief, and goes first.
+    HeadStart,
+    /// The Pod has changed, and may have a growth that has yet to reach the kernel.
+    Changed,
+    /// Something that the Pod waits for has happened.
+    Soon,
+    At(Time),
+}
+
+impl Due {
+    /// All but the last are before any real time.
+    pub fn time(self) -> Time {
+        if let Self::At(time) = self { time } else { Time::default() }
+    }
+}
+
+/// At most one entry for each Pod, with the first at hand.
 #[derive(Debug, Default)]
 pub struct Schedule {
-    by_time: BTreeSet<(Time, Uid)>,
-    by_pod: HashMap<Uid, Time>,
+    in_order: BTreeSet<(Due, Uid)>,
+    by_pod: HashMap<Uid, Due>,
 }
 
 impl Schedule {
-    pub fn first(&self) -> Option<&(Time, Uid)> {
-        self.by_time.first()
+    pub fn first(&self) -> Option<&(Due, Uid)> {
+        self.in_order.first()
     }
 
-    pub fn no_later_than(&mut self, uid: &Uid, time: Time) {
-        if self.by_pod.get(uid).is_none_or(|due| time < *due) {
-            self.set(uid, Some(time));
+    pub fn no_later_than(&mut self, uid: &Uid, due: Due) {
+        if self.by_pod.get(uid).is_none_or(|present| due < *present) {
+            self.set(uid, Some(due));
         }
     }
 
-    pub fn set(&mut self, uid: &Uid, time: Option<Time>) {
+    pub fn set(&mut self, uid: &Uid, due: Option<Due>) {
         if let Some(old) = self.by_pod.remove(uid) {
-            self.by_time.remove(&(old, uid.clone()));
+            self.in_order.remove(&(old, uid.clone()));
         }
-        if let Some(time) = time {
-            self.by_pod.insert(uid.clone(), time);
-            self.by_time.insert((time, uid.clone()));
+        if let Some(due) = due {
+            self.by_pod.insert(uid.clone(), due);
+            self.in_order.insert((due, uid.clone()));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::decide::step::backoff::Backoff;
-use crate::decide::step::{Caller, Output};
+use crate::decide::step::{Caller, Plan};
 use crate::model::{Call, CallError, Owner, Time};
 
 /// How long the API server's word on a Pod counts as fresh.
@@ -77,7 +77,7 @@ impl ApiSlot {
         matches!(self.state, SlotState::Busy { call: Call::Resize(_), .. })
     }
 
-    pub fn can_call(&self, now: Time, out: &mut Output) -> bool {
+    pub fn can_call(&self, now: Time, out: &mut Plan) -> bool {
         matches!(self.state, SlotState::Free) && self.backoff.is_due(now, out)
     }
 

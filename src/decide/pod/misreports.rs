@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::decide::step::Output;
+use crate::decide::step::Plan;
 use crate::model::{Actuation, Container, Pod, Quantities, Resources, Time};
 
 /// A kubelet that has claimed to be done for this long has nothing more to report.
@@ -48,7 +48,7 @@ impl Misreports {
     }
 
     /// Takes the spec for applied, once the kubelet has claimed that for long enough.
-    pub fn learn(&mut self, pod: &mut Pod, now: Time, out: &mut Output) {
+    pub fn learn(&mut self, pod: &mut Pod, now: Time, out: &mut Plan) {
         let Some((_, since)) = self.claimed else { return };
         if now < since + SETTLED {
             return out.wake_by(since + SETTLED);

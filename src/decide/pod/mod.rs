@@ -17,7 +17,7 @@ mod select;
 mod step;
 mod witness;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use self::api_slot::{ApiSlot, Finished};
 use self::applied_size::AppliedSize;
@@ -32,15 +32,15 @@ use crate::decide::step::namespaces::Namespace;
 use crate::decide::step::ownership::Ancestors;
 use crate::decide::step::settings::Settings;
 use crate::decide::usage::history::Histories;
-use crate::decide::usage::interval::Sample;
+
 use crate::decide::usage::kills::Kills;
 use crate::decide::usage::profile::Profile;
 use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::sigkills::Sigkills;
 use crate::decide::usage::starts::{Run, Starts};
 use crate::model::{
-    Amounts, Awaited, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, PodExtras, Scope,
-    Time, UsageReport, WriteError,
+    Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Time, Usage,
+    UsageReport, WriteError,
 };
 
 /// What a step knows of the cluster beyond the Pod.
@@ -85,7 +85,6 @@ pub struct Totals {
 pub struct PodState {
     /// With the kubelet's reports corrected by `applied_size` and `misreports`.
     pod: Pod,
-    extras: PodExtras,
     settings: Settings,
     applied_size: AppliedSize,
     misreports: Misreports,
@@ -109,31 +108,24 @@ pub struct PodState {
     api: ApiSlot,
     /// A batch of cgroup writes is under way.
     is_writing: bool,
-    frozen: BTreeSet<Scope>,
 }
 
 impl PodState {
     /// `stored` are the profiles that an earlier run has left, by container.
-    pub fn new(
-        mut pod: Pod,
-        extras: PodExtras,
-        relation: Relation,
-        stored: BTreeMap<String, Profile>,
-        now: Time,
-    ) -> Self {
-        let report = extras.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
+    pub fn new(mut pod: Pod, relation: Relation, stored: BTreeMap<String, Profile>, now: Time) -> Self {
+        let report = pod.annotations.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
         let mut applied_size = AppliedSize::default();
         applied_size.correct(&mut pod);
         let mut misreports = Misreports::default();
         misreports.correct(&mut pod, now);
         let mut state = Self {
-            reconciler: Reconciler::recover(&pod, &extras, now),
+            reconciler: Reconciler::recover(&pod, now),
             kills: Kills::recover(&pod, now),
             sigkills: Sigkills::new(&pod),
-            settings: Settings::read(&pod, &extras),
+            settings: Settings::read(&pod),
             profiler: Profiler::new(Profiles::recover(&pod, stored, report.as_ref())),
             pod,
-            extras,
+
             applied_size,
             misreports,
             ancestors: Ancestors::Unknown,
@@ -148,7 +140,6 @@ impl PodState {
             preemptor: Preemptor::default(),
             api: ApiSlot::new(now),
             is_writing: false,
-            frozen: BTreeSet::new(),
         };
         state.note_lowered();
         state
@@ -160,10 +151,6 @@ impl PodState {
 
     pub fn is_writing(&self) -> bool {
         self.is_writing
-    }
-
-    pub fn frozen(&self) -> &BTreeSet<Scope> {
-        &self.frozen
     }
 
     /// Whether its next step may be a head start.
@@ -190,7 +177,7 @@ impl PodState {
 
     /// The share that it is to hold, if it is a placeholder.
     fn reserve_share(&self) -> Option<&String> {
-        self.extras.reserve.as_ref().filter(|_| self.relation == Relation::Sibling)
+        self.pod.annotations.reserve.as_ref().filter(|_| self.relation == Relation::Sibling)
     }
 
     pub fn profiles(&self) -> &Profiles {
@@ -206,8 +193,8 @@ impl PodState {
 
     /// Takes in the CPU's totals, after a step or a sample. Returns whether a whole step is to follow.
     pub fn measured(&mut self, totals: &BTreeMap<String, CpuTotals>, lru: Lru, now: Time) -> bool {
-        let Self { pod, extras, settings, histories, starts, reconciler, profiler, .. } = self;
-        let sources = Sources { pod, extras, settings, histories, starts, boosts: reconciler.boosts(), lru };
+        let Self { pod, settings, histories, starts, reconciler, profiler, .. } = self;
+        let sources = Sources { pod, settings, histories, starts, boosts: reconciler.boosts(), lru };
         profiler.measure(totals, sources, now);
         self.profiler.wants_step()
     }
@@ -229,25 +216,28 @@ impl PodState {
         let baseline = self.reconciler.baseline();
         let is_lowered = |container: &&Container| {
             let limit = container.spec.limits.memory.min(container.applied().limits.memory);
-            self.extras.usage.is_some() && limit.is_some() && limit < baseline.of(&container.name).limits.memory
+            self.pod.annotations.usage.is_some()
+                && limit.is_some()
+                && limit < baseline.of(&container.name).limits.memory
         };
         self.settings
             .set_lowered(self.pod.containers.iter().filter(is_lowered).map(|each| each.name.clone()).collect());
     }
 
-    pub fn has_ceilings(&self, config: &Config) -> bool {
-        self.settings.rescues(&self.pod) && self.may_act(config)
+    /// Whether the agent has to act on the Pod's containers from their first instruction.
+    fn awaits_containers(&self, config: &Config) -> bool {
+        (self.settings.rescues(&self.pod) || self.settings.boosts(&self.pod)) && self.may_act(config)
     }
 
-    /// For a Pod that has ceilings or a boost, whose containers are to be found before its status names them.
-    pub fn awaited(&self, config: &Config) -> Option<Awaited<'_>> {
-        let is_awaited = (self.settings.rescues(&self.pod) || self.settings.boosts(&self.pod)) && self.may_act(config);
-        is_awaited.then(|| Awaited { finished: &self.extras.finished, boosts: self.reconciler.boosts().records() })
-    }
-
-    /// Whether its next step needs the kernel's counts of OOM kills.
-    pub fn needs_ooms(&self, config: &Config) -> bool {
-        self.has_ceilings(config) || self.kills.has_unreported() || self.sigkills.needs_counts()
+    /// What its next whole step needs.
+    pub fn read_plan(&self, config: &Config) -> ReadPlan<'_> {
+        let has_ceilings = self.settings.rescues(&self.pod) && self.may_act(config);
+        ReadPlan {
+            hugepages: self.hugepages(config),
+            new_containers: self.awaits_containers(config).then(|| self.reconciler.boosts().records()),
+            ooms: has_ceilings || self.kills.has_unreported() || self.sigkills.needs_counts(),
+            node_memory: has_ceilings,
+        }
     }
 
     /// Whether the Pod needs whole steps. If not, the sweep's sample of its usage is enough.
@@ -260,7 +250,7 @@ impl PodState {
             || set.request.is_some()
             || self.is_delegated()
             || !set.floors.is_empty()
-            || self.extras.rescue_status.is_some()
+            || self.pod.annotations.rescue.is_some()
             || self.pod.kueue.is_some()
             || self.histories.iter().any(|(_, history)| history.thrashing().is_suspected())
     }
@@ -288,15 +278,15 @@ impl PodState {
     }
 
     /// The Pod's limits on huge pages by page size, if it has any and the agent may write to its cgroups.
-    pub fn hugepages(&self, config: &Config) -> Option<&BTreeMap<Bytes, Bytes>> {
-        let limits = Some(&self.extras.hugepages).filter(|limits| !limits.is_empty())?;
-        let is_supported = !self.is_agent() && support::unsupported_with(&self.pod, &self.extras).is_none();
+    fn hugepages(&self, config: &Config) -> Option<&BTreeMap<Bytes, Bytes>> {
+        let limits = Some(&self.pod.hugepages).filter(|limits| !limits.is_empty())?;
+        let is_supported = !self.is_agent() && support::unsupported(&self.pod).is_none();
         (is_supported && self.is_served(config)).then_some(limits)
     }
 
     pub fn record_in(&self, ledger: &mut Ledger, now: Time) {
-        ledger.record(&self.pod, &self.extras, now);
-        let unfinished = self.pod.containers.iter().filter(|container| !self.extras.finished.contains(&container.name));
+        ledger.record(&self.pod, now);
+        let unfinished = self.pod.containers.iter().filter(|container| !container.is_finished);
         let lowered = unfinished.filter(|container| self.settings.is_lowered(container));
         let way_back = lowered.fold(Bytes::ZERO, |sum, container| {
             let chosen = self.reconciler.baseline().of(&container.name);
@@ -306,18 +296,18 @@ impl PodState {
     }
 
     /// Takes in a version of the Pod from the watch, unless the reply to a patch has shown a later one.
-    pub fn watched(&mut self, new: Pod, extras: PodExtras, config: &Config, now: Time) {
+    pub fn watched(&mut self, new: Pod, config: &Config, now: Time) {
         self.ahead_of_watch.take_if(|generation| new.generation >= *generation);
         if self.ahead_of_watch.is_none() {
-            self.update(new, extras, config, now);
+            self.update(new, config, now);
         }
     }
 
     /// Takes in the version that the API server has answered a patch with, unless the watch has shown it already.
-    pub fn patched(&mut self, new: Pod, extras: PodExtras, config: &Config, now: Time) {
+    pub fn patched(&mut self, new: Pod, config: &Config, now: Time) {
         if new.generation > self.pod.generation {
             self.ahead_of_watch = Some(new.generation);
-            self.update(new, extras, config, now);
+            self.update(new, config, now);
         }
     }
 
@@ -326,14 +316,14 @@ impl PodState {
         self.ahead_of_watch = None;
     }
 
-    fn update(&mut self, mut new: Pod, extras: PodExtras, config: &Config, now: Time) {
+    fn update(&mut self, mut new: Pod, config: &Config, now: Time) {
         self.applied_size.correct(&mut new);
         self.misreports.correct(&mut new, now);
-        if !Settings::are_same((&self.pod, &self.extras), (&new, &extras)) {
-            self.settings = Settings::read(&new, &extras);
+        if !Settings::are_same(&self.pod, &new) {
+            self.settings = Settings::read(&new);
         }
         let old = std::mem::replace(&mut self.pod, new);
-        self.extras = extras;
+
         self.is_updated = true;
         self.api.pod_updated(now);
         self.record_oom_kills(&old, |container| container.last_oom_kill, now);
@@ -365,12 +355,12 @@ impl PodState {
         }
     }
 
-    pub fn sampled(&mut self, container: &str, sample: Sample, config: &Config, now: Time) {
+    pub fn sampled(&mut self, container: &str, usage: Usage, config: &Config, now: Time) {
         if let Some(container) = self.pod.container(container) {
             let cache = self.reconciler.effect_on_cache();
-            self.histories.record_memory(container, sample, cache, config.shrink.observe, now);
+            self.histories.record_memory(container, usage, cache, config.shrink.observe, now);
             if let Some(memory) = self.histories.memory(&container.name) {
-                let is_ready = !self.extras.unready.contains(&container.name);
+                let is_ready = !container.is_unready;
                 let chosen_limit = self.reconciler.baseline().in_effect(&container.name).limits.memory;
                 self.starts.record(Run { pod: &self.pod, container, is_ready, chosen_limit }, memory, now);
             }

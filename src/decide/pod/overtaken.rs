@@ -15,8 +15,7 @@ pub struct Overtaken(VecDeque<Sizes>);
 
 impl Overtaken {
     pub fn recover(pod: &Pod) -> Self {
-        let stored = pod.stored_status();
-        Self(stored.and_then(|stored| stored.additions.in_force).into_iter().collect())
+        Self(pod.status().and_then(|status| status.in_force).into_iter().collect())
     }
 
     /// `old` is the Pod just before its spec changed.

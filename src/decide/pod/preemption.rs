@@ -4,7 +4,7 @@ use super::PodState;
 use crate::decide::capacity::preemptor::{Commands, Need, Neighbour};
 use crate::decide::capacity::victim::{self, VictimCommand};
 use crate::decide::resize::request::Request;
-use crate::decide::step::{Output, SWEEP};
+use crate::decide::step::{Plan, SWEEP};
 use crate::model::{Config, PodId, PreemptionMode, Time};
 
 impl PodState {
@@ -14,10 +14,10 @@ impl PodState {
         others: impl Iterator<Item = &'a Self>,
         config: &Config,
         now: Time,
-        out: &mut Output,
+        out: &mut Plan,
     ) -> Commands {
         let mode = config.preemption.mode;
-        match out.shortfall().filter(|shortfall| !shortfall.lacking.is_zero()) {
+        match out.shortfall.filter(|shortfall| !shortfall.lacking.is_zero()) {
             Some(shortfall) if mode != PreemptionMode::Never => {
                 let others: Vec<_> = others.map(|other| other.as_neighbour(config, now)).collect();
                 self.preemptor.step(Need { pod: &self.pod, shortfall, mode }, &others, now, out)

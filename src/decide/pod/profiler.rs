@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::decide::step::boosts::Boosts;
-use crate::decide::step::rules::Requester;
 use crate::decide::step::settings::Settings;
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::kills::Kills;
@@ -15,7 +14,7 @@ use crate::decide::usage::series::SLOT;
 use crate::decide::usage::starts::Starts;
 use crate::decide::usage::steering::Author;
 use crate::model::policy::Mode;
-use crate::model::{Amounts, Bytes, Container, CpuTotals, Lru, Pod, PodExtras, Time};
+use crate::model::{Amounts, Bytes, Container, CpuTotals, Lru, Pod, Source, Time};
 
 /// A container that is not ready after this long is no longer starting.
 const LONGEST_START: Duration = Duration::from_mins(5);
@@ -24,7 +23,6 @@ const LONGEST_START: Duration = Duration::from_mins(5);
 #[derive(Clone, Copy)]
 pub struct Sources<'a> {
     pub pod: &'a Pod,
-    pub extras: &'a PodExtras,
     pub settings: &'a Settings,
     pub histories: &'a Histories,
     pub starts: &'a Starts,
@@ -64,7 +62,7 @@ impl Profiler {
             if is_due {
                 self.profiles.measure(name, history, moment, start_peak);
             }
-            self.profiles.measure_start(container, *cpu, sources.extras.is_starting(container, now), now);
+            self.profiles.measure_start(container, *cpu, container.is_starting(now), now);
             let Some(profile) = self.profiles.get(name).filter(|_| is_due) else { continue };
 
             // The advice changes fastest while little is known.
@@ -83,7 +81,7 @@ impl Profiler {
         pod: &Pod,
         settings: &Settings,
         kills: &Kills,
-        last_change: Option<Requester>,
+        last_change: Option<Source>,
         now: Time,
     ) {
         (self.stepped_at, self.wants_step) = (now, false);
@@ -94,9 +92,9 @@ impl Profiler {
             }
         }
         let author = match last_change {
-            None | Some(Requester::Spec | Requester::Annotation) => Author::User,
-            Some(Requester::RightSize) => Author::Sizer,
-            Some(Requester::Boost | Requester::Start) => Author::Boost,
+            None | Some(Source::Spec | Source::Request) => Author::User,
+            Some(Source::RightSize) => Author::Sizer,
+            Some(Source::Boost | Source::Start) => Author::Boost,
             Some(_) => Author::Agent,
         };
         self.profiles.notice_spec(pod, author);
@@ -114,7 +112,7 @@ fn stage(container: &Container, sources: Sources, now: Time) -> Stage {
     let is_young = container.running.as_ref().is_none_or(|run| now.since(run.started) < LONGEST_START);
     if sources.boosts.is_boosted(container) {
         Stage::Boosted
-    } else if is_young && sources.extras.unready.contains(&container.name) {
+    } else if is_young && container.is_unready {
         Stage::Starting
     } else {
         Stage::Running

@@ -30,11 +30,10 @@ use crate::decide::status::warnings::{self, Warnings};
 use crate::decide::step::boosts::Boosts;
 use crate::decide::step::emergency::EmergencyLimits;
 use crate::decide::step::ownership::Ownership;
-use crate::decide::step::rules::Requester;
-use crate::decide::step::{Caller, Input, Output};
+use crate::decide::step::{Caller, Input, Plan};
 use crate::decide::usage::memory::Cache;
 use crate::model::{
-    Amounts, Annotate, Call, CallError, Config, Event, HarmReport, Pod, PodExtras, PodId, Reason, Sizes, Time, Verdict,
+    Amounts, Annotate, Call, CallError, Config, Event, HarmReport, Pod, PodId, Reason, Sizes, Source, Time, Verdict,
     WriteError, annotations,
 };
 
@@ -61,8 +60,8 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub fn recover(pod: &Pod, extras: &PodExtras, now: Time) -> Self {
-        let templates = Templates::recover(pod, extras);
+    pub fn recover(pod: &Pod, now: Time) -> Self {
+        let templates = Templates::recover(pod);
         let mut resizes = Resizes::recover(pod, now);
         if pod.status().is_none() {
             resizes.set_baseline(templates.first_baseline(&pod.spec()));
@@ -80,7 +79,7 @@ impl Reconciler {
             has_plans: false,
             warnings: Warnings::default(),
             usage: UsageReporter::default(),
-            witness: Witness::recover(pod, extras),
+            witness: Witness::recover(pod),
             placeholder: Placeholder::default(),
             publisher: Publisher::new(pod.condition.as_ref().map(|condition| condition.reason.condition())),
         }
@@ -89,7 +88,7 @@ impl Reconciler {
     /// One step for a Pod that the agent serves. `obstacle` is what keeps the agent from the Pod's cgroups.
     ///
     /// A step has one batch of writes and one API call, and whoever asks first gets it. So the order is by urgency.
-    pub fn reconcile(&mut self, input: &Input, obstacle: Option<Verdict>, ledger: &mut Ledger, out: &mut Output) {
+    pub fn reconcile(&mut self, input: &Input, obstacle: Option<Verdict>, ledger: &mut Ledger, out: &mut Plan) {
         self.actuator.set_abilities(input.abilities);
 
         // 1. Gather the wanted sizes: the policies', and any that a preemptor or Kueue demands.
@@ -159,21 +158,21 @@ impl Reconciler {
 
     /// Whether nothing but the spec change has a say in the Pod's limits. A rescue's has its emergency limits for that.
     pub fn has_only_spec_change(&self) -> bool {
-        let is_rescue = self.last_change() == Some(Requester::Rescue);
+        let is_rescue = self.last_change() == Some(Source::Rescue);
         self.request().is_none() && !is_rescue && self.emergency_limits().is_empty() && !self.actuator.is_shrinking()
     }
 
     /// The writes that the next whole step would begin with. `input` has no usage.
-    pub fn grow_ahead(&mut self, input: &Input, ledger: &Ledger, out: &mut Output) {
+    pub fn grow_ahead(&mut self, input: &Input, ledger: &Ledger, out: &mut Plan) {
         if let Some(change) = self.resizes.spec_change_mut() {
             change.grow_ahead(input, ledger, &mut self.actuator, out);
         }
     }
 
-    fn publish_harm(&mut self, input: &Input, out: &mut Output) {
+    fn publish_harm(&mut self, input: &Input, out: &mut Plan) {
         self.witness.step(input, self.resizes.spec_change().map(SpecChange::record), self.resizes.baseline(), out);
         if let Some(text) = self.witness.text() {
-            let on_pod = input.extras.harm.as_ref().map(HarmReport::to_text);
+            let on_pod = input.pod.annotations.harm.as_ref().map(HarmReport::to_text);
             self.publisher.annotate(
                 Annotate { key: annotations::HARM, value: Some(text) },
                 on_pod.as_ref(),
@@ -184,26 +183,26 @@ impl Reconciler {
     }
 
     /// A Pod that has none shows its workload no template, so new Pods that the agent could not resize get no size.
-    fn publish_template(&mut self, input: &Input, out: &mut Output) {
-        let Input { pod, extras, now, .. } = *input;
-        let is_supported = pod.kueue.is_none() && support::unsupported_with(pod, extras).is_none();
+    fn publish_template(&mut self, input: &Input, out: &mut Plan) {
+        let Input { pod, now, .. } = *input;
+        let is_supported = pod.kueue.is_none() && support::unsupported(pod).is_none();
         if let Some(text) =
             self.templates.text(input, self.resizes.baseline()).filter(|_| is_supported && pod.phase.is_live())
         {
             let annotation = Annotate { key: annotations::TEMPLATE, value: Some(text) };
-            self.publisher.annotate(annotation, extras.template.as_ref(), now, out);
+            self.publisher.annotate(annotation, pod.annotations.template.as_ref(), now, out);
         }
     }
 
     /// One step for the reserve's placeholder, whose size is the agent's alone. `share` is its annotation.
-    pub fn hold_reserve(&mut self, share: &str, input: &Input, ledger: &mut Ledger, out: &mut Output) {
+    pub fn hold_reserve(&mut self, share: &str, input: &Input, ledger: &mut Ledger, out: &mut Plan) {
         self.resizes.drop_all();
         let warning = self.placeholder.step(share, input, ledger, out);
         self.warnings.update(Vec::from_iter(warning), out);
     }
 
     /// The annotation of a Pod that has ended stays as it is, and so does one that marks a lowered memory limit.
-    fn publish_usage(&mut self, input: &Input, ledger: &Ledger, out: &mut Output) {
+    fn publish_usage(&mut self, input: &Input, ledger: &Ledger, out: &mut Plan) {
         let Input { pod, settings, .. } = *input;
         let value = if !pod.phase.is_live() {
             return;
@@ -228,11 +227,11 @@ impl Reconciler {
             None
         };
         let annotation = Annotate { key: annotations::USAGE, value };
-        self.publisher.annotate(annotation, input.extras.usage.as_ref(), input.now, out);
+        self.publisher.annotate(annotation, input.pod.annotations.usage.as_ref(), input.now, out);
     }
 
     /// One step for a Pod that is ignored, or outside the agent's namespaces. Only what was under way is ended.
-    pub fn wind_down(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) {
+    pub fn wind_down(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Plan) {
         self.actuator.set_abilities(input.abilities);
         self.resizes.cancel_all(input.pod);
         self.has_plans = false;
@@ -250,19 +249,19 @@ impl Reconciler {
         if input.pod.phase.is_live() {
             self.usage = UsageReporter::default();
             let annotation = Annotate { key: annotations::USAGE, value: None };
-            self.publisher.annotate(annotation, input.extras.usage.as_ref(), input.now, out);
+            self.publisher.annotate(annotation, input.pod.annotations.usage.as_ref(), input.now, out);
         }
         self.rescuer.publish(&mut self.publisher, input, out);
     }
 
-    fn ask_policies(&mut self, input: &Input, can_read_cgroups: bool, ledger: &Ledger, out: &mut Output) -> Proposals {
+    fn ask_policies(&mut self, input: &Input, can_read_cgroups: bool, ledger: &Ledger, out: &mut Plan) -> Proposals {
         self.victim.set_least(None);
         let pod = input.pod;
         let change = self.resizes.spec_change();
         let last_change = self.last_change();
         let is_unfinished = change.is_some_and(SpecChange::is_applying) || !pod.kubelet_agrees();
         // A Pod that has lost its settings still returns to its baseline, and hears of its boost's end.
-        let is_returning = *self.resizes.baseline() != pod.spec() || last_change == Some(Requester::Boost);
+        let is_returning = *self.resizes.baseline() != pod.spec() || last_change == Some(Source::Boost);
         let may_act = input.is_delegated || input.settings.advises(pod) || input.settings.workload().is_some();
         if !can_read_cgroups || !(may_act || is_returning || !input.emergency.is_empty()) {
             return Proposals::default();
@@ -275,7 +274,7 @@ impl Reconciler {
             boosts: self.resizes.boosts(),
             ledger,
             arming: self.rescuer.arming(),
-            request: self.resizes.request().map(|request| (request.requester(), request.target())),
+            request: self.resizes.request().map(|request| (request.source(), request.target())),
             last_change,
             unfinished_change: last_change.filter(|_| is_unfinished),
             obstacle: obstacle.as_ref(),
@@ -289,34 +288,34 @@ impl Reconciler {
         self.policies.propose(input, context, out)
     }
 
-    fn add_demands(&mut self, proposals: &mut Proposals, input: &Input, out: &mut Output) {
+    fn add_demands(&mut self, proposals: &mut Proposals, input: &Input, out: &mut Plan) {
         self.victim.step(input, out);
         if let Some(target) = self.victim.target().or(self.charger.owed())
             && *target != input.pod.spec()
         {
-            proposals.targets.insert(Requester::Preemption, target.clone());
+            proposals.targets.insert(Source::Preemption, target.clone());
         }
         // A lesser resize would upset the preemptor's plan.
         if self.victim.order().is_some() {
-            proposals.targets.retain(|requester, _| !Requester::Preemption.outranks(*requester));
+            proposals.targets.retain(|source, _| !Source::Preemption.outranks(*source));
         }
     }
 
-    fn warn(&mut self, mut holding: Vec<Event>, input: &Input, out: &mut Output) {
+    fn warn(&mut self, mut holding: Vec<Event>, input: &Input, out: &mut Plan) {
         for (previous, target) in self.resizes.take_risk_checks(input.pod) {
             for risk in warnings::about_shrink(input, previous, &target) {
-                out.event(risk);
+                out.events.push(risk);
             }
         }
         holding.extend(warnings::about_timeout(input.pod));
         holding.extend(thrashing::warnings(input));
         holding.extend(warnings::about_annotations(input));
-        let is_misplaced = input.extras.reserve.is_some();
+        let is_misplaced = input.pod.annotations.reserve.is_some();
         holding.extend(is_misplaced.then(|| reserve::trouble("a placeholder must be in the agent's own namespace")));
         self.warnings.update(holding, out);
     }
 
-    fn block(&mut self, obstacle: Verdict, out: &mut Output) -> Verdicts {
+    fn block(&mut self, obstacle: Verdict, out: &mut Plan) -> Verdicts {
         self.actuator.lift_all(out);
         let spec_change = self.resizes.spec_change_mut().and_then(|change| change.block(obstacle.clone()));
         Verdicts { request: Some(obstacle), spec_change, ended: Vec::new() }
@@ -324,14 +323,14 @@ impl Reconciler {
 
     /// The actuator has one goal at a time. The spec change keeps it while its limits are moving; after that a
     /// request that shrinks takes it.
-    fn step_resizes(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) -> Verdicts {
+    fn step_resizes(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Plan) -> Verdicts {
         let mut verdicts = Verdicts::default();
         let mut driver = Driver::SpecChange;
         let was_moving = self.resizes.spec_change().is_some_and(SpecChange::is_moving);
         // An emergency write has taken this step's batch. What needs the actuator goes on when that is done.
-        let is_busy = out.writes();
+        let is_busy = out.has_writes();
         if let Some(request) = self.resizes.request_mut()
-            && (!is_busy || request.requester().rules().is_urgent)
+            && (!is_busy || request.source().rules().is_urgent)
         {
             let actuator = (!was_moving).then_some(&mut self.actuator);
             (verdicts.request, driver) = request.step(input, ledger, &self.charger, actuator, out);
@@ -352,19 +351,19 @@ impl Reconciler {
         verdicts
     }
 
-    fn clean_up(&mut self, input: &Input, out: &mut Output) {
+    fn clean_up(&mut self, input: &Input, out: &mut Plan) {
         self.has_leftovers = !self.actuator.clean_up(input.cgroups, input.now, out);
     }
 
     /// Draws the consequences of the resizes that have ended, and reports on all.
-    fn conclude(&mut self, verdicts: Verdicts, input: &Input, ledger: &mut Ledger, out: &mut Output) {
+    fn conclude(&mut self, verdicts: Verdicts, input: &Input, ledger: &mut Ledger, out: &mut Plan) {
         for Ended { record, target, verdict } in &verdicts.ended {
             // A rescue that has outwaited an outage is still needed.
             let asks_again = verdict.reason == Reason::TimedOut && record.rules().is_urgent;
             if verdict.reason != Reason::Cancelled && !asks_again {
-                self.policies.failed(record.requester(), input, target);
+                self.policies.failed(record.source(), input, target);
             }
-            if record.requester() == Requester::Preemption {
+            if record.source() == Source::Preemption {
                 self.victim.refuse(format!("its shrink ended as {}", verdict.reason), input.now);
             }
             self.actuator.forget_failures();
@@ -389,9 +388,9 @@ impl Reconciler {
     pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, config: &Config, now: Time) {
         self.overtaken.replaced(old);
         let baseline = self.resizes.baseline().clone();
-        let Some(requester) = self.resizes.spec_changed(old, pod, now) else { return };
+        let Some(source) = self.resizes.spec_changed(old, pod, now) else { return };
         self.rescuer.baseline_changed(&baseline, self.resizes.baseline(), now);
-        if requester != Requester::Preemption {
+        if source != Source::Preemption {
             self.victim.drop_order();
         } else if self.charger.owed().is_some() {
             // Quota that Kueue took back is not restored.
@@ -421,7 +420,7 @@ impl Reconciler {
                     self.resizes.doubt_patch();
                 }
                 if let Some(request) = self.resizes.request_mut() {
-                    if request.requester() == Requester::Rescue {
+                    if request.source() == Source::Rescue {
                         self.rescuer.patch_replied(result);
                     }
                     request.replied(result, pod, self.rescuer.emergency_limits(), now);
@@ -466,8 +465,8 @@ impl Reconciler {
     }
 
     /// Who changed the spec last.
-    pub fn last_change(&self) -> Option<Requester> {
-        self.resizes.spec_change().map(|change| change.record().requester())
+    pub fn last_change(&self) -> Option<Source> {
+        self.resizes.spec_change().map(|change| change.record().source())
     }
 
     pub fn boosts(&self) -> &Boosts {
@@ -477,8 +476,8 @@ impl Reconciler {
     /// The room that the Pod holds only for a boost, until the kubelet has taken that back. It is none while another
     /// resize of the Pod holds up the way back.
     pub fn borrowed_room(&self, pod: &Pod) -> Amounts {
-        let has_ended_one = self.last_change() == Some(Requester::Boost);
-        let is_held_up = self.request().is_some_and(|request| request.requester().outranks(Requester::Boost))
+        let has_ended_one = self.last_change() == Some(Source::Boost);
+        let is_held_up = self.request().is_some_and(|request| request.source().outranks(Source::Boost))
             || (!has_ended_one && self.resizes.spec_change().is_some_and(SpecChange::is_applying));
         if is_held_up || (!has_ended_one && !self.boosts().any_in(pod)) {
             return Amounts::default();

@@ -6,9 +6,8 @@ use crate::decide::status::record::Record;
 use crate::decide::status::risks;
 use crate::decide::status::risks::Risks;
 use crate::decide::step::boosts::Boosts;
-use crate::decide::step::rules::Requester;
-use crate::decide::step::{Input, Output};
-use crate::model::{Condition, Container, Footprint, Report, Sizes, Status, StatusAdditions, Verdict, text};
+use crate::decide::step::{Input, Plan};
+use crate::model::{Condition, Container, Footprint, Report, Sizes, Source, Status, Verdict, text};
 
 /// A resize that has failed or was dropped.
 #[derive(Debug)]
@@ -44,15 +43,22 @@ pub fn report(
     owed: Option<&Sizes>,
     publisher: &mut Publisher,
     input: &Input,
-    out: &mut Output,
+    out: &mut Plan,
 ) {
     let Input { pod, now, .. } = *input;
     let mut publish = |record: &Record, target: Sizes, verdict: &Verdict| {
+        // Only a user's request that waits in the spec can be taken back, and only a rescue makes the two differ.
+        let is_users = record.source() == Source::Request;
+        let may_be_taken_back = is_users && verdict.reason.condition() == Condition::Pending && target == pod.spec();
+        let previous_baseline =
+            records.previous_baseline.filter(|sizes| may_be_taken_back && *sizes != record.previous());
+        let awaits_confirmation = is_users && pod.annotations.confirmation_gate().is_some();
+        let risks = awaits_confirmation.then(|| risks::all(input, record.previous(), &target));
         let status = Status {
             version: Status::VERSION,
             uid: pod.id.uid.to_string(),
             id: record.id().cloned(),
-            source: record.rules().stored_as,
+            source: record.source().into(),
             outcome: verdict.reason,
             generation: pod.generation,
             since: record.since(),
@@ -63,19 +69,6 @@ pub fn report(
             owed: owed.cloned(),
             memory: pod.containers.iter().filter_map(|container| footprint(input, container)).collect(),
             nudge: None,
-        };
-        let message = text::plain(&verdict.message, 1000);
-        // Only a user's request that waits in the spec can be taken back, and only a rescue makes the two differ.
-        let may_be_taken_back = record.requester() == Requester::Annotation
-            && verdict.reason.condition() == Condition::Pending
-            && status.target == pod.spec();
-        let previous_baseline =
-            records.previous_baseline.filter(|sizes| may_be_taken_back && **sizes != status.previous);
-        let awaits_confirmation =
-            record.requester() == Requester::Annotation && pod.annotations.confirmation_gate().is_some();
-        let risks = awaits_confirmation.then(|| risks::all(input, &status.previous, &status.target));
-        let additions = StatusAdditions {
-            requester: record.rules().own_name.map(Into::into),
             previous_baseline: previous_baseline.cloned(),
             risks: risks.as_ref().map(Risks::all),
             deadly_risks: risks.map(|risks| risks.deadly).unwrap_or_default(),
@@ -83,7 +76,7 @@ pub fn report(
             in_force: None,
             boosts: records.boosts.records().clone(),
         };
-        publisher.set_report(Report { status, message, at: now, was: None }, additions);
+        publisher.set_report(Report { status, message: text::plain(&verdict.message, 1000), at: now, was: None });
     };
     let mut request_has_condition = false;
     if let Some((record, target)) = records.request {
@@ -109,6 +102,6 @@ pub fn report(
 
 fn footprint(input: &Input, container: &Container) -> Option<(String, Footprint)> {
     let usage = input.reading(container)?.usage;
-    let cache = usage.current - usage.heap;
-    Some((container.name.clone(), Footprint { heap: usage.heap.approx(), cache: cache.approx() }))
+
+    Some((container.name.clone(), Footprint { heap: usage.heap.approx(), cache: usage.cache().approx() }))
 }

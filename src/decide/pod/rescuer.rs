@@ -17,9 +17,8 @@ use crate::decide::resize::request::Request;
 use crate::decide::resize::support;
 use crate::decide::status::publisher::Publisher;
 use crate::decide::step::emergency::EmergencyLimits;
-use crate::decide::step::rules::Requester;
-use crate::decide::step::{Input, Output};
-use crate::model::{Annotate, Bytes, CallError, Event, Phase, Reason, Scope, Sizes, Time, annotations};
+use crate::decide::step::{Input, Plan};
+use crate::model::{Annotate, Bytes, CallError, Event, Phase, Reason, Scope, Sizes, Source, Time, annotations};
 
 const AFTER_LOGGING: Duration = Duration::from_secs(30);
 const RUNTIME_POLL: Duration = Duration::from_millis(500);
@@ -68,7 +67,7 @@ impl Rescuer {
         resizes: &mut Resizes,
         input: &Input,
         ledger: &mut Ledger,
-        out: &mut Output,
+        out: &mut Plan,
     ) {
         ledger.set_stake(&input.pod.id.uid, proposals.stake);
         for container in proposals.unserved.drain(..) {
@@ -95,7 +94,7 @@ impl Rescuer {
         resizes: &Resizes,
         actuator: &mut Actuator,
         input: &Input,
-        out: &mut Output,
+        out: &mut Plan,
     ) -> BTreeMap<Scope, Bytes> {
         // A heap that has needed a rescue shows that its container has started.
         let awaits_runtime = !input.abilities.may_call_systemd && self.emergency.limits().is_empty();
@@ -115,7 +114,7 @@ impl Rescuer {
     }
 
     /// Sends the next dry run, in a step that has no more urgent call.
-    pub fn arm(&mut self, input: &Input, baseline: &Sizes, ledger: &Ledger, out: &mut Output) {
+    pub fn arm(&mut self, input: &Input, baseline: &Sizes, ledger: &Ledger, out: &mut Plan) {
         if !self.arming.max().is_empty() && input.pod.phase.is_live() && lasting_obstacle(input).is_none() {
             if input.ownership.is_known() {
                 self.arming.step(input, baseline, ledger.node().allocatable, out);
@@ -143,16 +142,9 @@ impl Rescuer {
     }
 
     /// Takes in what has become of a rescue in this step, and reports the kills.
-    pub fn conclude(
-        &mut self,
-        verdicts: &Verdicts,
-        resizes: &Resizes,
-        input: &Input,
-        ledger: &Ledger,
-        out: &mut Output,
-    ) {
-        let is_rescuing = resizes.request().is_some_and(|request| request.requester() == Requester::Rescue);
-        let ended = verdicts.ended.iter().filter(|ended| ended.record.requester() == Requester::Rescue);
+    pub fn conclude(&mut self, verdicts: &Verdicts, resizes: &Resizes, input: &Input, ledger: &Ledger, out: &mut Plan) {
+        let is_rescuing = resizes.request().is_some_and(|request| request.source() == Source::Rescue);
+        let ended = verdicts.ended.iter().filter(|ended| ended.record.source() == Source::Rescue);
         for verdict in ended.map(|ended| &ended.verdict).chain(verdicts.request.iter().filter(|_| is_rescuing)) {
             match verdict.reason {
                 Reason::Cancelled => continue,
@@ -170,17 +162,17 @@ impl Rescuer {
         let is_terminating = input.pod.phase == Phase::Terminating;
         let obstacle = lasting_obstacle(input).or(is_terminating.then(|| "It is being deleted.".into()));
         for event in self.postmortem.events(input, &self.arming, obstacle.as_deref(), ledger.node().allocatable) {
-            out.event(event);
+            out.events.push(event);
         }
     }
 
     /// Keeps `resize-agent/rescue` in step with the dry runs. That of a Pod that has ended stays as it is.
-    pub fn publish(&self, publisher: &mut Publisher, input: &Input, out: &mut Output) {
+    pub fn publish(&self, publisher: &mut Publisher, input: &Input, out: &mut Plan) {
         let status = self.arming.status(&input.pod.id.uid);
         if (status.is_some() || self.arming.max().is_empty()) && input.pod.phase.is_live() {
             let value = status.map(|status| serde_json::json!(status).to_string());
             let annotation = Annotate { key: annotations::RESCUE, value };
-            publisher.annotate(annotation, input.extras.rescue_status.as_ref(), input.now, out);
+            publisher.annotate(annotation, input.pod.annotations.rescue.as_ref(), input.now, out);
         }
     }
 }

@@ -9,8 +9,8 @@ use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::status::record::Record;
 use crate::decide::step::Input;
 use crate::decide::step::boosts::Boosts;
-use crate::decide::step::rules::{self, BaselineEffect, Requester};
-use crate::model::{Bytes, Limit, Pod, Reason, Scope, Sizes, Time, Verdict, annotations};
+use crate::decide::step::rules::{self, BaselineEffect};
+use crate::model::{Bytes, Limit, Pod, Reason, Scope, Sizes, Source, Time, Verdict, annotations};
 
 const MOST_IN_DOUBT: usize = 32;
 
@@ -47,7 +47,7 @@ impl Resizes {
             risk_checks: RiskChecks::recover(pod),
         };
         let Some(UnfinishedRequest { record, target, condition }) = request else { return resizes };
-        if record.requester() == Requester::Annotation && resizes.annotation != RequestAnnotation::Absent {
+        if record.source() == Source::Request && resizes.annotation != RequestAnnotation::Absent {
             let request = resizes.read_annotation(pod, record, now);
             resizes.request = request.map(|request| request.recovered_from(condition));
         } else {
@@ -126,10 +126,10 @@ impl Resizes {
 
     /// Begins the spec change from `old` to `pod`, and returns who asked for it. `None` if the agent has only taken
     /// back a growth that found no room.
-    pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, now: Time) -> Option<Requester> {
+    pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, now: Time) -> Option<Source> {
         let spec = pod.spec();
         if let Some(verdict) = self.spec_change.as_ref().and_then(|change| change.withdrawn_by(&spec)) {
-            let way_back = SpecChange::left_to_kubelet(Record::new(Requester::Spec, None, now, spec.clone()), now);
+            let way_back = SpecChange::left_to_kubelet(Record::new(Source::Spec, None, now, spec.clone()), now);
             let record = self.spec_change.replace(way_back)?.into_record();
             if record.rules().baseline == BaselineEffect::Amend {
                 self.baseline = self.previous_baseline.take().unwrap_or(spec);
@@ -142,32 +142,32 @@ impl Resizes {
         let landed = std::mem::take(&mut self.in_doubt).into_iter().find(|(_, target)| *target == spec);
         let record = match self.hand_over_request(&old.spec(), &spec).or(landed.map(|(record, _)| record)) {
             Some(record) => record.starting_from(previous),
-            None => Record::new(Requester::Spec, None, now, previous),
+            None => Record::new(Source::Spec, None, now, previous),
         };
-        let requester = record.requester();
-        self.risk_checks.spec_change = requester == Requester::Spec;
+        let source = record.source();
+        self.risk_checks.spec_change = source == Source::Spec;
         if *record.previous() == old.spec() {
             self.previous_baseline = Some(self.baseline.clone());
         }
         let mut baseline = record.rules().baseline.apply(&self.baseline, &old.spec(), &spec);
         self.boosts.keep_out_of(&mut baseline, &self.baseline, &spec);
         self.baseline = baseline;
-        if requester == Requester::Annotation {
+        if source == Source::Request {
             self.choose_named_values(old, &spec);
         }
-        let record = self.resume_after_boost(old, requester).unwrap_or(record);
+        let record = self.resume_after_boost(old, source).unwrap_or(record);
         // Taking this change back must not bring back a boost that nothing would end any more.
         let previous = self.boosts.without_replaced(record.previous().clone(), &spec);
-        let record = if requester == Requester::Boost { record } else { record.starting_from(previous) };
+        let record = if source == Source::Boost { record } else { record.starting_from(previous) };
         self.boosts.keep_in_force(&spec, &self.baseline);
         self.spec_change = Some(SpecChange::between(old, pod, record, now));
-        Some(requester)
+        Some(source)
     }
 
     /// The record of a resize that was waiting for room when a boost gave way to it. That resize goes on.
-    fn resume_after_boost(&mut self, old: &Pod, requester: Requester) -> Option<Record> {
-        let is_overtaken = |change: &mut SpecChange| change.is_applying() && change.record().requester() != requester;
-        let has_given_way = requester == Requester::Boost && old.refusal().is_some();
+    fn resume_after_boost(&mut self, old: &Pod, source: Source) -> Option<Record> {
+        let is_overtaken = |change: &mut SpecChange| change.is_applying() && change.record().source() != source;
+        let has_given_way = source == Source::Boost && old.refusal().is_some();
         let record = self.spec_change.take_if(|change| has_given_way && is_overtaken(change))?.into_record();
         let previous = self.boosts.without(record.previous().clone(), &self.baseline);
         Some(record.resumed_from(previous))
@@ -183,13 +183,13 @@ impl Resizes {
 
     /// Begins the shrink from limits that are `held` in the kernel alone down to the spec's.
     pub fn return_to_spec(&mut self, held: Sizes, now: Time) {
-        self.spec_change = Some(SpecChange::new(Record::new(Requester::GiveBack, None, now, held), now));
+        self.spec_change = Some(SpecChange::new(Record::new(Source::GiveBack, None, now, held), now));
     }
 
     /// No request outlasts a change of the spec. Returns its record if the new spec is its doing.
     fn hand_over_request(&mut self, old: &Sizes, new: &Sizes) -> Option<Record> {
         let request = self.request.as_ref()?;
-        let is_users = request.requester() == Requester::Annotation;
+        let is_users = request.source() == Source::Request;
         if request.led_to(new) {
             if is_users {
                 self.annotation.mark_served();
@@ -215,7 +215,7 @@ impl Resizes {
         let (Some(wanted), Some(Limit::At(held))) = (wanted, held) else { return };
         let was_resized = pod.generation > 1;
         if was_resized && self.spec_change.is_none() && held < wanted && !held.stands_for(wanted) {
-            let record = Record::new(Requester::Spec, None, input.now, pod.spec());
+            let record = Record::new(Source::Spec, None, input.now, pod.spec());
             self.spec_change = Some(SpecChange::new(record, input.now));
         }
     }
@@ -226,7 +226,7 @@ impl Resizes {
             return;
         }
         self.annotation = RequestAnnotation::Absent;
-        if self.request.as_ref().is_some_and(|request| request.requester() == Requester::Annotation) {
+        if self.request.as_ref().is_some_and(|request| request.source() == Source::Request) {
             if pod.annotations.request.is_none() {
                 self.end_request(
                     Reason::Cancelled.because("The request was removed. The Pod keeps the limits it had."),
@@ -243,7 +243,7 @@ impl Resizes {
     /// Begins what the open request annotation asks for.
     pub fn begin_users_request(&mut self, pod: &Pod, now: Time) {
         let Some(since) = self.annotation.open_since() else { return };
-        let record = Record::new(Requester::Annotation, annotation::id(pod), since, pod.spec());
+        let record = Record::new(Source::Request, annotation::id(pod), since, pod.spec());
         self.request = self.read_annotation(pod, record, now);
         self.risk_checks.request = true;
     }
@@ -265,16 +265,16 @@ impl Resizes {
         None
     }
 
-    pub fn begin_request(&mut self, requester: Requester, target: Sizes, pod: &Pod, now: Time) {
-        if requester == Requester::Boost {
+    pub fn begin_request(&mut self, source: Source, target: Sizes, pod: &Pod, now: Time) {
+        if source == Source::Boost {
             self.boosts.add(&pod.spec(), &target);
         }
-        self.request = Some(Request::new(Record::new(requester, None, now, pod.spec()), target, now));
+        self.request = Some(Request::new(Record::new(source, None, now, pod.spec()), target, now));
     }
 
     /// A user's request stays open, and begins again later. One of the agent's own is cancelled.
     pub fn withdraw_request(&mut self) {
-        if self.request.as_ref().is_some_and(|own| own.requester() != Requester::Annotation && own.has_waited()) {
+        if self.request.as_ref().is_some_and(|own| own.source() != Source::Request && own.has_waited()) {
             self.end_request(Reason::Cancelled.because("The agent's own resize is no longer called for."));
         }
         self.request = None;
@@ -283,7 +283,7 @@ impl Resizes {
     pub fn end_request(&mut self, verdict: Verdict) {
         let Some(request) = self.request.take() else { return };
         // A patch that got no answer may still show up, and only the record tells it from a user's.
-        if request.requester() == Requester::Boost && !request.may_have_landed() {
+        if request.source() == Source::Boost && !request.may_have_landed() {
             self.boosts.keep_in_force(request.record().previous(), &self.baseline);
         }
         let (record, target) = request.into_parts();
@@ -312,7 +312,7 @@ impl Resizes {
     }
 
     fn end(&mut self, record: Record, target: Sizes, mut verdict: Verdict) {
-        if record.requester() == Requester::Annotation && self.annotation.dates_from(record.since()) {
+        if record.source() == Source::Request && self.annotation.dates_from(record.since()) {
             if !matches!(self.annotation, RequestAnnotation::Served { .. }) {
                 self.annotation.mark_failed();
             }

@@ -2,8 +2,7 @@
 
 use crate::decide::resize::request::Request;
 use crate::decide::resize::spec_change::SpecChange;
-use crate::decide::step::rules::Requester;
-use crate::model::{Pod, Sizes};
+use crate::model::{Pod, Sizes, Source};
 
 /// Which of a Pod's resizes have yet to be checked.
 #[derive(Debug)]
@@ -31,7 +30,7 @@ impl RiskChecks {
         }
         if self.request && pod.annotations.confirmation_gate().is_none() {
             self.request = false;
-            let users = request.filter(|request| request.requester() == Requester::Annotation);
+            let users = request.filter(|request| request.source() == Source::Request);
             due.extend(users.map(|request| (request.record().previous(), request.target().clone())));
         }
         due

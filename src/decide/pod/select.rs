@@ -6,78 +6,77 @@ use super::resizes::Resizes;
 use crate::decide::policy::Policies;
 use crate::decide::resize::request::Request;
 use crate::decide::step::Input;
-use crate::decide::step::rules::{Requester, WhenPending};
-use crate::model::Sizes;
+use crate::decide::step::rules::WhenPending;
+use crate::model::{Sizes, Source};
 
-/// The size that each requester but the user wants now.
-type Targets = BTreeMap<Requester, Sizes>;
+/// The size that each source but the user wants now.
+type Targets = BTreeMap<Source, Sizes>;
 
 /// Keeps the request of the highest precedence that is wanted now, and no other.
 pub fn select_request(resizes: &mut Resizes, policies: &mut Policies, mut targets: Targets, input: &Input) {
     resizes.notice_annotation(input.pod, input.now);
     let user_waits = resizes.annotation().open_since().is_some();
     if let Some(request) = resizes.request() {
-        let requester = request.requester();
+        let source = request.source();
         let is_outranked =
-            first_in_line(resizes, policies, &targets, input).is_some_and(|first| first.outranks(requester));
+            first_in_line(resizes, policies, &targets, input).is_some_and(|first| first.outranks(source));
         if request.is_sent() || !(is_outranked || has_lapsed(request, policies, &targets, user_waits, input)) {
             return;
         }
         // A rescue that needs more goes on under its condition, and keeps its age in the queue.
-        if requester.rules().is_urgent
-            && let Some(target) = targets.get(&requester)
-            && policies.supersedes(requester, input, target, request.target())
+        if source.rules().is_urgent
+            && let Some(target) = targets.get(&source)
+            && policies.supersedes(source, input, target, request.target())
             && let Some(request) = resizes.request_mut()
         {
             return request.retarget(target.clone(), input.now);
         }
         let Some(request) = resizes.request() else { return };
         // Without a pause it would begin again at once.
-        let needs_pause = match requester.rules().when_pending {
+        let needs_pause = match source.rules().when_pending {
             WhenPending::Wait => false,
             WhenPending::YieldToUser => user_waits,
             WhenPending::GiveUp => request.is_pending(),
         };
         if needs_pause {
-            policies.failed(requester, input, request.target());
+            policies.failed(source, input, request.target());
         }
         resizes.withdraw_request();
     }
-    let Some(requester) = first_in_line(resizes, policies, &targets, input) else { return };
-    match targets.remove(&requester) {
-        Some(target) => resizes.begin_request(requester, target, input.pod, input.now),
+    let Some(source) = first_in_line(resizes, policies, &targets, input) else { return };
+    match targets.remove(&source) {
+        Some(target) => resizes.begin_request(source, target, input.pod, input.now),
         None => resizes.begin_users_request(input.pod, input.now),
     }
 }
 
-/// The requester of the highest precedence that may begin a request now.
-fn first_in_line(resizes: &Resizes, policies: &Policies, targets: &Targets, input: &Input) -> Option<Requester> {
-    let may_begin = |requester: &Requester| {
-        !policies.is_paused(*requester, input.now) && may_follow_spec_change(*requester, resizes, input)
-    };
-    let user = resizes.annotation().open_since().map(|_| Requester::Annotation);
-    targets.keys().copied().filter(may_begin).chain(user).max_by_key(|requester| requester.rules().precedence)
+/// The source of the highest precedence that may begin a request now.
+fn first_in_line(resizes: &Resizes, policies: &Policies, targets: &Targets, input: &Input) -> Option<Source> {
+    let may_begin =
+        |source: &Source| !policies.is_paused(*source, input.now) && may_follow_spec_change(*source, resizes, input);
+    let user = resizes.annotation().open_since().map(|_| Source::Request);
+    targets.keys().copied().filter(may_begin).chain(user).max_by_key(|source| source.rules().precedence)
 }
 
 /// One step at a time: unless it is urgent, the agent does not build on a size that the kubelet has yet to confirm.
-fn may_follow_spec_change(requester: Requester, resizes: &Resizes, input: &Input) -> bool {
+fn may_follow_spec_change(source: Source, resizes: &Resizes, input: &Input) -> bool {
     let Some(change) = resizes.spec_change() else { return true };
-    let rules = requester.rules();
+    let rules = source.rules();
     rules.is_urgent || rules.serves_starts || (input.pod.kubelet_agrees() && !change.is_applying())
 }
 
-/// Whether the request is no longer what its requester wants. A user's ends only with its annotation.
+/// Whether the request is no longer what its source wants. A user's ends only with its annotation.
 fn has_lapsed(request: &Request, policies: &Policies, targets: &Targets, user_waits: bool, input: &Input) -> bool {
-    let requester = request.requester();
-    if requester == Requester::Annotation {
+    let source = request.source();
+    if source == Source::Request {
         return false;
     }
-    let Some(wanted) = targets.get(&requester) else { return true };
-    let gives_up_when_pending = match requester.rules().when_pending {
+    let Some(wanted) = targets.get(&source) else { return true };
+    let gives_up_when_pending = match source.rules().when_pending {
         WhenPending::Wait => false,
         WhenPending::YieldToUser => user_waits,
         // Kueue answers no charge at once, and the wait for it holds up nobody on the node.
         WhenPending::GiveUp => !request.waits_for_kueue(),
     };
-    (gives_up_when_pending && request.is_pending()) || policies.supersedes(requester, input, wanted, request.asked())
+    (gives_up_when_pending && request.is_pending()) || policies.supersedes(source, input, wanted, request.asked())
 }

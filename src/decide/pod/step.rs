@@ -7,9 +7,9 @@ use crate::decide::capacity::ledger::Ledger;
 use crate::decide::resize::support;
 use crate::decide::status::messages;
 use crate::decide::step::ownership::Ownership;
-use crate::decide::step::{Input, Output};
-use crate::decide::usage::interval::Sample;
-use crate::model::{Bytes, Config, Observation, Phase, Reading, Sight, Time};
+use crate::decide::step::{Input, Plan};
+
+use crate::model::{Bytes, Config, Phase, Reading, Snapshot, Time};
 
 /// The least time from a step to the next one that an alarm brings. Once a step has seen the heap at its tripwire,
 /// the alarm is no news, and on a saturated node its steps would take the CPU from the rescue.
@@ -26,20 +26,20 @@ impl PodState {
     /// One reconcile step, on a reading of the Pod's cgroups or on the reason why there is none.
     pub fn step(
         &mut self,
-        reading: Result<(Observation, Sight), String>,
+        reading: Result<Snapshot, String>,
         Surroundings { config, namespace, charges }: Surroundings,
         ledger: &mut Ledger,
         now: Time,
-    ) -> Output {
-        let mut out = Output::default();
+    ) -> Plan {
+        let mut out = Plan::default();
         let obstacle = match &reading {
             _ if self.is_agent() => Some(support::left_to_kubelet("It is the agent's own Pod")),
             Err(cause) => Some(messages::cgroup_error(cause)),
             Ok(_) => None,
         };
-        let (cgroups, mut sight) = reading.unwrap_or_default();
-        if !sight.limits_only {
-            self.observe(&cgroups, &mut sight, config, ledger, now, &mut out);
+        let mut snapshot = reading.unwrap_or_default();
+        if !snapshot.limits_only {
+            self.observe(&mut snapshot, config, ledger, now, &mut out);
         }
         self.head_start = HeadStart::None;
 
@@ -49,12 +49,11 @@ impl PodState {
         let namespace = namespace.filter(|_| self.reads_namespace());
         let input = Input {
             pod: &self.pod,
-            extras: &self.extras,
             settings: &self.settings,
-            cgroups: &cgroups,
-            abilities: sight.abilities,
+            cgroups: &snapshot.cgroups,
+            abilities: snapshot.abilities,
             node: ledger.node(),
-            node_memory: sight.node_memory,
+            node_memory: snapshot.node_memory,
             histories: &self.histories,
             kills: &self.kills,
             emergency: &emergency,
@@ -74,20 +73,18 @@ impl PodState {
             can_call: self.api.can_call(now, &mut out),
             unanswered_since: self.api.unanswered_since(now),
         };
-        if sight.limits_only {
+        if snapshot.limits_only {
             self.reconciler.grow_ahead(&input, ledger, &mut out);
-            self.is_writing = out.writes();
+            self.is_writing = out.has_writes();
             if self.is_writing {
                 self.head_start = HeadStart::Taken;
-            } else {
-                out.wake_by(Time::default());
             }
             return out;
         }
         if std::mem::take(&mut self.is_updated) {
             self.reconciler.notice_stuck_pod(&input);
         }
-        if let Some(share) = self.extras.reserve.as_ref().filter(|_| self.relation == Relation::Sibling) {
+        if let Some(share) = self.pod.annotations.reserve.as_ref().filter(|_| self.relation == Relation::Sibling) {
             self.reconciler.hold_reserve(share, &input, ledger, &mut out);
         } else if is_served {
             self.reconciler.reconcile(&input, obstacle, ledger, &mut out);
@@ -101,9 +98,9 @@ impl PodState {
                 self.kills.note_raise(&container.name, emergency.limit);
             }
         }
-        self.is_writing = out.writes();
-        self.frozen = out.take_frozen();
-        if let Some((caller, call)) = out.call().cloned() {
+        self.is_writing = out.has_writes();
+
+        if let Some((caller, call)) = out.call.clone() {
             self.api.begin(caller, call, now);
         }
         // The step may have found that the kubelet holds less than it reports.
@@ -112,41 +109,34 @@ impl PodState {
     }
 
     /// Feeds the histories, and asks for the next look where no event would bring it.
-    fn observe(
-        &mut self,
-        cgroups: &Observation,
-        sight: &mut Sight,
-        config: &Config,
-        ledger: &mut Ledger,
-        now: Time,
-        out: &mut Output,
-    ) {
+    fn observe(&mut self, snapshot: &mut Snapshot, config: &Config, ledger: &mut Ledger, now: Time, out: &mut Plan) {
+        let cgroups = &snapshot.cgroups;
         let is_braked = |reading: &Reading| reading.traces.tripwire.is_some_and(|level| reading.usage.heap >= level);
         self.next_alarm = now + if cgroups.values().any(is_braked) { ALARM_GAP_WHEN_KNOWN } else { ALARM_GAP };
-        if sight.has_new_cgroup {
+        if snapshot.has_new_cgroup {
             out.wake_by(now + NEW_CGROUP_SAMPLE);
         }
         // No watch event shows the Pod's cgroup appear, and its limits have to be ready before the first container.
-        let awaits_cgroup = self.pod.phase == Phase::Pending && cgroups.is_empty() && self.awaited(config).is_some();
+        let awaits_cgroup = self.pod.phase == Phase::Pending && cgroups.is_empty() && self.awaits_containers(config);
         if awaits_cgroup && now.since(self.first_seen) < NEW_POD {
             out.wake_by(now + NEW_POD_SAMPLE);
         }
         if cgroups.values().any(|reading| reading.management.pinned) {
             ledger.note_pinned_cpus();
         }
-        if let Some(old) = self.sigkills.confirm(&self.pod, &sight.ooms) {
+        if let Some(old) = self.sigkills.confirm(&self.pod, &snapshot.ooms) {
             self.record_oom_kills(&old, |container| container.last_sigkill, now);
         }
         self.misreports.learn(&mut self.pod, now, out);
         for (scope, reading) in cgroups {
             let name = scope.name();
-            self.sampled(name, Sample { usage: reading.usage, record: sight.records.get(name).copied() }, config, now);
+            self.sampled(name, reading.usage, config, now);
             self.histories.record_reading(name, reading, self.reconciler.effect_on_cache(), now);
         }
         for container in self.pod.containers.iter().filter(|container| self.reconciler.boosts().is_boosted(container)) {
             self.histories.skip_cpu(&container.name);
         }
-        self.kills.observe(&self.pod, cgroups, std::mem::take(&mut sight.ooms), now);
+        self.kills.observe(&self.pod, cgroups, std::mem::take(&mut snapshot.ooms), now);
         self.profiler.begin_step(&self.pod, &self.settings, &self.kills, self.reconciler.last_change(), now);
     }
 }

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::decide::status::record::Record;
-use crate::decide::step::rules::Requester;
-use crate::decide::step::{Input, Output};
+use crate::decide::step::{Input, Plan};
 use crate::model::policy::Mode;
 use crate::model::{
-    Container, HarmReport, Incident, Pod, PodExtras, Role, SOON_AFTER, Sizes, Symptom, TROUBLE_COUNTS_FOR, Time,
+    Container, HarmReport, Incident, Pod, Role, SOON_AFTER, Sizes, Source, Symptom, TROUBLE_COUNTS_FOR, Time,
 };
 
 /// A container that stays unready for this long has had a second incident.
@@ -35,25 +34,24 @@ pub struct Witness {
 }
 
 impl Witness {
-    pub fn recover(pod: &Pod, extras: &PodExtras) -> Self {
+    pub fn recover(pod: &Pod) -> Self {
         let blank = HarmReport { version: HarmReport::VERSION, uid: pod.id.uid.to_string(), ..HarmReport::default() };
-        let report = extras.harm.clone().unwrap_or(blank);
+        let report = pod.annotations.harm.clone().unwrap_or(blank);
         Self { failing_at: report.failing_at, report, lowered_at: None, runs: BTreeMap::new() }
     }
 
     /// `change` is the latest change of the spec.
-    pub fn step(&mut self, input: &Input, change: Option<&Record>, baseline: &Sizes, out: &mut Output) {
-        let Input { pod, extras, now, .. } = *input;
-        self.report.disrupted |= extras.is_disrupted
+    pub fn step(&mut self, input: &Input, change: Option<&Record>, baseline: &Sizes, out: &mut Plan) {
+        let Input { pod, now, .. } = *input;
+        self.report.disrupted |= pod.is_disrupted
             && pod.owner.is_some()
             && (pod.generation > 1 || *baseline != pod.spec())
             && input.settings.policy().is_some();
-        if !pod.phase.is_live() || extras.is_disrupted {
+        if !pod.phase.is_live() || pod.is_disrupted {
             return;
         }
         self.note_lowering(input, change, baseline);
-        let lasting =
-            pod.real_containers().filter(|each| each.role != Role::Init && !extras.finished.contains(&each.name));
+        let lasting = pod.real_containers().filter(|each| each.role != Role::Init && !each.is_finished);
         for container in lasting {
             if let Some(incident) = self.look(container, input, out) {
                 self.judge(incident);
@@ -77,19 +75,19 @@ impl Witness {
                 .iter()
                 .any(|each| !other.of(&each.name).requests.amounts().fits_in(each.spec.requests.amounts()))
         };
-        let by_sizer = |record: &&Record| matches!(record.requester(), Requester::RightSize | Requester::Learned);
+        let by_sizer = |record: &&Record| matches!(record.source(), Source::RightSize | Source::Learned);
         let latest = match change {
             // Only a learned size leaves a new Pod under its baseline.
-            None if pod.generation <= 1 => input.extras.lifecycle.admitted_at,
+            None if pod.generation <= 1 => input.pod.kubelet.admitted_at,
             _ => change.filter(by_sizer).filter(|record| is_under(record.previous())).map(Record::since),
         };
         self.lowered_at = self.lowered_at.max(latest).filter(|_| is_under(baseline) || self.lowered_at.is_some());
     }
 
     /// What has happened to the container since the last step.
-    fn look(&mut self, container: &Container, input: &Input, out: &mut Output) -> Option<Incident> {
-        let Input { extras, now, .. } = *input;
-        let past = extras.lifecycle.past_runs.get(&container.name).copied().unwrap_or_default();
+    fn look(&mut self, container: &Container, input: &Input, out: &mut Plan) -> Option<Incident> {
+        let Input { now, .. } = *input;
+        let past = container.past_runs.unwrap_or_default();
         let (ended, readiness) = self.runs.entry(container.name.clone()).or_insert((0, Readiness::Starting));
         if std::mem::replace(ended, past.count) < past.count {
             // A container is often unready on its way to a restart, which is then no second incident.
@@ -98,7 +96,7 @@ impl Witness {
         }
         let next = match *readiness {
             _ if container.running.is_none() => return None,
-            _ if !extras.unready.contains(&container.name) => Readiness::Ready,
+            _ if !container.is_unready => Readiness::Ready,
             Readiness::Ready => Readiness::Lost { since: now },
             Readiness::Lost { since } if now >= since + LASTING => Readiness::LostForLong,
             unchanged => unchanged,

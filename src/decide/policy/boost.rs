@@ -9,8 +9,7 @@ use crate::decide::boost::start::{Stage, Start, StartWatch};
 use crate::decide::step::Input;
 use crate::decide::step::boosts::set_cpu_limit;
 use crate::decide::step::pins::Pin;
-use crate::decide::step::rules::Requester;
-use crate::model::{Container, Event, MilliCpu, Phase, Qos, Reason, Role, Sizes, Time, Unit, counted_events};
+use crate::model::{Container, Event, MilliCpu, Phase, Qos, Reason, Role, Sizes, Source, Time, Unit, counted_events};
 
 /// The time between looks at the node's room, for a boost that holds some or waits for some.
 const ROOM_POLL: Duration = Duration::from_millis(250);
@@ -77,8 +76,8 @@ struct Round<'a> {
 }
 
 impl Policy for Boost {
-    fn requester(&self) -> Requester {
-        Requester::Boost
+    fn source(&self) -> Source {
+        Source::Boost
     }
 
     fn setting(&self) -> &'static str {
@@ -106,7 +105,7 @@ impl Policy for Boost {
             starts.push((container, start));
         }
         // The boosts of one Pod end together, in one patch, and only when the whole Pod is ready.
-        let is_pod_starting = input.extras.awaits_readiness
+        let is_pod_starting = input.pod.awaits_readiness
             || starts.iter().any(|(container, start)| {
                 context.boosts.is_boosted(container) && is_starting(container, *start, input)
             });
@@ -155,7 +154,7 @@ impl<'a> Round<'a> {
 
     /// The target of the boost's own request, if that is under way.
     fn requested(&self) -> Option<&'a Sizes> {
-        self.context.request.filter(|(requester, _)| *requester == Requester::Boost).map(|(_, target)| target)
+        self.context.request.filter(|(source, _)| *source == Source::Boost).map(|(_, target)| target)
     }
 
     /// Takes in a boost's entering or leaving the spec, and tells users.
@@ -175,7 +174,7 @@ impl<'a> Round<'a> {
                 BoostState::Idle
             }
             // A user has chosen a CPU limit during the start.
-            (BoostState::InForce, false) if self.context.last_change != Some(Requester::Boost) => {
+            (BoostState::InForce, false) if self.context.last_change != Some(Source::Boost) => {
                 tracker.closed = Some(start.number);
                 BoostState::Idle
             }
@@ -244,7 +243,7 @@ impl<'a> Round<'a> {
 
     /// The limit to ask for. `None` if it is too early to tell, and an error if there is to be no boost.
     fn limit(&mut self, container: &Container) -> Result<Option<MilliCpu>, String> {
-        let Input { pod, extras, settings, ownership, .. } = *self.input;
+        let Input { pod, settings, ownership, .. } = *self.input;
         let Some(size) = settings.boost(container).and_then(|boost| boost.value.cpu) else { return Ok(None) };
         match self.context.obstacle {
             Some(verdict) if verdict.reason.is_outcome() => return Err(verdict.message.trim_end_matches('.').into()),
@@ -252,7 +251,7 @@ impl<'a> Round<'a> {
             _ if !ownership.is_known() => return Ok(None),
             _ => {}
         }
-        if extras.is_boosted_by_vpa {
+        if pod.annotations.is_boosted_by_vpa {
             return Err("a VerticalPodAutoscaler or another booster boosts the Pod already".into());
         }
         let chosen = self.context.baseline.of(&container.name).limits.cpu;
@@ -261,7 +260,7 @@ impl<'a> Round<'a> {
         if let Some(limit) = self.requested().and_then(|target| raises(target, container)) {
             return Ok(Some(limit));
         }
-        if self.context.unfinished_change.is_some_and(|requester| requester != Requester::Boost) {
+        if self.context.unfinished_change.is_some_and(|source| source != Source::Boost) {
             return Ok(None);
         }
         self.within_room(container, limit)
@@ -278,7 +277,7 @@ impl<'a> Round<'a> {
         }
         self.poll_room();
         // The kubelet would admit the Pod at its boosted size, and fail it if that did not fit.
-        let is_admitted = self.input.extras.lifecycle.admitted_at.is_some();
+        let is_admitted = self.input.pod.kubelet.admitted_at.is_some();
         if !is_admitted || self.input.now < ledger.last_arrival() + ARRIVALS_OVER {
             return Ok(None);
         }
@@ -302,7 +301,7 @@ impl<'a> Round<'a> {
         // Another resize of this Pod goes first, unless it may be waiting for the boost's room.
         let holds_it_up =
             self.room.is_some() && pod.refusal().is_some_and(|refusal| refusal.reason == Reason::Deferred);
-        let is_free = self.context.unfinished_change.is_none_or(|requester| requester == Requester::Boost);
+        let is_free = self.context.unfinished_change.is_none_or(|source| source == Source::Boost);
         // A patch that got no answer may still land, and must not be taken for a user's then.
         let unanswered = self.requested().filter(|_| self.input.unanswered_since.is_some());
         let wanted = (self.target != pod.spec() && (is_free || holds_it_up)).then_some(self.target);

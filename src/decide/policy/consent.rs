@@ -7,7 +7,7 @@ use crate::model::{Container, PreemptionMode, Resources, Role, Sizes, Unit};
 /// The lowest sizes that the Pod consents to and that are above what it uses. `None` if it is not to be shrunk.
 pub fn least_sizes(input: &Input, baseline: &Sizes) -> Option<Sizes> {
     let may_shrink = input.config.preemption.mode != PreemptionMode::Never
-        && !input.extras.is_boosted_by_vpa
+        && !input.pod.annotations.is_boosted_by_vpa
         && input.settings.yields(input.pod);
     may_shrink.then(|| input.pod.enclosing(above_usage(input, &input.settings.least_sizes(input.pod, baseline))))
 }

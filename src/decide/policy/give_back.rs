@@ -6,16 +6,15 @@ use super::least_memory::{least_memory, least_request};
 use super::proposal::{Policy, PolicyContext, Proposal};
 use super::sizing_terms::Sizing;
 use crate::decide::step::Input;
-use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, Container, MilliCpu, Resources, Sizes, Unit};
+use crate::model::{Bytes, Config, Container, MilliCpu, Resources, Sizes, Source, Unit};
 
 /// Proposes one step at a time, which at most halves each limit.
 #[derive(Debug)]
 pub struct GiveBack;
 
 impl Policy for GiveBack {
-    fn requester(&self) -> Requester {
-        Requester::GiveBack
+    fn source(&self) -> Source {
+        Source::GiveBack
     }
 
     fn setting(&self) -> &'static str {
@@ -43,7 +42,7 @@ fn next_step(input: &Input, context: &PolicyContext) -> Option<Sizes> {
 
         let (resources, baseline) = (target.get_mut(name)?, context.baseline.of(name));
         // It uses nothing, whatever its last sample showed, yet its size still counts towards the Pod's room.
-        if input.extras.is_finished_init(container) {
+        if container.is_finished_init() {
             give_back(input, container, resources, baseline, MilliCpu::ZERO, None);
             give_back(input, container, resources, baseline, Bytes::ZERO, None);
             continue;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::decide::step::ownership::Ownership;
-use crate::decide::step::{Input, Output, least_limit};
+use crate::decide::step::{Input, Plan, least_limit};
 use crate::decide::usage::margin::safe_limit;
 use crate::model::{Bytes, Time, annotations};
 
@@ -36,7 +36,7 @@ impl Guard {
     }
 }
 
-pub fn floor_changes(input: &Input, last_written: Time, out: &mut Output) -> FloorChanges {
+pub fn floor_changes(input: &Input, last_written: Time, out: &mut Plan) -> FloorChanges {
     match Guard::of(input) {
         Guard::On => {
             if needs_fast_samples(input) {
@@ -52,7 +52,7 @@ pub fn floor_changes(input: &Input, last_written: Time, out: &mut Output) -> Flo
 /// A policy guards every Pod on a node, and most of them take too few page faults to hide a peak from the sweep.
 fn needs_fast_samples(input: &Input) -> bool {
     let (pod, shrink) = (input.pod, &input.config.shrink);
-    if pod.annotations.guard {
+    if pod.annotations.guard == Some(true) {
         return true;
     }
     let floors = pod.annotations.floors_of(&pod.id.uid);

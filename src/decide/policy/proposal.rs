@@ -12,8 +12,7 @@ use crate::decide::capacity::ledger::Ledger;
 use crate::decide::rescue::arming::Arming;
 use crate::decide::step::Input;
 use crate::decide::step::boosts::Boosts;
-use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, Container, Event, Scope, Sizes, Time, Verdict};
+use crate::model::{Bytes, Config, Container, Event, Scope, Sizes, Source, Time, Verdict};
 
 /// A policy whose request has failed makes no other for this long.
 pub const FAILURE_PAUSE: Duration = Duration::from_secs(30);
@@ -23,7 +22,7 @@ pub const FAILURE_PAUSE: Duration = Duration::from_secs(30);
 ///
 /// The supertraits are those that the public `Engine` has, which holds the policies.
 pub trait Policy: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
-    fn requester(&self) -> Requester;
+    fn source(&self) -> Source;
 
     /// What to name in the warning when the proposed sizes are not valid for the Pod.
     fn setting(&self) -> &'static str;
@@ -58,12 +57,12 @@ pub struct PolicyContext<'a> {
     pub boosts: &'a Boosts,
     pub ledger: &'a Ledger,
     pub arming: &'a Arming,
-    /// The requester and the target of the Pod's request, if it has one.
-    pub request: Option<(Requester, &'a Sizes)>,
+    /// The source and the target of the Pod's request, if it has one.
+    pub request: Option<(Source, &'a Sizes)>,
     /// Who changed the spec last.
-    pub last_change: Option<Requester>,
+    pub last_change: Option<Source>,
     /// The same, while that change is not complete.
-    pub unfinished_change: Option<Requester>,
+    pub unfinished_change: Option<Source>,
     /// The Pod is not running, or is left to the kubelet. Only a policy that serves starts is asked then.
     pub obstacle: Option<&'a Verdict>,
     /// The kubelet has applied the spec, or has admitted it and no limit is in motion.

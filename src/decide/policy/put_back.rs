@@ -6,8 +6,7 @@ use super::proposal::{FAILURE_PAUSE, Policy, PolicyContext, Proposal};
 use crate::decide::step::Input;
 use crate::decide::step::backoff::doubled;
 use crate::decide::step::pins::Pin;
-use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Container, Event, MilliCpu, Resources, Sizes, Unit};
+use crate::model::{Bytes, Container, Event, MilliCpu, Resources, Sizes, Source, Unit};
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(16);
 
@@ -18,8 +17,8 @@ pub struct PutBack {
 }
 
 impl Policy for PutBack {
-    fn requester(&self) -> Requester {
-        Requester::PutBack
+    fn source(&self) -> Source {
+        Source::PutBack
     }
 
     fn setting(&self) -> &'static str {
@@ -29,7 +28,7 @@ impl Policy for PutBack {
     fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal {
         let mut proposal = Proposal::default();
         let mut target = input.pod.spec();
-        for container in input.pod.containers.iter().filter(|each| !input.extras.finished.contains(&each.name)) {
+        for container in input.pod.containers.iter().filter(|each| !each.is_finished) {
             let Some(size) = target.get_mut(&container.name) else { continue };
             let chosen = context.baseline.of(&container.name);
             proposal.warnings.extend(put_back::<MilliCpu>(input, container, size, chosen));

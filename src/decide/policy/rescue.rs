@@ -10,9 +10,8 @@ use crate::decide::rescue::lookout::LONGEST_SAMPLE;
 use crate::decide::rescue::memory::{Answer, MemoryRescue, Situation};
 use crate::decide::step::Input;
 use crate::decide::step::emergency::Standing;
-use crate::decide::step::rules::Requester;
 use crate::decide::usage::margin::calm_limit;
-use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Time, Unit, annotations, counted_events};
+use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Source, Time, Unit, annotations, counted_events};
 
 const SUSTAINED_THROTTLING: Duration = Duration::from_secs(9);
 
@@ -27,8 +26,8 @@ pub struct Rescue {
 }
 
 impl Policy for Rescue {
-    fn requester(&self) -> Requester {
-        Requester::Rescue
+    fn source(&self) -> Source {
+        Source::Rescue
     }
 
     fn setting(&self) -> &'static str {
@@ -44,7 +43,7 @@ impl Policy for Rescue {
             baseline: context.baseline,
             ledger: context.ledger,
             arming: context.arming,
-            requested: context.request.filter(|(requester, _)| *requester == Requester::Rescue).map(|(_, sizes)| sizes),
+            requested: context.request.filter(|(source, _)| *source == Source::Rescue).map(|(_, sizes)| sizes),
             is_kubelet_late: context.is_kubelet_late,
             is_shrinking: context.is_shrinking,
             is_paused: context.is_paused,
@@ -187,7 +186,7 @@ impl Rescue {
 fn throttled_limit(lever: &Lever<MilliCpu>, input: &Input) -> Option<MilliCpu> {
     let history = input.histories.get(lever.name()).filter(|_| input.reading(lever.container).is_some())?;
     let is_throttled = history.cpu().throttled_for(input.now) >= SUSTAINED_THROTTLING;
-    (is_throttled && !input.extras.is_boosted_by_vpa).then(|| lever.present + lever.present)
+    (is_throttled && !input.pod.annotations.is_boosted_by_vpa).then(|| lever.present + lever.present)
 }
 
 /// The memory request for a container with no limit whose heap has passed its request. The kubelet evicts such a

@@ -6,9 +6,8 @@ use std::time::Duration;
 use super::proposal::{Policy, PolicyContext, Proposal};
 use super::sizing_terms::Sizing;
 use crate::decide::step::Input;
-use crate::decide::step::rules::Requester;
 use crate::model::policy::Mode;
-use crate::model::{Bytes, Config, Container, MilliCpu, Resources, Unit};
+use crate::model::{Bytes, Config, Container, MilliCpu, Resources, Source, Unit};
 
 /// A Pod that was created with a learned size keeps it for this long while it waits for its policy.
 const POLICY_DUE: Duration = Duration::from_mins(5);
@@ -18,8 +17,8 @@ const POLICY_DUE: Duration = Duration::from_mins(5);
 pub struct Restore;
 
 impl Policy for Restore {
-    fn requester(&self) -> Requester {
-        Requester::Restore
+    fn source(&self) -> Source {
+        Source::Restore
     }
 
     fn setting(&self) -> &'static str {
@@ -33,7 +32,7 @@ impl Policy for Restore {
             let is_sized = input.settings.right_size(container).is_some_and(|block| block.value.mode() == Mode::Apply);
             !is_sized || input.profiles.get(&container.name).is_some()
         };
-        let unfinished = pod.containers.iter().filter(|container| !input.extras.finished.contains(&container.name));
+        let unfinished = pod.containers.iter().filter(|container| !container.is_finished);
         for container in unfinished.filter(is_measured) {
             let Some(resources) = target.get_mut(&container.name) else { continue };
             let (baseline, sizing) = (context.baseline.of(&container.name), context.sizing(input, container));
@@ -44,7 +43,7 @@ impl Policy for Restore {
             return Proposal::default();
         }
         // Once its request is under way, its own claim has taken the spare room.
-        let is_under_way = matches!(context.request, Some((Requester::Restore, _)));
+        let is_under_way = matches!(context.request, Some((Source::Restore, _)));
         let extra = pod.room_for(&target) - pod.room_desired();
         let has_room = is_under_way || extra.fits_in(context.ledger.spare());
         let awaits_policy =

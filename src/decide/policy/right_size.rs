@@ -10,8 +10,7 @@ use crate::decide::sizing::advice::Urge;
 use crate::decide::sizing::cache_trial::CacheTrial;
 use crate::decide::step::Input;
 use crate::decide::step::backoff::doubled;
-use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Time, Unit, Usage, counted_events};
+use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Source, Time, Unit, Usage, counted_events};
 
 /// The pause after a failure doubles with each one in a row.
 const FIRST_PAUSE: Duration = Duration::from_mins(2);
@@ -29,8 +28,8 @@ pub struct RightSize {
 }
 
 impl Policy for RightSize {
-    fn requester(&self) -> Requester {
-        Requester::RightSize
+    fn source(&self) -> Source {
+        Source::RightSize
     }
 
     fn setting(&self) -> &'static str {
@@ -105,7 +104,7 @@ impl RightSize {
     fn spare_hot_cache(&mut self, sizing: &mut Sizing, usage: Usage, context: &PolicyContext) {
         let container = sizing.container;
         if sizing.terms.is_guaranteed {
-            let requested = context.request.filter(|(requester, _)| *requester == Requester::RightSize);
+            let requested = context.request.filter(|(source, _)| *source == Source::RightSize);
             let limit = requested.and_then(|(_, target)| target.of(&container.name).limits.memory);
             let lower = limit.filter(|limit| Some(*limit) < container.spec.limits.memory);
             sizing.terms.keep_above(self.trials.entry(container.name.clone()).or_default().least(lower, usage));

@@ -75,7 +75,7 @@ impl<'a> Sizing<'a> {
         let mut sizing = Self { container, profile, terms, notes: Vec::new() };
         sizing.spare_others_requests::<MilliCpu>(input);
         sizing.spare_others_requests::<Bytes>(input);
-        let last_exit = input.extras.lifecycle.past_runs.get(&container.name).map(|past| past.last_ended_at);
+        let last_exit = container.past_runs.map(|past| past.last_ended_at);
         if last_exit.is_some_and(|at| input.now.since(at) < CALM.max(block.learn())) {
             // What it has used is that of a run that was cut short.
             sizing.terms.lower_nothing();
@@ -96,7 +96,7 @@ impl<'a> Sizing<'a> {
         }
         sizing.keep_to_pins::<MilliCpu>(input);
         sizing.keep_to_pins::<Bytes>(input);
-        if input.extras.unready.contains(&container.name) {
+        if container.is_unready {
             sizing.terms.lower_nothing();
         }
         if container.restarts_for::<MilliCpu>() {
@@ -143,7 +143,7 @@ impl<'a> Sizing<'a> {
         let mut pins = input.pins(self.container).against_request_rise::<U>();
         if let Some(pin) = pins.find(|pin| matches!(pin, Pin::Hpa(..) | Pin::Read(_))) {
             self.fix::<U>(pin.to_string());
-        } else if input.extras.is_read(&self.container.name, Field::limit::<U>()) {
+        } else if self.container.downward.contains(&Field::limit::<U>()) {
             self.terms.cap(U::of(self.terms.chosen.limits));
         }
     }

@@ -7,9 +7,8 @@ use super::sizing_terms;
 use crate::decide::boost::start::{Stage, StartWatch};
 use crate::decide::sizing::start;
 use crate::decide::step::Input;
-use crate::decide::step::rules::Requester;
 use crate::model::policy::Mode;
-use crate::model::{Container, MilliCpu, Sizes};
+use crate::model::{Container, MilliCpu, Sizes, Source};
 
 /// What is remembered of one container. If it is lost, the raised request stays until right-sizing lowers it.
 #[derive(Debug, Default)]
@@ -26,8 +25,8 @@ struct Tracker {
 pub struct Start(BTreeMap<String, Tracker>);
 
 impl Policy for Start {
-    fn requester(&self) -> Requester {
-        Requester::Start
+    fn source(&self) -> Source {
+        Source::Start
     }
 
     fn setting(&self) -> &'static str {
@@ -52,7 +51,7 @@ impl Policy for Start {
             }
             proposal.has_plans |= tracker.before.is_some();
         }
-        let is_free = context.unfinished_change.is_none_or(|by| matches!(by, Requester::Boost | Requester::Start));
+        let is_free = context.unfinished_change.is_none_or(|by| matches!(by, Source::Boost | Source::Start));
         let is_possible = context.obstacle.is_none_or(|verdict| !verdict.reason.is_outcome());
         proposal.target = (target != pod.spec() && is_free && is_possible).then_some(target);
         proposal
@@ -74,7 +73,7 @@ impl Tracker {
     ) -> Option<MilliCpu> {
         let start = self.watch.look(container, input);
         let present = container.spec.requests.cpu?;
-        let started_by = input.extras.started_by(container);
+        let started_by = container.started_by();
         if start.stage == Stage::Over || (start.stage == Stage::Ready && input.now >= started_by) {
             self.closed = start.number;
         }
@@ -89,14 +88,13 @@ impl Tracker {
             return (present < needed).then_some(needed);
         }
         // The way back is not for a size that someone else has set since, nor for a container that keeps restarting.
-        let is_ours = matches!(context.last_change, Some(Requester::Start | Requester::Boost));
-        let may_fall = input.pins(container).against_fall::<MilliCpu>().is_none() && !restarts_often(container, input);
+        let is_ours = matches!(context.last_change, Some(Source::Start | Source::Boost));
+        let may_fall = input.pins(container).against_fall::<MilliCpu>().is_none() && !restarts_often(container);
         self.before.take_if(|before| present <= *before || !is_ours || !may_fall);
         self.before.filter(|_| !context.boosts.any_in(input.pod))
     }
 }
 
-fn restarts_often(container: &Container, input: &Input) -> bool {
-    let past = input.extras.lifecycle.past_runs.get(&container.name);
-    past.is_some_and(|past| past.keep_ending_within(sizing_terms::CALM))
+fn restarts_often(container: &Container) -> bool {
+    container.past_runs.is_some_and(|past| past.keep_ending_within(sizing_terms::CALM))
 }

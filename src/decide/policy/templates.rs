@@ -3,7 +3,7 @@
 use crate::decide::step::Input;
 use crate::decide::step::rules::{BaselineEffect, amend};
 use crate::model::policy::workload::Keep;
-use crate::model::{Bytes, MilliCpu, Pod, PodExtras, Resources, Role, Sizes, TemplateRecord, Unit};
+use crate::model::{Bytes, MilliCpu, Pod, Resources, Role, Sizes, TemplateRecord, Unit};
 
 /// In the order of the Pod's containers. It is empty for a bare Pod, for one with a size of its own, and for one whose
 /// first size is not known.
@@ -11,11 +11,11 @@ use crate::model::{Bytes, MilliCpu, Pod, PodExtras, Resources, Role, Sizes, Temp
 pub struct Templates(Vec<TemplateRecord>);
 
 impl Templates {
-    pub fn recover(pod: &Pod, extras: &PodExtras) -> Self {
+    pub fn recover(pod: &Pod) -> Self {
         if pod.owner.is_none() || pod.pod_level().is_some() {
             return Self::default();
         }
-        let mut stored = extras.template.as_deref().map(TemplateRecord::parse_all).unwrap_or_default();
+        let mut stored = pod.annotations.template.as_deref().map(TemplateRecord::parse_all).unwrap_or_default();
         if pod.generation <= 1 {
             // Any other line says nothing new, or was copied from another Pod.
             stored.retain(|record| record.given.is_some_and(|given| given.size == pod.spec().of(&record.container)));
@@ -58,7 +58,7 @@ impl Templates {
         for record in &mut self.0 {
             let Some(container) = input.pod.container(&record.container) else { continue };
             record.init = container.role == Role::Init;
-            record.image = Some(input.extras.images.get(&container.name).cloned().unwrap_or_default());
+            record.image = Some(container.image.clone());
             if let Some(Keep { kept, .. }) =
                 keep_for(record, input).filter(|keep| record.kept.as_ref() != Some(&keep.kept))
                 && [baseline.of(&container.name), container.spec].iter().any(|size| kept.over(*size) == *size)

@@ -47,7 +47,7 @@ impl UsageReporter {
     pub fn update(&mut self, input: &Input, basis: Basis) {
         self.looked_at = input.profiles.measured_at();
         let uid = &input.pod.id.uid;
-        let written = self.text.as_ref().or(input.extras.usage.as_ref());
+        let written = self.text.as_ref().or(input.pod.annotations.usage.as_ref());
         let last =
             written.and_then(|text| UsageReport::parse(text, uid)).map(|last| last.containers).unwrap_or_default();
         let entry = |container: &Container| Some((container.name.clone(), usage(input, container, basis)?));

@@ -7,11 +7,10 @@ use super::proposal::{FAILURE_PAUSE, Policy, PolicyContext, Proposal};
 use crate::decide::status::warnings;
 use crate::decide::step::namespaces::Namespace;
 use crate::decide::step::ownership::{Ancestors, Ownership};
-use crate::decide::step::rules::Requester;
 use crate::decide::step::{Input, least_limit};
 use crate::model::{
-    Bytes, Config, Container, MilliCpu, Pod, Quantities, Resources, Role, SizeBounds, Sizes, Unit, Vpa, VpaMode,
-    annotations, text,
+    Bytes, Config, Container, MilliCpu, Pod, Quantities, Resources, Role, SizeBounds, Sizes, Source, Unit, Vpa,
+    VpaMode, annotations, text,
 };
 
 /// Proposes the recommendation of the VPA that `resize-agent/vpa` names.
@@ -19,8 +18,8 @@ use crate::model::{
 pub struct FollowVpa;
 
 impl Policy for FollowVpa {
-    fn requester(&self) -> Requester {
-        Requester::Vpa
+    fn source(&self) -> Source {
+        Source::Follower
     }
 
     fn setting(&self) -> &'static str {

@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::proposal::{Policy, PolicyContext, Proposal};
 use crate::decide::step::Input;
 use crate::decide::step::backoff::doubled;
-use crate::decide::step::rules::Requester;
-use crate::model::{Bytes, Container, Event, MilliCpu, Phase, Resources, Sizes, Unit, counted_events};
+use crate::model::{Bytes, Container, Event, MilliCpu, Phase, Resources, Sizes, Source, Unit, counted_events};
 
 /// A Pod that has been on its node for longer is sized by its own use.
 const NEW: Duration = Duration::from_mins(2);
@@ -23,8 +22,8 @@ pub struct Kept {
 }
 
 impl Policy for Kept {
-    fn requester(&self) -> Requester {
-        Requester::Kept
+    fn source(&self) -> Source {
+        Source::Kept
     }
 
     fn setting(&self) -> &'static str {
@@ -69,8 +68,8 @@ pub enum Learned {
 }
 
 impl Policy for Learned {
-    fn requester(&self) -> Requester {
-        Requester::Learned
+    fn source(&self) -> Source {
+        Source::Learned
     }
 
     fn setting(&self) -> &'static str {
@@ -79,11 +78,10 @@ impl Policy for Learned {
 
     fn propose(&mut self, input: &Input, context: &PolicyContext) -> Proposal {
         let spec = input.pod.spec();
-        let is_untouched =
-            matches!(context.last_change, None | Some(Requester::Kept | Requester::Learned | Requester::Boost));
+        let is_untouched = matches!(context.last_change, None | Some(Source::Kept | Source::Learned | Source::Boost));
         match self {
             _ if !is_untouched => *self = Self::Over,
-            Self::Open if input.extras.lifecycle.admitted_at.is_some_and(|at| input.now.since(at) >= NEW) => {
+            Self::Open if input.pod.kubelet.admitted_at.is_some_and(|at| input.now.since(at) >= NEW) => {
                 *self = Self::Over;
             }
             Self::Open => *self = offered(input, context).map_or(Self::Open, Self::Wanted),
@@ -157,7 +155,7 @@ fn without_restarts(mut wanted: Sizes, input: &Input) -> Sizes {
 
 /// Growth goes first and at once, even before the Pod runs. The rest waits until the Pod is ready.
 fn towards(wanted: &Sizes, input: &Input, context: &PolicyContext) -> Proposal {
-    let Input { pod, extras, now, .. } = *input;
+    let Input { pod, now, .. } = *input;
     let spec = pod.spec();
     let is_hopeless = context.obstacle.is_some_and(|verdict| verdict.reason.is_outcome()) || !pod.phase.is_live();
     if *wanted == spec || is_hopeless || !input.ownership.is_agent() || pod.kueue.is_some() {
@@ -168,15 +166,15 @@ fn towards(wanted: &Sizes, input: &Input, context: &PolicyContext) -> Proposal {
     if growth == spec {
         let is_starting = pod.containers.iter().any(|container| {
             let loses_cpu = wanted.of(&container.name).requests.cpu < container.spec.requests.cpu;
-            extras.unready.contains(&container.name) || (loses_cpu && extras.is_starting(container, now))
+            container.is_unready || (loses_cpu && container.is_starting(now))
         });
         let is_ready = pod.phase == Phase::Running && context.obstacle.is_none() && !is_starting;
         proposal.target = (is_ready && context.unfinished_change.is_none()).then(|| wanted.clone());
         return proposal;
     }
     // The kubelet would admit the Pod at its new size, and fail it if that did not fit.
-    let is_safe = extras.lifecycle.admitted_at.is_some() || pod.room_for(&growth).fits_in(pod.room_desired());
-    let is_free = context.unfinished_change.is_none_or(|requester| requester == Requester::Kept);
+    let is_safe = pod.kubelet.admitted_at.is_some() || pod.room_for(&growth).fits_in(pod.room_desired());
+    let is_free = context.unfinished_change.is_none_or(|source| source == Source::Kept);
     proposal.target = (is_safe && is_free).then_some(growth);
     if pod.phase == Phase::Pending && context.quiet_for < HEAD_START {
         proposal.holds_boost = true;

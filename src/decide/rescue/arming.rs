@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::idle_ceilings;
 use super::ladder::Ladder;
 use super::lever::{Lever, RequestRule};
-use crate::decide::step::{Caller, Input, Output};
+use crate::decide::step::{Caller, Input, Plan};
 use crate::model::{
     Amounts, Bytes, Call, CallError, Event, MilliCpu, RescueStatus, SizeBounds, Sizes, Time, Unit, counted_events,
 };
@@ -113,7 +113,7 @@ impl Arming {
     }
 
     /// Begins a search if one is due, and sends its next dry run.
-    pub fn step(&mut self, input: &Input, baseline: &Sizes, allocatable: Amounts, out: &mut Output) {
+    pub fn step(&mut self, input: &Input, baseline: &Sizes, allocatable: Amounts, out: &mut Plan) {
         if input.pod.evades_quota() {
             self.search = None;
             return self.recall(input);
@@ -143,7 +143,7 @@ impl Arming {
 
     /// Goes by what an earlier run of the agent has found, where no dry run can tell.
     fn recall(&mut self, input: &Input) {
-        let stored = input.extras.rescue_status.as_ref().filter(|_| self.findings.is_none());
+        let stored = input.pod.annotations.rescue.as_ref().filter(|_| self.findings.is_none());
         if let Some(status) = stored.and_then(|text| RescueStatus::parse(text, &input.pod.id.uid)) {
             let findings = Findings { reach: status.reach, limitations: status.limited_by, ..Findings::default() };
             self.findings = Some((findings, input.now));
@@ -188,7 +188,7 @@ impl Arming {
 
 impl Search {
     /// Returns true once it has ended.
-    fn step(&mut self, input: &Input, out: &mut Output) -> bool {
+    fn step(&mut self, input: &Input, out: &mut Plan) -> bool {
         while let Some(ladder) = self.ladders.pop_front_if(|ladder| ladder.next_try().is_none()) {
             self.findings.add(ladder);
         }

@@ -35,8 +35,7 @@ pub struct Lever<'a, U> {
 impl<'a, U: Unit> Lever<'a, U> {
     /// One for each container that the agent may rescue. `max` has the ceilings.
     pub fn all(input: &Input<'a>, max: &Sizes, allocatable: Amounts) -> Vec<Self> {
-        let containers =
-            input.pod.containers.iter().filter(|container| !input.extras.finished.contains(&container.name));
+        let containers = input.pod.containers.iter().filter(|container| !container.is_finished);
         containers.filter_map(|container| Self::of(input, container, max, allocatable)).collect()
     }
 

@@ -79,7 +79,7 @@ impl Postmortem {
     /// One for each kill that users have yet to hear of.
     /// `obstacle` is what keeps the agent from resizing the Pod.
     pub fn events(&self, input: &Input, arming: &Arming, obstacle: Option<&str>, allocatable: Amounts) -> Vec<Event> {
-        let pod_limit = input.pod.pod_resources.and_then(|resources| resources.limits.memory);
+        let pod_limit = input.pod.pod_level().and_then(|own| own.spec.limits.memory);
         let event = |(name, kill): (&String, &Kill)| {
             let container = kill.limiter(input.pod, input.pod.container(name)?);
             let message = match (kill.reached(), kill.exhausted) {
@@ -141,7 +141,7 @@ impl Postmortem {
 fn too_fast(container: &Container, input: &Input) -> String {
     let has_tripwires = input.abilities.sets_temporary && input.config.rescue.tripwire;
     let why = if has_tripwires { "" } else { ", since this node has no tripwires" };
-    let is_finished = input.extras.finished.contains(&container.name) || !input.pod.phase.is_live();
+    let is_finished = container.is_finished || !input.pod.phase.is_live();
     let next = if is_finished { "Give it a higher limit from the start" } else { "Its next start gets a higher limit" };
     format!("Its memory grew faster than the agent could act{why}. {next}.")
 }

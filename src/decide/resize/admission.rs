@@ -3,7 +3,7 @@
 use crate::decide::capacity::ledger::{Ledger, Via};
 use crate::decide::status::messages::{how_to_cancel, no_room};
 use crate::decide::step::room::{Preemption, Shortfall};
-use crate::decide::step::{Input, Output};
+use crate::decide::step::{Input, Plan};
 use crate::model::{Pod, Reason, Refusal, Sizes, Verdict};
 
 /// Tells the kubelet's refusal of this spec from one of an earlier spec.
@@ -27,7 +27,7 @@ impl Admission {
     }
 
     /// Asks for room to be made, if that could help. `previous` are the sizes that the resize started from.
-    pub fn check(&mut self, input: &Input, ledger: &Ledger, previous: &Sizes, out: &mut Output) -> Option<NoRoom> {
+    pub fn check(&mut self, input: &Input, ledger: &Ledger, previous: &Sizes, out: &mut Plan) -> Option<NoRoom> {
         let pod = input.pod;
         self.earlier_refusal.take_if(|earlier| Some(&*earlier) != pod.kubelet.refusal.as_ref());
         let is_about_this_spec = self.earlier_refusal.as_ref().is_none_or(|earlier| earlier.generation.is_some());
@@ -54,7 +54,7 @@ impl Admission {
                 let standing = ledger.standing(&pod.id.uid, Via::Spec, input.config.queue.strategy);
                 let beyond_reserve = lacking - ledger.lendable();
                 let missing = standing.map_or(beyond_reserve, |standing| standing.lacking.max(beyond_reserve));
-                out.ask_for_room(Shortfall { lacking: missing, in_spec: true });
+                out.shortfall = Some(Shortfall { lacking: missing, in_spec: true });
                 let standing = match standing {
                     Some(standing) => standing.to_string(),
                     None if missing.is_zero() => format!("The node's reserve is giving up {lacking}"),

@@ -3,7 +3,7 @@
 use crate::decide::actuate::actuator::{Actuator, Progress};
 use crate::decide::actuate::goal::Goal;
 use crate::decide::status::messages;
-use crate::decide::step::{Input, Output, SWEEP};
+use crate::decide::step::{Input, Plan, SWEEP};
 use crate::model::{Event, Scope, Time, Verdict};
 
 /// Whether the limits in the kernel are still the spec's.
@@ -19,7 +19,7 @@ pub enum DriftRepair {
 
 impl DriftRepair {
     /// A verdict is the reason to give up.
-    pub fn step(&mut self, input: &Input, actuator: &mut Actuator, out: &mut Output) -> Option<Verdict> {
+    pub fn step(&mut self, input: &Input, actuator: &mut Actuator, out: &mut Plan) -> Option<Verdict> {
         let Input { pod, cgroups, now, .. } = *input;
         let goal = Goal::at(pod, |container| container.spec.limits, input.emergency);
         actuator.kubelet_is_done();
@@ -44,10 +44,10 @@ impl DriftRepair {
             return None;
         }
         let progress = actuator.follow_spec(&goal, input, out);
-        if out.writes() && matches!(self, Self::Drifted { .. }) {
+        if out.has_writes() && matches!(self, Self::Drifted { .. }) {
             *self = Self::Repairing { since };
             let message = "Someone else changed a limit in the Pod's cgroups. The agent puts back the spec's.";
-            out.event(Event::warning("ContainerLimitRepaired", message));
+            out.events.push(Event::warning("ContainerLimitRepaired", message));
         }
         match progress {
             Progress::Contested(scope) => Some(messages::other_writer(&scope)),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::replay::Replay;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::step::emergency::{self, EmergencyLimit, EmergencyLimits, Standing};
-use crate::decide::step::{Input, Output};
+use crate::decide::step::{Input, Plan};
 use crate::decide::usage::margin::{LAST_MOMENT, calm_limit, needs_rescue, tripwire};
 use crate::model::{Bytes, Container, Reason, Scope, Sizes, Time, Verdict, text};
 
@@ -57,7 +57,7 @@ impl Emergency {
     }
 
     /// Sets and ends limits. If it has ended one that never entered the spec, it returns the sizes to shrink from.
-    pub fn update(&mut self, input: &Input, needs: Needs, ledger: &Ledger, out: &mut Output) -> Option<Sizes> {
+    pub fn update(&mut self, input: &Input, needs: Needs, ledger: &Ledger, out: &mut Plan) -> Option<Sizes> {
         self.replay.update(input.pod, input.now);
         if let Some(outage) = input.unanswered_since.map(|since| since + OUTAGE)
             && input.now < outage

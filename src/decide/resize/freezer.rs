@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::replay::LONGEST_DELAY;
-use crate::decide::step::{Input, Output};
+use crate::decide::step::{Input, Plan};
 use crate::decide::usage::margin::{LAST_MOMENT, tripwire};
 use crate::model::{Bytes, Event, Scope, Time};
 
@@ -34,7 +34,7 @@ impl Freezer {
     }
 
     /// `older` has the limit that the kubelet may be about to write, for each cgroup that is held under one.
-    pub fn step(&mut self, older: &BTreeMap<Scope, Bytes>, input: &Input, out: &mut Output) {
+    pub fn step(&mut self, older: &BTreeMap<Scope, Bytes>, input: &Input, out: &mut Plan) {
         let now = input.now;
         if self.is_active() {
             self.spent += now.since(self.last_frozen);
@@ -42,7 +42,7 @@ impl Freezer {
         } else if now.since(self.last_frozen) >= RECOVERY {
             self.spent = Duration::ZERO;
         }
-        let longest = input.extras.tolerated_pause.map_or(LONGEST_DELAY, |tolerated| tolerated.min(LONGEST_DELAY));
+        let longest = input.pod.tolerated_pause.map_or(LONGEST_DELAY, |tolerated| tolerated.min(LONGEST_DELAY));
         // A frozen program cannot answer the signal that ends it.
         if self.spent >= longest || !input.pod.phase.is_live() || input.emergency.is_empty() {
             return self.frozen.clear();
@@ -59,12 +59,12 @@ impl Freezer {
             if heap >= limit.scaled(LAST_MOMENT, 100).min(limit - LEAST_ROOM) {
                 self.frozen.insert(scope.clone(), limit);
                 self.last_frozen = now;
-                out.event(event(scope, limit, longest));
+                out.events.push(event(scope, limit, longest));
             }
         }
         if self.is_active() {
             out.wake_by(now + SAMPLE);
-            out.keep_frozen(self.frozen.keys().cloned().collect());
+            out.frozen = self.frozen.keys().cloned().collect();
         }
     }
 }

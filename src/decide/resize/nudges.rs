@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::decide::step::Output;
+use crate::decide::step::Plan;
 use crate::model::Time;
 
 const MOST: u32 = 5;
@@ -20,7 +20,7 @@ impl Nudges {
     }
 
     /// Whether one is due now. Each waits twice as long as the last.
-    pub fn take(&mut self, now: Time, out: &mut Output) -> bool {
+    pub fn take(&mut self, now: Time, out: &mut Plan) -> bool {
         if self.spent == MOST {
             return false;
         }

@@ -14,10 +14,10 @@ use crate::decide::status::record::Record;
 use crate::decide::status::{messages, risks};
 use crate::decide::step::emergency::{self as emergency_limits, EmergencyLimits};
 use crate::decide::step::room::{Preemption, Shortfall};
-use crate::decide::step::rules::{BaselineEffect, Partial, Requester};
-use crate::decide::step::{Caller, Input, Output};
+use crate::decide::step::rules::{BaselineEffect, Partial};
+use crate::decide::step::{Caller, Input, Plan};
 use crate::decide::usage::fit::Shortage;
-use crate::model::{Amounts, Call, CallError, Phase, Pod, Reason, Sizes, Strategy, Time, Verdict};
+use crate::model::{Amounts, Call, CallError, Phase, Pod, Reason, Sizes, Source, Strategy, Time, Verdict};
 
 /// Gates are removed one Pod at a time. Requests released within this time compete by rank, and not by luck.
 const GATHER: Duration = Duration::from_secs(2);
@@ -78,8 +78,8 @@ impl Request {
         Self { wait: Some(wait(condition)), ..self }
     }
 
-    pub fn requester(&self) -> Requester {
-        self.record.requester()
+    pub fn source(&self) -> Source {
+        self.record.source()
     }
 
     pub fn record(&self) -> &Record {
@@ -90,7 +90,7 @@ impl Request {
         &self.target
     }
 
-    /// What its requester's later wishes are to be compared with. A rescue wants all that it lacks, at once.
+    /// What its source's later wishes are to be compared with. A rescue wants all that it lacks, at once.
     pub fn asked(&self) -> &Sizes {
         if self.record.rules().is_urgent { &self.target } else { &self.asked }
     }
@@ -176,7 +176,7 @@ impl Request {
         ledger: &mut Ledger,
         charger: &Charger,
         actuator: Option<&mut Actuator>,
-        out: &mut Output,
+        out: &mut Plan,
     ) -> (Option<Verdict>, Driver) {
         let (halt, driver) = if let Some(halt) = self.check(input, ledger, charger, out) {
             self.leave_queue(input.pod, ledger);
@@ -195,7 +195,7 @@ impl Request {
 
     /// Finds whatever keeps the request out of the queue. What can never pass comes first. The dry run is sent even
     /// behind gates, so that a mistake shows at once.
-    fn check(&mut self, input: &Input, ledger: &Ledger, charger: &Charger, out: &mut Output) -> Option<Halt> {
+    fn check(&mut self, input: &Input, ledger: &Ledger, charger: &Charger, out: &mut Plan) -> Option<Halt> {
         if let RequestState::Refused(verdict) = &self.state {
             return Some(Halt::Fail(verdict.clone()));
         }
@@ -212,7 +212,7 @@ impl Request {
             return Some(Halt::Wait(Wait::EarlierResize));
         }
         self.send_dry_run(input, out);
-        if self.requester() == Requester::Annotation && input.pod.annotations.awaits_only_confirmation() {
+        if self.source() == Source::Request && input.pod.annotations.awaits_only_confirmation() {
             // Nobody should be asked about a size that the API server then refuses.
             let is_validating = matches!(self.state, RequestState::Validating { .. });
             return Some(if is_validating { Halt::Busy } else { Halt::Wait(Wait::Confirmation) });
@@ -241,7 +241,7 @@ impl Request {
         }
         risks::refusal(input, &self.target)?;
         self.cut(input, partial::above_least_limits(input, &self.target));
-        risks::refusal(input, &self.target).map(|risk| messages::under_least_limit(&risk, self.requester()))
+        risks::refusal(input, &self.target).map(|risk| messages::under_least_limit(&risk, self.source()))
     }
 
     /// Cuts a target that is larger than the whole node, or returns the verdict on it.
@@ -271,7 +271,7 @@ impl Request {
         true
     }
 
-    fn send_dry_run(&mut self, input: &Input, out: &mut Output) {
+    fn send_dry_run(&mut self, input: &Input, out: &mut Plan) {
         match &mut self.state {
             RequestState::OverQuota { retry_at, .. } if input.now < *retry_at => out.wake_by(*retry_at),
             RequestState::Validating { dry_run } | RequestState::OverQuota { dry_run, .. }
@@ -288,7 +288,7 @@ impl Request {
 
     /// Enters and leaves `Gated`. Gates hold back only a user's request.
     fn is_gated(&mut self, input: &Input) -> bool {
-        let has_gates = self.requester() == Requester::Annotation && !input.pod.annotations.gates().is_empty();
+        let has_gates = self.source() == Source::Request && !input.pod.annotations.gates().is_empty();
         if has_gates {
             if self.state.is_valid() && !self.is_sent() {
                 self.state = RequestState::Gated;
@@ -312,7 +312,7 @@ impl Request {
         input: &Input,
         ledger: &mut Ledger,
         actuator: Option<&mut Actuator>,
-        out: &mut Output,
+        out: &mut Plan,
     ) -> (Halt, Driver) {
         let pod = input.pod;
         let no_room = self.take_room(input, ledger, out);
@@ -377,7 +377,7 @@ impl Request {
     }
 
     /// Takes the room if it is this request's turn; otherwise says where it stands.
-    fn take_room(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) -> Option<Wait> {
+    fn take_room(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Plan) -> Option<Wait> {
         let pod = input.pod;
         let grows = !pod.room_for(&self.target).fits_in(pod.room_desired());
         match self.state {
@@ -406,7 +406,7 @@ impl Request {
             && !self.cut(input, partial::within_room(pod, &self.target, standing.available))
         {
             if self.record.rules().may_preempt && !standing.blocked {
-                out.ask_for_room(Shortfall { lacking: standing.lacking, in_spec: false });
+                out.shortfall = Some(Shortfall { lacking: standing.lacking, in_spec: false });
             }
             return Some(Wait::Room(standing));
         }
@@ -426,7 +426,7 @@ impl Request {
         input: &Input,
         ledger: &mut Ledger,
         actuator: &mut Actuator,
-        out: &mut Output,
+        out: &mut Plan,
     ) -> Result<Option<Wait>, Halt> {
         let goal = write_ahead::for_request(input.pod, &self.target);
         let progress = actuator.advance(&goal, input.evidence(self.record.rules().window), self.has_room(), out);
@@ -436,7 +436,7 @@ impl Request {
             Progress::Writing | Progress::Withheld => Ok(None),
             Progress::Shrinking => Ok(Some(Wait::Shrink)),
             Progress::Reached => {
-                let has_held = input.now >= held_since + hold::needed(self.requester(), actuator, input);
+                let has_held = input.now >= held_since + hold::needed(self.source(), actuator, input);
                 if actuator.is_shrinking() && !has_held && self.state != RequestState::Submitted {
                     return Ok(Some(Wait::Shrink));
                 }
@@ -450,7 +450,7 @@ impl Request {
         }
     }
 
-    fn memory_in_use(&mut self, shortage: Shortage, input: &Input, out: &mut Output) -> Halt {
+    fn memory_in_use(&mut self, shortage: Shortage, input: &Input, out: &mut Plan) -> Halt {
         if self.is_sent() {
             return Halt::Wait(Wait::Memory(shortage));
         }
@@ -467,7 +467,7 @@ impl Request {
 
     /// Does nothing unless the request has its room. Only a rescue's patch may race a write to the status, which can
     /// make a quota count it twice.
-    fn submit(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Output) {
+    fn submit(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Plan) {
         let may_go = self.record.rules().is_urgent || !input.is_publishing;
         if self.has_room() && !self.is_sent() && may_go {
             let call = Call::Resize(self.target.changes_from(&input.pod.spec()));
@@ -479,7 +479,7 @@ impl Request {
     }
 
     /// The condition of a request that goes on, unless its time is up or its Pod has ended.
-    fn keep_waiting(&mut self, wait: Option<Wait>, driver: Driver, input: &Input, out: &mut Output) -> Option<Verdict> {
+    fn keep_waiting(&mut self, wait: Option<Wait>, driver: Driver, input: &Input, out: &mut Plan) -> Option<Verdict> {
         let condition = wait.as_ref().map(|wait| wait.condition(input, &self.target));
         let waited_while_running = self.wait.as_ref().is_some_and(|wait| !matches!(wait, Wait::Start(_)));
         if let Some(wait) = wait {
@@ -497,7 +497,7 @@ impl Request {
         condition
     }
 
-    fn expired_timeout(&self, driver: Driver, input: &Input, out: &mut Output) -> Option<Duration> {
+    fn expired_timeout(&self, driver: Driver, input: &Input, out: &mut Plan) -> Option<Duration> {
         let timeout = match (self.timeouts.running(), driver) {
             (Clock::Gates, _) => return None,
             (Clock::Queue, _) => input.config.queue.timeout,

@@ -16,9 +16,9 @@ use crate::decide::capacity::ledger::Ledger;
 use crate::decide::status::record::Record;
 use crate::decide::status::{messages, risks};
 use crate::decide::step::room::Preemption;
-use crate::decide::step::rules::{Requester, Window};
-use crate::decide::step::{Caller, Input, Output};
-use crate::model::{Actuation, Call, Condition, Container, Phase, Pod, Reason, Sizes, Time, Verdict};
+use crate::decide::step::rules::Window;
+use crate::decide::step::{Caller, Input, Plan};
+use crate::model::{Actuation, Call, Condition, Container, Phase, Pod, Reason, Sizes, Source, Time, Verdict};
 
 /// The kubelet gets this long to confirm a write before the wait is worth a condition of its own.
 const CONFIRMATION: Duration = Duration::from_secs(30);
@@ -127,7 +127,7 @@ impl SpecChange {
         let keeps_limits =
             |container: &Container| self.record.previous().of(&container.name).limits == container.spec.limits;
         matches!(self.state, SpecChangeState::Completed(_))
-            && matches!(self.record.requester(), Requester::RightSize | Requester::Learned)
+            && matches!(self.record.source(), Source::RightSize | Source::Learned)
             && pod.containers.iter().all(keeps_limits)
     }
 
@@ -142,7 +142,7 @@ impl SpecChange {
     }
 
     /// Whether it is time to make a late kubelet look at the Pod again.
-    pub fn take_nudge(&mut self, now: Time, out: &mut Output) -> bool {
+    pub fn take_nudge(&mut self, now: Time, out: &mut Plan) -> bool {
         matches!(self.state, SpecChangeState::Applying(Activity::WaitingForKubelet))
             && self.nudges.as_mut().is_some_and(|nudges| nudges.take(now, out))
     }
@@ -155,13 +155,7 @@ impl SpecChange {
     }
 
     /// Returns the change's condition, if it has news.
-    pub fn step(
-        &mut self,
-        input: &Input,
-        ledger: &Ledger,
-        actuator: &mut Actuator,
-        out: &mut Output,
-    ) -> Option<Verdict> {
+    pub fn step(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Plan) -> Option<Verdict> {
         // A kill must not leave a condition that says that the container was rescued, even in a Pod that has ended.
         if input.kills.has_unreported()
             && matches!(self.state, SpecChangeState::Completed(_))
@@ -200,14 +194,14 @@ impl SpecChange {
     }
 
     /// Writes what `step` would write first, if that needs no knowledge of the usage.
-    pub fn grow_ahead(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Output) {
+    pub fn grow_ahead(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Plan) {
         let may_write = matches!(self.state, SpecChangeState::Applying(Activity::Starting))
             && self.kueue_obstacle(input.pod).is_none()
             && support::obstacle(input).is_none()
-            && self.admission.check(input, ledger, self.record.previous(), &mut Output::default()).is_none();
+            && self.admission.check(input, ledger, self.record.previous(), &mut Plan::default()).is_none();
         if may_write {
             actuator.grow(&self.goal(input, ledger), input, out);
-            self.has_written |= out.writes();
+            self.has_written |= out.has_writes();
         }
     }
 
@@ -220,19 +214,19 @@ impl SpecChange {
 
     /// Only a request can be charged to Kueue before it takes effect.
     fn kueue_obstacle(&self, pod: &Pod) -> Option<Verdict> {
-        let is_uncharged = self.record.requester() == Requester::Spec
+        let is_uncharged = self.record.source() == Source::Spec
             && pod.kueue.is_some()
             && !pod.room_desired().fits_in(pod.room_for(self.record.previous()));
         is_uncharged.then(|| kueue::would_bypass_quota().and("This change of the spec is left to the kubelet."))
     }
 
-    fn wait_for_room(&mut self, no_room: NoRoom, input: &Input, actuator: &mut Actuator, out: &mut Output) -> Verdict {
+    fn wait_for_room(&mut self, no_room: NoRoom, input: &Input, actuator: &mut Actuator, out: &mut Plan) -> Verdict {
         let NoRoom { verdict, is_refused } = no_room;
         if is_refused && input.pod.kubelet.actuation == Actuation::Idle {
             // Whatever was written ahead of the kubelet goes back.
             let goal = Goal::at(input.pod, |container| container.applied().limits, input.emergency);
             let is_back = actuator.follow_spec(&goal, input, out) == Progress::Reached;
-            if is_back && actuator.is_shrinking() && !out.writes() {
+            if is_back && actuator.is_shrinking() && !out.has_writes() {
                 actuator.clean_up(input.cgroups, input.now, out);
             }
         } else {
@@ -245,7 +239,7 @@ impl SpecChange {
     }
 
     /// A resize that the agent submitted must not keep its room from everyone else for ever, nor block later resizes.
-    fn withdraw_if_overdue(&mut self, verdict: &Verdict, is_refused: bool, input: &Input, out: &mut Output) {
+    fn withdraw_if_overdue(&mut self, verdict: &Verdict, is_refused: bool, input: &Input, out: &mut Plan) {
         let spec = input.pod.spec();
         let (previous, rules) = (self.record.previous(), self.record.rules());
         let saves_a_life = rules.is_urgent && spec.raises_a_memory_limit_of(previous);
@@ -261,7 +255,7 @@ impl SpecChange {
         // Kubernetes cannot remove a request or a limit that the change has added.
         let is_reversible = spec.with(previous) == *previous;
         // A rescue may be waiting behind someone else's refused resize, which is not the agent's to take back.
-        let is_agents = self.record.requester() != Requester::Spec && !self.follows_refusal;
+        let is_agents = self.record.source() != Source::Spec && !self.follows_refusal;
         if !is_agents || input.now < self.began + timeout || !is_reversible || !input.emergency.is_empty() {
             return;
         }
@@ -278,7 +272,7 @@ impl SpecChange {
     }
 
     /// Takes the kernel's limits as far as the agent may ahead of the kubelet, and waits for the kubelet to agree.
-    fn apply(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Output) -> Option<Verdict> {
+    fn apply(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Plan) -> Option<Verdict> {
         let Input { pod, cgroups, now, .. } = *input;
         let goal = self.goal(input, ledger);
         if matches!(self.state, SpecChangeState::TimedOut) && !goal.to_shrink(cgroups).is_empty() {
@@ -327,12 +321,12 @@ impl SpecChange {
 
     /// Why the spec would kill, if it is a user's who has not accepted that. The agent's own requests were checked.
     fn deadly_risk(&self, input: &Input) -> Option<String> {
-        let is_users = self.record.rules().stored_as.is_user();
+        let is_users = self.record.source().is_user();
         let is_accepted = input.pod.annotations.accepts_risk_of(self.record.id());
         (is_users && !is_accepted).then(|| risks::refusal(input, &input.pod.spec())).flatten()
     }
 
-    fn wait_for_kubelet(&mut self, input: &Input, actuator: &Actuator, out: &mut Output) -> Activity {
+    fn wait_for_kubelet(&mut self, input: &Input, actuator: &Actuator, out: &mut Plan) -> Activity {
         // A kubelet that has found the usage too high retries only after 10 to 15 s.
         if actuator.is_shrinking() || matches!(input.pod.kubelet.actuation, Actuation::Error(_)) {
             self.nudges.get_or_insert_with(|| Nudges::new(input.now));
@@ -352,13 +346,7 @@ impl SpecChange {
     }
 
     /// Enters `activity` and returns its condition, or times out.
-    fn go_on_with(
-        &mut self,
-        activity: Activity,
-        timeout: Duration,
-        input: &Input,
-        out: &mut Output,
-    ) -> Option<Verdict> {
+    fn go_on_with(&mut self, activity: Activity, timeout: Duration, input: &Input, out: &mut Plan) -> Option<Verdict> {
         if !self.is_applying() {
             return None;
         }
@@ -374,7 +362,7 @@ impl SpecChange {
         out.wake_by(input.now);
         let verdict = match activity {
             Activity::WaitingForMemory(shortage) => messages::memory_in_use(&shortage, input.shrink_timeout()),
-            Activity::Unsafe(risk) => messages::under_least_limit(&risk, self.record.requester()),
+            Activity::Unsafe(risk) => messages::under_least_limit(&risk, self.record.source()),
             Activity::WaitingForSystemd(_) => condition,
             _ => messages::timed_out(timeout, &condition.message),
         };
@@ -387,13 +375,13 @@ impl SpecChange {
         let change = spec.describe_from(self.record.previous());
         if let Some(verdict) = self.failed_rescue(input) {
             verdict
-        } else if self.record.requester() == Requester::Rescue {
+        } else if self.record.source() == Source::Rescue {
             let quiet = format_duration(input.config.shrink.history);
             Reason::Rescued
                 .because(format!("Grown in place under pressure: {change}. It goes back after a quiet {quiet}."))
         } else if let Some(full_target) = self.record.full_target() {
             let rest = full_target.describe_from(&spec);
-            let remedy = if self.record.requester() == Requester::Annotation { " Ask again for the rest." } else { "" };
+            let remedy = if self.record.source() == Source::Request { " Ask again for the rest." } else { "" };
             Reason::Partial.because(format!("Resized in part: {change}. Not done: {rest}.{remedy}"))
         } else {
             Reason::Completed.because(format!("Resized in place: {change}."))
@@ -403,14 +391,14 @@ impl SpecChange {
     /// The outcome of a rescue that did not prevent a kill, or that answered one.
     fn failed_rescue(&self, input: &Input) -> Option<Verdict> {
         let killed = input.kills.around(self.record.since(), self.record.previous());
-        let killed = killed.filter(|_| self.record.requester() == Requester::Rescue)?;
+        let killed = killed.filter(|_| self.record.source() == Source::Rescue)?;
         let change = input.pod.spec().describe_from(self.record.previous());
         Some(Reason::Completed.because(format!(
             "Grown in place: {change}. But {killed} was OOM-killed; the event ContainerOOMKilled says why."
         )))
     }
 
-    fn abandon(&mut self, verdict: Verdict, input: &Input, out: &mut Output) -> Verdict {
+    fn abandon(&mut self, verdict: Verdict, input: &Input, out: &mut Plan) -> Verdict {
         self.state = SpecChangeState::Abandoned;
         // The next step cleans up.
         out.wake_by(input.now);
@@ -420,7 +408,7 @@ impl SpecChange {
 
 /// Under a lagging watch the agent may have written an earlier spec's limit over the one that the kubelet has applied.
 /// Returns whether it is putting that right.
-fn undo_own_overwrite(input: &Input, actuator: &mut Actuator, out: &mut Output) -> bool {
+fn undo_own_overwrite(input: &Input, actuator: &mut Actuator, out: &mut Plan) -> bool {
     let goal = Goal::at(input.pod, |container| container.spec.limits, input.emergency);
     let is_overwritten = input.pod.kubelet_agrees() && !goal.immediate_writes(input.cgroups).is_empty();
     is_overwritten && actuator.follow_spec(&goal, input, out) == Progress::Writing

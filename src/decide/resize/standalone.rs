@@ -5,13 +5,13 @@ use std::time::Duration;
 use crate::decide::actuate::actuator::{Actuator, Progress};
 use crate::decide::actuate::goal::Goal;
 use crate::decide::status::messages;
-use crate::decide::step::Output;
+use crate::decide::step::Plan;
 use crate::decide::usage::fit::Evidence;
 use crate::decide::usage::history::Histories;
-use crate::decide::usage::interval::Sample;
+
 use crate::decide::usage::margin::safe_limit;
 use crate::model::{
-    Limit, Observation, Quantities, Reading, Reason, Scope, ShrinkConfig, Sight, Term, Time, Verdict, WriteError,
+    Limit, Quantities, Reading, Reason, Scope, ShrinkConfig, Snapshot, Term, Time, Verdict, WriteError,
 };
 
 /// Where the resize of a single cgroup stands.
@@ -67,13 +67,14 @@ impl Standalone {
         self.actuator.finished(result, now);
     }
 
-    pub fn step(&mut self, cgroups: &Observation, sight: &Sight, now: Time, out: &mut Output) -> StandaloneState {
+    pub fn step(&mut self, snapshot: &Snapshot, now: Time, out: &mut Plan) -> StandaloneState {
         let ShrinkConfig { observe, timeout, hold, .. } = self.config;
         let name = self.scope.to_string();
+        let cgroups = &snapshot.cgroups;
         let reading = cgroups.get(&self.scope).copied().unwrap_or_default();
-        let sample = Sample { usage: reading.usage, record: sight.records.get(&name).copied() };
-        self.histories.record_standalone(name, sample, self.actuator.effect_on_cache(), observe, now);
-        self.actuator.set_abilities(sight.abilities);
+
+        self.histories.record_standalone(name, reading.usage, self.actuator.effect_on_cache(), observe, now);
+        self.actuator.set_abilities(snapshot.abilities);
 
         let is_too_high = Limit::from(self.limits.memory) < reading.memory_max;
         let shrinks = is_too_high || self.actuator.is_shrinking();
@@ -95,7 +96,7 @@ impl Standalone {
             Progress::InUse(_) => Reason::WaitingForMemory,
             Progress::Observing => Reason::Observing,
             Progress::Reached
-                if self.term == Term::Lasting && !out.writes() && self.actuator.clean_up(cgroups, now, out) =>
+                if self.term == Term::Lasting && !out.has_writes() && self.actuator.clean_up(cgroups, now, out) =>
             {
                 return StandaloneState::Done;
             }

@@ -2,9 +2,7 @@
 
 use super::write_ahead;
 use crate::decide::step::Input;
-use crate::model::{
-    Bytes, Container, KubeletVersion, Kueue, Phase, Pod, PodExtras, Qos, Reason, Scope, Sizes, Verdict,
-};
+use crate::model::{Bytes, Container, KubeletVersion, Kueue, Phase, Pod, Qos, Reason, Scope, Sizes, Verdict};
 
 /// Why the Pod is left to the kubelet, as far as its spec tells.
 pub fn unsupported(pod: &Pod) -> Option<Verdict> {
@@ -17,22 +15,16 @@ pub fn unsupported(pod: &Pod) -> Option<Verdict> {
         "It is a static Pod, whose size is in its manifest on the node".into()
     } else if let Some(class) = pod.runtime_class.as_deref().filter(is_sandbox) {
         format!("Its runtime class, {class}, keeps containers in a sandbox")
-    } else if pod.pod_resources.is_some() && pod.pod_level().is_none() {
-        "It has Pod-level resources (spec.resources)".into()
+    } else if pod.has_resource_claims {
+        "It has DRA resource claims, which the kubelet may add to its limits".into()
+    } else if pod.pod_level().is_some() && pod.kubelet.version == KubeletVersion::Before1_36 {
+        let message =
+            "It has Pod-level resources (spec.resources), and only Kubernetes 1.36 and later resize such a Pod.";
+        return Some(Reason::Unsupported.because(message));
     } else {
         return None;
     };
     Some(left_to_kubelet(&why))
-}
-
-/// The same, with what the agent alone reads on a Pod.
-pub fn unsupported_with(pod: &Pod, extras: &PodExtras) -> Option<Verdict> {
-    let claims = "It has DRA resource claims, which the kubelet may add to its limits";
-    let too_old = "It has Pod-level resources (spec.resources), and only Kubernetes 1.36 and later resize such a Pod.";
-    let is_too_old = pod.pod_level().is_some() && extras.kubelet == KubeletVersion::Before1_36;
-    unsupported(pod)
-        .or_else(|| extras.has_resource_claims.then(|| left_to_kubelet(claims)))
-        .or_else(|| is_too_old.then(|| Reason::Unsupported.because(too_old)))
 }
 
 pub fn left_to_kubelet(why: &str) -> Verdict {
@@ -41,13 +33,13 @@ pub fn left_to_kubelet(why: &str) -> Verdict {
 
 /// What keeps the agent from any resize of the Pod. `NotRunning` may pass; any other reason is an outcome.
 pub fn obstacle(input: &Input) -> Option<Verdict> {
-    let Input { pod, extras, cgroups, histories, .. } = *input;
+    let Input { pod, cgroups, histories, .. } = *input;
     let has_pod_cgroup = cgroups.contains_key(&Scope::Pod);
     // A container that has just exited has no cgroup either, but it has a history.
     let hides_containers = pod.containers.iter().any(|container| container.running.is_some())
         && cgroups.keys().all(|scope| *scope == Scope::Pod)
         && pod.real_containers().all(|container| histories.get(&container.name).is_none());
-    if let Some(verdict) = unsupported_with(pod, extras) {
+    if let Some(verdict) = unsupported(pod) {
         Some(verdict)
     } else if pod.phase == Phase::Unknown {
         let message = "The Pod's state is Unknown. The resize goes on once the kubelet reports on it.";
@@ -86,7 +78,7 @@ pub fn swap_obstacle(input: &Input, target: &Sizes) -> Option<Verdict> {
 /// The condition of a `target` that lowers the memory limit of a container that is not running.
 pub fn stopped_container(input: &Input, target: &Sizes) -> Option<Verdict> {
     let is_unwatched = |container: &&Container| {
-        let has_ended = input.extras.is_finished_init(container);
+        let has_ended = container.is_finished_init();
         write_ahead::lowered(container, target).is_some() && !input.is_watched(container) && !has_ended
     };
     let container = input.pod.containers.iter().find(is_unwatched)?;

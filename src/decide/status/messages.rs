@@ -5,9 +5,8 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use crate::decide::step::room::Preemption;
-use crate::decide::step::rules::Requester;
 use crate::decide::usage::fit::Shortage;
-use crate::model::{Config, Pod, Reason, Scope, Sizes, Verdict, annotations};
+use crate::model::{Config, Pod, Reason, Scope, Sizes, Source, Verdict, annotations};
 
 pub fn how_to_cancel(pod: &Pod) -> String {
     format!("To take it back: kubectl resize cancel {} -n {}", pod.id.name, pod.id.namespace)
@@ -78,11 +77,11 @@ pub fn cgroup_error(cause: &str) -> Verdict {
 }
 
 /// `risk` says why the limit would kill.
-pub fn under_least_limit(risk: &str, requester: Requester) -> Verdict {
+pub fn under_least_limit(risk: &str, source: Source) -> Verdict {
     let remedy = format!(
         " To go on all the same, run `kubectl resize set` with --yes, or set {} to the request's id.",
         annotations::ACCEPT_RISK
     );
-    let remedy = if requester == Requester::Annotation { &remedy } else { "" };
+    let remedy = if source == Source::Request { &remedy } else { "" };
     Reason::MemoryInUse.because(format!("Refused: {risk}{remedy}"))
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::decide::step::Output;
+use crate::decide::step::Plan;
 use crate::decide::step::backoff::Backoff;
-use crate::model::{Action, Annotate, Bytes, CallError, Condition, Publication, Report, Sizes, StatusAdditions, Time};
+use crate::model::{Annotate, Bytes, CallError, Condition, Publication, Report, Sizes, Time};
 
 /// Floors are rewritten no sooner than this, which also gives the watch time to show the last ones.
 const FLOOR_GAP: Duration = Duration::from_secs(1);
@@ -21,7 +21,7 @@ enum InFlight {
 /// One Pod's writes to `pods/status`, one at a time. A report that is overtaken before it is sent is never sent.
 #[derive(Debug, Default)]
 pub struct Publisher {
-    latest: Option<(Report, StatusAdditions)>,
+    latest: Option<Report>,
     latest_is_unsent: bool,
     /// The condition that is true on the Pod.
     published: Option<Condition>,
@@ -39,14 +39,14 @@ impl Publisher {
         Self { published, ..Self::default() }
     }
 
-    pub fn set_report(&mut self, report: Report, additions: StatusAdditions) {
-        self.latest = Some((report, additions));
+    pub fn set_report(&mut self, report: Report) {
+        self.latest = Some(report);
         self.latest_is_unsent = true;
     }
 
     /// Any change of an annotation makes the kubelet look at the Pod again.
     pub fn nudge(&mut self) {
-        if let Some((report, _)) = &mut self.latest {
+        if let Some(report) = &mut self.latest {
             report.status.nudge = Some(report.status.nudge.unwrap_or_default() + 1);
             self.latest_is_unsent = true;
         }
@@ -54,17 +54,17 @@ impl Publisher {
 
     /// This can change while the resize's reason stays the same.
     pub fn set_in_force(&mut self, sizes: Option<&Sizes>) {
-        if let Some((_, additions)) = &mut self.latest
-            && additions.in_force.as_ref() != sizes
+        if let Some(Report { status, .. }) = &mut self.latest
+            && status.in_force.as_ref() != sizes
         {
-            additions.in_force = sizes.cloned();
+            status.in_force = sizes.cloned();
             self.latest_is_unsent = true;
         }
     }
 
     /// This can change with no resize at all.
     pub fn set_baseline(&mut self, baseline: &Sizes) {
-        if let Some((report, _)) = &mut self.latest {
+        if let Some(report) = &mut self.latest {
             report.status.baseline = baseline.clone();
             self.latest_is_unsent = true;
         }
@@ -93,33 +93,33 @@ impl Publisher {
     }
 
     /// Sends the latest report if it is unsent, and otherwise the `floors` that are to change.
-    pub fn flush(&mut self, floors: BTreeMap<String, Option<Bytes>>, now: Time, out: &mut Output) {
+    pub fn flush(&mut self, floors: BTreeMap<String, Option<Bytes>>, now: Time, out: &mut Plan) {
         let has_work = self.latest_is_unsent || (!floors.is_empty() && !self.is_patching);
         if self.in_flight.is_some() || !has_work || !self.backoff.is_due(now, out) {
             return;
         }
         if self.latest_is_unsent
-            && let Some((report, additions)) = &self.latest
+            && let Some(report) = &self.latest
         {
             let report = Report { was: self.published, ..report.clone() };
             self.latest_is_unsent = false;
             self.in_flight = Some(InFlight::Report(report.status.outcome.condition()));
-            out.push_with(Action::Publish(Publication::Report(Box::new(report))), additions.clone());
+            out.publication = Some(Publication::Report(Box::new(report)));
         } else if now >= self.floors_written + FLOOR_GAP {
             self.in_flight = Some(InFlight::Floors);
-            out.push(Action::Publish(Publication::Floors(floors)));
+            out.publication = Some(Publication::Floors(floors));
         } else {
             out.wake_by(self.floors_written + FLOOR_GAP);
         }
     }
 
     /// Writes an annotation that the Pod has another value for, if nothing else is being written.
-    pub fn annotate(&mut self, annotation: Annotate, on_pod: Option<&String>, now: Time, out: &mut Output) {
+    pub fn annotate(&mut self, annotation: Annotate, on_pod: Option<&String>, now: Time, out: &mut Plan) {
         let present = self.annotated.get(annotation.key).map_or(on_pod, Option::as_ref);
         let is_free = self.is_idle() && !self.is_patching;
         if present != annotation.value.as_ref() && is_free && self.backoff.is_due(now, out) {
             self.in_flight = Some(InFlight::Annotation(annotation.clone()));
-            out.annotate(annotation);
+            out.publication = Some(Publication::Annotation(annotation));
         }
     }
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::decide::step::Output;
-use crate::decide::step::rules::{Requester, Rules};
-use crate::model::{Action, Condition, Event, Reason, Sizes, Status, StatusAdditions, Time, Transition, Verdict};
+use crate::decide::step::Plan;
+use crate::decide::step::rules::Rules;
+use crate::model::{Condition, Event, Reason, Sizes, Source, Status, Time, Transition, Verdict};
 
 /// A place in the queue can change often, so its message is rewritten no sooner than this.
 const REWORD: Duration = Duration::from_secs(3);
@@ -12,7 +12,7 @@ const REWORD: Duration = Duration::from_secs(3);
 /// Who asked for a resize and when, and what has been reported on it. A request hands it on to its spec change.
 #[derive(Clone, Debug)]
 pub struct Record {
-    requester: Requester,
+    source: Source,
     /// From `resize-agent/request-id`.
     id: Option<String>,
     since: Time,
@@ -26,9 +26,9 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(requester: Requester, id: Option<String>, since: Time, previous: Sizes) -> Self {
+    pub fn new(source: Source, id: Option<String>, since: Time, previous: Sizes) -> Self {
         Self {
-            requester,
+            source,
             id,
             since,
             previous,
@@ -40,20 +40,20 @@ impl Record {
     }
 
     /// Picks up after a restart of the agent, so that nothing is said twice.
-    pub fn recovered(requester: Requester, status: &Status, condition: Verdict) -> Self {
+    pub fn recovered(source: Source, status: &Status, condition: Verdict) -> Self {
         Self {
             last_report: Some((condition, Time::default())),
             announced_progress: status.outcome.condition() == Condition::InProgress,
-            ..Self::new(requester, status.id.clone(), status.since, status.previous.clone())
+            ..Self::new(source, status.id.clone(), status.since, status.previous.clone())
         }
     }
 
-    pub fn requester(&self) -> Requester {
-        self.requester
+    pub fn source(&self) -> Source {
+        self.source
     }
 
     pub fn rules(&self) -> Rules {
-        self.requester.rules()
+        self.source.rules()
     }
 
     pub fn id(&self) -> Option<&String> {
@@ -94,7 +94,7 @@ impl Record {
     }
 
     /// Emits the log line and the event of a transition, and returns whether the condition is to be written.
-    pub fn report(&mut self, verdict: &Verdict, now: Time, out: &mut Output) -> bool {
+    pub fn report(&mut self, verdict: &Verdict, now: Time, out: &mut Plan) -> bool {
         match &self.last_report {
             Some(_) if !verdict.reason.is_outcome() && self.rules().is_routine => return false,
             Some((last, at)) if last.reason == verdict.reason => {
@@ -114,7 +114,7 @@ impl Record {
         true
     }
 
-    fn transition(&mut self, verdict: &Verdict, now: Time, out: &mut Output) {
+    fn transition(&mut self, verdict: &Verdict, now: Time, out: &mut Plan) {
         let waited = if matches!(verdict.reason, Reason::Deferred | Reason::Preempting) {
             self.queued_since.get_or_insert(now);
             None
@@ -122,16 +122,15 @@ impl Record {
             self.queued_since.take().map(|since| now.since(since))
         };
         let transition = Transition {
-            source: self.rules().stored_as,
+            source: self.source,
             to: verdict.reason,
             message: verdict.message.clone(),
             age: now.since(self.since),
             waited,
         };
-        let additions = StatusAdditions { requester: self.rules().own_name.map(Into::into), ..<_>::default() };
-        out.push_with(Action::Note(transition), additions);
+        out.transitions.push(transition);
         if let Some(event) = self.event(verdict) {
-            out.event(event);
+            out.events.push(event);
         }
     }
 

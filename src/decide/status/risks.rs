@@ -9,7 +9,7 @@ use crate::decide::step::least_limit::{Bound, Known, Need};
 use crate::decide::step::settings::Settings;
 use crate::decide::usage::margin::safe_limit;
 use crate::model::{
-    Bytes, Container, Limit, MemorySetting, MilliCpu, Pod, PodExtras, Resources, Role, Sizes, Start, Unit, UsageReport,
+    Bytes, Container, Limit, MemorySetting, MilliCpu, Pod, Resources, Role, Sizes, Start, Unit, UsageReport,
 };
 
 /// A size is far below the use if that is over twice as much, and more by at least these amounts.
@@ -72,14 +72,14 @@ pub fn are_possible(pod: &Pod, target: &Sizes) -> bool {
 }
 
 /// The risks that the Pod's spec shows, which need no agent.
-pub fn from_pod(pod: &Pod, extras: &PodExtras, target: &Sizes) -> Risks {
+pub fn from_pod(pod: &Pod, target: &Sizes) -> Risks {
     let previous = pod.spec();
-    let settings = Settings::read(pod, extras);
+    let settings = Settings::read(pod);
     let mut risks = Risks::default();
     for change in Change::all(pod, &previous, target) {
         let container = change.container;
         let start = Start::from_pod(pod, container).map(|start| Start { peak: Bytes::ZERO, ..start });
-        let known = Known { container, extras, start: start.as_ref(), recent: None };
+        let known = Known { container, start: start.as_ref(), recent: None };
         risks.deadly.extend(under_least_limit(change.in_effect(&previous, target), known));
         risks.lesser.extend(lower_ceiling(change, &settings));
     }
@@ -89,9 +89,9 @@ pub fn from_pod(pod: &Pod, extras: &PodExtras, target: &Sizes) -> Risks {
 }
 
 /// The deadly risks that the agent's annotations show, for a dry run that cannot ask the agent.
-pub fn from_published_peaks(pod: &Pod, extras: &PodExtras, target: &Sizes) -> Vec<String> {
+pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
     let previous = pod.spec();
-    let report = extras.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
+    let report = pod.annotations.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
     let floors = pod.annotations.floors_of(&pod.id.uid);
     let of_change = |change: Change| {
         let (container, limit) = (change.container, change.lower_limit::<Bytes>()?);
@@ -104,7 +104,7 @@ pub fn from_published_peaks(pod: &Pod, extras: &PodExtras, target: &Sizes) -> Ve
         start.peak = start
             .peak
             .max(report.as_ref().and_then(|report| Some(report.containers.get(name)?.start_peak)).unwrap_or_default());
-        let bounds = Known { container, extras, start: Some(&start), recent: None }.bounds(change.old, change.new);
+        let bounds = Known { container, start: Some(&start), recent: None }.bounds(change.old, change.new);
         let for_start = bounds.into_iter().find(|bound| matches!(bound.need, Need::StartUp { .. }));
         for_start.and_then(|bound| describe(bound, name, limit)).or(by_floor)
     };
@@ -227,7 +227,7 @@ fn frees_no_room<U: Unit>(pod: &Pod, previous: &Sizes, target: &Sizes) -> Option
     let room = U::part(pod.room_for(target));
     let freed = U::part(pod.room_for(previous)) - room;
     let init = inits.into_iter().max_by_key(|container| request(target, container))?;
-    if freed >= given_up || pod.pod_resources.is_some() {
+    if freed >= given_up || pod.pod_level().is_some() {
         return None;
     }
     let gain = if freed == U::default() { "no room".into() } else { format!("only {freed} of room") };

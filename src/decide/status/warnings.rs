@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::risks;
-use crate::decide::step::{Input, Output};
+use crate::decide::step::{Input, Plan};
 use crate::model::{Event, Pod, Sizes, annotations, parse_duration};
 
 /// A longer event is cut short.
@@ -14,11 +14,11 @@ const MAX_MESSAGE: usize = 1000;
 pub struct Warnings(BTreeSet<String>);
 
 impl Warnings {
-    pub fn update(&mut self, holding: Vec<Event>, out: &mut Output) {
+    pub fn update(&mut self, holding: Vec<Event>, out: &mut Plan) {
         let messages = holding.iter().map(|event| event.message.clone()).collect();
         let recorded = std::mem::replace(&mut self.0, messages);
         for event in holding.into_iter().filter(|event| !recorded.contains(&event.message)) {
-            out.event(event);
+            out.events.push(event);
         }
     }
 }
@@ -33,7 +33,7 @@ pub fn about_timeout(pod: &Pod) -> Option<Event> {
 }
 
 pub fn about_annotations(input: &Input) -> impl Iterator<Item = Event> {
-    let of_names = input.extras.annotation_mistakes.iter().map(|mistake| invalid(&mistake.key, &mistake.cause));
+    let of_names = input.pod.annotations.mistakes.iter().map(|mistake| invalid(&mistake.key, &mistake.cause));
     of_names.chain(input.settings.mistakes().iter().map(|(key, cause)| invalid(key, cause)))
 }
 

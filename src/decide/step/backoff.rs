@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::output::Output;
+use super::plan::Plan;
 use crate::model::Time;
 
 const FIRST: Duration = Duration::from_millis(250);
@@ -53,7 +53,7 @@ impl<E> Backoff<E> {
     }
 
     /// Whether to try now. If not, `out` wakes the Pod when it is time.
-    pub fn is_due(&self, now: Time, out: &mut Output) -> bool {
+    pub fn is_due(&self, now: Time, out: &mut Plan) -> bool {
         if now < self.not_before {
             out.wake_by(self.not_before);
         }

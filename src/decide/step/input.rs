@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::emergency::{self, EmergencyLimits};
-use super::output::{Caller, Output};
 use super::ownership::Ownership;
 use super::pins::Pins;
+use super::plan::{Caller, Plan};
 use super::room::Preemption;
 use super::rules::Window;
 use super::settings::Settings;
@@ -15,8 +15,8 @@ use crate::decide::usage::kills::Kills;
 use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::starts::Starts;
 use crate::model::{
-    Abilities, Bytes, Call, Charge, Config, Container, Node, NodeMemory, Observation, Pod, PodExtras, Qos, Reading,
-    Sizes, Time, parse_duration,
+    Abilities, Bytes, Call, Charge, Config, Container, Node, NodeMemory, Pod, Qos, Reading, Readings, Sizes, Time,
+    parse_duration,
 };
 
 /// One Pod as the API server and the kernel show it at `now`.
@@ -24,9 +24,8 @@ use crate::model::{
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Input<'a> {
     pub pod: &'a Pod,
-    pub extras: &'a PodExtras,
     pub settings: &'a Settings,
-    pub cgroups: &'a Observation,
+    pub cgroups: &'a Readings,
     pub abilities: Abilities,
     pub node: Node,
     /// `None` unless the Pod has a ceiling.
@@ -68,7 +67,7 @@ impl<'a> Input<'a> {
     }
 
     pub fn pins(&self, container: &'a Container) -> Pins<'a> {
-        Pins::new(self.pod, container, self.extras, self.settings, self.now)
+        Pins::new(self.pod, container, self.settings, self.now)
     }
 
     /// Whether its usage shows what it needs. That of the Pod's own size does so only while all containers run.
@@ -122,20 +121,20 @@ impl<'a> Input<'a> {
     }
 
     /// Makes an empty dry run, which passes only if the Pod is still as the agent knows it.
-    pub fn refresh(&self, out: &mut Output) {
+    pub fn refresh(&self, out: &mut Plan) {
         self.try_call(Caller::Nobody, Call::Validate(Sizes::default()), out);
     }
 
     /// Whether a resize patch is under way, or goes out with this step.
-    pub fn is_patching(&self, out: &Output) -> bool {
-        self.has_patch_in_flight || matches!(out.call(), Some((_, Call::Resize(_))))
+    pub fn is_patching(&self, out: &Plan) -> bool {
+        self.has_patch_in_flight || matches!(out.call, Some((_, Call::Resize(_))))
     }
 
     /// Makes the call and returns true, unless another call is under way or backing off.
-    pub fn try_call(&self, caller: Caller, call: Call, out: &mut Output) -> bool {
-        let is_free = self.can_call && out.call().is_none();
+    pub fn try_call(&self, caller: Caller, call: Call, out: &mut Plan) -> bool {
+        let is_free = self.can_call && out.call.is_none();
         if is_free {
-            out.push_call(caller, call);
+            out.call = Some((caller, call));
         }
         is_free
     }

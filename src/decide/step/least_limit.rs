@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Input;
 use crate::decide::usage::margin::safe_limit;
-use crate::model::{Bytes, Container, Limit, MemorySetting, PodExtras, Resources, Role, Start};
+use crate::model::{Bytes, Container, Limit, MemorySetting, Resources, Role, Start};
 
 /// What a program needs beside the memory that a setting gives it: a tenth more, and at least this.
 const LEAST_OVERHEAD: Bytes = Bytes::mib(32);
@@ -28,7 +28,6 @@ pub struct Bound {
 #[derive(Clone, Copy)]
 pub struct Known<'a> {
     pub container: &'a Container,
-    pub extras: &'a PodExtras,
     pub start: Option<&'a Start>,
     /// The peak, and the window that it is from.
     pub recent: Option<(Bytes, Duration)>,
@@ -40,7 +39,6 @@ impl<'a> Known<'a> {
         let memory = input.histories.memory(&container.name);
         Self {
             container,
-            extras: input.extras,
             start: input.starts.get(&container.name),
             recent: memory.map(|memory| (memory.lasting_peak(window, input.now), window)),
         }
@@ -48,7 +46,7 @@ impl<'a> Known<'a> {
 
     /// The bounds that hold once the container has gone from the size `old` to `new`.
     pub fn bounds(self, old: Resources, new: Resources) -> Vec<Bound> {
-        if self.extras.is_finished_init(self.container) {
+        if self.container.is_finished_init() {
             return Vec::new();
         }
         let first_size = self.start.map_or(old, |start| start.size);
@@ -79,11 +77,7 @@ impl<'a> Known<'a> {
     }
 
     fn settings(self, size: Resources) -> Vec<MemorySetting> {
-        if let Some(launch) = self.extras.launches.get(&self.container.name) {
-            return launch.memory_settings(size);
-        }
-        let own = self.container.self_size.iter();
-        own.map(|own| MemorySetting { of: "heap", written: own.setting.clone(), bytes: Limit::At(own.bytes) }).collect()
+        self.container.launch.as_ref().map(|launch| launch.memory_settings(size)).unwrap_or_default()
     }
 
     /// The highest of the bounds, for the container as it runs now. A program that may take any amount keeps its limit.

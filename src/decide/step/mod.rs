@@ -6,9 +6,9 @@ pub mod emergency;
 mod input;
 pub mod least_limit;
 pub mod namespaces;
-mod output;
 pub mod ownership;
 pub mod pins;
+mod plan;
 pub mod pod_range;
 pub mod room;
 pub mod rules;
@@ -19,7 +19,7 @@ pub mod validate;
 use std::time::Duration;
 
 pub use input::Input;
-pub use output::{Caller, Output};
+pub use plan::{Caller, Plan};
 
 /// The time between samples of a Pod that has nothing else going on.
 pub const SWEEP: Duration = Duration::from_secs(10);

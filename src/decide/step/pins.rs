@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::settings::Settings;
 use crate::model::policy::AdviceOnly;
-use crate::model::{Container, Field, Pod, PodExtras, Symptom, Time, Unit};
+use crate::model::{Container, Field, HarmReport, Pod, Symptom, Time, Unit};
 
 /// Why a value is not the agent's to change.
 #[derive(Clone, Copy, Debug)]
@@ -45,15 +45,21 @@ impl fmt::Display for Pin<'_> {
 #[derive(Clone, Copy)]
 pub struct Pins<'a> {
     container: &'a Container,
-    extras: &'a PodExtras,
+    harm: Option<&'a HarmReport>,
     settings: &'a Settings,
     is_tied: bool,
     now: Time,
 }
 
 impl<'a> Pins<'a> {
-    pub fn new(pod: &Pod, container: &'a Container, extras: &'a PodExtras, settings: &'a Settings, now: Time) -> Self {
-        Self { container, extras, settings, is_tied: pod.spec().is_tied(&container.name), now }
+    pub fn new(pod: &'a Pod, container: &'a Container, settings: &'a Settings, now: Time) -> Self {
+        Self {
+            container,
+            harm: pod.annotations.harm.as_ref(),
+            settings,
+            is_tied: pod.spec().is_tied(&container.name),
+            now,
+        }
     }
 
     /// What keeps the request from going under its baseline.
@@ -75,8 +81,8 @@ impl<'a> Pins<'a> {
         let pins = [
             policy.and_then(|policy| policy.scaler_of::<U>(name)).filter(|_| request).map(|hpa| Pin::Hpa(hpa, U::NAME)),
             self.settings.advice_only().map(Pin::AdviceOnly),
-            self.extras.harm.as_ref().and_then(|report| report.harm(self.now)).map(Pin::Harm),
-            fields().find(|field| self.extras.is_read(name, *field)).map(Pin::Read),
+            self.harm.and_then(|report| report.harm(self.now)).map(Pin::Harm),
+            fields().find(|field| self.container.downward.contains(field)).map(Pin::Read),
             fields().find(|field| policy.is_some_and(|policy| policy.over_quota.contains(field))).map(Pin::Quota),
         ];
         pins.into_iter().flatten()

@@ -1,45 +1,11 @@
 //! The sources of resizes, and the one table of all that differs between them.
 
-use strum::{EnumIter, IntoEnumIterator};
-
 use crate::model::{Bytes, MilliCpu, POD_LEVEL, Qos, Resources, Sizes, Source, Unit};
 
-/// Who asked for a resize. The model's `Source` is the released name under which a requester is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter)]
-pub enum Requester {
-    /// Someone changed the Pod's spec.
-    Spec,
-    Rescue,
-    /// A container's start gets more CPU, or gives it back.
-    Boost,
-    /// A right-sized container that restarts gets the CPU that a start needs, or gives it back.
-    Start,
-    /// A user set the request annotation.
-    Annotation,
-    /// A victim gives room to a Pod of higher priority, or quota back to Kueue.
-    Preemption,
-    /// The Pod gets the size that a user has kept for its workload.
-    Kept,
-    /// The Pod follows a VPA's recommendation.
-    Vpa,
-    /// A new Pod gets the size that was learned from its workload's earlier Pods.
-    Learned,
-    /// A value returns to its baseline, because it is no longer the agent's to change.
-    PutBack,
-    /// Its requests follow its use.
-    RightSize,
-    GiveBack,
-    Restore,
-}
-
-/// How the resizes of one requester are treated.
+/// How the resizes of one source are treated.
 #[derive(Clone, Copy, Debug)]
 #[expect(clippy::struct_excessive_bools, reason = "they are the columns of a table")]
 pub struct Rules {
-    /// Released agents drop a status whose source they do not know, so every requester is stored as one that they do.
-    pub stored_as: Source,
-    /// The name of a requester that `stored_as` does not name. It goes into the status annotation, logs and metrics.
-    pub own_name: Option<&'static str>,
     /// A Pod has one request at a time. One of higher precedence displaces it.
     pub precedence: u8,
     /// The API server checks the request before anything else happens.
@@ -167,14 +133,12 @@ pub fn amend(baseline: &Sizes, chosen: &Sizes, new: &Sizes) -> Sizes {
     if Qos::of(&amended) == Qos::of(new) { amended } else { new.clone() }
 }
 
-impl Requester {
+impl Source {
     #[expect(clippy::too_many_lines, reason = "it is one table")]
     pub const fn rules(self) -> Rules {
         // A row names only what differs from this: by default a request waits for room, and may preempt other Pods.
-        const fn automatic(stored_as: Source, precedence: u8) -> Rules {
+        const fn automatic(precedence: u8) -> Rules {
             Rules {
-                stored_as,
-                own_name: None,
                 precedence,
                 dry_run: true,
                 partial: Partial::Never,
@@ -193,16 +157,16 @@ impl Requester {
                 baseline: BaselineEffect::Keep,
             }
         }
-        const fn by_user(stored_as: Source, precedence: u8) -> Rules {
+        const fn by_user(precedence: u8) -> Rules {
             Rules {
                 window: Window::Observe,
                 is_taken_back: false,
                 baseline: BaselineEffect::Amend,
-                ..automatic(stored_as, precedence)
+                ..automatic(precedence)
             }
         }
         match self {
-            Self::Spec => by_user(Source::Spec, 70),
+            Self::Spec => by_user(70),
             // A rescue has no time for a dry run, and the real call checks the same.
             Self::Rescue => Rules {
                 dry_run: false,
@@ -211,11 +175,10 @@ impl Requester {
                 is_urgent: true,
                 during_boost: true,
                 during_vpa_boost: true,
-                ..automatic(Source::Rescue, 60)
+                ..automatic(60)
             },
             // It is over in moments, and a user's request may wait for hours, so it goes first.
             Self::Boost => Rules {
-                own_name: Some("Boost"),
                 during_boost: true,
                 // Its policy does that, and a way back that was taken back would be a boost that nothing ends.
                 is_taken_back: false,
@@ -227,10 +190,9 @@ impl Requester {
                 is_recorded_first: true,
                 is_routine: true,
                 waits_for_quota: false,
-                ..automatic(Source::GiveBack, 55)
+                ..automatic(55)
             },
             Self::Start => Rules {
-                own_name: Some("Start"),
                 dry_run: false,
                 partial: Partial::Always,
                 may_preempt: false,
@@ -240,93 +202,58 @@ impl Requester {
                 is_recorded_first: true,
                 is_routine: true,
                 waits_for_quota: false,
-                ..automatic(Source::GiveBack, 54)
+                ..automatic(54)
             },
             Self::PutBack => Rules {
-                own_name: Some("PutBack"),
                 partial: Partial::Always,
                 may_preempt: false,
                 when_pending: WhenPending::YieldToUser,
                 is_recorded_first: true,
-                ..automatic(Source::Restore, 28)
+                ..automatic(28)
             },
-            Self::Annotation => Rules { partial: Partial::IfAnnotated, ..by_user(Source::Request, 50) },
-            Self::Preemption => Rules { is_taken_back: false, ..automatic(Source::Preemption, 40) },
-            Self::Kept => Rules {
-                own_name: Some("Kept"),
-                serves_starts: true,
-                is_recorded_first: true,
-                baseline: BaselineEffect::Amend,
-                ..automatic(Source::Follower, 35)
-            },
+            Self::Request => Rules { partial: Partial::IfAnnotated, ..by_user(50) },
+            Self::Preemption => Rules { is_taken_back: false, ..automatic(40) },
+            Self::Kept => {
+                Rules { serves_starts: true, is_recorded_first: true, baseline: BaselineEffect::Amend, ..automatic(35) }
+            }
             Self::Learned => Rules {
-                own_name: Some("Learned"),
                 may_preempt: false,
                 when_pending: WhenPending::GiveUp,
                 serves_starts: true,
                 is_recorded_first: true,
                 waits_for_quota: false,
-                ..automatic(Source::GiveBack, 27)
+                ..automatic(27)
             },
-            Self::Vpa => Rules { baseline: BaselineEffect::Amend, ..automatic(Source::Follower, 30) },
+            Self::Follower => Rules { baseline: BaselineEffect::Amend, ..automatic(30) },
             // Every Pod in a namespace may want more at once, and none is in danger.
             Self::RightSize => Rules {
-                own_name: Some("RightSize"),
                 partial: Partial::Always,
                 may_preempt: false,
                 when_pending: WhenPending::YieldToUser,
                 is_recorded_first: true,
                 waits_for_quota: false,
                 own_event: Some("ContainerRightSized"),
-                ..automatic(Source::GiveBack, 25)
+                ..automatic(25)
             },
-            Self::GiveBack => automatic(Source::GiveBack, 20),
+            Self::GiveBack => automatic(20),
             // It does not queue, so that it never holds up anyone else.
-            Self::Restore => {
-                Rules { may_preempt: false, when_pending: WhenPending::GiveUp, ..automatic(Source::Restore, 10) }
-            }
+            Self::Restore => Rules { may_preempt: false, when_pending: WhenPending::GiveUp, ..automatic(10) },
         }
     }
 
     pub fn outranks(self, other: Self) -> bool {
         self.rules().precedence > other.rules().precedence
     }
-
-    /// The requester of a stored status. An own name that only a later release knows falls back to the released one.
-    pub fn from_stored(source: Source, own_name: Option<&str>) -> Self {
-        let find = |own_name: Option<&str>| {
-            Self::iter().find(|requester| {
-                let rules = requester.rules();
-                rules.stored_as == source && rules.own_name == own_name
-            })
-        };
-        find(own_name).or_else(|| find(None)).unwrap_or(Self::GiveBack)
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use strum::IntoEnumIterator;
 
     #[test]
-    fn every_requester_is_read_back_as_itself() {
-        for requester in Requester::iter() {
-            let rules = requester.rules();
-            assert_eq!(Requester::from_stored(rules.stored_as, rules.own_name), requester);
-        }
-    }
-
-    #[test]
-    fn an_unknown_own_name_is_read_as_the_released_name_beside_it() {
-        for source in Source::iter() {
-            assert_eq!(Requester::from_stored(source, Some("YetToCome")).rules().stored_as, source);
-        }
-    }
-
-    #[test]
-    fn no_two_requesters_have_the_same_precedence() {
-        for (first, second) in Requester::iter().flat_map(|first| Requester::iter().map(move |second| (first, second)))
-        {
+    fn no_two_sources_have_the_same_precedence() {
+        for (first, second) in Source::iter().flat_map(|first| Source::iter().map(move |second| (first, second))) {
             assert_eq!(first.outranks(second) || second.outranks(first), first != second);
         }
     }

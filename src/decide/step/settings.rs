@@ -7,8 +7,8 @@ use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
 use crate::model::policy::workload::PodWorkload;
 use crate::model::policy::{AdviceOnly, BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock};
 use crate::model::{
-    Bytes, Container, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, PodExtras, Resources, Role, Size, SizeBounds,
-    SizeList, SizeRule, SizeRules, Sizes, Unit, Vpa,
+    Bytes, Container, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, Resources, Role, Size, SizeBounds, SizeList,
+    SizeRule, SizeRules, Sizes, Unit, Vpa,
 };
 
 /// Where a setting comes from.
@@ -57,17 +57,17 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(pod: &Pod, extras: &PodExtras) -> Self {
+    pub fn read(pod: &Pod) -> Self {
         fn keep<T>(key: &'static str, read: Option<Result<T, String>>, settings: &mut Settings) -> Option<T> {
             read?.map_err(|cause| settings.mistakes.push((key, cause))).ok()
         }
         let mut settings =
-            Self { pod_level: pod.pod_level().map(|own| own.spec), kubelet: extras.kubelet, ..Self::default() };
+            Self { pod_level: pod.pod_level().map(|own| own.spec), kubelet: pod.kubelet.version, ..Self::default() };
         let rules = |text: &Option<String>| text.as_ref().map(|text| validate::read_rules(pod, text));
         settings.max = keep(MAX, rules(&pod.annotations.max), &mut settings);
         settings.min = keep(MIN, rules(&pod.annotations.min), &mut settings);
-        settings.guard = (pod.annotations.guard || extras.declines_guard).then_some(pod.annotations.guard);
-        let policy = extras.policy.as_ref().and_then(|text| PodPolicy::parse(text, &pod.id.uid));
+        settings.guard = pod.annotations.guard;
+        let policy = pod.annotations.policy.as_ref().and_then(|text| PodPolicy::parse(text, &pod.id.uid));
         if let Some(policy) = keep(POLICY, policy, &mut settings) {
             settings.vpa = policy.vpa.as_ref().map(|vpa| Box::new(vpa.into()));
             settings.bounds = policy.limit_ranges.iter().copied().map(Into::into).collect();
@@ -77,18 +77,10 @@ impl Settings {
     }
 
     /// Whether two versions of a Pod have the same settings, so that they need not be parsed again.
-    pub fn are_same(old: (&Pod, &PodExtras), new: (&Pod, &PodExtras)) -> bool {
-        fn texts<'a>((pod, extras): (&'a Pod, &'a PodExtras)) -> impl Eq + 'a {
+    pub fn are_same(old: &Pod, new: &Pod) -> bool {
+        fn texts(pod: &Pod) -> impl Eq {
             let set = &pod.annotations;
-            (
-                &set.max,
-                &set.min,
-                set.guard,
-                extras.declines_guard,
-                &extras.policy,
-                pod.pod_level().map(|own| own.spec),
-                extras.kubelet,
-            )
+            (&set.max, &set.min, set.guard, &set.policy, pod.pod_level().map(|own| own.spec), pod.kubelet.version)
         }
         texts(old) == texts(new)
     }

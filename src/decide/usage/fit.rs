@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::history::Histories;
 use super::margin::{LimitKind, margin, safe_limit};
 use super::memory::MemoryHistory;
-use crate::model::{Bytes, Observation, Scope, Time};
+use crate::model::{Bytes, Readings, Scope, Time};
 
 /// A heap that would outgrow the target within this time does not fit it.
 const HORIZON: Duration = Duration::from_secs(30);
@@ -14,7 +14,7 @@ const HORIZON: Duration = Duration::from_secs(30);
 /// All that a shrink is judged by: the cgroups as they are now, and the history of their usage.
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
-    pub cgroups: &'a Observation,
+    pub cgroups: &'a Readings,
     pub histories: &'a Histories,
     /// How long a container must have been watched.
     pub observe: Duration,
@@ -86,8 +86,7 @@ impl Evidence<'_> {
     pub fn has_ample_room(&self, scope: &Scope, target: Bytes, span: Duration) -> bool {
         let Some(memory) = self.histories.memory(scope.name()) else { return *scope == Scope::Pod };
         let most = memory.unseen_peak(span, self.now).map(|unseen| unseen.max(memory.peak(span, self.now)));
-        let is_settled = memory.has_records() && memory.has_run_for(span, self.now);
-        is_settled && most.is_some_and(|most| most + memory.slab() <= target.scaled(1, 2))
+        memory.has_run_for(span, self.now) && most.is_some_and(|most| most + memory.slab() <= target.scaled(1, 2))
     }
 
     /// Whether no peak that is too high for `target` can have gone unseen in the last `observe`. If one can, fast

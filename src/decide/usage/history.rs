@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::cpu::CpuHistory;
-use super::interval::Sample;
 use super::memory::{Cache, MemoryHistory};
 use super::thrashing::Thrashing;
-use crate::model::{Container, Reading, Time};
+use crate::model::{Container, Reading, Time, Usage};
 
 /// What one container has used lately.
 #[derive(Debug)]
@@ -18,7 +17,7 @@ pub struct History {
 }
 
 impl History {
-    fn new(sample: Sample, now: Time) -> Self {
+    fn new(sample: Usage, now: Time) -> Self {
         Self { memory: MemoryHistory::new(sample, now), cpu: CpuHistory::default(), thrashing: Thrashing::default() }
     }
 
@@ -54,7 +53,7 @@ impl Histories {
     }
 
     /// The first sample of a container also takes in what the kernel and the Pod's status say about its past.
-    pub fn record_memory(&mut self, container: &Container, sample: Sample, cache: Cache, observe: Duration, now: Time) {
+    pub fn record_memory(&mut self, container: &Container, sample: Usage, cache: Cache, observe: Duration, now: Time) {
         let started = container.running.as_ref().map(|instance| instance.started.min(now));
         if !self.0.contains_key(&container.name) {
             let mut history = History::new(sample, now);
@@ -66,13 +65,13 @@ impl Histories {
             self.0.insert(container.name.clone(), Box::new(history));
         }
         let Some(history) = self.0.get_mut(&container.name) else { return };
-        history.thrashing.sampled(sample.usage.refaults);
+        history.thrashing.sampled(sample.refaults);
         history.memory.set_started(started);
         history.memory.record(sample, cache, observe, now);
     }
 
     /// For a cgroup outside any Pod, whose past is not known.
-    pub fn record_standalone(&mut self, name: String, sample: Sample, cache: Cache, observe: Duration, now: Time) {
+    pub fn record_standalone(&mut self, name: String, sample: Usage, cache: Cache, observe: Duration, now: Time) {
         let history = self.0.entry(name).or_insert_with(|| Box::new(History::new(sample, now)));
         history.memory.record(sample, cache, observe, now);
     }

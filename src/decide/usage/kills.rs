@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::model::{Bytes, Container, Observation, OomCounts, Pod, Role, Scope, Sizes, Time};
+use crate::model::{Bytes, Container, OomCounts, Pod, Readings, Role, Scope, Sizes, Time};
 
 /// A kill asks for a higher limit for this long, which covers the kubelet's longest back-off.
 pub const AFTER_KILL: Duration = Duration::from_mins(10);
@@ -125,7 +125,7 @@ impl Kills {
     }
 
     /// Takes in the kernel's counters.
-    pub fn observe(&mut self, pod: &Pod, cgroups: &Observation, counts: BTreeMap<Scope, OomCounts>, now: Time) {
+    pub fn observe(&mut self, pod: &Pod, cgroups: &Readings, counts: BTreeMap<Scope, OomCounts>, now: Time) {
         let before = std::mem::replace(&mut self.counts, counts);
         // The first totals are about the past.
         if let Some((before_in_pod, in_pod)) = before.get(&Scope::Pod).zip(self.counts.get(&Scope::Pod).copied()) {
@@ -215,7 +215,7 @@ impl Kills {
     }
 
     /// A run that was never seen had the limit that the kubelet reports.
-    fn note_limits(&mut self, pod: &Pod, cgroups: &Observation) {
+    fn note_limits(&mut self, pod: &Pod, cgroups: &Readings) {
         self.limits.clear();
         for (scope, reading) in cgroups.iter().filter(|_| !self.counts.is_empty()) {
             if let Some(limit) = reading.memory_max.finite() {
@@ -227,7 +227,7 @@ impl Kills {
 }
 
 /// A cgroup is removed soon after its container is killed, so the Pod's counter is often all that is left.
-fn only_container_without_cgroup<'a>(pod: &'a Pod, cgroups: &Observation) -> Option<&'a Container> {
+fn only_container_without_cgroup<'a>(pod: &'a Pod, cgroups: &Readings) -> Option<&'a Container> {
     let mut gone = pod.real_containers().filter(|container| {
         let may_have_run = container.role != Role::Init || container.running.is_some();
         may_have_run && !cgroups.contains_key(&container.scope())

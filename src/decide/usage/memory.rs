@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::interval::{Interval, Sample};
+use super::interval::Interval;
 use super::peaks::Peaks;
 use crate::model::{Bytes, Limit, Time, Usage, millis};
 
@@ -18,7 +18,7 @@ const NOISE: Bytes = Bytes::mib(4);
 #[derive(Debug)]
 pub struct MemoryHistory {
     began: Time,
-    latest: Sample,
+    latest: Usage,
     sampled_at: Time,
     /// Without pinned slab, which may be found only later, and is added to whatever peak is asked for.
     unreclaimable: Peaks<Bytes>,
@@ -41,7 +41,7 @@ pub enum Cache {
 }
 
 impl MemoryHistory {
-    pub fn new(sample: Sample, now: Time) -> Self {
+    pub fn new(sample: Usage, now: Time) -> Self {
         Self {
             began: now,
             latest: sample,
@@ -56,12 +56,10 @@ impl MemoryHistory {
     }
 
     /// `observe` is how far back a heap must have been lower for its rise to be a climb, and not a swing.
-    pub fn record(&mut self, mut sample: Sample, cache: Cache, observe: Duration, now: Time) {
+    pub fn record(&mut self, mut sample: Usage, cache: Cache, observe: Duration, now: Time) {
         // The first peak is that of the container's whole life, which is for `look_back` to judge.
-        if now == self.began
-            && let Some(record) = &mut sample.record
-        {
-            record.recent_peak = None;
+        if now == self.began {
+            sample.recent_peak = None;
         }
         let before = std::mem::replace(&mut self.latest, sample);
         let gap = now.since(self.sampled_at);
@@ -69,19 +67,19 @@ impl MemoryHistory {
 
         let interval = Interval::between(before, sample);
         let between_samples = if gap > DENSE_GAP {
-            let possible = interval.possible_peak_in_long_gap().unwrap_or(Bytes(u64::MAX));
-            self.unseen.record(now, possible - before.pinned_slab());
+            let possible = interval.possible_peak_in_long_gap();
+            self.unseen.record(now, possible - before.pinned_slab);
             interval.likely_peak()
-        } else if cache == Cache::Undisturbed && sample.record.is_some() {
-            interval.possible_peak().unwrap_or_default()
+        } else if cache == Cache::Undisturbed {
+            interval.possible_peak()
         } else {
             interval.recorded_peak()
         };
         // A peak counts from the end of its interval, so that it stays in the window for long enough.
-        self.reached(between_samples - before.pinned_slab().max(sample.pinned_slab()), now);
-        self.unreclaimable.record(now, sample.usage.floor - sample.pinned_slab());
-        self.lasting.record(now, sample.usage.floor - sample.usage.dirty - sample.pinned_slab());
-        self.heap.record(now, sample.usage.heap);
+        self.reached(between_samples - before.pinned_slab.max(sample.pinned_slab), now);
+        self.unreclaimable.record(now, sample.floor - sample.pinned_slab);
+        self.lasting.record(now, sample.floor - sample.dirty - sample.pinned_slab);
+        self.heap.record(now, sample.heap);
         self.mark_high_water(observe, now);
     }
 
@@ -108,10 +106,10 @@ impl MemoryHistory {
         if let Some(peak) = usage.peak
             && Limit::At(peak.scaled(20, 19)) < limit
         {
-            let level = peak - (usage.current - usage.heap);
+            let level = peak - usage.cache();
             self.unreclaimable.record(started, level);
             // Page cache that has been reclaimed since may have been part of it.
-            self.lasting.record(started, self.latest.record.map_or(Bytes::ZERO, |record| level - record.evicted));
+            self.lasting.record(started, level - usage.evicted);
         }
     }
 
@@ -126,27 +124,22 @@ impl MemoryHistory {
 
     /// The latest sample.
     pub fn usage(&self) -> Usage {
-        self.latest.usage
+        self.latest
     }
 
     /// The slab that is taken to be reclaimable.
     pub fn slab(&self) -> Bytes {
-        self.latest.record.map_or(Bytes::ZERO, |record| record.slab)
-    }
-
-    /// Whether the samples come with the kernel's records of what happened between them.
-    pub fn has_records(&self) -> bool {
-        self.latest.record.is_some()
+        self.latest.slab
     }
 
     /// The page cache that the kernel holds to be in use.
     pub fn hot_cache(&self) -> Bytes {
-        self.latest.record.map_or(Bytes::ZERO, |record| record.hot_cache)
+        self.latest.hot_cache
     }
 
     /// All that reclaim has taken so far.
     pub fn evicted(&self) -> Bytes {
-        self.latest.record.map_or(Bytes::ZERO, |record| record.evicted)
+        self.latest.evicted
     }
 
     /// Whether the container has been watched for all of the last `window`.
@@ -156,13 +149,13 @@ impl MemoryHistory {
 
     /// The peak of unreclaimable memory in the last `window`.
     pub fn peak(&self, window: Duration, now: Time) -> Bytes {
-        let recorded = self.unreclaimable.since(now - window) + self.latest.pinned_slab();
+        let recorded = self.unreclaimable.since(now - window) + self.latest.pinned_slab;
         recorded.max(self.usage().floor).approx()
     }
 
     /// The same without dirty pages. They hold up a shrink, but at its limit a program waits for them and is not killed.
     pub fn lasting_peak(&self, window: Duration, now: Time) -> Bytes {
-        let recorded = self.lasting.since(now - window) + self.latest.pinned_slab();
+        let recorded = self.lasting.since(now - window) + self.latest.pinned_slab;
         recorded.max(self.usage().floor - self.usage().dirty).approx()
     }
 
@@ -182,6 +175,6 @@ impl MemoryHistory {
 
     /// The same for as much of the `window` as the container was watched.
     pub fn unseen_peak_so_far(&self, window: Duration, now: Time) -> Bytes {
-        self.unseen.since(now - window) + self.latest.pinned_slab()
+        self.unseen.since(now - window) + self.latest.pinned_slab
     }
 }

@@ -4,7 +4,7 @@ use crate::model::{Bytes, Limit};
 
 /// An amount of memory that a program fixes at its start, and grows into whatever its limit has become.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct MemorySetting {
+pub struct MemorySetting {
     /// What is sized, such as `heap`.
     pub of: &'static str,
     /// As the user would look for it, such as `-Xmx2g`.

@@ -10,12 +10,12 @@ mod tests;
 mod words;
 
 use self::expand::Variables;
-pub(crate) use self::memory_setting::MemorySetting;
+pub use self::memory_setting::MemorySetting;
 use super::{Bytes, Resources};
 
 /// A container's command, arguments and environment, as its spec gives them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Launch {
+pub struct Launch {
     /// The command, and then the arguments.
     pub command: Vec<String>,
     pub environment: Vec<(String, EnvValue)>,
@@ -23,7 +23,7 @@ pub(crate) struct Launch {
 
 /// Where an environment variable gets its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum EnvValue {
+pub enum EnvValue {
     Text(String),
     /// The downward API: the container's own memory limit at its start, in units of `divisor`.
     MemoryLimit {

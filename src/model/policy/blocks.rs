@@ -14,7 +14,7 @@ use crate::model::units::MilliCpu;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase")]
-pub(crate) enum Block {
+pub enum Block {
     Guard,
     Rescue,
     Boost,
@@ -39,7 +39,7 @@ impl Block {
 /// Raises a container's limits before it is OOM-killed, or when it is throttled, and lowers them again after a quiet
 /// time. An empty block switches rescue off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct RescueBlock {
+pub struct RescueBlock {
     /// The ceilings for the limits. In a container with no memory limit, the memory request follows the heap up to its
     /// ceiling. A resource that is left out is not rescued.
     #[serde(default, skip_serializing_if = "SizeList::is_empty")]
@@ -51,7 +51,7 @@ pub(crate) struct RescueBlock {
 /// boost off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = schema::timeout_needs_cpu()))]
-pub(crate) struct BoostBlock {
+pub struct BoostBlock {
     /// The CPU limit during the start: a quantity such as 2 or 500m, or a factor of the container's own limit such as
     /// 4x. In a Guaranteed Pod the request rises too, as far as the node has free room.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,7 +72,7 @@ impl BoostBlock {
 /// Lets the agent shrink a container to make room for a Pod of higher priority, where its config allows preemption. An
 /// empty block withholds that consent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct YieldBlock {
+pub struct YieldBlock {
     /// The lowest requests. A container is never shrunk under what it uses.
     #[serde(default, skip_serializing_if = "SizeList::is_empty")]
     #[schemars(schema_with = "schema::floors")]

@@ -19,7 +19,7 @@ const TOLERANT: [(&str, &str); 1] = [("postgresql.cnpg.io", "Cluster")];
 
 /// The kind of a Pod's own controller, as its `metadata.ownerReferences` names it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct ControllerKind {
+pub struct ControllerKind {
     /// The API group, which is the apiVersion without its version, such as core.strimzi.io.
     #[schemars(length(max = 253), pattern(r"^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$"))]
     pub group: String,
@@ -41,7 +41,7 @@ impl ControllerKind {
 /// Why a Pod gets advice and memory rescue, and no other automatic resize.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum AdviceOnly {
+pub enum AdviceOnly {
     /// No policy names the kind of its controller.
     Controller(ControllerKind),
     Suspended {

@@ -9,17 +9,17 @@ mod schema;
 mod selector;
 mod spec;
 mod status;
-pub(crate) mod workload;
+pub mod workload;
 
-pub(crate) use blocks::{Block, BoostBlock};
-pub(crate) use controllers::{AdviceOnly, ControllerKind};
-pub(crate) use objects::{Fact, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
-pub(crate) use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
-pub(crate) use right_size::{Mode, RightSizeBlock};
-pub(crate) use selector::Labels;
-pub(crate) use spec::{ClusterPolicySpec, ContainerBlocks, PolicySpec};
-pub(crate) use status::{Overlap, PolicyCondition, PolicyStatus};
+pub use blocks::{Block, BoostBlock};
+pub use controllers::{AdviceOnly, ControllerKind};
+pub use objects::{Fact, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
+pub use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
+pub use right_size::{Mode, RightSizeBlock};
+pub use selector::Labels;
+pub use spec::{ClusterPolicySpec, ContainerBlocks, PolicySpec};
+pub use status::{Overlap, PolicyCondition, PolicyStatus};
 
 /// The API group and version of all three kinds.
-pub(crate) const GROUP: &str = "policy.resize-agent";
-pub(crate) const VERSION: &str = "v1alpha1";
+pub const GROUP: &str = "policy.resize-agent";
+pub const VERSION: &str = "v1alpha1";

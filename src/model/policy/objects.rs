@@ -19,7 +19,7 @@ use crate::model::{HarmReport, LimitRange};
 
 /// Names a policy of either kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct PolicyId {
+pub struct PolicyId {
     /// `None` for a ClusterResizePolicy.
     pub namespace: Option<String>,
     pub name: String,
@@ -35,7 +35,7 @@ impl fmt::Display for PolicyId {
 
 /// A policy of either kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ResizePolicy {
+pub struct ResizePolicy {
     pub id: PolicyId,
     pub created: Time,
     pub generation: i64,
@@ -46,14 +46,14 @@ pub(crate) struct ResizePolicy {
 
 /// A `HorizontalPodAutoscaler`: the controller that it scales, and the requests that it measures use against.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Hpa {
+pub struct Hpa {
     pub target: Owner,
     pub resources: Vec<ScaledResource>,
 }
 
 /// An object in a namespace. A Namespace counts as being in itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Named<T> {
+pub struct Named<T> {
     /// Empty for a ClusterResizePolicy.
     pub namespace: String,
     pub name: String,
@@ -62,7 +62,7 @@ pub(crate) struct Named<T> {
 
 /// An event of any of the controller's watches but that of Pods.
 #[derive(Debug)]
-pub(crate) enum Fact {
+pub enum Fact {
     Policy(Seen<Named<ResizePolicy>>),
     ClusterPolicy(Seen<Named<ResizePolicy>>),
     Namespace(Seen<Named<Labels>>),
@@ -95,7 +95,7 @@ impl Fact {
 
 /// A Pod's controller, with all that it takes to read it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct OwnerRef {
+pub struct OwnerRef {
     pub api_version: String,
     pub owner: Owner,
     pub uid: Uid,
@@ -110,7 +110,7 @@ impl OwnerRef {
 
 /// All that the controller knows of a Pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct PodMetadata {
+pub struct PodMetadata {
     pub id: PodId,
     pub created: Time,
     pub labels: Labels,

@@ -17,7 +17,7 @@ use crate::model::{Field, Time, text};
 /// A Pod's effective policy. `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct PodPolicy {
+pub struct PodPolicy {
     pub version: u32,
     pub uid: String,
     /// Every policy that selects the Pod, the strongest first.
@@ -53,18 +53,18 @@ pub(crate) struct PodPolicy {
 }
 
 /// By container name, or `*` for every other container.
-pub(crate) type ByContainer<T> = BTreeMap<String, Sourced<T>>;
+pub type ByContainer<T> = BTreeMap<String, Sourced<T>>;
 
 /// A block, and the policy that it comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Sourced<T> {
+pub struct Sourced<T> {
     #[serde(flatten)]
     pub block: T,
     pub from: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct GuardBlock {
+pub struct GuardBlock {
     pub enabled: bool,
 }
 
@@ -99,7 +99,7 @@ impl PodPolicy {
 
 /// One resource on whose utilisation an HPA scales.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct ScaledResource {
+pub struct ScaledResource {
     /// The HPA's.
     pub name: String,
     pub resource: String,
@@ -111,7 +111,7 @@ pub(crate) struct ScaledResource {
 /// The VPA that updates the Pod.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct UpdatingVpa {
+pub struct UpdatingVpa {
     pub name: String,
     /// Its mode is not `InPlace`.
     evicts: bool,
@@ -163,7 +163,7 @@ impl From<&UpdatingVpa> for Vpa {
 /// What one entry of a LimitRange says, in its own notation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Bounds {
+pub struct Bounds {
     #[serde(skip_serializing_if = "Quantities::is_empty")]
     min: Quantities,
     #[serde(skip_serializing_if = "Quantities::is_empty")]

@@ -14,7 +14,7 @@ use crate::model::{Size, text, yaml};
 /// Finds the requests that fit a container's use. Without this block, or with an empty one, the agent gives advice and
 /// changes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct RightSizeBlock {
+pub struct RightSizeBlock {
     /// Recommend, which is the default, publishes advice for `kubectl resize top`. Apply also resizes the container in
     /// place. Never does neither.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -44,7 +44,7 @@ pub(crate) struct RightSizeBlock {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-pub(crate) enum Mode {
+pub enum Mode {
     #[default]
     Recommend,
     Apply,
@@ -54,7 +54,7 @@ pub(crate) enum Mode {
 /// Which of the two resources are meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<Resource>", into = "Vec<Resource>")]
-pub(crate) struct Selection {
+pub struct Selection {
     cpu: bool,
     memory: bool,
 }

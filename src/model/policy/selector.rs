@@ -9,7 +9,7 @@ use super::schema;
 
 /// An object's labels, as `key=value` lines. The controller keeps every Pod's, and a map takes five times the memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Labels(Box<str>);
+pub struct Labels(Box<str>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -25,7 +25,7 @@ impl From<&BTreeMap<String, String>> for Labels {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Selector {
+pub struct Selector {
     /// Labels that must all be there, with these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]

@@ -11,7 +11,7 @@ use super::{ControllerKind, schema};
 /// Which Pods the policy governs, and what the agent does for them. Every field is optional. Block by block, a Pod's
 /// own annotation beats a ResizePolicy, which beats a ClusterResizePolicy. Among policies of one kind the oldest wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct PolicySpec {
+pub struct PolicySpec {
     /// Selects Pods by their labels. Without it, the policy governs every Pod.
     #[serde(default)]
     #[schemars(skip_serializing_if = "never_shown")]
@@ -44,7 +44,7 @@ impl PolicySpec {
 /// own annotation beats a ResizePolicy, which beats a ClusterResizePolicy. Among policies of one kind the oldest wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct ClusterPolicySpec {
+pub struct ClusterPolicySpec {
     /// Selects namespaces by their labels. Without it, the policy governs every namespace that the agent serves.
     #[serde(default)]
     #[schemars(skip_serializing_if = "never_shown")]
@@ -60,7 +60,7 @@ fn never_shown(_: &Selector) -> bool {
 
 // The blocks that can differ from container to container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct ContainerBlocks {
+pub struct ContainerBlocks {
     pub rescue: Option<RescueBlock>,
     pub boost: Option<BoostBlock>,
     #[serde(rename = "rightSize")]
@@ -70,7 +70,7 @@ pub(crate) struct ContainerBlocks {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct ContainerException {
+pub struct ContainerException {
     /// The name of a container or a sidecar, or "Pod" for the Pod's own size. A Pod that has none of this name is not affected.
     #[schemars(schema_with = "schema::container_name")]
     pub name: String,

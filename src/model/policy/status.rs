@@ -9,7 +9,7 @@ use crate::model::time::Time;
 /// What the controller has found. It is empty while no controller runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct PolicyStatus {
+pub struct PolicyStatus {
     /// The generation of the spec that this status is about.
     pub observed_generation: i64,
     /// How many Pods the policy governs. Pods that have ended, and those that the agent ignores, do not count.
@@ -26,7 +26,7 @@ pub(crate) struct PolicyStatus {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Overlap {
+pub struct Overlap {
     /// The other policy's kind and name, or the annotation that some Pods have.
     pub name: String,
     /// The namespace of a ResizePolicy.
@@ -41,7 +41,7 @@ pub(crate) struct Overlap {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct PolicyCondition {
+pub struct PolicyCondition {
     /// The only type is Valid.
     #[serde(rename = "type")]
     pub kind: String,

@@ -129,9 +129,9 @@ impl Row {
 
 /// The sizes that the Pod's user chose, and those that it has now without any boost.
 pub fn chosen_and_present(pod: &Pod) -> (Sizes, Sizes) {
-    let Some(stored) = pod.stored_status() else { return (pod.spec(), pod.spec()) };
-    let present = Boosts::new(stored.additions.boosts).without(pod.spec(), &stored.status.baseline);
-    (stored.status.baseline, present)
+    let Some(status) = pod.status() else { return (pod.spec(), pod.spec()) };
+    let present = Boosts::new(status.boosts).without(pod.spec(), &status.baseline);
+    (status.baseline, present)
 }
 
 /// One row for each name, the largest waste first.

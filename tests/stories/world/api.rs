@@ -1,14 +1,13 @@
 //! A model of the API server.
 
-use resize_agent::model::{
-    Amounts, Call, CallError, Charge, ChargeCall, ChargeState, News, Owner, Phase, Pod, Publication, Reason, Seen,
-    Sizes, annotations,
-};
-
 use super::World;
 use super::formulas::{desired, room};
 use super::kubelet::LAG;
 use super::pod::sizes;
+use crate::model::{
+    Amounts, Annotate, Call, CallError, Charge, ChargeCall, ChargeState, News, Phase, Pod, Publication, Reason, Seen,
+    Sizes, annotations,
+};
 
 impl World {
     /// `kubectl patch --subresource resize`.
@@ -32,14 +31,14 @@ impl World {
         pod.inbox.push_back((due, spec, pod.api.generation));
     }
 
-    pub(super) fn call(&mut self, known: &Pod, call: &Call) -> Result<Option<Owner>, CallError> {
+    pub(super) fn call(&mut self, known: &Pod, call: &Call) -> Result<(), CallError> {
         self.faults.api.clone().map_or(Ok(()), Err)?;
         let name = &known.id.name;
         if !self.pods.contains_key(name) {
             return Err(CallError::Stale);
         }
         if *call == Call::FindOwner {
-            return Ok(self.pod(name).grandparent.clone());
+            return Ok(());
         }
         self.pod(name).api_writes += 1;
         let stored = &self.pod(name).api;
@@ -62,7 +61,7 @@ impl World {
             Call::Charge(call) => self.charge(known, call),
             Call::FindOwner | Call::Evict { dry_run: true } => {}
         }
-        Ok(None)
+        Ok(())
     }
 
     pub(super) fn charge(&mut self, pod: &Pod, call: &ChargeCall) {
@@ -118,12 +117,14 @@ impl World {
         pod.api_writes += 1;
         match publication {
             Publication::Report(report) => {
-                let mut status = serde_json::json!(report.status);
-                status.as_object_mut().unwrap().extend(pod.status_additions.clone());
-                pod.annotations.insert(annotations::STATUS.into(), status.to_string());
-                pod.sources.push(report.status.source);
+                pod.annotations.insert(annotations::STATUS.into(), report.status.to_text());
+                pod.sources.push(report.status.source.known());
                 pod.verdicts.push(report.status.outcome.because(report.message));
                 pod.api.condition = pod.verdicts.last().cloned();
+            }
+            Publication::Annotation(Annotate { key, value }) => {
+                pod.annotations.remove(key);
+                pod.annotations.extend(value.map(|value| (key.to_owned(), value)));
             }
             Publication::Floors(floors) => {
                 for (container, floor) in floors {

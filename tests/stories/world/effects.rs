@@ -1,12 +1,13 @@
-//! Carries out the engine's actions, and brings it the replies. Each takes one tick, unless a fault slows it.
+//! Carries out the engine's plans, and brings it the replies. Each takes one tick, unless a fault slows it.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use resize_agent::decide::{Engine, Reply};
-use resize_agent::model::{Action, Call, CallError, Pod, Scope, Term, Time, Uid, Write, WriteError};
+use crate::decide::engine::Engine;
+use crate::model::{Call, CallError, Pod, Publication, Reply, Scope, Term, Time, Uid, Write, WriteError};
 
 use super::World;
+use super::pod::SimPod;
 
 /// How long the agent waits for the API server's answer.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,27 +28,16 @@ pub struct LateCall {
 }
 
 impl World {
-    pub(super) fn carry_out(&mut self, engine: &Engine, uid: &Uid, action: Action) {
-        match action {
-            Action::Write(writes) => {
-                self.go_on_writing(Batch { uid: uid.clone(), writes: writes.into(), began: self.now });
-            }
-            Action::Call(call) => self.send(engine.pod(uid).unwrap(), call),
-            Action::Publish(publication) => {
-                let result = self.publish(uid, publication);
-                if self.faults.calls_land_after.is_some() {
-                    self.reply_after(CALL_TIMEOUT, uid, Reply::Published(Err(no_answer())));
-                } else {
-                    self.reply_after(Duration::ZERO, uid, Reply::Published(result));
-                }
-            }
-            Action::Event(event) => {
-                if let Some(pod) = self.pods.get_mut(&**uid) {
-                    pod.api_writes += 1;
-                    pod.events.push(event);
-                }
-            }
-            Action::Note(_) | Action::Preempted(_) => {}
+    pub(super) fn begin_writing(&mut self, uid: &Uid, writes: Vec<(Scope, Write)>) {
+        self.go_on_writing(Batch { uid: uid.clone(), writes: writes.into(), began: self.now });
+    }
+
+    pub(super) fn send_publication(&mut self, uid: &Uid, publication: Publication) {
+        let result = self.publish(uid, publication);
+        if self.faults.calls_land_after.is_some() {
+            self.reply_after(CALL_TIMEOUT, uid, Reply::Published(Err(no_answer())));
+        } else {
+            self.reply_after(Duration::ZERO, uid, Reply::Published(result));
         }
     }
 
@@ -55,11 +45,7 @@ impl World {
         for (_, uid, reply) in self.replies.extract_if(.., |(due, ..)| *due <= self.now) {
             engine.replied(&uid, reply, self.now);
         }
-        for (show, (result, pod)) in self.show_reply.into_iter().cycle().zip(self.patched.drain(..)) {
-            if let Some(latest) = self.pods.get(&pod.id.name) {
-                show(engine, result, pod, latest, self.now);
-            }
-        }
+
         for batch in std::mem::take(&mut self.batches) {
             self.go_on_writing(batch);
         }
@@ -80,21 +66,25 @@ impl World {
         self.replies.push((self.now + delay, uid.clone(), reply));
     }
 
-    fn send(&mut self, known: &Pod, call: Call) {
-        if let Some(delay) = self.faults.calls_land_after {
-            self.late_calls.push(LateCall { lands: self.now + delay, known: known.clone(), call });
-            self.reply_after(CALL_TIMEOUT, &known.id.uid, Reply::Called(Err(no_answer())));
+    pub(super) fn send(&mut self, known: &Pod, call: Call) {
+        let (delay, result) = if let Some(delay) = self.faults.calls_land_after {
+            self.late_calls.push(LateCall { lands: self.now + delay, known: known.clone(), call: call.clone() });
+            (CALL_TIMEOUT, Err(no_answer()))
         } else {
-            let result = self.call(known, &call);
-            if matches!(
-                (&call, &result),
-                (Call::Resize(_), Ok(_)) | (Call::Resize(_) | Call::Validate(_), Err(CallError::Stale))
-            ) && let Some(latest) = self.pods.get(&known.id.name).filter(|_| self.show_reply.is_some())
-            {
-                return self.patched.push((result.map(drop), latest.api.clone()));
+            (Duration::ZERO, self.call(known, &call))
+        };
+        let pod = self.pods.get(&known.id.name);
+        let reply = match call {
+            Call::Resize(_) | Call::Validate(_) => {
+                let is_news = matches!((&call, &result), (Call::Resize(_), Ok(())) | (_, Err(CallError::Stale)));
+                Reply::Patched { result, latest: pod.filter(|_| is_news).map(SimPod::version) }
             }
-            self.reply_after(Duration::ZERO, &known.id.uid, Reply::Called(result));
-        }
+            Call::FindOwner => {
+                Reply::FoundOwners(result.map(|()| Vec::from_iter(pod.and_then(|pod| pod.grandparent.clone()))))
+            }
+            _ => Reply::Called(result),
+        };
+        self.reply_after(delay, &known.id.uid, reply);
     }
 
     fn go_on_writing(&mut self, mut batch: Batch) {
@@ -113,7 +103,7 @@ impl World {
         self.reply_after(Duration::ZERO, &batch.uid, Reply::Written(result));
     }
 
-    fn write(&mut self, uid: &str, scope: &Scope, write: Write) -> Result<(), WriteError> {
+    pub(super) fn write(&mut self, uid: &str, scope: &Scope, write: Write) -> Result<(), WriteError> {
         match (write, &self.faults.journal) {
             (Write::TellSystemd | Write::Tripwire(_), _) if self.faults.systemd_down => {
                 return Err(WriteError::Systemd("no bus".into()));

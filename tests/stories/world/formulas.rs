@@ -1,6 +1,6 @@
 //! The kubelet's sums over a Pod, written apart from the agent's so that a mistake there shows.
 
-use resize_agent::model::{Amounts, Bytes, MilliCpu, Pod, Quantities, Resources, Role, Sizes};
+use crate::model::{Amounts, Bytes, MilliCpu, Pod, Quantities, Resources, Role, Sizes};
 
 /// The entry among a Pod's containers that stands for `spec.resources`.
 pub const OWN: &str = "Pod";
@@ -38,9 +38,8 @@ pub fn pod_limits(pod: &Pod, sizes: &Sizes) -> Quantities {
 
 /// The room that the Pod takes on its node. A Pod-level request stands for those of the containers.
 pub fn room(pod: &Pod, sizes: &Sizes) -> Amounts {
-    let own = pod.pod_resources.unwrap_or_default().requests;
-    let cpu = own.cpu.unwrap_or(MilliCpu(total(pod, sizes, |size| Some(size.requests.cpu?.0))));
-    let memory = own.memory.unwrap_or(Bytes(total(pod, sizes, |size| Some(size.requests.memory?.0))));
+    let cpu = MilliCpu(total(pod, sizes, |size| Some(size.requests.cpu?.0)));
+    let memory = Bytes(total(pod, sizes, |size| Some(size.requests.memory?.0)));
     Amounts { cpu, memory } + pod.overhead
 }
 

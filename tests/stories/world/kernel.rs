@@ -2,11 +2,17 @@
 
 use std::time::Duration;
 
-use resize_agent::model::{
-    Bytes, CpuTime, Limit, Management, MilliCpu, Quantities, Reading, Term, Time, Traces, Usage, Write, WriteError,
+use super::TICK;
+use crate::model::{
+    Bytes, CpuTime, Limit, Lru, Management, MilliCpu, Quantities, Reading, Term, Time, Traces, Usage, Write, WriteError,
 };
 
-use super::TICK;
+/// What differs between kernels.
+pub struct Kernel {
+    /// As from Linux 6.12 on.
+    pub resets_peak: bool,
+    pub lru: Lru,
+}
 
 /// What a program wants on its heap, in MiB.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +68,6 @@ pub struct Cgroup {
     pub heap: Bytes,
     pub cache: Bytes,
     /// The part of it that the kernel has seen used again.
-    #[allow(dead_code, reason = "only stories inside the crate can show it")]
     pub active_cache: Bytes,
     /// Cache that cannot be reclaimed, though `memory.stat` says it can.
     pub stuck: Bytes,
@@ -157,16 +162,16 @@ impl Cgroup {
         self.cache = left;
     }
 
-    pub fn use_cpu(&mut self) {
+    pub fn use_cpu(&mut self, ticks: u64) {
         let granted = self.cpu.min(Limit::At(self.cpu_demand)).finite().unwrap();
-        self.cpu_time.used += Duration::from_micros(granted.0 * TICK);
-        self.cpu_time.periods += 1;
-        self.cpu_time.throttled += u64::from(granted < self.cpu_demand);
+        self.cpu_time.used += Duration::from_micros(granted.0 * TICK * ticks);
+        self.cpu_time.periods += ticks;
+        self.cpu_time.throttled += u64::from(granted < self.cpu_demand) * ticks;
     }
 
     /// One tick of the program. Above a fence, or above what the Pod's tripwire leaves it, it gains only a little.
     pub fn run(&mut self, heap: Heap, reread: Option<Bytes>, left_in_pod: Option<Bytes>, now: Time) {
-        self.use_cpu();
+        self.use_cpu(1);
         self.dirty = self.dirty.min(self.cache) - self.writeback.scaled(TICK, 1000);
         if self.fenced_since().is_some() {
             self.stall = self.stall.map(|stall| stall + Duration::from_millis(TICK) * self.stall_under_fence / 100);
@@ -196,6 +201,14 @@ impl Cgroup {
         self.longest_fence = self.longest_fence.max(now.since(self.fenced_since().unwrap_or(now)));
     }
 
+    /// A reading that begins a new interval for the recent peak, which a kernel before Linux 6.12 does not have.
+    pub fn sample(&mut self, resets_peak: bool) -> Reading {
+        let mut reading = self.read();
+        let recent_peak = std::mem::replace(&mut self.recent_peak, reading.usage.current);
+        reading.usage.recent_peak = resets_peak.then_some(recent_peak);
+        reading
+    }
+
     pub fn read(&self) -> Reading {
         let fence = self.high.filter(|_| !self.tripwire);
         Reading {
@@ -208,6 +221,12 @@ impl Cgroup {
                 dirty: self.dirty,
                 peak: self.peak,
                 refaults: self.refaults,
+                recent_peak: None,
+                faulted: self.faulted,
+                evicted: self.evicted,
+                slab: self.free_slab + self.pinned_slab - self.known_pinned,
+                pinned_slab: self.known_pinned,
+                hot_cache: self.active_cache.min(self.cache),
             },
             stall: self.stall,
             management: self.management,

@@ -3,10 +3,9 @@
 
 use std::time::Duration;
 
-use resize_agent::model::{Actuation, Amounts, Limit, Reason, Refusal, Scope, Sizes, Time};
-
 use super::formulas::{self, pod_limits};
 use super::pod::SimPod;
+use crate::model::{Actuation, Amounts, Limit, Reason, Refusal, Scope, Sizes, Time};
 
 pub const LAG: Duration = Duration::from_millis(400);
 const RETRY: Duration = Duration::from_secs(12);

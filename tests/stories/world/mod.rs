@@ -1,6 +1,8 @@
-//! One node on a fake clock, with the engine wired to it as the agent's loop wires it to a real one.
+//! One node on a fake clock, with the agent's own engine on it.
 
 mod api;
+mod backend;
+mod calm;
 mod effects;
 pub mod formulas;
 pub mod kernel;
@@ -8,22 +10,24 @@ mod kubelet;
 pub mod pod;
 mod watch;
 
+use proptest::test_runner::{self, RngSeed};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use resize_agent::decide::{Depth, Engine, FENCE_LIMIT, Reply};
-use resize_agent::model::{
-    Action, Amounts, CallError, Charge, ChargeCall, Config, LimitRange, News, Node, Observation, Pod, Scope, Seen,
-    Sizes, Time, Uid, Vpa, Write,
-};
+use crate::decide::actuate::fence::FENCE_LIMIT;
+use crate::decide::engine::Engine;
 
 use self::effects::{Batch, LateCall};
-use self::kernel::Cgroup;
+use self::kernel::{Cgroup, Kernel};
 use self::pod::{SimPod, resources, sizes};
+use crate::model::{
+    Amounts, CallError, Charge, ChargeCall, Config, LimitRange, Lru, News, Node, Pod, Reply, Seen, Sizes, Time, Uid,
+    Vpa, Write,
+};
 
 pub mod prelude {
-    pub use resize_agent::model::Reason::*;
-    pub use resize_agent::model::{Bytes, Limit, MilliCpu};
+    pub use crate::model::Reason::*;
+    pub use crate::model::{Bytes, Limit, MilliCpu};
 
     pub use super::World;
     pub use super::kernel::Heap;
@@ -58,11 +62,22 @@ pub struct Faults {
     pub reads: Option<String>,
 }
 
-type ShowReply = fn(&mut Engine, Result<(), CallError>, Pod, &SimPod, Time);
+/// The settings of a property test. The environment can ask for more cases, or others.
+pub fn seeded(cases: u32) -> test_runner::Config {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
+    test_runner::Config {
+        cases: number("PROPTEST_CASES").unwrap_or(cases),
+        rng_seed: RngSeed::Fixed(number("PROPTEST_RNG_SEED").unwrap_or(2026).into()),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..test_runner::Config::default()
+    }
+}
 
 pub struct World {
     pub now: Time,
     pub node: Node,
+    pub kernel: Kernel,
     pub pods: BTreeMap<String, SimPod>,
     pub faults: Faults,
     /// The most that the Pods' specs may request together.
@@ -74,13 +89,7 @@ pub struct World {
     /// The namespaces that the agent watches, and what they have to show.
     pub watched: Vec<String>,
     pub charges: Vec<Charge>,
-    /// How the engine gets a new version of a Pod, and a look at its cgroups. Stories inside the crate replace these.
-    pub show: fn(&mut Engine, &SimPod, Time),
-    pub look: fn(&mut Self, &mut Engine, &Uid, Depth) -> Vec<Action>,
-    /// How the engine gets the latest Pod with the answer to a patch. The public API cannot take it.
-    pub show_reply: Option<ShowReply>,
-    /// How it hears that a tripwire is crossed.
-    pub ring: fn(&mut Engine, &Uid),
+
     pub vpa: Option<Vpa>,
     news: Vec<News>,
     /// What the watches have yet to show, and when they will.
@@ -90,7 +99,6 @@ pub struct World {
     batches: Vec<Batch>,
     late_calls: Vec<LateCall>,
     replies: Vec<(Time, Uid, Reply)>,
-    patched: Vec<(Result<(), CallError>, Pod)>,
 }
 
 impl World {
@@ -106,10 +114,7 @@ impl World {
             limit_range: None,
             charges: Vec::new(),
             watched: Vec::new(),
-            show: |engine, pod, now| engine.hear(News::Pod(Seen::Present(Box::new(pod.api.clone()))), now),
-            look: Self::look_by_public_api,
-            show_reply: None,
-            ring: Engine::alarm,
+            kernel: Kernel { resets_peak: true, lru: Lru::Classic },
             vpa: None,
             news: Vec::new(),
             lagging: VecDeque::new(),
@@ -118,7 +123,6 @@ impl World {
             batches: Vec::new(),
             late_calls: Vec::new(),
             replies: Vec::new(),
-            patched: Vec::new(),
         };
         world.start_agent();
         world
@@ -129,6 +133,14 @@ impl World {
         let mut world = Self::new("");
         world.add("p", size).heap(heap).cache(cache);
         world.run(60.0);
+        world
+    }
+
+    /// A node whose one Pod, `p`, has had a ceiling for long enough to be armed.
+    pub fn armed(size: &str, ceiling: &str) -> Self {
+        let mut world = Self::new("");
+        world.add("p", size).annotate_sizes("max", ceiling);
+        world.run(15.0);
         world
     }
 
@@ -154,7 +166,7 @@ impl World {
         self.engine = None;
         self.batches.clear();
         self.replies.clear();
-        self.patched.clear();
+
         self.lagging.clear();
         self.pods.values_mut().flat_map(|pod| pod.cgroups.values_mut()).for_each(|cgroup| cgroup.frozen = false);
     }
@@ -181,7 +193,9 @@ impl World {
                     cgroup.apply(Write::TellSystemd, self.now).unwrap();
                 }
             }
-            (self.show)(&mut engine, pod, self.now);
+        }
+        for pod in self.pods.values().map(SimPod::version).collect::<Vec<_>>() {
+            self.deliver(&mut engine, News::Pod(Seen::Present(pod)));
         }
         engine.hear(News::Pod(Seen::ListEnded), self.now);
         self.engine = Some(engine);
@@ -191,6 +205,7 @@ impl World {
         let end = self.now + Duration::from_secs_f64(seconds);
         while self.now < end {
             self.tick();
+            self.skip_calm_ticks(end);
         }
     }
 
@@ -240,9 +255,9 @@ impl World {
             for cgroup in pod.cgroups.values_mut() {
                 let is_crossed = cgroup.read().traces.tripwire.is_some_and(|level| cgroup.current() >= level);
                 if std::mem::take(&mut cgroup.is_rewritten) {
-                    engine.alarm(&pod.api.id.uid);
+                    engine.cgroups_changed(&pod.api.id.uid);
                 } else if is_crossed {
-                    (self.ring)(engine, &pod.api.id.uid);
+                    engine.alarm(&pod.api.id.uid);
                 }
             }
         }
@@ -250,30 +265,11 @@ impl World {
             self.charge(&Pod::default(), &ChargeCall::Delete(name));
         }
         self.deliver_replies(engine);
-        for turns in 0.. {
-            assert!(turns < 20 * (self.pods.len() + 1).pow(2), "the engine spins");
-            let Some((_, known, depth)) = engine.next().filter(|(due, ..)| *due <= self.now) else { break };
-            let uid = known.id.uid.clone();
-            assert!(self.batches.iter().all(|batch| batch.uid != uid), "{uid} is looked at during a write");
-            // A lagging watch has yet to show that the Pod is gone, and its cgroups with it.
-            let actions = if self.pods.contains_key(&*uid) {
-                (self.look)(self, engine, &uid, depth)
-            } else {
-                engine.step(&uid, Ok(Observation::new()), self.now)
-            };
-            for action in actions {
-                self.carry_out(engine, &uid, action);
-            }
+        let mut turns = 0;
+        while engine.due_at().is_some_and(|due| due <= self.now) {
+            turns += 1;
+            assert!(turns <= 20 * (self.pods.len() + 1).pow(2), "the engine spins");
+            engine.turn(self, self.now);
         }
-    }
-
-    fn look_by_public_api(&mut self, engine: &mut Engine, uid: &Uid, depth: Depth) -> Vec<Action> {
-        let seen = self.pod(uid).observe();
-        if depth == Depth::Everything {
-            return engine.step(uid, self.faults.reads.clone().map_or(Ok(seen), Err), self.now);
-        }
-        let containers = seen.into_iter().filter(|(scope, _)| *scope != Scope::Pod);
-        engine.sampled(uid, containers.map(|(scope, reading)| (scope.to_string(), reading.usage)).collect(), self.now);
-        Vec::new()
     }
 }

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use resize_agent::model::{
-    Annotations, Bytes, Container, Event, Instance, Limit, MilliCpu, Observation, Owner, Phase, Pod, PodId, Reason,
-    Resources, Scope, Sizes, Source, Time, Verdict, quantity,
-};
-
 use super::formulas::{OWN, container_limits, pod_limits};
 use super::kernel::{Cgroup, Heap};
+use crate::model::{
+    Annotations, Bytes, Container, Event, Instance, Launch, Limit, MilliCpu, Owner, PastRuns, Phase, Pod, PodId,
+    Reason, Resources, Scope, Sizes, Source, Time, Verdict, quantity,
+};
 
 /// Reads `cpu=500m/1 memory=/1Gi`: a request, a slash and a limit, of which either may be left out.
 pub fn resources(text: &str) -> Resources {
@@ -41,10 +40,10 @@ pub fn sizes(text: &str) -> Sizes {
 pub enum ShownAs {
     OomKilled,
     /// The runtime has missed it.
-    #[allow(dead_code, reason = "only stories inside the crate can show the kernel's counts")]
     Sigkill,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct SimPod {
     pub api: Pod,
     pub annotations: BTreeMap<String, String>,
@@ -56,20 +55,15 @@ pub struct SimPod {
     pub leftover: Bytes,
     pub kills: u32,
     /// Those that the kernel has counted for the Pod, though it was not at a limit.
-    #[allow(dead_code, reason = "only stories inside the crate can show the kernel's counts")]
     pub kills_by_node: u32,
     pub oom_kills_show_as: ShownAs,
-    #[allow(dead_code)]
     pub kills_by_pod_limit: u32,
     /// With this, a killed program starts again only after so long, and with the same heap.
     pub back_off: Option<Duration>,
     /// The containers that fail their readiness probe.
-    #[allow(dead_code, reason = "only stories inside the crate can show this and the next two")]
     pub unready: Vec<String>,
-    #[allow(dead_code)]
-    pub created: Time,
-    /// By container, each with the time of its end.
-    pub past_runs: BTreeMap<String, Vec<(Instance, Time)>>,
+    /// The runtime has yet to finish starting a container.
+    pub is_being_set_up: bool,
     /// The time of the last tick.
     now: Time,
     /// When each container that is down starts.
@@ -91,12 +85,10 @@ pub struct SimPod {
     /// What the agent has published.
     pub verdicts: Vec<Verdict>,
     pub sources: Vec<Source>,
-    /// The fields of the next status that the public `Status` lacks. Only stories inside the crate set them.
-    pub status_additions: serde_json::Map<String, serde_json::Value>,
+
     pub events: Vec<Event>,
     pub api_writes: u32,
     pub cgroup_writes: u32,
-    #[allow(dead_code, reason = "only stories inside the crate count the whole steps")]
     pub steps: u32,
     /// The watch has yet to show the latest version.
     pub dirty: bool,
@@ -120,6 +112,7 @@ impl SimPod {
             ..Pod::default()
         };
         api.kubelet.observed_generation = Some(1);
+        api.kubelet.admitted_at = Some(now);
         api.containers.sort_by_key(|container| container.name == OWN);
         let real = || sizes.keys().filter(|name| *name != OWN);
         let containers =
@@ -137,8 +130,7 @@ impl SimPod {
             kills_by_pod_limit: 0,
             back_off: None,
             unready: Vec::new(),
-            created: now,
-            past_runs: BTreeMap::new(),
+            is_being_set_up: false,
             now,
             starts: BTreeMap::new(),
             disruptable: true,
@@ -153,7 +145,7 @@ impl SimPod {
             runtime_reports: |_, applied| applied,
             verdicts: Vec::new(),
             sources: Vec::new(),
-            status_additions: serde_json::Map::new(),
+
             events: Vec::new(),
             api_writes: 0,
             cgroup_writes: 0,
@@ -164,9 +156,30 @@ impl SimPod {
 
     /// A new version of the API object.
     pub fn touch(&mut self) -> &mut Pod {
-        self.api.annotations = Annotations::pick(self.annotations.clone());
+        self.api.annotations = Annotations::read(&self.api.id.uid, self.annotations.clone(), &BTreeMap::new());
         self.dirty = true;
         &mut self.api
+    }
+
+    /// The Pod as the API server would send it now.
+    pub fn version(&self) -> Box<Pod> {
+        let mut pod = Box::new(self.api.clone());
+        for container in &mut pod.containers {
+            container.is_unready = container.running.is_some() && self.unready.contains(&container.name);
+        }
+        pod
+    }
+
+    /// That of the first container.
+    pub fn command(&mut self, command: &str) -> &mut Self {
+        self.touch().containers[0].launch = Some(Launch { command: vec![command.into()], environment: Vec::new() });
+        self
+    }
+
+    /// The first container reads this field of its size through the downward API.
+    pub fn reads(&mut self, field: &str) -> &mut Self {
+        self.touch().containers[0].downward.insert(field.parse().unwrap());
+        self
     }
 
     /// Takes the part after `resize-agent/`.
@@ -267,10 +280,6 @@ impl SimPod {
         }
     }
 
-    pub fn observe(&self) -> Observation {
-        self.cgroups.iter().map(|(scope, cgroup)| (scope.clone(), cgroup.read())).collect()
-    }
-
     /// The Pod's cgroup holds its containers and a little of its own.
     pub fn add_up(&mut self) {
         let containers = self.cgroups.iter().filter(|(scope, _)| **scope != Scope::Pod);
@@ -299,13 +308,22 @@ impl SimPod {
         self.add_up();
     }
 
+    /// All that happens in ticks that are skipped.
+    pub(super) fn use_cpu_for(&mut self, ticks: u64) {
+        let has_own_size = self.has_own_size();
+        for (_, cgroup) in self.cgroups.iter_mut().filter(|(scope, _)| **scope != Scope::Pod || has_own_size) {
+            cgroup.use_cpu(ticks);
+        }
+        self.now = Time(self.now.0 + ticks * super::TICK);
+    }
+
     /// The kernel's records for a Pod's cgroup.
     fn record_for_whole(&mut self, heap_before: Bytes) {
         let containers = self.cgroups.iter().filter(|(scope, _)| **scope != Scope::Pod);
         let cpu_demand = containers.fold(MilliCpu::ZERO, |sum, (_, cgroup)| sum + cgroup.cpu_demand);
         let Some(whole) = self.cgroups.get_mut(&Scope::Pod) else { return };
         whole.cpu_demand = cpu_demand;
-        whole.use_cpu();
+        whole.use_cpu(1);
         whole.faulted = whole.faulted + (whole.heap - heap_before);
         whole.peak = whole.peak.max(Some(whole.current()));
         whole.recent_peak = whole.recent_peak.max(whole.current());
@@ -381,7 +399,11 @@ impl SimPod {
         self.touch();
         self.set_own_run(None);
         let container = self.api.containers.iter_mut().find(|container| container.name == name).unwrap();
-        self.past_runs.entry(name.into()).or_default().extend(container.running.take().map(|run| (run, self.now)));
+        if let Some(run) = container.running.take() {
+            let count = container.past_runs.map_or(0, |past| past.count) + 1;
+            let last_lasted = Some(self.now.since(run.started));
+            container.past_runs = Some(PastRuns { count, last_ended_at: self.now, last_lasted });
+        }
         container
     }
 

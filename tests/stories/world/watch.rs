@@ -1,9 +1,8 @@
 //! The agent's watches: what they show, and how late.
 
-use resize_agent::decide::{Chore, Engine};
-use resize_agent::model::{News, Seen, Vpa};
-
 use super::World;
+use crate::decide::engine::{Chore, Engine};
+use crate::model::{News, Seen, Vpa};
 
 impl World {
     pub fn tell(&mut self, news: News) {
@@ -21,28 +20,22 @@ impl World {
         let due = self.now + self.faults.watch_lag;
         for pod in self.pods.values_mut().filter(|pod| pod.dirty && !self.faults.watch_down) {
             pod.dirty = false;
-            self.lagging.push_back((due, News::Pod(Seen::Present(Box::new(pod.api.clone())))));
+            self.lagging.push_back((due, News::Pod(Seen::Present(pod.version()))));
         }
         self.lagging.extend(self.news.drain(..).map(|news| (due, news)));
         while let Some((_, news)) = self.lagging.pop_front_if(|(due, _)| *due <= self.now) {
             self.deliver(engine, news);
         }
-        for chore in std::mem::take(&mut engine.chores) {
+    }
+
+    pub(super) fn deliver(&mut self, engine: &mut Engine, news: News) {
+        for chore in engine.hear(news, self.now) {
             match chore {
                 Chore::Watch(namespace) => self.list_namespace(engine, namespace),
                 Chore::Unwatch(namespace) => self.watched.retain(|watched| *watched != namespace),
                 Chore::Forget(_) => {}
             }
         }
-    }
-
-    fn deliver(&mut self, engine: &mut Engine, news: News) {
-        let News::Pod(Seen::Present(version)) = news else { return engine.hear(news, self.now) };
-        let Some(pod) = self.pods.get_mut(&version.id.name) else { return };
-        // `show` takes the whole Pod, so the version stands in for the latest one meanwhile.
-        let latest = std::mem::replace(&mut pod.api, *version);
-        (self.show)(engine, pod, self.now);
-        pod.api = latest;
     }
 
     fn list_namespace(&mut self, engine: &mut Engine, namespace: String) {

@@ -9,7 +9,7 @@ use crate::model::{Amounts, Field, Quantities, quantity};
 
 /// What the agent has said about one container of one Pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Replica {
+pub struct Replica {
     pub name: String,
     pub image: String,
     pub init: bool,
@@ -45,14 +45,14 @@ impl Replica {
 
 /// A ResourceQuota's hard limits. They are empty if it has a scope, and so may not be about a given Pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Quota {
+pub struct Quota {
     pub name: String,
     pub hard: Resources,
 }
 
 /// An event in which a controller says that the API server has refused one of its Pods.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct FailedCreate {
+pub struct FailedCreate {
     pub controller: Owner,
     pub at: Time,
     pub message: String,
@@ -64,7 +64,7 @@ pub(crate) struct FailedCreate {
 
 /// By how much a Pod would have passed a `ResourceQuota` in one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Excess {
+pub struct Excess {
     pub field: Field,
     pub amount: Amounts,
     /// What the quota allowed then.

@@ -4,8 +4,6 @@ mod facts;
 mod spec;
 mod status;
 
-pub(crate) use facts::{Excess, FailedCreate, Quota, Replica};
-pub(crate) use spec::{KeptContainer, WorkloadRef, WorkloadSize, WorkloadSpec};
-pub(crate) use status::{
-    ContainerSizes, Keep, Offer, PodWorkload, State, Summary, Suspension, Withdrawal, WorkloadStatus,
-};
+pub use facts::{Excess, FailedCreate, Quota, Replica};
+pub use spec::{KeptContainer, WorkloadRef, WorkloadSize, WorkloadSpec};
+pub use status::{ContainerSizes, Keep, Offer, PodWorkload, State, Summary, Suspension, Withdrawal, WorkloadStatus};

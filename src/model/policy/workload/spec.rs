@@ -12,7 +12,7 @@ use crate::model::uid::Uid;
 
 /// The object, as far as it is read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct WorkloadSize {
+pub struct WorkloadSize {
     pub namespace: String,
     pub name: String,
     pub uid: Uid,
@@ -31,7 +31,7 @@ pub(crate) struct WorkloadSize {
 
 /// The workload, and the sizes that its Pods are to keep. They lapse when the resources in its template change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct WorkloadSpec {
+pub struct WorkloadSpec {
     pub workload: WorkloadRef,
     /// The kept sizes. Running Pods are resized to them once, and new Pods start with them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -41,7 +41,7 @@ pub(crate) struct WorkloadSpec {
 
 /// The Pods' controller. For a ReplicaSet's Pods it is the Deployment, and for those of a CronJob's Job the CronJob.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct WorkloadRef {
+pub struct WorkloadRef {
     /// Such as Deployment, StatefulSet, DaemonSet, CronJob, or an operator's own kind.
     #[schemars(length(max = 63), pattern(r"^[A-Z][A-Za-z0-9]*$"))]
     pub kind: String,
@@ -52,7 +52,7 @@ pub(crate) struct WorkloadRef {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct KeptContainer {
+pub struct KeptContainer {
     /// The name of a container or a sidecar, which may be an injected one.
     #[schemars(length(max = 63))]
     pub name: String,

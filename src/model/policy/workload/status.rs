@@ -17,7 +17,7 @@ use crate::model::{MilliCpu, Symptom};
 /// What the controller has found, and what new Pods get. Only the controller writes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct WorkloadStatus {
+pub struct WorkloadStatus {
     /// The generation of the spec that this status is about.
     pub observed_generation: i64,
     pub state: State,
@@ -52,7 +52,7 @@ pub(crate) struct WorkloadStatus {
 
 /// New Pods get a Kept or a Learned size. In every other state they get the template's, and the message says why.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
-pub(crate) enum State {
+pub enum State {
     #[default]
     Waiting,
     Template,
@@ -66,7 +66,7 @@ pub(crate) enum State {
 
 /// The sums over the containers, for `kubectl get`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Summary {
+pub struct Summary {
     /// The template's request and limit and, after an arrow, those of a new Pod.
     pub cpu: String,
     /// The same for memory.
@@ -82,7 +82,7 @@ pub(crate) struct Summary {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct ContainerSizes {
+pub struct ContainerSizes {
     /// The container's name.
     pub name: String,
     /// The image in the newest Pod.
@@ -145,7 +145,7 @@ impl ContainerSizes {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Offer {
+pub struct Offer {
     /// The container's name.
     pub container: String,
     /// The offer is for this image only.
@@ -172,7 +172,7 @@ pub(crate) struct Offer {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Withdrawal {
+pub struct Withdrawal {
     /// The offers are made again ten to twenty minutes later. Beside a kept size, learned ones stay away for six hours.
     #[schemars(with = "String")]
     pub at: Time,
@@ -187,7 +187,7 @@ impl Offer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Suspension {
+pub struct Suspension {
     /// Whether it is still in force.
     pub active: bool,
     /// When it ends, or has ended.
@@ -223,7 +223,7 @@ impl WorkloadStatus {
 /// The field `workload` of a Pod's policy annotation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct PodWorkload {
+pub struct PodWorkload {
     /// The WorkloadSize's.
     pub name: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -238,7 +238,7 @@ pub(crate) struct PodWorkload {
 
 /// A kept size, and the template that it is kept on top of.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Keep {
+pub struct Keep {
     pub container: String,
     pub template: Resources,
     pub kept: KeptSize,

@@ -1,0 +1,53 @@
+//! The moments at which a crash could lose the baseline, so that a rescue would never be given back.
+
+use crate::world::prelude::*;
+
+fn under_ceiling(config: &str, size: &str, ceiling: &str) -> World {
+    let mut w = World::new(config);
+    w.add("p", size).annotate_sizes("max", ceiling);
+    w.run(15.0);
+    w
+}
+
+#[test]
+fn a_rescue_is_given_back_though_the_agent_died_just_after_its_patch() {
+    let mut w = under_ceiling("shrink: {history: 1m}", "memory=64Mi/256Mi", "memory=/1Gi");
+    w.p().heap(Heap::Steady(240));
+    w.run_until(5.0, |w| w.p().api.generation == 2);
+    w.start_agent();
+    w.p().heap(Heap::Steady(20));
+    w.run(300.0);
+    w.p().rests_at("memory=/256Mi");
+}
+
+#[test]
+fn a_rescue_is_given_back_though_a_new_agent_took_a_later_growth_back() {
+    let config = "{shrink: {history: 5m}, queue: {timeout: 1m}, preemption: {mode: Evict}}";
+    let mut w = under_ceiling(config, "cpu=1/ memory=64Mi/256Mi", "memory=/1Gi");
+    w.add("batch", "cpu=3/").api.priority = -1;
+    w.p().heap(Heap::Steady(240));
+    w.run(5.0);
+    w.p().heap(Heap::Steady(20)).request("cpu=2/");
+    w.run_until(5.0, |w| w.p().api.generation == 3);
+    w.pod("batch").disruptable = false;
+    w.run(5.0);
+    w.start_agent();
+    w.run(70.0);
+    w.p().says(TimedOut, &["took this back"]);
+    w.run(600.0);
+    w.p().rests_at("cpu=1/ memory=/256Mi");
+}
+
+#[test]
+fn a_rescue_whose_reply_is_lost_leaves_the_baseline_while_the_heap_climbs_on() {
+    let mut w = World::new("");
+    w.add("p", "memory=64Mi/128Mi").govern("rescue: {'*': {max: {memory: 4x}}}");
+    w.run(15.0);
+    (w.faults.calls_land_after, w.faults.watch_down) = (Some(std::time::Duration::ZERO), true);
+    w.p().heap(Heap::Climb { to: 400, per_second: 10 });
+    w.run(45.0);
+    (w.faults.calls_land_after, w.faults.watch_down) = (None, false);
+    w.run(60.0);
+    assert_eq!(w.p().api.status().unwrap().baseline.of("app").limits.memory, Some(Bytes::mib(128)));
+    assert!(w.p().kills == 0 && w.p().app().max <= mib(512), "{:#?}", w.p().verdicts);
+}

@@ -1,0 +1,79 @@
+//! A heap climbs among random faults of the control plane, and must live. The seed is fixed, so a failure repeats.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::TestRunner;
+
+use crate::model::CallError;
+use crate::world::Faults;
+use crate::world::prelude::*;
+use crate::world::seeded;
+
+const TOP: u64 = 1500;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Weather {
+    Fair,
+    ApiOutage,
+    /// Calls time out, and land after this many seconds.
+    LateCalls(u64),
+    WatchDown,
+    LaggingWatch,
+    KubeletStopped,
+    SlowSystemd,
+}
+
+impl Weather {
+    pub const ALL: [Self; 8] = [
+        Self::Fair,
+        Self::ApiOutage,
+        Self::LateCalls(0),
+        Self::LateCalls(8),
+        Self::WatchDown,
+        Self::LaggingWatch,
+        Self::KubeletStopped,
+        Self::SlowSystemd,
+    ];
+
+    pub fn faults(self) -> Faults {
+        let mut faults = Faults::default();
+        match self {
+            Self::Fair => {}
+            Self::ApiOutage => (faults.api, faults.watch_down) = (Some(CallError::Unavailable("down".into())), true),
+            Self::LateCalls(seconds) => faults.calls_land_after = Some(Duration::from_secs(seconds)),
+            Self::WatchDown => faults.watch_down = true,
+            Self::LaggingWatch => faults.watch_lag = Duration::from_millis(1500),
+            Self::KubeletStopped => faults.kubelet_down = true,
+            Self::SlowSystemd => faults.slow_writes = Duration::from_millis(900),
+        }
+        faults
+    }
+}
+
+#[test]
+fn a_heap_under_its_ceiling_lives_through_any_weather() {
+    // The weather, the climb in MiB/s, and for how many tenths of a second both last.
+    let spells = prop::collection::vec((select(&Weather::ALL[..]), select(&[0_u64, 5, 30, 200][..]), 1..200_u32), 1..8);
+    let sizes = select(&["cpu=100m/ memory=64Mi/256Mi", "cpu=1/1 memory=256Mi/256Mi"][..]);
+    let result = TestRunner::new(seeded(40)).run(&(sizes, spells), |(size, spells)| {
+        let mut w = World::armed(size, "memory=/4Gi");
+        for (weather, per_second, tenths) in spells {
+            w.faults = weather.faults();
+            w.p().heap(Heap::Climb { to: TOP, per_second });
+            w.run(f64::from(tenths) / 10.0);
+        }
+        w.faults = Faults::default();
+        w.p().heap(Heap::Climb { to: TOP, per_second: 100 });
+        w.run(60.0);
+        prop_assert_eq!((w.p().kills, w.p().app().heap), (0, Bytes::mib(TOP)), "{:#?}", w.p().events);
+        // A last step that the heap turned out not to need is cancelled.
+        prop_assert!(matches!(w.p().reason(), Some(Rescued | Cancelled)), "{:#?}", w.p().verdicts);
+        w.p().is_consistent();
+        Ok(())
+    });
+    if let Err(failure) = result {
+        panic!("{failure}");
+    }
+}

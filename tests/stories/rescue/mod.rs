@@ -1,0 +1,10 @@
+//! Growth under pressure.
+
+pub mod arming;
+pub mod baselines;
+pub mod ceilings;
+pub mod climbs;
+pub mod free_memory;
+pub mod freezes;
+pub mod kills;
+pub mod outages;

@@ -1,0 +1,4 @@
+//! Growth on a node that is full.
+
+pub mod preemption;
+pub mod queue;
