@@ -136,7 +136,6 @@ pub async fn apply(args: ApplyArgs) -> anyhow::Result<()> {
     let scope = Scope::Container(name.clone());
     let mut cgroup = Cgroup::open(&host, &path)?;
     check_systemd(&host, &cgroup, &name)?;
-    host.require_minders();
     let shrinks = Limit::from(args.limits.memory) < cgroup.read()?.memory_max;
     if shrinks && let Err(error) = host.probe_minder() {
         eprintln!("warning: the shrink has no fence: {}", text::plain(&error.to_string(), 1000));

@@ -80,8 +80,8 @@ impl Backend for RealNode {
         let snapshot = found.and_then(|()| cgroups.read(host)).map(|snapshot| Snapshot {
             ooms: if plan.ooms { cgroups.ooms() } else { BTreeMap::new() },
             node_memory: plan.node_memory.then(|| self.meter.read(&self.layout)).flatten(),
-            ..snapshot
-        });
+            // A dry run starts no minder, and logs what an agent that has one would do.
+            abilities: Abilities { sets_temporary: snapshot.abilities.sets_temporary || self.effects.dry_run, ..snapshot.abilities }, ..snapshot });
         self.effects.metrics.move_fences(fences, cgroups.fences());
         alarms.extend(cgroups.alarms().into_iter().map(|file| (Alarm::Tripwire, file)));
         alarms.extend(cgroups.tripwire_settings().map(|file| (Alarm::Setting, file)));

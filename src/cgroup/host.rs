@@ -19,8 +19,7 @@ pub struct Host {
     /// Without one, nothing temporary can be written.
     journal: Option<Journal>,
     pub systemd: Systemd,
-    /// A fence needs a minder, as a tripwire always does. Otherwise only the journal undoes it.
-    minders_required: AtomicBool,
+    
     /// A probe has shown that minders work, and none has failed to start since.
     minders_work: AtomicBool,
     /// Counts the minders that are starting in the background.
@@ -33,7 +32,7 @@ impl Host {
             root: root.to_owned(),
             journal,
             systemd: Systemd::default(),
-            minders_required: AtomicBool::new(false),
+            
             minders_work: AtomicBool::new(false),
             starting_minders: Arc::default(),
         }
@@ -44,13 +43,7 @@ impl Host {
         self.systemd.is_monitored()
     }
 
-    pub fn require_minders(&self) {
-        self.minders_required.store(true, Relaxed);
-    }
-
-    pub(super) fn requires_minders(&self) -> bool {
-        self.minders_required.load(Relaxed)
-    }
+    
 
     /// Blocks while a trial service starts and ends.
     pub fn probe_minder(&self) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -69,7 +69,11 @@ impl Minder {
         let socket = start_service(systemd, layers, LEASE)?;
         // The loop renews the lease, and must never wait.
         socket.set_nonblocking(true).map_err(|cause| failed(&cause))?;
-        Ok(Self { socket, renewed: Instant::now() })
+        Ok(Self::behind(socket))
+    }
+
+    pub fn behind(socket: UnixStream) -> Self {
+        Self { socket, renewed: Instant::now() }
     }
 
     /// Checks that a minder starts on this node, and that it ends when its lease does.
@@ -107,8 +111,7 @@ impl Minder {
 /// A minder that is being started on a thread of its own. One that is never collected ends by itself.
 #[derive(Debug)]
 pub struct Starting {
-    /// The lock is there only because a `Cgroup` is `Sync`.
-    result: Mutex<Receiver<Result<Minder, Error>>>,
+    result: Receiver<Result<Minder, Error>>,
     began: Instant,
 }
 
@@ -126,7 +129,7 @@ impl Starting {
             drop((place, sender.send(started)));
         };
         thread::Builder::new().name("minder-start".into()).spawn(start).map_err(|cause| failed(&cause))?;
-        Ok(Some(Self { result: Mutex::new(result), began: Instant::now() }))
+        Ok(Some(Self { result, began: Instant::now() }))
     }
 
     /// Whether the minder's first lease has time left.
@@ -136,7 +139,7 @@ impl Starting {
 
     /// `None` if it is still starting.
     pub fn wait_briefly(&self) -> Option<Result<Minder, Error>> {
-        self.result.lock().ok()?.recv_timeout(MOMENT).ok()
+        self.result.recv_timeout(MOMENT).ok()
     }
 }
 
@@ -172,7 +175,7 @@ mod tests {
         }
         let (socket, theirs) = UnixStream::pair().unwrap();
         theirs.set_read_timeout(Some(Duration::from_millis(50))).unwrap();
-        let mut minder = Minder { socket, renewed: Instant::now() };
+        let mut minder = Minder::behind(socket);
         tell(&mut minder);
         minder.send("\n").unwrap();
 

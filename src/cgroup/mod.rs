@@ -36,7 +36,7 @@ pub enum Error {
     #[error("{0}")]
     Systemd(String),
     #[error("usage rose too close to the new limit")]
-    UsageRose,
+    UsageRose, #[error("its minder is still starting")] MinderIsStarting,
     #[error("{0}")]
     Unusable(String),
 }
@@ -56,7 +56,7 @@ impl Error {
 impl From<Error> for WriteError {
     fn from(error: Error) -> Self {
         match error {
-            Error::UsageRose => Self::Overtaken,
+            Error::UsageRose | Error::MinderIsStarting => Self::Overtaken,
             Error::Systemd(cause) => Self::Systemd(cause),
             _ if error.is_missing() => Self::Overtaken,
             _ => Self::Failed(error.to_string()),

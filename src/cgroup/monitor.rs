@@ -21,7 +21,6 @@ pub const OFF_WITHOUT_MINDER: &str = "a shrink has no fence, and rescue has no t
 /// From here on no caller waits for a connection: a call fails at once while there is none.
 pub fn start(host: Arc<Host>) -> std::io::Result<()> {
     host.systemd.stop_connecting_on_demand();
-    host.require_minders();
     let watch = move || {
         let mut connection = Attempts::new(RECONNECT);
         let mut minder = Attempts::new(RETRY_MINDER);

@@ -34,7 +34,7 @@ pub use policies::{Election, PodEntry};
 pub use template::{Template, TemplatePlace};
 
 /// Reads a Pod as `kubectl get -o json` prints it.
-#[cfg(test)]
-fn pod_from_json(json: serde_json::Value) -> crate::model::Pod {
-    serde_json::from_value::<object::Object<wire::PodSpec>>(json).unwrap().into()
+#[cfg(feature = "internals")]
+pub fn pod_from_json(json: serde_json::Value) -> serde_json::Result<crate::model::Pod> {
+    serde_json::from_value::<object::Object<wire::PodSpec>>(json).map(Into::into)
 }

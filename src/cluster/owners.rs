@@ -19,17 +19,16 @@ struct Readable {
     group: &'static str,
     kind: &'static str,
     plural: &'static str,
-    /// Older roles lack the right, and must keep working.
-    is_optional: bool,
+    
 }
 
 static READABLE: [Readable; 6] = [
-    Readable { group: "apps", kind: "ReplicaSet", plural: "replicasets", is_optional: false },
-    Readable { group: "apps", kind: "StatefulSet", plural: "statefulsets", is_optional: false },
-    Readable { group: "batch", kind: "Job", plural: "jobs", is_optional: false },
-    Readable { group: "apps", kind: "Deployment", plural: "deployments", is_optional: true },
-    Readable { group: "apps", kind: "DaemonSet", plural: "daemonsets", is_optional: true },
-    Readable { group: "batch", kind: "CronJob", plural: "cronjobs", is_optional: true },
+    Readable { group: "apps", kind: "ReplicaSet", plural: "replicasets" },
+    Readable { group: "apps", kind: "StatefulSet", plural: "statefulsets" },
+    Readable { group: "batch", kind: "Job", plural: "jobs" },
+    Readable { group: "apps", kind: "Deployment", plural: "deployments" },
+    Readable { group: "apps", kind: "DaemonSet", plural: "daemonsets" },
+    Readable { group: "batch", kind: "CronJob", plural: "cronjobs" },
 ];
 
 fn readable(kind: &str) -> Option<&'static Readable> {
@@ -65,7 +64,7 @@ impl Cluster {
     /// The controller of the Pod's controller.
     pub async fn grandparent(&self, pod: &Pod) -> Result<Option<Owner>, CallError> {
         let Some(owner) = &pod.owner else { return Ok(None) };
-        let Some(kind) = readable(&owner.kind).filter(|kind| !kind.is_optional) else { return Ok(None) };
+        let Some(kind) = readable(&owner.kind) else { return Ok(None) };
         Ok(self.read_controller(kind, &pod.id.namespace, &owner.name).await?.as_ref().and_then(controller))
     }
 
@@ -141,8 +140,7 @@ impl Cluster {
         name: &str,
     ) -> Result<Option<ObjectMeta>, CallError> {
         let path = format!("/apis/{}/v1/namespaces/{namespace}/{}", kind.group, kind.plural);
-        let metadata = self.read_metadata(path, name).await;
-        if kind.is_optional { if_allowed(metadata) } else { metadata }
+        self.read_metadata(path, name).await
     }
 
     async fn read_other_controller(

@@ -1,15 +1,23 @@
 //! The safeguards around each write, and the journal.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::MetadataExt; use std::os::unix::net::UnixStream; use std::path::Path;
 
 use resize_agent::internals::cgroup::journal::Entry;
-use resize_agent::internals::cgroup::{Cgroup, Error};
+use resize_agent::internals::cgroup::{Cgroup, Error, Host};
 use resize_agent::internals::model::{Bytes, Limit, MilliCpu, Term, Write};
 
 use crate::tree::{Tree, content};
 
 const GIB: &str = "1073741824";
+
+/// With the socket on which a minder would listen.
+fn minded(host: &Host, dir: &Path) -> (Cgroup, UnixStream) {
+    let (ours, theirs) = UnixStream::pair().unwrap();
+    let mut cgroup = Cgroup::open(host, dir).unwrap();
+    cgroup.set_minder(ours);
+    (cgroup, theirs)
+}
 
 fn lower(mib: u64, term: Term) -> Write {
     Write::LowerMemory { to: Bytes::mib(mib), headroom: Bytes::mib(8), term }
@@ -72,7 +80,7 @@ fn after_a_crash_release_restores_the_limit_and_memory_qos_own_high() {
         let tree = Tree::new();
         let (host, dir) = (tree.host(), tree.cgroup("a"));
         fs::write(dir.join("memory.high"), "966365184\n").unwrap();
-        let mut cgroup = Cgroup::open(&host, &dir).unwrap();
+        let (mut cgroup, _minder) = minded(&host, &dir);
         let fence = |mib| Write::Fence(Bytes::mib(mib));
         for write in [Write::Reclaim(Bytes::MIB), fence(500), lower(512, Term::Temporary), fence(240), lower(256, term)]
         {
@@ -90,7 +98,7 @@ fn after_a_crash_release_restores_the_limit_and_memory_qos_own_high() {
 fn what_someone_else_wrote_since_is_not_undone() {
     let tree = Tree::new();
     let (host, dir) = (tree.host(), tree.cgroup("a"));
-    let mut cgroup = Cgroup::open(&host, &dir).unwrap();
+    let (mut cgroup, _minder) = minded(&host, &dir);
     cgroup.apply(&host, Write::Fence(Bytes::mib(500))).unwrap();
     cgroup.apply(&host, lower(512, Term::Temporary)).unwrap();
     fs::write(dir.join("memory.max"), "268435456").unwrap();
@@ -103,7 +111,7 @@ fn what_someone_else_wrote_since_is_not_undone() {
 fn without_the_journal_nothing_temporary_is_written_but_growth_is() {
     let tree = Tree::new();
     let (host, dir) = (tree.host(), tree.cgroup("a.scope"));
-    let mut cgroup = Cgroup::open(&host, &dir).unwrap();
+    let (mut cgroup, _minder) = minded(&host, &dir);
     fs::remove_dir(tree.journal()).unwrap();
     for write in [Write::Fence(Bytes::mib(500)), lower(512, Term::Temporary)] {
         assert!(cgroup.apply(&host, write).unwrap_err().to_string().contains("journal"));

@@ -9,6 +9,7 @@ mod fuzz;
 #[cfg(target_os = "linux")]
 mod layouts;
 mod plugin;
+mod pods;
 mod quantities;
 mod resources_maps;
 #[cfg(target_os = "linux")]

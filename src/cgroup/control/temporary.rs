@@ -11,9 +11,7 @@ use crate::model::{Bytes, Limit};
 
 impl Cgroup {
     pub(super) fn set_fence(&mut self, host: &Host, level: Bytes) -> Result<(), Error> {
-        if host.requires_minders() {
-            self.start_minder(host)?;
-        }
+        self.start_minder(host)?;
         self.tripwire = false;
         self.set_high(host, level)
     }
@@ -38,9 +36,7 @@ impl Cgroup {
 
     /// Prepares for a temporary `memory.max`.
     pub(super) fn record_temporary_max(&mut self, host: &Host, limit: Bytes) -> Result<(), Error> {
-        if host.requires_minders() {
-            self.start_minder(host)?;
-        }
+        self.start_minder(host)?;
         let record = Override::before_writing(self.entry.max, self.memory_limit()?, limit);
         self.journal_first(host, Entry { max: Some(record), ..self.entry.clone() })?;
         self.mind(host, Setting::Max, record)
@@ -67,11 +63,16 @@ impl Cgroup {
         };
         let Some(started) = starting.as_ref().and_then(Starting::wait_briefly) else {
             self.starting_minder = starting;
-            // The public `Error` cannot gain a variant, and this one means: look again.
-            return Err(Error::UsageRose);
+            return Err(Error::MinderIsStarting);
         };
         self.minder = Some(started.inspect_err(|_| host.doubt_minders())?);
         Ok(())
+    }
+
+    /// For a test with no systemd, which holds the other end of the socket in a minder's place.
+    #[cfg(feature = "internals")]
+    pub fn set_minder(&mut self, socket: std::os::unix::net::UnixStream) {
+        self.minder = Some(Minder::behind(socket));
     }
 
     fn layers_below_root(&self) -> Vec<PathBuf> {

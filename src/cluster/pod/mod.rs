@@ -7,8 +7,7 @@ mod hugepages;
 pub mod launch;
 mod own_size;
 mod restarts;
-#[cfg(test)]
-mod tests;
+
 
 use std::time::Duration;
 

@@ -113,7 +113,7 @@ mod tests {
     }
 
     fn pod(object: Value) -> Pod {
-        crate::cluster::pod_from_json(object)
+        crate::cluster::pod_from_json(object).unwrap()
     }
 
     #[test]

@@ -16,7 +16,7 @@ fn pod() -> Pod {
         "initContainers": [{"name": "proxy", "restartPolicy": "Always"}],
         "containers": [{"name": "log"}, {"name": "app", "resources": {"requests": {"cpu": "1"}}}],
     });
-    pod_from_json(json!({"metadata": metadata, "spec": spec}))
+    pod_from_json(json!({"metadata": metadata, "spec": spec})).unwrap()
 }
 
 fn body(asked: &Asked) -> Value {

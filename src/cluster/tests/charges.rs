@@ -15,7 +15,7 @@ fn workload(priority: i32, condition: &str) -> Value {
 async fn priority(controller: &str, side: &str, marks: Value) -> Result<Value, CallError> {
     let mut pod = owned_by(controller);
     pod["metadata"][side] = marks;
-    let model = pod_from_json(pod.clone());
+    let model = pod_from_json(pod.clone()).unwrap();
     let server = Server::start(move |asked| match &asked.uri {
         _ if asked.method == Method::POST => object(&json!({})),
         uri if uri.contains("/pods?") => list(std::slice::from_ref(&pod)),

@@ -13,7 +13,7 @@ async fn ancestors(controller: &'static str, above: &'static [(&str, &str)]) -> 
         }
     })
     .await;
-    let pod = pod_from_json(owned_by(controller));
+    let pod = pod_from_json(owned_by(controller)).unwrap();
     Ok(server.cluster.ancestors(&pod).await?.into_iter().map(|owner| owner.name).collect())
 }
 
@@ -24,9 +24,9 @@ async fn the_chain_goes_up_to_an_operators_kind() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_a_right_that_older_roles_lack_may_be_missing() {
+async fn a_controller_that_cannot_be_read_is_an_error() {
     let above = &[("replicasets/a", "apps/v1 Deployment b"), ("deployments/b", "403"), ("jobs/a", "403")];
-    assert_eq!(ancestors("apps/v1 ReplicaSet a", above).await.unwrap(), ["b"]);
+    assert!(matches!(ancestors("apps/v1 ReplicaSet a", above).await, Err(CallError::Unauthorized(_))));
     assert!(matches!(ancestors("batch/v1 Job a", above).await, Err(CallError::Unauthorized(_))));
     assert!(matches!(
         ancestors("apps/v1 DaemonSet a", &[("daemonsets/a", "500")]).await,

@@ -1,16 +1,17 @@
+//! From the API's JSON to the model.
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
-
-use crate::cluster::pod_from_json;
-use crate::model::{
+use resize_agent::internals::cluster::pod_from_json;
+use resize_agent::internals::model::{
     Annotations, Bytes, Kubelet, KubeletVersion, Kueue, Limit, MilliCpu, PastRuns, Pod, Quantities, Reason, Resources,
     Role, Time,
 };
 
 fn read(mut pod: Value) -> Pod {
     pod["metadata"]["name"] = "db".into();
-    pod_from_json(pod)
+    pod_from_json(pod).unwrap()
 }
 
 fn huge(amount: &str) -> Value {
@@ -95,7 +96,7 @@ fn hugepages_are_summed_by_size_and_nonsense_is_passed_over() {
 
 fn pod(spec: &Value, status: &Value) -> Pod {
     let metadata = json!({"name": "db", "namespace": "shop", "uid": "u", "generation": 3, "managedFields": [{"x": 1}]});
-    pod_from_json(json!({"metadata": metadata, "spec": spec, "status": status}))
+    pod_from_json(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap()
 }
 
 fn sized(name: &str, cpu: &str) -> Value {
@@ -200,7 +201,7 @@ fn a_kueue_group_is_named_by_a_label_or_an_annotation() {
     ] {
         let mut metadata = json!({"labels": {"kueue.x-k8s.io/managed": "true"}});
         metadata[side]["kueue.x-k8s.io/pod-group-name"] = group.into();
-        assert_eq!(pod_from_json(json!({"metadata": metadata})).kueue, Some(hold), "{metadata}");
+        assert_eq!(pod_from_json(json!({"metadata": metadata})).unwrap().kueue, Some(hold), "{metadata}");
     }
 }
 
