@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
-use crate::decide::engine::Engine;
+use crate::decide::engine::{Engine, Stored};
 use crate::decide::usage::profile::Profile;
 use crate::model::{Time, Uid, text};
 
@@ -30,23 +30,22 @@ impl Archive {
         Self { dir: state_dir.join("history"), saved_at: now, saving: None }
     }
 
-    /// By Pod and container.
-    pub fn load(&self) -> HashMap<Uid, BTreeMap<String, Profile>> {
-        let mut profiles = HashMap::<_, BTreeMap<_, _>>::new();
+    pub fn load(&self) -> HashMap<Uid, Stored> {
+        let mut stored = HashMap::<_, Stored>::new();
         for file in fs::read_dir(&self.dir).into_iter().flatten().flatten() {
             let name = file.file_name().to_string_lossy().into_owned();
             let Some((uid, container)) = name.strip_suffix(".json").and_then(|stem| stem.split_once('_')) else {
                 continue;
             };
             match read(&file.path()) {
-                Ok(profile) => _ = profiles.entry(uid.into()).or_default().insert(container.to_owned(), profile),
+                Ok(profile) => _ = stored.entry(uid.into()).or_default().profiles.insert(container.to_owned(), profile),
                 Err(cause) => {
                     let cause = text::plain(&cause, 200);
                     tracing::warn!(file = name, cause, "a container's history is damaged, and begins anew");
                 }
             }
         }
-        profiles
+        stored
     }
 
     pub fn save_if_due(&mut self, engine: &Engine, now: Time) {
@@ -117,7 +116,10 @@ mod tests {
         replace_all(&archive.dir, &files(&[("gone_app.json", STORED)])).unwrap();
         replace_all(&archive.dir, &files(&[("a_app.json", STORED), ("a_log.json", "{\"ver"), ("b_app.json", &huge)]))
             .unwrap();
-        let wanted = [("a".into(), [("app".into(), Profile::parse(STORED).unwrap())].into())];
+        let wanted = [(
+            "a".into(),
+            Stored { profiles: [("app".into(), Profile::parse(STORED).unwrap())].into(), ..Stored::default() },
+        )];
         assert_eq!(archive.load(), wanted.into());
     }
 }

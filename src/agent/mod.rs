@@ -9,6 +9,7 @@ mod doctor;
 mod effects;
 mod metrics;
 mod node;
+mod patches;
 mod release;
 mod run;
 mod stand_in;

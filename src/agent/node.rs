@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::alarms::{Alarm, Alarms};
 use super::effects::Effects;
+use super::patches::Patches;
 use crate::cgroup::{self, Layout, NodeMeter, PodCgroups};
 use crate::decide::engine::Backend;
 use crate::decide::step::Plan;
-use crate::model::{CpuTotals, Lru, Pod, ReadPlan, Scope, Snapshot, Uid, Usage, Write, WriteError};
+use crate::model::{Abilities, CpuTotals, Lru, Pod, ReadPlan, Scope, Snapshot, Uid, Usage, Write, WriteError};
 
 pub struct RealNode {
     pub effects: Effects,
     pub alarms: Alarms,
+    /// `None` in a dry run.
+    patches: Option<Patches>,
     layout: Layout,
     meter: NodeMeter,
     /// A Pod's cgroups are away while a thread writes to them.
@@ -19,8 +22,15 @@ pub struct RealNode {
 }
 
 impl RealNode {
-    pub fn new(effects: Effects, layout: Layout) -> std::io::Result<Self> {
-        Ok(Self { effects, alarms: Alarms::new()?, layout, meter: NodeMeter::default(), cgroups: HashMap::new() })
+    pub fn new(effects: Effects, patches: Option<Patches>, layout: Layout) -> std::io::Result<Self> {
+        Ok(Self {
+            effects,
+            alarms: Alarms::new()?,
+            patches,
+            layout,
+            meter: NodeMeter::default(),
+            cgroups: HashMap::new(),
+        })
     }
 
     /// Takes a Pod's cgroups back from the thread that wrote to them.
@@ -34,6 +44,14 @@ impl RealNode {
         if let Some(cgroups) = self.cgroups.remove(uid) {
             self.effects.release(cgroups);
         }
+        if let Some(patches) = &self.patches {
+            patches.store(uid, &[]);
+        }
+    }
+
+    /// The Pods for which patches are stored.
+    pub fn patched_pods(&self) -> Vec<Uid> {
+        self.patches.iter().flat_map(Patches::pods).collect()
     }
 }
 
@@ -81,7 +99,12 @@ impl Backend for RealNode {
             ooms: if plan.ooms { cgroups.ooms() } else { BTreeMap::new() },
             node_memory: plan.node_memory.then(|| self.meter.read(&self.layout)).flatten(),
             // A dry run starts no minder, and logs what an agent that has one would do.
-            abilities: Abilities { sets_temporary: snapshot.abilities.sets_temporary || self.effects.dry_run, ..snapshot.abilities }, ..snapshot });
+            abilities: Abilities {
+                sets_temporary: snapshot.abilities.sets_temporary || self.effects.dry_run,
+                ..snapshot.abilities
+            },
+            ..snapshot
+        });
         self.effects.metrics.move_fences(fences, cgroups.fences());
         alarms.extend(cgroups.alarms().into_iter().map(|file| (Alarm::Tripwire, file)));
         alarms.extend(cgroups.tripwire_settings().map(|file| (Alarm::Setting, file)));
@@ -96,6 +119,9 @@ impl Backend for RealNode {
         }
         if plan.has_writes() {
             effects.write(id, self.cgroups.remove(&id.uid).unwrap_or_default(), plan.writes);
+        }
+        if let Some((store, patches)) = self.patches.as_ref().zip(plan.sent_patches) {
+            store.store(&id.uid, &patches);
         }
         if let Some((_, call)) = plan.call {
             effects.call(pod, call);

@@ -117,6 +117,9 @@ impl Agent {
         if self.engine.is_ready() && self.health.become_ready() {
             tracing::info!(pods = self.engine.pod_count(), "ready");
             notify(NotifyState::Ready);
+            for uid in self.node.patched_pods().into_iter().filter(|uid| self.engine.pod(uid).is_none()) {
+                self.node.forget(&uid);
+            }
         }
     }
 

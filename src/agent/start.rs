@@ -12,6 +12,7 @@ use super::args::Paths;
 use super::effects::Effects;
 use super::metrics::Metrics;
 use super::node::RealNode;
+use super::patches::Patches;
 use super::run::Agent;
 use super::watches::Watches;
 use super::{release, stand_in};
@@ -90,12 +91,18 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     let mut engine = Engine::new(config, args.pod_uid.map(Into::into));
     engine.set_own_namespace(args.reserve_namespace);
     let archive = (!args.dry_run).then(|| Archive::new(&args.paths.state_dir, clock.now()));
-    engine.recall(archive.as_ref().map(Archive::load).unwrap_or_default());
+    let patches = (!args.dry_run).then(|| Patches::new(&args.paths.state_dir));
+    let mut stored = archive.as_ref().map(Archive::load).unwrap_or_default();
+    for (uid, sent) in patches.iter().flat_map(Patches::load) {
+        stored.entry(uid).or_default().patches = sent;
+    }
+    engine.recall(stored);
     if !args.dry_run {
         tokio::spawn(stand_in::run(cluster.clone(), clock));
     }
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
-    let node = RealNode::new(effects, layout).context("cannot use inotify; raise fs.inotify.max_user_instances")?;
+    let node =
+        RealNode::new(effects, patches, layout).context("cannot use inotify; raise fs.inotify.max_user_instances")?;
     Agent::new(engine, node, watches, archive, health).run(Stop::listen()?).await;
     release::logged(&host);
     tracing::info!("stopped");

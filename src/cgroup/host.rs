@@ -19,7 +19,7 @@ pub struct Host {
     /// Without one, nothing temporary can be written.
     journal: Option<Journal>,
     pub systemd: Systemd,
-    
+
     /// A probe has shown that minders work, and none has failed to start since.
     minders_work: AtomicBool,
     /// Counts the minders that are starting in the background.
@@ -32,7 +32,7 @@ impl Host {
             root: root.to_owned(),
             journal,
             systemd: Systemd::default(),
-            
+
             minders_work: AtomicBool::new(false),
             starting_minders: Arc::default(),
         }
@@ -42,8 +42,6 @@ impl Host {
     pub(super) fn is_beside_kubelet(&self) -> bool {
         self.systemd.is_monitored()
     }
-
-    
 
     /// Blocks while a trial service starts and ends.
     pub fn probe_minder(&self) -> Result<(), Error> {

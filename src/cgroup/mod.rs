@@ -36,7 +36,9 @@ pub enum Error {
     #[error("{0}")]
     Systemd(String),
     #[error("usage rose too close to the new limit")]
-    UsageRose, #[error("its minder is still starting")] MinderIsStarting,
+    UsageRose,
+    #[error("its minder is still starting")]
+    MinderIsStarting,
     #[error("{0}")]
     Unusable(String),
 }

@@ -129,7 +129,7 @@ impl PodCgroups {
         let has_unconfirmed = self.open.iter().any(|(scope, (id, _))| *scope != Scope::Pod && id.is_none());
         Abilities {
             writes_ahead: !(has_units && host.systemd.is_off()),
-            sets_temporary:  host.has_minders(),
+            sets_temporary: host.has_minders(),
             may_call_systemd: !(has_unconfirmed && self.newcomers.has_just_claimed()),
         }
     }

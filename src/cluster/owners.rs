@@ -19,7 +19,6 @@ struct Readable {
     group: &'static str,
     kind: &'static str,
     plural: &'static str,
-    
 }
 
 static READABLE: [Readable; 6] = [

@@ -59,7 +59,7 @@ pub enum Write {
         headroom: Bytes,
         term: Term,
     },
-    
+
     /// Takes back every temporary setting.
     Undo,
     TellSystemd,
@@ -74,7 +74,7 @@ impl fmt::Display for Write {
             Self::Fence(level) => write!(f, "fence at {level}"),
             Self::LowerMemory { to, .. } => write!(f, "lower memory.max to {to}"),
             Self::Tripwire(level) => write!(f, "set a tripwire at {level}"),
-            
+
             Self::Undo => f.write_str("undo temporary settings"),
             Self::TellSystemd => f.write_str("tell systemd"),
         }

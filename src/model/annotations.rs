@@ -121,6 +121,17 @@ impl Annotations {
         }
     }
 
+    /// The text of one of those that the agent writes beside the status.
+    pub fn own_text(&self, key: &str) -> Option<String> {
+        match key {
+            RESCUE => self.rescue.clone(),
+            USAGE => self.usage.clone(),
+            TEMPLATE => self.template.clone(),
+            HARM => self.harm.as_ref().map(HarmReport::to_text),
+            _ => None,
+        }
+    }
+
     /// The gates that hold the request. One that a killed `kubectl resize set` left holds no later request.
     pub fn gates(&self) -> Vec<&str> {
         let own = self.request_id.as_deref().map(confirmation_gate);

@@ -276,6 +276,10 @@ impl Pod {
         self.kubelet_has_seen(self.generation) && self.refusal().is_none() && self.containers.iter().all(allocated)
     }
 
+    pub fn is_resized_from(&self, old: &Self) -> bool {
+        old.containers.iter().map(|container| container.spec).ne(self.containers.iter().map(|container| container.spec))
+    }
+
     /// Whether the kubelet's account differs from the spec.
     pub fn is_resizing(&self) -> bool {
         let is_resizable = |container: &&Container| container.role != Role::Init || container.running.is_some();

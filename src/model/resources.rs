@@ -225,6 +225,11 @@ impl Sizes {
         self.iter().filter_map(changed).collect()
     }
 
+    /// Only the values that `other` has too.
+    pub fn shared_with(&self, other: &Self) -> Self {
+        self.changes_from(&self.changes_from(other))
+    }
+
     pub fn raises_a_limit_of(&self, old: &Self) -> bool {
         self.iter().any(|(name, new)| {
             let old = old.of(name).limits;

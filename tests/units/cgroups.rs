@@ -1,7 +1,9 @@
 //! The safeguards around each write, and the journal.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt; use std::os::unix::net::UnixStream; use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use resize_agent::internals::cgroup::journal::Entry;
 use resize_agent::internals::cgroup::{Cgroup, Error, Host};

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use resize_agent::internals::cluster::pod_from_json;
 use resize_agent::internals::model::{
     Annotations, Bytes, Kubelet, KubeletVersion, Kueue, Limit, MilliCpu, PastRuns, Pod, Quantities, Reason, Resources,
     Role, Time,
 };
+use serde_json::{Value, json};
 
 fn read(mut pod: Value) -> Pod {
     pod["metadata"]["name"] = "db".into();

@@ -18,7 +18,7 @@ impl Cgroup {
             Write::Fence(level) => self.set_fence(host, level),
             Write::Tripwire(level) => self.set_tripwire(host, level),
             Write::LowerMemory { to, headroom, term } => self.lower_memory(host, to, headroom, term),
-            
+
             Write::Undo => self.undo(host),
             Write::TellSystemd => self.tell_systemd(host),
         }

@@ -8,7 +8,6 @@ pub mod launch;
 mod own_size;
 mod restarts;
 
-
 use std::time::Duration;
 
 use super::object::{Object, controller};

@@ -10,8 +10,8 @@ use self::schedule::{Due, Schedule};
 pub use self::turn::Backend;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::capacity::preemptor::Commands;
-pub use crate::decide::pod::Totals;
 use crate::decide::pod::{PodState, Relation};
+pub use crate::decide::pod::{Stored, Totals};
 use crate::decide::step::namespaces::WatchedNamespaces;
 use crate::decide::step::store::{Listing, Store};
 
@@ -41,8 +41,8 @@ pub struct Engine {
     own_pod: Option<Uid>,
     /// Only a Pod in this namespace can be the reserve's placeholder.
     own_namespace: String,
-    /// What an earlier run has left for the Pods that have yet to be listed, by container.
-    stored_profiles: HashMap<Uid, BTreeMap<String, Profile>>,
+    /// What an earlier run has left for the Pods that have yet to be listed.
+    stored: HashMap<Uid, Stored>,
     /// Boxed, because up to half of the table is empty.
     pods: HashMap<Uid, Box<PodState>>,
     pod_listing: Listing<Uid>,
@@ -58,7 +58,7 @@ impl Engine {
             config,
             own_pod,
             own_namespace: DEFAULT_NAMESPACE.into(),
-            stored_profiles: HashMap::new(),
+            stored: HashMap::new(),
             pods: HashMap::new(),
             pod_listing: Listing::NotBegun,
             ledger: Ledger::default(),
@@ -73,8 +73,8 @@ impl Engine {
         self.own_namespace = namespace;
     }
 
-    pub fn recall(&mut self, profiles: HashMap<Uid, BTreeMap<String, Profile>>) {
-        self.stored_profiles = profiles;
+    pub fn recall(&mut self, stored: HashMap<Uid, Stored>) {
+        self.stored = stored;
     }
 
     /// Each with its Pod and its container.
@@ -139,7 +139,7 @@ impl Engine {
                 self.pods.values_mut().for_each(|state| state.trust_watch());
             }
             News::Pod(Seen::ListEnded) => {
-                self.stored_profiles = HashMap::new();
+                self.stored = HashMap::new();
                 for uid in self.pod_listing.end() {
                     chores.extend(self.pod_gone(&uid, now));
                 }
@@ -179,7 +179,7 @@ impl Engine {
                 _ if pod.id.namespace == self.own_namespace => Relation::Sibling,
                 _ => Relation::Other,
             };
-            let stored = self.stored_profiles.remove(&uid).unwrap_or_default();
+            let stored = self.stored.remove(&uid).unwrap_or_default();
             self.pods.entry(uid.clone()).or_insert(Box::new(PodState::new(pod, relation, stored, now)))
         };
         state.record_in(&mut self.ledger, now);

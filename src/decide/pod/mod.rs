@@ -2,9 +2,6 @@
 
 mod annotation;
 mod api_slot;
-mod applied_size;
-mod misreports;
-mod overtaken;
 mod preemption;
 mod profiler;
 mod reconciler;
@@ -14,14 +11,13 @@ mod rescuer;
 mod resizes;
 mod risk_checks;
 mod select;
+mod sent_patches;
 mod step;
 mod witness;
 
 use std::collections::BTreeMap;
 
 use self::api_slot::{ApiSlot, Finished};
-use self::applied_size::AppliedSize;
-use self::misreports::Misreports;
 use self::profiler::{Profiler, Sources};
 use self::reconciler::Reconciler;
 use crate::decide::capacity::ledger::Ledger;
@@ -31,6 +27,7 @@ use crate::decide::step::Caller;
 use crate::decide::step::namespaces::Namespace;
 use crate::decide::step::ownership::Ancestors;
 use crate::decide::step::settings::Settings;
+use crate::decide::step::spec_log::SpecLog;
 use crate::decide::usage::history::Histories;
 
 use crate::decide::usage::kills::Kills;
@@ -39,8 +36,8 @@ use crate::decide::usage::profiles::Profiles;
 use crate::decide::usage::sigkills::Sigkills;
 use crate::decide::usage::starts::{Run, Starts};
 use crate::model::{
-    Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Time, Usage,
-    UsageReport, WriteError,
+    Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Status, Time,
+    Usage, UsageReport, WriteError,
 };
 
 /// What a step knows of the cluster beyond the Pod.
@@ -51,6 +48,15 @@ pub struct Surroundings<'a> {
     pub namespace: Option<&'a Namespace>,
     /// The Kueue Workloads that charge the Pod's growth, once they are listed.
     pub charges: Option<&'a [Charge]>,
+}
+
+/// What an earlier run of the agent has left on the node for one Pod.
+#[derive(Debug, Default, PartialEq)]
+pub struct Stored {
+    /// By container.
+    pub profiles: BTreeMap<String, Profile>,
+    /// Its patches that the Pod's status annotation may know nothing of.
+    pub patches: Vec<Status>,
 }
 
 /// What a Pod is to the agent.
@@ -83,11 +89,10 @@ pub struct Totals {
 /// A Pod on this node: its latest version, its usage, and the work that is under way for it.
 #[derive(Debug)]
 pub struct PodState {
-    /// With the kubelet's reports corrected by `applied_size` and `misreports`.
+    /// With the kubelet's reports corrected by `specs`.
     pod: Pod,
     settings: Settings,
-    applied_size: AppliedSize,
-    misreports: Misreports,
+    specs: SpecLog,
     ancestors: Ancestors,
     relation: Relation,
     first_seen: Time,
@@ -111,23 +116,18 @@ pub struct PodState {
 }
 
 impl PodState {
-    /// `stored` are the profiles that an earlier run has left, by container.
-    pub fn new(mut pod: Pod, relation: Relation, stored: BTreeMap<String, Profile>, now: Time) -> Self {
+    pub fn new(mut pod: Pod, relation: Relation, stored: Stored, now: Time) -> Self {
         let report = pod.annotations.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
-        let mut applied_size = AppliedSize::default();
-        applied_size.correct(&mut pod);
-        let mut misreports = Misreports::default();
-        misreports.correct(&mut pod, now);
+        let specs = SpecLog::recover(&mut pod, now);
         let mut state = Self {
-            reconciler: Reconciler::recover(&pod, now),
+            reconciler: Reconciler::recover(&pod, stored.patches, now),
             kills: Kills::recover(&pod, now),
             sigkills: Sigkills::new(&pod),
             settings: Settings::read(&pod),
-            profiler: Profiler::new(Profiles::recover(&pod, stored, report.as_ref())),
+            profiler: Profiler::new(Profiles::recover(&pod, stored.profiles, report.as_ref())),
             pod,
 
-            applied_size,
-            misreports,
+            specs,
             ancestors: Ancestors::Unknown,
             relation,
             first_seen: now,
@@ -317,8 +317,7 @@ impl PodState {
     }
 
     fn update(&mut self, mut new: Pod, config: &Config, now: Time) {
-        self.applied_size.correct(&mut new);
-        self.misreports.correct(&mut new, now);
+        self.specs.take_in(&self.pod, &mut new, now);
         if !Settings::are_same(&self.pod, &new) {
             self.settings = Settings::read(&new);
         }
@@ -331,7 +330,7 @@ impl PodState {
             self.reconciler.containers_changed();
         }
         // The spec comes first: a request that has reached it is not cancelled by the removal of its annotation.
-        if old.containers.iter().map(|c| c.spec).ne(self.pod.containers.iter().map(|c| c.spec)) {
+        if self.pod.is_resized_from(&old) {
             self.histories.limits_changed();
             self.reconciler.spec_changed(&old, &self.pod, config, now);
             if self.pod.spec().raises_a_limit_of(&old.spec()) {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::annotation::RequestAnnotation;
 use super::api_slot::Finished;
-use super::overtaken::Overtaken;
-use super::report::{Ended, Verdicts, report};
+
+use super::report::{Basis, Ended, Verdicts, report};
 use super::rescuer::Rescuer;
 use super::resizes::Resizes;
 use super::select::select_request;
@@ -19,22 +19,22 @@ use crate::decide::capacity::reserve::{self, Placeholder};
 use crate::decide::capacity::victim::{Victim, VictimCommand};
 use crate::decide::policy::sizing_terms::WayBack;
 use crate::decide::policy::templates::Templates;
-use crate::decide::policy::usage::{Basis, UsageReporter};
+use crate::decide::policy::usage::UsageReporter;
 use crate::decide::policy::{Policies, PolicyContext, Proposals, consent, guard};
 use crate::decide::resize::request::{Driver, Request};
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::resize::support;
-use crate::decide::status::publisher::Publisher;
-use crate::decide::status::thrashing;
+use crate::decide::status::publisher::{Published, Publisher};
 use crate::decide::status::warnings::{self, Warnings};
+use crate::decide::status::{messages, thrashing};
 use crate::decide::step::boosts::Boosts;
 use crate::decide::step::emergency::EmergencyLimits;
+use crate::decide::step::intent::Change;
 use crate::decide::step::ownership::Ownership;
 use crate::decide::step::{Caller, Input, Plan};
 use crate::decide::usage::memory::Cache;
 use crate::model::{
-    Amounts, Annotate, Call, CallError, Config, Event, HarmReport, Pod, PodId, Reason, Sizes, Source, Time, Verdict,
-    WriteError, annotations,
+    Amounts, Call, CallError, Config, Event, Pod, PodId, Reason, Sizes, Source, Status, Time, Verdict, WriteError,
 };
 
 /// All that the agent is doing about one Pod.
@@ -45,7 +45,7 @@ pub struct Reconciler {
     rescuer: Rescuer,
     victim: Victim,
     resizes: Resizes,
-    overtaken: Overtaken,
+
     charger: Charger,
     actuator: Actuator,
     /// A resize that is over has left something to undo in the cgroups, or to tell systemd.
@@ -60,19 +60,16 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub fn recover(pod: &Pod, now: Time) -> Self {
+    pub fn recover(pod: &Pod, patches: Vec<Status>, now: Time) -> Self {
         let templates = Templates::recover(pod);
-        let mut resizes = Resizes::recover(pod, now);
-        if pod.status().is_none() {
-            resizes.set_baseline(templates.first_baseline(&pod.spec()));
-        }
+        let resizes = Resizes::recover(pod, patches, templates.first_intent(&pod.spec()), now);
         Self {
             templates,
             policies: Policies::default(),
             rescuer: Rescuer::default(),
             victim: Victim::default(),
             resizes,
-            overtaken: Overtaken::recover(pod),
+
             charger: Charger::new(pod.status().and_then(|status| status.owed)),
             actuator: Actuator::default(),
             has_leftovers: false,
@@ -81,7 +78,7 @@ impl Reconciler {
             usage: UsageReporter::default(),
             witness: Witness::recover(pod),
             placeholder: Placeholder::default(),
-            publisher: Publisher::new(pod.condition.as_ref().map(|condition| condition.reason.condition())),
+            publisher: Publisher::recover(pod, now),
         }
     }
 
@@ -92,10 +89,7 @@ impl Reconciler {
         self.actuator.set_abilities(input.abilities);
 
         // 1. Gather the wanted sizes: the policies', and any that a preemptor or Kueue demands.
-        if let Some(baseline) = self.templates.update(input, self.resizes.baseline()) {
-            self.publisher.set_baseline(&baseline);
-            self.resizes.set_baseline(baseline);
-        }
+        self.templates.update(input, &mut self.resizes.intent);
         let about_ceilings = self.rescuer.read_ceilings(input, self.resizes.baseline());
         let mut proposals = self.ask_policies(input, obstacle.is_none(), ledger, out);
         proposals.warnings.extend(about_ceilings);
@@ -147,13 +141,42 @@ impl Reconciler {
         verdicts.ended = self.resizes.take_ended();
         self.rescuer.conclude(&verdicts, &self.resizes, input, ledger, out);
         self.conclude(verdicts, input, ledger, out);
-        let floors = guard::floor_changes(input, self.publisher.floors_written(), out);
-        self.publisher.set_patching(input.is_patching(out));
-        self.publisher.flush(floors, input.now, out);
-        self.rescuer.publish(&mut self.publisher, input, out);
-        self.publish_harm(input, out);
-        self.publish_template(input, out);
-        self.publish_usage(input, ledger, out);
+        self.store_patches(input, out);
+        self.witness.step(input, self.resizes.spec_change().map(SpecChange::record), self.resizes.baseline(), out);
+        self.publish(input, ledger, out);
+    }
+
+    fn store_patches(&mut self, input: &Input, out: &mut Plan) {
+        let Self { resizes, charger, .. } = self;
+        if let (Some((Caller::Request, Call::Resize(_))), Some(request)) = (&out.call, resizes.request()) {
+            let basis =
+                Basis { intent: &resizes.intent, annotation: resizes.annotation(), owed: charger.owed(), input };
+            let direction = messages::direction(&input.pod.spec(), request.target());
+            let status = basis.status(request.record(), request.target().clone(), direction);
+            resizes.sent.add(status);
+        }
+        resizes.sent.step(input.pod, out);
+    }
+
+    fn publish(&mut self, input: &Input, ledger: &Ledger, out: &mut Plan) {
+        let intent = &self.resizes.intent;
+        // While limits are in motion, the next report brings the baseline. The template annotation says that a kept
+        // size has been reached, so it must not come before that.
+        let is_moving = self.resizes.spec_change().is_some_and(SpecChange::is_moving);
+        let is_baseline_late = is_moving && self.publisher.lacks(intent.baseline());
+        let annotations = [
+            self.rescuer.annotation(input.pod),
+            self.witness.annotation(),
+            self.templates.annotation(input, intent.baseline()).filter(|_| !is_baseline_late),
+            self.usage.annotation(input, intent, WayBack::new(self.rescuer.arming(), ledger)),
+        ];
+        let wanted = Published {
+            baseline: (!is_moving).then_some(intent.baseline()),
+            in_force: input.specs.in_force(input.pod, input.cgroups),
+            floors: guard::floor_changes(input, self.publisher.floors_written(), out),
+            annotations: annotations.into_iter().flatten().collect(),
+        };
+        self.publisher.publish(wanted, input, out);
     }
 
     /// Whether nothing but the spec change has a say in the Pod's limits. A rescue's has its emergency limits for that.
@@ -169,65 +192,11 @@ impl Reconciler {
         }
     }
 
-    fn publish_harm(&mut self, input: &Input, out: &mut Plan) {
-        self.witness.step(input, self.resizes.spec_change().map(SpecChange::record), self.resizes.baseline(), out);
-        if let Some(text) = self.witness.text() {
-            let on_pod = input.pod.annotations.harm.as_ref().map(HarmReport::to_text);
-            self.publisher.annotate(
-                Annotate { key: annotations::HARM, value: Some(text) },
-                on_pod.as_ref(),
-                input.now,
-                out,
-            );
-        }
-    }
-
-    /// A Pod that has none shows its workload no template, so new Pods that the agent could not resize get no size.
-    fn publish_template(&mut self, input: &Input, out: &mut Plan) {
-        let Input { pod, now, .. } = *input;
-        let is_supported = pod.kueue.is_none() && support::unsupported(pod).is_none();
-        if let Some(text) =
-            self.templates.text(input, self.resizes.baseline()).filter(|_| is_supported && pod.phase.is_live())
-        {
-            let annotation = Annotate { key: annotations::TEMPLATE, value: Some(text) };
-            self.publisher.annotate(annotation, pod.annotations.template.as_ref(), now, out);
-        }
-    }
-
     /// One step for the reserve's placeholder, whose size is the agent's alone. `share` is its annotation.
     pub fn hold_reserve(&mut self, share: &str, input: &Input, ledger: &mut Ledger, out: &mut Plan) {
         self.resizes.drop_all();
         let warning = self.placeholder.step(share, input, ledger, out);
         self.warnings.update(Vec::from_iter(warning), out);
-    }
-
-    /// The annotation of a Pod that has ended stays as it is, and so does one that marks a lowered memory limit.
-    fn publish_usage(&mut self, input: &Input, ledger: &Ledger, out: &mut Plan) {
-        let Input { pod, settings, .. } = *input;
-        let value = if !pod.phase.is_live() {
-            return;
-        } else if settings.advises(pod) {
-            if self.usage.has_news(input) {
-                let obstacle = support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported);
-                let baseline = self.resizes.baseline();
-                let basis = Basis {
-                    present: &self.resizes.boosts().without(pod.spec(), baseline),
-                    baseline,
-                    way_back: WayBack::new(self.rescuer.arming(), ledger),
-                    obstacle: obstacle.as_ref().map(|verdict| verdict.message.as_str()),
-                };
-                self.usage.update(input, basis);
-            }
-            let Some(text) = self.usage.text() else { return };
-            Some(text.clone())
-        } else if pod.containers.iter().any(|container| settings.is_lowered(container)) {
-            return;
-        } else {
-            self.usage = UsageReporter::default();
-            None
-        };
-        let annotation = Annotate { key: annotations::USAGE, value };
-        self.publisher.annotate(annotation, input.pod.annotations.usage.as_ref(), input.now, out);
     }
 
     /// One step for a Pod that is ignored, or outside the agent's namespaces. Only what was under way is ended.
@@ -244,14 +213,11 @@ impl Reconciler {
         self.charger.step(input, None, out);
         let ended = self.resizes.take_ended();
         self.conclude(Verdicts { ended, ..Verdicts::default() }, input, ledger, out);
-        self.publisher.set_patching(input.is_patching(out));
-        self.publisher.flush(guard::remove_all(input), input.now, out);
-        if input.pod.phase.is_live() {
-            self.usage = UsageReporter::default();
-            let annotation = Annotate { key: annotations::USAGE, value: None };
-            self.publisher.annotate(annotation, input.pod.annotations.usage.as_ref(), input.now, out);
-        }
-        self.rescuer.publish(&mut self.publisher, input, out);
+        self.store_patches(input, out);
+        let usage = input.pod.phase.is_live().then(|| self.usage.removal());
+        let annotations = usage.into_iter().chain(self.rescuer.annotation(input.pod)).collect();
+        let wanted = Published { floors: guard::remove_all(input), annotations, ..Published::default() };
+        self.publisher.publish(wanted, input, out);
     }
 
     fn ask_policies(&mut self, input: &Input, can_read_cgroups: bool, ledger: &Ledger, out: &mut Plan) -> Proposals {
@@ -279,7 +245,7 @@ impl Reconciler {
             unfinished_change: last_change.filter(|_| is_unfinished),
             obstacle: obstacle.as_ref(),
             is_settled: pod.kubelet_agrees() || (!is_moving && pod.refusal().is_none()),
-            is_kubelet_late: self.rescuer.is_kubelet_late(input.now),
+            is_kubelet_late: self.rescuer.is_kubelet_late(input),
             is_shrinking: self.actuator.is_shrinking(),
             quiet_for: Duration::ZERO,
             is_paused: false,
@@ -374,7 +340,7 @@ impl Reconciler {
             ledger.set_claim(&input.pod.id.uid, Via::Request, None);
         }
         report(verdicts, self.resizes.for_report(), self.charger.owed(), &mut self.publisher, input, out);
-        self.publisher.set_in_force(self.overtaken.in_force(input));
+
         if self.resizes.spec_change_mut().is_some_and(|change| change.take_nudge(input.now, out)) {
             self.publisher.nudge();
         }
@@ -386,15 +352,13 @@ impl Reconciler {
     }
 
     pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, config: &Config, now: Time) {
-        self.overtaken.replaced(old);
         let baseline = self.resizes.baseline().clone();
         let Some(source) = self.resizes.spec_changed(old, pod, now) else { return };
         self.rescuer.baseline_changed(&baseline, self.resizes.baseline(), now);
         if source != Source::Preemption {
             self.victim.drop_order();
         } else if self.charger.owed().is_some() {
-            // Quota that Kueue took back is not restored.
-            self.resizes.set_baseline(pod.spec());
+            self.resizes.intent.apply(Change::QuotaRevoked, &pod.spec());
         }
         self.policies.resized(config, now);
         self.actuator.forget_failures();
@@ -416,8 +380,8 @@ impl Reconciler {
             (Caller::Victim, _) => self.victim.replied(result, now),
             (Caller::Kueue, Call::Charge(call)) => self.charger.replied(call, result),
             (Caller::Request, _) => {
-                if matches!(result, Err(CallError::Unavailable(_))) {
-                    self.resizes.doubt_patch();
+                if let Call::Resize(_) = call {
+                    self.resizes.sent.replied(result);
                 }
                 if let Some(request) = self.resizes.request_mut() {
                     if request.source() == Source::Rescue {

@@ -1,9 +1,11 @@
-//! Picks up a Pod that the agent sees for the first time, from its status annotation and its condition.
+//! Picks up a Pod that the agent sees for the first time, from its status annotation, its condition, and the patches
+//! that an earlier run has sent.
 
 use super::annotation::RequestAnnotation;
+use super::sent_patches::{SentPatches, before_others};
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::status::record::Record;
-use crate::decide::step::boosts::Boosts;
+use crate::decide::step::intent::{Change, Intent};
 use crate::model::{Condition, Pod, Reason, Sizes, Source, Time, Verdict};
 
 /// What an earlier run of the agent left on the Pod.
@@ -12,9 +14,7 @@ pub struct Recovered {
     pub spec_change: Option<SpecChange>,
     pub request: Option<UnfinishedRequest>,
     pub annotation: RequestAnnotation,
-    pub baseline: Sizes,
-    pub boosts: Boosts,
-    pub previous_baseline: Option<Sizes>,
+    pub intent: Intent,
 }
 
 /// A request that had a condition and no outcome.
@@ -25,7 +25,8 @@ pub struct UnfinishedRequest {
     pub condition: Verdict,
 }
 
-pub fn recover(pod: &Pod, now: Time) -> Recovered {
+/// `first` holds for a Pod that no agent has resized.
+pub fn recover(pod: &Pod, sent: &SentPatches, first: Intent, now: Time) -> Recovered {
     let spec = pod.spec();
     let change_from = |previous| SpecChange::new(Record::new(Source::Spec, None, now, previous), now);
     let mut found = Recovered {
@@ -33,17 +34,16 @@ pub fn recover(pod: &Pod, now: Time) -> Recovered {
         spec_change: pod.is_resizing().then(|| change_from(pod.applied())),
         request: None,
         annotation: RequestAnnotation::Absent,
-        baseline: spec.clone(),
-        boosts: Boosts::default(),
-        previous_baseline: None,
+        intent: first,
     };
-    let Some(status) = pod.status() else { return found };
+    let unreported = sent.landed(0, pod);
+    let Some(status) = unreported.cloned().or_else(|| pod.status()) else { return found };
     let source = status.source.known();
     let message = pod.condition.as_ref().map(|condition| condition.message.clone());
     let condition = status.outcome.because(message.unwrap_or_default());
-    let record = Record::recovered(source, &status, condition.clone());
-    let stored_baseline = status.baseline.clone();
-    found.annotation = RequestAnnotation::recovered(status.request, pod);
+    let record = unreported.map_or_else(|| Record::recovered(&status, condition.clone()), Record::of);
+    found.annotation = RequestAnnotation::recovered(status.request.clone(), pod);
+    found.intent = Intent::of(&status);
 
     if status.target == spec {
         // The status is about the present spec. A request that changed nothing says nothing about the kubelet's work.
@@ -51,28 +51,27 @@ pub fn recover(pod: &Pod, now: Time) -> Recovered {
         if found.spec_change.is_none() || !changed_nothing {
             found.spec_change = Some(SpecChange::recovered(record, condition, now));
         }
+        // The request reached the spec after the status was written.
         if status.generation < pod.generation {
-            // The request reached the spec after the status was written.
-            found.baseline = source.rules().baseline.apply(&status.baseline, &status.previous, &spec);
-            found.previous_baseline = Some(status.baseline);
-        } else {
-            found.baseline = status.baseline;
-            found.previous_baseline = status.previous_baseline;
+            found.intent.apply(Change::Resized { by: source, old: &status.previous, was_applied: true }, &spec);
         }
     } else if status.generation == pod.generation || (source != Source::Spec && status.previous == spec) {
         // The status is about a request that has not reached the spec.
         let is_unfinished = !status.outcome.is_outcome();
         found.request = is_unfinished.then_some(UnfinishedRequest { record, target: status.target, condition });
-        found.baseline = status.baseline;
     } else {
         // A user resized the Pod while no agent was looking.
-        let had_reached_spec = source == Source::Spec || status.outcome.condition() == Condition::Completed;
-        let before = if had_reached_spec { status.target } else { status.previous };
-        found.baseline = Source::Spec.rules().baseline.apply(&status.baseline, &before, &spec);
+        let before = match status.outcome.condition() {
+            _ if source == Source::Spec => status.target,
+            Condition::Completed => status.target,
+            _ => before_others(&status.previous, &status, &spec),
+        };
+        found.intent.apply(Change::Resized { by: Source::Spec, old: &before, was_applied: false }, &spec);
         found.spec_change.get_or_insert_with(|| change_from(before));
     }
-    found.boosts = Boosts::new(status.boosts);
-    found.boosts.keep_out_of(&mut found.baseline, &stored_baseline, &spec);
-    found.boosts.keep_in_force(&spec, &found.baseline);
+    // A boost's patch may land yet.
+    if !sent.may_land(pod) {
+        found.intent.keep_boosts_in(&spec);
+    }
     found
 }

@@ -5,9 +5,9 @@ use crate::decide::status::publisher::Publisher;
 use crate::decide::status::record::Record;
 use crate::decide::status::risks;
 use crate::decide::status::risks::Risks;
-use crate::decide::step::boosts::Boosts;
+use crate::decide::step::intent::Intent;
 use crate::decide::step::{Input, Plan};
-use crate::model::{Condition, Container, Footprint, Report, Sizes, Source, Status, Verdict, text};
+use crate::model::{Condition, Container, Footprint, Reason, Report, Sizes, Source, Status, Verdict, text};
 
 /// A resize that has failed or was dropped.
 #[derive(Debug)]
@@ -30,10 +30,53 @@ pub struct Records<'a> {
     /// With its target.
     pub request: Option<(&'a mut Record, &'a Sizes)>,
     pub spec_change: Option<&'a mut Record>,
-    pub baseline: &'a Sizes,
-    pub boosts: &'a Boosts,
-    pub previous_baseline: Option<&'a Sizes>,
+    pub intent: &'a Intent,
     pub annotation: &'a RequestAnnotation,
+}
+
+/// What a status has beside its resize.
+#[derive(Clone, Copy)]
+pub struct Basis<'a> {
+    pub intent: &'a Intent,
+    pub annotation: &'a RequestAnnotation,
+    pub owed: Option<&'a Sizes>,
+    pub input: &'a Input<'a>,
+}
+
+impl Basis<'_> {
+    pub fn status(self, record: &Record, target: Sizes, outcome: Reason) -> Status {
+        let Self { intent, input, .. } = self;
+        let pod = input.pod;
+        // Only a user's request that waits in the spec can be taken back, and only a rescue makes the two differ.
+        let is_users = record.source() == Source::Request;
+        let may_be_taken_back = is_users && outcome.condition() == Condition::Pending && target == pod.spec();
+        let previous_baseline =
+            intent.previous_baseline().filter(|sizes| may_be_taken_back && *sizes != record.previous());
+        let awaits_confirmation = is_users && pod.annotations.confirmation_gate().is_some();
+        let risks = awaits_confirmation.then(|| risks::all(input, record.previous(), &target));
+        Status {
+            version: Status::VERSION,
+            uid: pod.id.uid.to_string(),
+            id: record.id().cloned(),
+            source: record.source().into(),
+            outcome,
+            generation: pod.generation,
+            since: record.since(),
+            previous: record.previous().clone(),
+            target,
+            baseline: intent.baseline().clone(),
+            request: self.annotation.stored(),
+            owed: self.owed.cloned(),
+            memory: pod.containers.iter().filter_map(|container| footprint(input, container)).collect(),
+            nudge: None,
+            previous_baseline: previous_baseline.cloned(),
+            risks: risks.as_ref().map(Risks::all),
+            deadly_risks: risks.map(|risks| risks.deadly).unwrap_or_default(),
+            starts: input.starts.all(),
+            in_force: None,
+            boosts: intent.boosts().records().clone(),
+        }
+    }
 }
 
 /// Every transition gets its event. The last one that is published here becomes the Pod's condition.
@@ -46,36 +89,9 @@ pub fn report(
     out: &mut Plan,
 ) {
     let Input { pod, now, .. } = *input;
+    let basis = Basis { intent: records.intent, annotation: records.annotation, owed, input };
     let mut publish = |record: &Record, target: Sizes, verdict: &Verdict| {
-        // Only a user's request that waits in the spec can be taken back, and only a rescue makes the two differ.
-        let is_users = record.source() == Source::Request;
-        let may_be_taken_back = is_users && verdict.reason.condition() == Condition::Pending && target == pod.spec();
-        let previous_baseline =
-            records.previous_baseline.filter(|sizes| may_be_taken_back && *sizes != record.previous());
-        let awaits_confirmation = is_users && pod.annotations.confirmation_gate().is_some();
-        let risks = awaits_confirmation.then(|| risks::all(input, record.previous(), &target));
-        let status = Status {
-            version: Status::VERSION,
-            uid: pod.id.uid.to_string(),
-            id: record.id().cloned(),
-            source: record.source().into(),
-            outcome: verdict.reason,
-            generation: pod.generation,
-            since: record.since(),
-            previous: record.previous().clone(),
-            target,
-            baseline: records.baseline.clone(),
-            request: records.annotation.stored(),
-            owed: owed.cloned(),
-            memory: pod.containers.iter().filter_map(|container| footprint(input, container)).collect(),
-            nudge: None,
-            previous_baseline: previous_baseline.cloned(),
-            risks: risks.as_ref().map(Risks::all),
-            deadly_risks: risks.map(|risks| risks.deadly).unwrap_or_default(),
-            starts: input.starts.all(),
-            in_force: None,
-            boosts: records.boosts.records().clone(),
-        };
+        let status = basis.status(record, target, verdict.reason);
         publisher.set_report(Report { status, message: text::plain(&verdict.message, 1000), at: now, was: None });
     };
     let mut request_has_condition = false;

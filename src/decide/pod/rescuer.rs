@@ -15,10 +15,10 @@ use crate::decide::resize::emergency::{Emergency, Needs};
 use crate::decide::resize::freezer::Freezer;
 use crate::decide::resize::request::Request;
 use crate::decide::resize::support;
-use crate::decide::status::publisher::Publisher;
+
 use crate::decide::step::emergency::EmergencyLimits;
 use crate::decide::step::{Input, Plan};
-use crate::model::{Annotate, Bytes, CallError, Event, Phase, Reason, Scope, Sizes, Source, Time, annotations};
+use crate::model::{Annotate, Bytes, CallError, Event, Phase, Pod, Reason, Scope, Sizes, Source, Time, annotations};
 
 const AFTER_LOGGING: Duration = Duration::from_secs(30);
 const RUNTIME_POLL: Duration = Duration::from_millis(500);
@@ -39,8 +39,8 @@ impl Rescuer {
         &self.arming
     }
 
-    pub fn is_kubelet_late(&self, now: Time) -> bool {
-        self.emergency.is_kubelet_late(now)
+    pub fn is_kubelet_late(&self, input: &Input) -> bool {
+        self.emergency.is_kubelet_late(input)
     }
 
     pub fn emergency_limits(&self) -> &EmergencyLimits {
@@ -104,7 +104,7 @@ impl Rescuer {
         let older_limits = self.emergency.place_tripwires(&mut tripwires, input);
         self.freezer.step(&older_limits, input, out);
         // The kubelet's update tells systemd too, and the agent has to be watching when it comes.
-        let awaits_kubelet = self.freezer.is_active() || self.emergency.awaits_kubelet(sent_target(resizes), input.now);
+        let awaits_kubelet = self.freezer.is_active() || self.emergency.awaits_kubelet(sent_target(resizes), input);
         actuator.avoid_systemd(awaits_runtime || awaits_kubelet);
         if !self.emergency.limits().is_empty() {
             actuator.raise_at_once(&self.emergency.least_limits(input), &tripwires, input, out);
@@ -153,7 +153,7 @@ impl Rescuer {
             }
             self.postmortem.note(verdict, input.now);
         }
-        if self.is_kubelet_late(input.now) {
+        if self.is_kubelet_late(input) {
             self.postmortem.kubelet_is_late(input.now);
         }
         if !input.kills.has_unreported() {
@@ -166,14 +166,12 @@ impl Rescuer {
         }
     }
 
-    /// Keeps `resize-agent/rescue` in step with the dry runs. That of a Pod that has ended stays as it is.
-    pub fn publish(&self, publisher: &mut Publisher, input: &Input, out: &mut Plan) {
-        let status = self.arming.status(&input.pod.id.uid);
-        if (status.is_some() || self.arming.max().is_empty()) && input.pod.phase.is_live() {
-            let value = status.map(|status| serde_json::json!(status).to_string());
-            let annotation = Annotate { key: annotations::RESCUE, value };
-            publisher.annotate(annotation, input.pod.annotations.rescue.as_ref(), input.now, out);
-        }
+    /// `resize-agent/rescue` follows the dry runs. That of a Pod that has ended stays as it is.
+    pub fn annotation(&self, pod: &Pod) -> Option<Annotate> {
+        let status = self.arming.status(&pod.id.uid);
+        let is_known = status.is_some() || self.arming.max().is_empty();
+        let value = status.map(|status| serde_json::json!(status).to_string());
+        (is_known && pod.phase.is_live()).then_some(Annotate { key: annotations::RESCUE, value })
     }
 }
 

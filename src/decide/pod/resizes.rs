@@ -1,18 +1,17 @@
-//! A Pod's request and spec change: how each begins, hands over and ends, and the baseline that they leave.
+//! A Pod's request and spec change: how each begins, hands over and ends, and whose doing each is.
 
 use super::annotation::{self, RequestAnnotation};
 use super::recover::{Recovered, UnfinishedRequest, recover};
 use super::report::{Ended, Records};
 use super::risk_checks::RiskChecks;
+use super::sent_patches::{SentPatches, before_others};
 use crate::decide::resize::request::Request;
 use crate::decide::resize::spec_change::SpecChange;
 use crate::decide::status::record::Record;
 use crate::decide::step::Input;
 use crate::decide::step::boosts::Boosts;
-use crate::decide::step::rules::{self, BaselineEffect};
-use crate::model::{Bytes, Limit, Pod, Reason, Scope, Sizes, Source, Time, Verdict, annotations};
-
-const MOST_IN_DOUBT: usize = 32;
+use crate::decide::step::intent::{Change, Intent};
+use crate::model::{Bytes, Limit, Pod, Reason, Scope, Sizes, Source, Status, Time, Verdict, annotations};
 
 /// The resizes of one Pod: at most one request and one spec change.
 #[derive(Debug)]
@@ -22,28 +21,23 @@ pub struct Resizes {
     annotation: RequestAnnotation,
     /// Those that have failed or were dropped since the last step.
     ended: Vec<Ended>,
-    /// The patches for the present spec that got no answer. One may have landed, whatever its request wants by now.
-    in_doubt: Vec<(Record, Sizes)>,
-    /// The sizes that the user chose.
-    baseline: Sizes,
-    boosts: Boosts,
-    /// The baseline of the sizes that a withdrawal goes back to, which may be rescued ones.
-    previous_baseline: Option<Sizes>,
+    pub sent: SentPatches,
+    pub intent: Intent,
     risk_checks: RiskChecks,
 }
 
 impl Resizes {
-    pub fn recover(pod: &Pod, now: Time) -> Self {
-        let Recovered { spec_change, request, annotation, baseline, boosts, previous_baseline } = recover(pod, now);
+    /// `first` holds for a Pod that no agent has resized.
+    pub fn recover(pod: &Pod, patches: Vec<Status>, first: Intent, now: Time) -> Self {
+        let sent = SentPatches::recover(patches, pod);
+        let Recovered { spec_change, request, annotation, intent } = recover(pod, &sent, first, now);
         let mut resizes = Self {
             request: None,
             spec_change,
             annotation,
             ended: Vec::new(),
-            in_doubt: Vec::new(),
-            baseline,
-            boosts,
-            previous_baseline,
+            sent,
+            intent,
             risk_checks: RiskChecks::recover(pod),
         };
         let Some(UnfinishedRequest { record, target, condition }) = request else { return resizes };
@@ -78,15 +72,11 @@ impl Resizes {
     }
 
     pub fn baseline(&self) -> &Sizes {
-        &self.baseline
+        self.intent.baseline()
     }
 
     pub fn boosts(&self) -> &Boosts {
-        &self.boosts
-    }
-
-    pub fn set_baseline(&mut self, baseline: Sizes) {
-        self.baseline = baseline;
+        self.intent.boosts()
     }
 
     pub fn are_at_rest(&self, pod: &Pod) -> bool {
@@ -99,19 +89,8 @@ impl Resizes {
         Records {
             request: self.request.as_mut().map(Request::for_report),
             spec_change: self.spec_change.as_mut().map(SpecChange::for_report),
-            baseline: &self.baseline,
-            boosts: &self.boosts,
-            previous_baseline: self.previous_baseline.as_ref(),
+            intent: &self.intent,
             annotation: &self.annotation,
-        }
-    }
-
-    /// The request's patch has got no answer.
-    pub fn doubt_patch(&mut self) {
-        let Some(request) = self.request.as_ref().filter(|request| request.is_sent()) else { return };
-        if self.in_doubt.iter().all(|(_, target)| target != request.target()) {
-            self.in_doubt.drain(..self.in_doubt.len().saturating_sub(MOST_IN_DOUBT - 1));
-            self.in_doubt.push((request.record().clone(), request.target().clone()));
         }
     }
 
@@ -131,54 +110,51 @@ impl Resizes {
         if let Some(verdict) = self.spec_change.as_ref().and_then(|change| change.withdrawn_by(&spec)) {
             let way_back = SpecChange::left_to_kubelet(Record::new(Source::Spec, None, now, spec.clone()), now);
             let record = self.spec_change.replace(way_back)?.into_record();
-            if record.rules().baseline == BaselineEffect::Amend {
-                self.baseline = self.previous_baseline.take().unwrap_or(spec);
-            }
+            self.intent.apply(Change::TakenBack { of: record.source() }, &spec);
             self.end(record, old.spec(), verdict);
             return None;
         }
         // A spec that the kubelet never applied is not where this resize starts from.
         let previous = if old.is_resizing() && old.applied() != spec { old.applied() } else { old.spec() };
-        let landed = std::mem::take(&mut self.in_doubt).into_iter().find(|(_, target)| *target == spec);
-        let record = match self.hand_over_request(&old.spec(), &spec).or(landed.map(|(record, _)| record)) {
+        let landed = self.sent.landed(old.generation, pod);
+        let before_others = landed.map_or(old.spec(), |own| before_others(&old.spec(), own, &spec));
+        let landed = landed.filter(|own| own.target == spec).map(Record::of);
+        let record = match self.hand_over_request(&old.spec(), &spec).or(landed) {
             Some(record) => record.starting_from(previous),
             None => Record::new(Source::Spec, None, now, previous),
         };
         let source = record.source();
         self.risk_checks.spec_change = source == Source::Spec;
-        if *record.previous() == old.spec() {
-            self.previous_baseline = Some(self.baseline.clone());
-        }
-        let mut baseline = record.rules().baseline.apply(&self.baseline, &old.spec(), &spec);
-        self.boosts.keep_out_of(&mut baseline, &self.baseline, &spec);
-        self.baseline = baseline;
+        let boosts = self.boosts().clone();
+        let was_applied = *record.previous() == old.spec();
+        self.intent.apply(Change::Resized { by: source, old: &before_others, was_applied }, &spec);
         if source == Source::Request {
             self.choose_named_values(old, &spec);
         }
-        let record = self.resume_after_boost(old, source).unwrap_or(record);
-        // Taking this change back must not bring back a boost that nothing would end any more.
-        let previous = self.boosts.without_replaced(record.previous().clone(), &spec);
-        let record = if source == Source::Boost { record } else { record.starting_from(previous) };
-        self.boosts.keep_in_force(&spec, &self.baseline);
-        self.spec_change = Some(SpecChange::between(old, pod, record, now));
+        let record = if source == Source::Boost {
+            self.resume_after_boost(old, &boosts).unwrap_or(record)
+        } else {
+            // Taking this change back must not bring back a boost that nothing would end any more.
+            let previous = boosts.without_replaced(record.previous().clone(), &spec);
+            record.starting_from(previous)
+        };
+        self.spec_change = Some(SpecChange::after(old, record, now));
         Some(source)
     }
 
     /// The record of a resize that was waiting for room when a boost gave way to it. That resize goes on.
-    fn resume_after_boost(&mut self, old: &Pod, source: Source) -> Option<Record> {
-        let is_overtaken = |change: &mut SpecChange| change.is_applying() && change.record().source() != source;
-        let has_given_way = source == Source::Boost && old.refusal().is_some();
-        let record = self.spec_change.take_if(|change| has_given_way && is_overtaken(change))?.into_record();
-        let previous = self.boosts.without(record.previous().clone(), &self.baseline);
+    fn resume_after_boost(&mut self, old: &Pod, boosts: &Boosts) -> Option<Record> {
+        let is_overtaken = |change: &mut SpecChange| change.is_applying() && change.record().source() != Source::Boost;
+        let record = self.spec_change.take_if(|change| old.refusal().is_some() && is_overtaken(change))?.into_record();
+        let previous = boosts.without(record.previous().clone(), self.baseline());
         Some(record.resumed_from(previous))
     }
 
     /// A value that the request annotation names is the user's choice, even if a rescue had set it already.
     fn choose_named_values(&mut self, pod: &Pod, spec: &Sizes) {
         let named = annotation::named_values(pod).unwrap_or_default();
-        let chosen = named.changes_from(&named.changes_from(spec));
-        self.baseline = rules::amend(&self.baseline, &chosen, spec);
-        self.boosts.keep_in_force(spec, &self.baseline);
+        self.intent.apply(Change::Chosen(&named.shared_with(spec)), spec);
+        self.intent.keep_boosts_in(spec);
     }
 
     /// Begins the shrink from limits that are `held` in the kernel alone down to the spec's.
@@ -250,7 +226,7 @@ impl Resizes {
 
     /// `None` if the annotation has a mistake, or asks for the sizes that the spec has already.
     fn read_annotation(&mut self, pod: &Pod, record: Record, now: Time) -> Option<Request> {
-        match annotation::target(pod, &self.baseline) {
+        match annotation::target(pod, self.baseline()) {
             Ok(target) if target != pod.spec() => return Some(Request::new(record, target, now)),
             Ok(target) => {
                 self.annotation.mark_served();
@@ -267,7 +243,7 @@ impl Resizes {
 
     pub fn begin_request(&mut self, source: Source, target: Sizes, pod: &Pod, now: Time) {
         if source == Source::Boost {
-            self.boosts.add(&pod.spec(), &target);
+            self.intent.begin_boost(&pod.spec(), &target);
         }
         self.request = Some(Request::new(Record::new(source, None, now, pod.spec()), target, now));
     }
@@ -282,9 +258,9 @@ impl Resizes {
 
     pub fn end_request(&mut self, verdict: Verdict) {
         let Some(request) = self.request.take() else { return };
-        // A patch that got no answer may still show up, and only the record tells it from a user's.
-        if request.source() == Source::Boost && !request.may_have_landed() {
-            self.boosts.keep_in_force(request.record().previous(), &self.baseline);
+        // A patch that got no answer may still land, and its boost then needs its record.
+        if request.source() == Source::Boost && !self.sent.has(request.target()) {
+            self.intent.keep_boosts_in(request.record().previous());
         }
         let (record, target) = request.into_parts();
         self.end(record, target, verdict);

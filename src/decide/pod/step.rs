@@ -49,6 +49,7 @@ impl PodState {
         let namespace = namespace.filter(|_| self.reads_namespace());
         let input = Input {
             pod: &self.pod,
+            specs: &self.specs,
             settings: &self.settings,
             cgroups: &snapshot.cgroups,
             abilities: snapshot.abilities,
@@ -127,7 +128,7 @@ impl PodState {
         if let Some(old) = self.sigkills.confirm(&self.pod, &snapshot.ooms) {
             self.record_oom_kills(&old, |container| container.last_sigkill, now);
         }
-        self.misreports.learn(&mut self.pod, now, out);
+        self.specs.step(&mut self.pod, now, out);
         for (scope, reading) in cgroups {
             let name = scope.name();
             self.sampled(name, reading.usage, config, now);

@@ -7,7 +7,8 @@ use crate::decide::status::record::Record;
 use crate::decide::step::{Input, Plan};
 use crate::model::policy::Mode;
 use crate::model::{
-    Container, HarmReport, Incident, Pod, Role, SOON_AFTER, Sizes, Source, Symptom, TROUBLE_COUNTS_FOR, Time,
+    Annotate, Container, HarmReport, Incident, Pod, Role, SOON_AFTER, Sizes, Source, Symptom, TROUBLE_COUNTS_FOR, Time,
+    annotations,
 };
 
 /// A container that stays unready for this long has had a second incident.
@@ -127,8 +128,9 @@ impl Witness {
     }
 
     /// `None` while there is nothing to tell.
-    pub fn text(&self) -> Option<String> {
+    pub fn annotation(&self) -> Option<Annotate> {
         let HarmReport { incidents, failing_at, disrupted, .. } = &self.report;
-        (!incidents.is_empty() || failing_at.is_some() || *disrupted).then(|| self.report.to_text())
+        (!incidents.is_empty() || failing_at.is_some() || *disrupted)
+            .then(|| Annotate { key: annotations::HARM, value: Some(self.report.to_text()) })
     }
 }

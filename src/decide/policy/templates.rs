@@ -1,9 +1,10 @@
 //! The size that each of a Pod's containers had at admission, and the kept sizes that it has had since.
 
+use crate::decide::resize::support;
 use crate::decide::step::Input;
-use crate::decide::step::rules::{BaselineEffect, amend};
+use crate::decide::step::intent::{Change, Intent};
 use crate::model::policy::workload::Keep;
-use crate::model::{Bytes, MilliCpu, Pod, Resources, Role, Sizes, TemplateRecord, Unit};
+use crate::model::{Annotate, Bytes, MilliCpu, Pod, Resources, Role, Sizes, Source, TemplateRecord, Unit, annotations};
 
 /// In the order of the Pod's containers. It is empty for a bare Pod, for one with a size of its own, and for one whose
 /// first size is not known.
@@ -39,8 +40,8 @@ impl Templates {
         self.0.iter().filter_map(|record| record.given).any(|given| given.size != given.chosen)
     }
 
-    /// The baseline of a Pod that the agent has never resized.
-    pub fn first_baseline(&self, spec: &Sizes) -> Sizes {
+    /// For a Pod that the agent has never resized.
+    pub fn first_intent(&self, spec: &Sizes) -> Intent {
         let (mut chosen, mut admitted) = (spec.clone(), spec.clone());
         for record in self.0.iter().filter(|record| spec.contains_key(&record.container)) {
             if let Some(given) = record.given {
@@ -48,12 +49,15 @@ impl Templates {
                 admitted.insert(record.container.clone(), given.size);
             }
         }
-        BaselineEffect::Amend.apply(&chosen, &admitted, spec)
+        let mut intent = Intent::new(chosen);
+        intent.apply(Change::Resized { by: Source::Spec, old: &admitted, was_applied: false }, spec);
+        intent
     }
 
-    /// Notes the images, and each kept size that its container now has. Returns the new baseline, if a container has
-    /// its kept size only by a rescue or by right-sizing.
-    pub fn update(&mut self, input: &Input, baseline: &Sizes) -> Option<Sizes> {
+    /// Notes the images, and each kept size that its container now has. One that it has only by a rescue or by
+    /// right-sizing becomes its baseline.
+    pub fn update(&mut self, input: &Input, intent: &mut Intent) {
+        let baseline = intent.baseline();
         let mut chosen = Sizes::default();
         for record in &mut self.0 {
             let Some(container) = input.pod.container(&record.container) else { continue };
@@ -67,7 +71,9 @@ impl Templates {
                 chosen.insert(container.name.clone(), kept.size);
             }
         }
-        (!chosen.changes_from(baseline).is_empty()).then(|| amend(baseline, &chosen, &input.pod.spec()))
+        if !chosen.changes_from(baseline).is_empty() {
+            intent.apply(Change::Chosen(&chosen), &input.pod.spec());
+        }
     }
 
     /// For each container that has yet to get its kept size, the request and the limit of the resources that it names.
@@ -88,10 +94,14 @@ impl Templates {
     }
 
     /// The annotation, for a Pod that the controller looks at, or that has left its template and may be kept later.
-    pub fn text(&self, input: &Input, baseline: &Sizes) -> Option<String> {
-        let is_complete = self.0.len() == input.pod.containers.len();
+    /// A Pod that the agent could not resize gets none, so that its workload's new Pods get no size.
+    pub fn annotation(&self, input: &Input, baseline: &Sizes) -> Option<Annotate> {
+        let pod = input.pod;
+        let is_complete = self.0.len() == pod.containers.len();
         let is_needed = input.settings.policy().is_some() || *baseline != TemplateRecord::templates(&self.0);
-        (is_complete && is_needed).then(|| self.0.iter().map(TemplateRecord::to_line).collect())
+        let is_resizable = pod.phase.is_live() && pod.kueue.is_none() && support::unsupported(pod).is_none();
+        let text = || self.0.iter().map(TemplateRecord::to_line).collect();
+        (is_complete && is_needed && is_resizable).then(|| Annotate { key: annotations::TEMPLATE, value: Some(text()) })
     }
 }
 

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use super::least_memory::least_memory;
 use super::sizing_terms::{Sizing, WayBack};
+use crate::decide::resize::support;
 use crate::decide::step::Input;
+use crate::decide::step::intent::Intent;
 use crate::decide::usage::profile::NOISE;
 use crate::model::policy::Mode;
-use crate::model::{Amounts, Bytes, Container, ContainerUsage, MilliCpu, Sizes, Time, Unit, UsageReport};
+use crate::model::{
+    Amounts, Annotate, Bytes, Container, ContainerUsage, MilliCpu, Reason, Sizes, Time, Unit, UsageReport, annotations,
+};
 
 const FIRST_AFTER: Duration = Duration::from_mins(1);
 /// With the first few, this makes at most twelve writes in a day for a steady Pod.
@@ -17,13 +21,13 @@ const LONGEST_GAP_FOR_NEWS: Duration = Duration::from_mins(30);
 
 /// The Pod's sizes, as the report needs them.
 #[derive(Clone, Copy)]
-pub struct Basis<'a> {
+struct Basis<'a> {
     /// The spec, without any boost.
-    pub present: &'a Sizes,
-    pub baseline: &'a Sizes,
-    pub way_back: WayBack<'a>,
+    present: &'a Sizes,
+    baseline: &'a Sizes,
+    way_back: WayBack<'a>,
     /// Why the agent will never resize the Pod.
-    pub obstacle: Option<&'a str>,
+    obstacle: Option<&'a str>,
 }
 
 /// Keeps the text that the annotation is to have.
@@ -35,16 +39,33 @@ pub struct UsageReporter {
 }
 
 impl UsageReporter {
-    pub fn has_news(&self, input: &Input) -> bool {
-        input.profiles.measured_at() != self.looked_at || input.kills.has_unreported()
+    /// `None` leaves it as it is: before there is something to write, for a Pod that has ended, and while it marks a
+    /// lowered memory limit.
+    pub fn annotation(&mut self, input: &Input, intent: &Intent, way_back: WayBack) -> Option<Annotate> {
+        let Input { pod, settings, .. } = *input;
+        if !pod.phase.is_live() {
+            return None;
+        }
+        if !settings.advises(pod) {
+            let is_lowered = pod.containers.iter().any(|container| settings.is_lowered(container));
+            return (!is_lowered).then(|| self.removal());
+        }
+        if input.profiles.measured_at() != self.looked_at || input.kills.has_unreported() {
+            let obstacle = support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported);
+            let baseline = intent.baseline();
+            let present = &intent.boosts().without(pod.spec(), baseline);
+            let obstacle = obstacle.as_ref().map(|verdict| verdict.message.as_str());
+            self.update(input, Basis { present, baseline, way_back, obstacle });
+        }
+        Some(Annotate { key: annotations::USAGE, value: Some(self.text.clone()?) })
     }
 
-    /// `None` until there is something to write.
-    pub fn text(&self) -> Option<&String> {
-        self.text.as_ref()
+    pub fn removal(&mut self) -> Annotate {
+        *self = Self::default();
+        Annotate { key: annotations::USAGE, value: None }
     }
 
-    pub fn update(&mut self, input: &Input, basis: Basis) {
+    fn update(&mut self, input: &Input, basis: Basis) {
         self.looked_at = input.profiles.measured_at();
         let uid = &input.pod.id.uid;
         let written = self.text.as_ref().or(input.pod.annotations.usage.as_ref());

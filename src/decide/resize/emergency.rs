@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::replay::Replay;
 use crate::decide::capacity::ledger::Ledger;
 use crate::decide::step::emergency::{self, EmergencyLimit, EmergencyLimits, Standing};
 use crate::decide::step::{Input, Plan};
@@ -39,7 +38,7 @@ pub struct Emergency {
     limits: EmergencyLimits,
     /// When a limit was last set.
     set_at: Time,
-    replay: Replay,
+
     /// The agent has seen the Pod's cgroups before.
     has_looked: bool,
 }
@@ -58,7 +57,6 @@ impl Emergency {
 
     /// Sets and ends limits. If it has ended one that never entered the spec, it returns the sizes to shrink from.
     pub fn update(&mut self, input: &Input, needs: Needs, ledger: &Ledger, out: &mut Plan) -> Option<Sizes> {
-        self.replay.update(input.pod, input.now);
         if let Some(outage) = input.unanswered_since.map(|since| since + OUTAGE)
             && input.now < outage
             && !needs.limits.is_empty()
@@ -159,8 +157,8 @@ impl Emergency {
 
     /// Whether the kubelet may be about to update a container that has one, which erases its tripwire and may bring a
     /// lower limit. `sent` is the target of a patch that is on its way.
-    pub fn awaits_kubelet(&self, sent: Option<&Sizes>, now: Time) -> bool {
-        let is_expected = self.replay.kubelet_behind_for(now).is_some_and(|time| time < STOPPED);
+    pub fn awaits_kubelet(&self, sent: Option<&Sizes>, input: &Input) -> bool {
+        let is_expected = input.specs.kubelet_behind_for(input.now).is_some_and(|time| time < STOPPED);
         self.limits.iter().any(|(name, emergency)| {
             let sent = sent.and_then(|sent| sent.of(name).limits.memory);
             is_expected || sent.is_some_and(|sent| sent < emergency.limit)
@@ -168,8 +166,8 @@ impl Emergency {
     }
 
     /// Whether the kubelet is slow to apply a rescue, so that it may write that limit long after the next one.
-    pub fn is_kubelet_late(&self, now: Time) -> bool {
-        !self.limits.is_empty() && self.replay.kubelet_behind_for(now).is_some_and(|time| time >= LATE)
+    pub fn is_kubelet_late(&self, input: &Input) -> bool {
+        !self.limits.is_empty() && input.specs.kubelet_behind_for(input.now).is_some_and(|time| time >= LATE)
     }
 
     /// The least `memory.max` of each cgroup that has an emergency limit, and of the Pod's above them.
@@ -196,7 +194,7 @@ impl Emergency {
         let mut held_back = Bytes::ZERO;
         for (scope, limit) in self.least_limits(input).into_iter().rev() {
             let Some(reading) = input.cgroups.get(&scope) else { continue };
-            let own_replay = self.replay.lowest_limit(scope.name(), input.now);
+            let own_replay = input.specs.lowest_pending_limit(scope.name(), input.now);
             let (limit, replayed) = match &scope {
                 Scope::Pod if input.pod.pod_level_with_limit::<Bytes>().is_none() => (limit, Some(limit - held_back)),
                 // A container that inherits the limit gets none of the overhead.

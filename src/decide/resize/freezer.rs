@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::replay::LONGEST_DELAY;
+use crate::decide::step::spec_log::LONGEST_DELAY;
 use crate::decide::step::{Input, Plan};
 use crate::decide::usage::margin::{LAST_MOMENT, tripwire};
 use crate::model::{Bytes, Event, Scope, Time};

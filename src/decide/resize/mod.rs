@@ -11,7 +11,6 @@ pub mod freezer;
 mod hold;
 mod nudges;
 mod partial;
-mod replay;
 pub mod request;
 mod request_state;
 pub mod spec_change;

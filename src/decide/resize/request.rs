@@ -36,7 +36,6 @@ pub struct Request {
     /// What it last had to wait for. Its condition is computed from this.
     wait: Option<Wait>,
     timeouts: Timeouts,
-    has_unanswered_patch: bool,
 }
 
 /// Who gives the actuator its goal in one step.
@@ -61,15 +60,7 @@ impl Request {
         } else {
             RequestState::Queued { held_since: None }
         };
-        Self {
-            record,
-            asked: target.clone(),
-            target,
-            state,
-            wait: None,
-            timeouts: Timeouts::new(Clock::Work, now),
-            has_unanswered_patch: false,
-        }
+        Self { record, asked: target.clone(), target, state, wait: None, timeouts: Timeouts::new(Clock::Work, now) }
     }
 
     /// For a request that had this condition when the agent restarted. It is validated again.
@@ -128,10 +119,6 @@ impl Request {
         self.state.is_sent()
     }
 
-    pub fn may_have_landed(&self) -> bool {
-        self.has_unanswered_patch || self.is_sent()
-    }
-
     /// Whether it waits for gates, quota, room or the Pod's start.
     pub fn is_pending(&self) -> bool {
         self.timeouts.running() != Clock::Work
@@ -151,7 +138,7 @@ impl Request {
         if !self.state.awaits_reply() {
             return;
         }
-        self.has_unanswered_patch |= self.is_sent() && matches!(result, Err(CallError::Unavailable(_)));
+
         if matches!(result, Err(CallError::OverQuota(_) | CallError::Rejected(_)))
             && self.record.rules().partial == Partial::Always
             && let Some(smaller) = partial::halved(pod, &self.target)
@@ -324,10 +311,9 @@ impl Request {
                 return (Halt::Wait(Wait::Patch), Driver::SpecChange);
             }
             self.submit(input, ledger, out);
-            // The status annotation goes out with the patch. After a crash it alone shows that the new spec is not
-            // the user's, and so not the baseline.
-            let needs_status = self.is_sent() && self.record.rules().baseline == BaselineEffect::Keep;
-            let wait = no_room.or(needs_status.then_some(Wait::Patch));
+            // The agent's own resize is announced with its patch. A user's has been, or is about to be as a spec change.
+            let is_announced = self.is_sent() && self.record.rules().baseline == BaselineEffect::Keep;
+            let wait = no_room.or(is_announced.then_some(Wait::Patch));
             return (wait.map_or(Halt::Busy, Halt::Wait), Driver::SpecChange);
         }
         let Some(actuator) = actuator else {

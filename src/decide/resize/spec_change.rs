@@ -44,8 +44,7 @@ enum SpecChangeState {
 pub struct SpecChange {
     record: Record,
     state: SpecChangeState,
-    /// The spec just before this one, and its generation, if the agent saw it.
-    spec_before: Option<(Sizes, i64)>,
+
     admission: Admission,
     /// It is a rescue on top of a spec that the kubelet had refused.
     follows_refusal: bool,
@@ -63,7 +62,7 @@ impl SpecChange {
         Self {
             record,
             state: SpecChangeState::Applying(Activity::Starting),
-            spec_before: None,
+
             admission: Admission::default(),
             follows_refusal: false,
             began: now,
@@ -74,12 +73,10 @@ impl SpecChange {
         }
     }
 
-    /// The change from `old` to `new`, both of which the watch has shown.
-    pub fn between(old: &Pod, new: &Pod, record: Record, now: Time) -> Self {
-        let is_next_generation = new.generation <= old.generation + 1;
-        let spec_before = is_next_generation.then(|| (old.spec(), old.generation));
+    /// The change that follows the spec of `old`.
+    pub fn after(old: &Pod, record: Record, now: Time) -> Self {
         let follows_refusal = record.rules().is_urgent && old.refusal().is_some();
-        Self { spec_before, admission: Admission::after(old), follows_refusal, ..Self::new(record, now) }
+        Self { admission: Admission::after(old), follows_refusal, ..Self::new(record, now) }
     }
 
     /// A change that the agent only cleans up after.
@@ -200,16 +197,9 @@ impl SpecChange {
             && support::obstacle(input).is_none()
             && self.admission.check(input, ledger, self.record.previous(), &mut Plan::default()).is_none();
         if may_write {
-            actuator.grow(&self.goal(input, ledger), input, out);
+            actuator.grow(&write_ahead::for_spec(input, ledger), input, out);
             self.has_written |= out.has_writes();
         }
-    }
-
-    fn goal(&self, input: &Input, ledger: &Ledger) -> Goal {
-        let pod = input.pod;
-        let is_applied =
-            |(spec, generation): &(Sizes, i64)| pod.applied() == *spec && pod.kubelet_has_seen(*generation);
-        write_ahead::for_spec(input, ledger, self.spec_before.as_ref().is_some_and(is_applied))
     }
 
     /// Only a request can be charged to Kueue before it takes effect.
@@ -274,7 +264,7 @@ impl SpecChange {
     /// Takes the kernel's limits as far as the agent may ahead of the kubelet, and waits for the kubelet to agree.
     fn apply(&mut self, input: &Input, ledger: &Ledger, actuator: &mut Actuator, out: &mut Plan) -> Option<Verdict> {
         let Input { pod, cgroups, now, .. } = *input;
-        let goal = self.goal(input, ledger);
+        let goal = write_ahead::for_spec(input, ledger);
         if matches!(self.state, SpecChangeState::TimedOut) && !goal.to_shrink(cgroups).is_empty() {
             actuator.clean_up(cgroups, now, out);
             return None;

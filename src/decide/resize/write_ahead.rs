@@ -12,8 +12,8 @@ enum Growth {
     ByKubelet,
 }
 
-/// For a resize that is in the spec. `kubelet_is_current`: the kubelet has applied the spec just before this one.
-pub fn for_spec(input: &Input, ledger: &Ledger, kubelet_is_current: bool) -> Goal {
+/// For a resize that is in the spec.
+pub fn for_spec(input: &Input, ledger: &Ledger) -> Goal {
     let pod = input.pod;
     let changes_swap = |container: &Container| {
         container.spec.requests.memory != container.applied().requests.memory
@@ -35,7 +35,8 @@ pub fn for_spec(input: &Input, ledger: &Ledger, kubelet_is_current: bool) -> Goa
         input.reading(container).is_some_and(|reading| reading.memory_max > Limit::from(wanted))
     };
     // The kubelet replays the sizes it has seen: with two growths in flight it would write the lower one last.
-    let may_raise_memory = kubelet_is_current && is_sure_of_room && !pod.containers.iter().any(shrinks);
+    let may_raise_memory =
+        input.specs.is_kubelet_one_behind(pod) && is_sure_of_room && !pod.containers.iter().any(shrinks);
     let memory_growth = if may_raise_memory { Growth::ByAgent } else { Growth::ByKubelet };
     let cpu = |container: &Container| range::<MilliCpu>(input, container, Growth::ByAgent);
     let memory = |container: &Container| memory_range(input, container, memory_growth);

@@ -39,12 +39,17 @@ impl Record {
         }
     }
 
+    /// The resize that the status is about, with nothing reported yet.
+    pub fn of(status: &Status) -> Self {
+        Self::new(status.source.known(), status.id.clone(), status.since, status.previous.clone())
+    }
+
     /// Picks up after a restart of the agent, so that nothing is said twice.
-    pub fn recovered(source: Source, status: &Status, condition: Verdict) -> Self {
+    pub fn recovered(status: &Status, condition: Verdict) -> Self {
         Self {
             last_report: Some((condition, Time::default())),
             announced_progress: status.outcome.condition() == Condition::InProgress,
-            ..Self::new(source, status.id.clone(), status.since, status.previous.clone())
+            ..Self::of(status)
         }
     }
 

@@ -43,17 +43,6 @@ impl Boosts {
             .retain(|name, boost| limit(spec, name) == Some(boost.limit) && limit(baseline, name) < Some(boost.limit));
     }
 
-    /// Gives `baseline` the CPU limits of `earlier` again, where it has taken a boost's for a user's. That happens when
-    /// the agent has not seen a boost's patch land, and the next boost would then multiply it.
-    pub fn keep_out_of(&self, baseline: &mut Sizes, earlier: &Sizes, spec: &Sizes) {
-        for (name, boost) in &self.0 {
-            let is_boosts = spec.of(name).limits.cpu.is_some_and(|limit| limit == boost.limit || limit == boost.before);
-            if let Some(chosen) = earlier.of(name).limits.cpu.filter(|_| is_boosts) {
-                set_cpu_limit(baseline, name, chosen);
-            }
-        }
-    }
-
     /// Takes the container's boost out of `sizes`.
     pub fn take_back(&self, name: &str, sizes: &mut Sizes, baseline: &Sizes) {
         if let Some(boost) = self.0.get(name).filter(|boost| sizes.of(name).limits.cpu == Some(boost.limit)) {

@@ -9,6 +9,7 @@ use super::plan::{Caller, Plan};
 use super::room::Preemption;
 use super::rules::Window;
 use super::settings::Settings;
+use super::spec_log::SpecLog;
 use crate::decide::usage::fit::Evidence;
 use crate::decide::usage::history::Histories;
 use crate::decide::usage::kills::Kills;
@@ -24,6 +25,7 @@ use crate::model::{
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Input<'a> {
     pub pod: &'a Pod,
+    pub specs: &'a SpecLog,
     pub settings: &'a Settings,
     pub cgroups: &'a Readings,
     pub abilities: Abilities,

@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod boosts;
 pub mod emergency;
 mod input;
+pub mod intent;
 pub mod least_limit;
 pub mod namespaces;
 pub mod ownership;
@@ -13,6 +14,7 @@ pub mod pod_range;
 pub mod room;
 pub mod rules;
 pub mod settings;
+pub mod spec_log;
 pub mod store;
 pub mod validate;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::room::Shortfall;
-use crate::model::{Call, Event, PreemptionMode, Publication, Scope, Time, Transition, Write};
+use crate::model::{Call, Event, PreemptionMode, Publication, Scope, Status, Time, Transition, Write};
 
 /// The part of a Pod's state that made an API call, and so gets its reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub struct Plan {
     pub frozen: BTreeSet<Scope>,
     /// In order; the first that does not succeed ends the batch.
     pub writes: Vec<(Scope, Write)>,
+    /// The Pod's new list of sent patches, which is to be stored on the node ahead of the call.
+    pub sent_patches: Option<Vec<Status>>,
     pub call: Option<(Caller, Call)>,
     pub publication: Option<Publication>,
     pub events: Vec<Event>,

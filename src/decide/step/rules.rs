@@ -1,6 +1,6 @@
 //! The sources of resizes, and the one table of all that differs between them.
 
-use crate::model::{Bytes, MilliCpu, POD_LEVEL, Qos, Resources, Sizes, Source, Unit};
+use crate::model::Source;
 
 /// How the resizes of one source are treated.
 #[derive(Clone, Copy, Debug)]
@@ -71,66 +71,6 @@ pub enum BaselineEffect {
     Keep,
     /// The values that the resize changes become part of it.
     Amend,
-}
-
-impl BaselineEffect {
-    /// The baseline after a resize from `old` to `new`.
-    pub fn apply(self, baseline: &Sizes, old: &Sizes, new: &Sizes) -> Sizes {
-        match self {
-            Self::Keep => baseline.clone(),
-            Self::Amend => amend(baseline, &chosen_changes(baseline, old, new), new),
-        }
-    }
-}
-
-/// Where a request goes that the agent has set, if a new `limit` leaves it no room.
-pub fn following<U: Unit>(present: Resources, chosen: Resources, limit: Option<U>) -> Option<U> {
-    let request = U::of(present.requests).filter(|request| Some(*request) != U::of(chosen.requests))?;
-    limit.filter(|limit| request >= *limit).map(just_under)
-}
-
-/// A request that reached its limit could change the QoS class.
-fn just_under<U: Unit>(limit: U) -> U {
-    (limit - U::GRAIN).max(U::GRAIN).min(limit)
-}
-
-/// The changes from `old` to `new`, without the requests that have only followed their limits.
-fn chosen_changes(baseline: &Sizes, old: &Sizes, new: &Sizes) -> Sizes {
-    fn leave_out<U: Unit>(change: &mut Resources, old: Resources, chosen: Resources) {
-        let (request, limit) = change.pair::<U>();
-        change.set(request.filter(|_| request != following(old, chosen, limit)), limit);
-    }
-    let mut changes = new.changes_from(old);
-    for (name, change) in changes.iter_mut() {
-        leave_out::<MilliCpu>(change, old.of(name), baseline.of(name));
-        leave_out::<Bytes>(change, old.of(name), baseline.of(name));
-    }
-    changes
-}
-
-/// The baseline with the `chosen` values, which are part of the sizes `new`. It stays a size that the Pod can have.
-pub fn amend(baseline: &Sizes, chosen: &Sizes, new: &Sizes) -> Sizes {
-    fn keep_in_order<U: Unit>(amended: &mut Resources, chosen: Resources, new: Resources) {
-        match amended.pair::<U>() {
-            (Some(request), Some(limit)) if request <= limit => {}
-            // The request keeps as much as the new limit allows, and does not become the one that the agent has set.
-            (Some(_), Some(limit)) if U::of(chosen.requests).is_none() => {
-                amended.set(U::of(new.requests).max(Some(just_under(limit))), Some(limit));
-            }
-            (Some(_), Some(_)) => amended.copy::<U>(new),
-            _ => {}
-        }
-    }
-    let mut amended = baseline.with(chosen);
-    // A resize can give a Pod a size of its own.
-    if let Some(own) = new.pod_level() {
-        amended.entry(POD_LEVEL.into()).or_insert(own);
-    }
-    for (name, resources) in amended.iter_mut() {
-        keep_in_order::<MilliCpu>(resources, chosen.of(name), new.of(name));
-        keep_in_order::<Bytes>(resources, chosen.of(name), new.of(name));
-    }
-    if Qos::of(&amended) == Qos::of(new) { amended } else { new.clone() }
 }
 
 impl Source {

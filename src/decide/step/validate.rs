@@ -1,6 +1,6 @@
 //! Finds the mistakes in a resize that can be named without asking the API server.
 
-use super::rules::following;
+use super::intent::following;
 use crate::model::{
     Bytes, EVERY_CONTAINER, MilliCpu, POD_LEVEL, Pod, Qos, Resources, SizeRules, Sizes, Unit, resources_map, text,
 };

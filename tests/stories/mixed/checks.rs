@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::script::{FOLLOWER, IDLE, JOB, WEB};
-use crate::model::{Amounts, ChargeState, Event, Phase, Reason, Sizes, Status};
+use crate::model::{Amounts, ChargeState, Event, Phase, Reason, Sizes};
 use crate::world::TICK;
 use crate::world::formulas::{desired, room};
 use crate::world::pod::SimPod;
@@ -70,17 +70,6 @@ impl Checks {
 
     pub fn revoked(&mut self) {
         self.was_revoked = true;
-    }
-
-    /// Whether the agent's own patch has landed or may yet land, and the status that goes with it has not. A crash
-    /// then loses the baseline, which is a limit that `docs/rescue.md` states.
-    pub fn has_unstored_baseline(&self, w: &World) -> bool {
-        let is_unstored = |(name, pod): (&String, &SimPod)| {
-            let record = &self.pods[name];
-            let has_spec = |status: Status| status.generation == record.generation || status.target == record.spec;
-            record.chosen.last() != Some(&record.spec) && !pod.api.status().is_some_and(has_spec)
-        };
-        w.has_late_resize() || w.pods.iter().any(is_unstored)
     }
 
     pub fn after_tick(&mut self, w: &World) {

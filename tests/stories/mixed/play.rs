@@ -53,8 +53,10 @@ impl Play {
             start_program(world.add(name, &sizes_of(name, size)).heap(heap), load);
             usual_heaps.insert(name, heap);
         }
-        // Otherwise each peak of the script would be one of its start-up, and the follower would stay above it.
-        world.pod(FOLLOWER).api.containers[0].running.as_mut().unwrap().started = Time::default();
+        // Otherwise each peak of the script would be one of a start-up, and the least limit would stay above it.
+        for pod in world.pods.values_mut() {
+            pod.api.containers[0].running.as_mut().unwrap().started = Time::default();
+        }
         world.pod(WEB).annotate_sizes("max", "cpu=/4 memory=/4Gi").api.priority = 100;
         world.pod(IDLE).annotate_sizes("max", "cpu=/2 memory=/2Gi").annotate("guard", "true");
         world.pod(IDLE).annotate_sizes("min", "cpu=100m/ memory=128Mi/");
@@ -69,8 +71,6 @@ impl Play {
     fn take(&mut self, step: Step) {
         let w = &mut self.world;
         match step {
-            // A stated limit of the product.
-            Step::Fault(Fault::Crash, _) if self.checks.has_unstored_baseline(w) => {}
             Step::Fault(fault, ticks) => {
                 self.faults.insert(fault, w.now + Duration::from_millis(TICK) * ticks);
                 if fault == Fault::Crash {

@@ -1,5 +1,7 @@
 //! The moments at which a crash could lose the baseline, so that a rescue would never be given back.
 
+use crate::model::{CallError, Resources};
+use crate::world::pod::resources;
 use crate::world::prelude::*;
 
 fn under_ceiling(config: &str, size: &str, ceiling: &str) -> World {
@@ -50,4 +52,72 @@ fn a_rescue_whose_reply_is_lost_leaves_the_baseline_while_the_heap_climbs_on() {
     w.run(60.0);
     assert_eq!(w.p().api.status().unwrap().baseline.of("app").limits.memory, Some(Bytes::mib(128)));
     assert!(w.p().kills == 0 && w.p().app().max <= mib(512), "{:#?}", w.p().verdicts);
+}
+
+fn baseline(w: &mut World) -> Resources {
+    w.p().api.status().unwrap().baseline.of("app")
+}
+
+/// The Pod has been rescued under a ceiling of twice its limit, and no status has said so.
+fn rescued_unreported() -> World {
+    let mut w = World::new("");
+    w.add("p", "cpu=100m/1 memory=64Mi/256Mi").govern("rescue: {'*': {max: {memory: 2x}}}");
+    w.run(15.0);
+    w.faults.publications = Some(CallError::Unavailable("down".into()));
+    w.p().heap(Heap::Steady(240));
+    w.run(5.0);
+    w.p().rests_at("memory=/512Mi");
+    assert_eq!(w.p().api.status(), None);
+    w
+}
+
+#[test]
+fn a_ceiling_is_not_multiplied_again_by_an_agent_that_restarts_between_a_patch_and_its_status() {
+    let mut w = rescued_unreported();
+    w.start_agent();
+    w.faults.publications = None;
+    w.p().heap(Heap::Steady(480));
+    w.run(30.0);
+    w.p().rests_at("memory=/512Mi");
+    assert_eq!(baseline(&mut w).limits.memory, Some(Bytes::mib(256)));
+    assert_eq!(w.p().sent_patches, []);
+}
+
+#[test]
+fn a_users_patch_on_top_of_a_rescue_that_no_status_told_of_chooses_only_its_own_values() {
+    let mut w = rescued_unreported();
+    w.kill_agent();
+    w.patch("p", "cpu=/2");
+    w.run(5.0);
+    w.faults.publications = None;
+    w.start_agent();
+    w.run(5.0);
+    assert_eq!(baseline(&mut w), resources("cpu=100m/2 memory=64Mi/256Mi"));
+}
+
+#[test]
+fn a_patch_that_lands_after_the_agent_has_restarted_is_still_its_own() {
+    let mut w = World::armed("memory=64Mi/256Mi", "memory=/512Mi");
+    w.faults.calls_land_after = Some(std::time::Duration::from_secs(3));
+    w.p().heap(Heap::Steady(240));
+    w.run_until(5.0, |w| !w.p().sent_patches.is_empty());
+    w.faults.calls_land_after = None;
+    w.p().heap(Heap::Steady(20));
+    w.start_agent();
+    w.run(10.0);
+    w.p().rests_at("memory=/512Mi");
+    assert_eq!(baseline(&mut w).limits.memory, Some(Bytes::mib(256)));
+}
+
+#[test]
+fn a_size_that_the_agent_was_refused_is_the_users_if_the_user_sets_it() {
+    let mut w = World::armed("memory=64Mi/256Mi", "memory=/512Mi");
+    w.admission = |_| Err(CallError::Rejected("not now".into()));
+    w.p().heap(Heap::Steady(240));
+    w.run_until(5.0, |w| w.p().reason() == Some(Rejected));
+    w.p().heap(Heap::Steady(20));
+    w.start_agent();
+    w.patch("p", "memory=/512Mi");
+    w.run(10.0);
+    assert_eq!(baseline(&mut w).limits.memory, Some(Bytes::mib(512)));
 }

@@ -8,9 +8,6 @@ mod mixed;
 mod reserve;
 mod starts;
 
-use std::collections::{BTreeMap, HashMap};
-
-use crate::decide::usage::profile::Profile;
 use crate::model::{Amounts, ContainerUsage, UsageReport, annotations};
 use crate::world::pod::SimPod;
 use crate::world::prelude::*;
@@ -47,20 +44,6 @@ impl World {
         let taken: Amounts = self.pods.values().map(|pod| pod.holds().max(pod.api.room_desired())).sum();
         let left = self.node.allocatable - taken;
         self.add(&format!("filler-{}", self.pods.len()), &format!("cpu={}/ memory={}/", left.cpu, left.memory));
-    }
-
-    /// An orderly restart, in which the profiles go through their stored form.
-    fn restart_with_history(&mut self) {
-        self.restart_agent(|old, new| {
-            let mut stored = HashMap::<_, BTreeMap<_, _>>::new();
-            for (uid, name, profile) in old.into_iter().flat_map(|old| old.profiles()) {
-                stored
-                    .entry(uid.clone())
-                    .or_default()
-                    .insert(name.clone(), Profile::parse(&profile.to_text()).unwrap());
-            }
-            new.recall(stored);
-        });
     }
 }
 

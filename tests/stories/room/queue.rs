@@ -164,7 +164,7 @@ fn a_request_over_quota_waits_and_goes_ahead_when_there_is_quota() {
 
 #[test]
 fn a_request_whose_room_is_taken_during_its_shrink_stays_out_of_the_spec() {
-    let mut w = World::with("cpu=1/ memory=64Mi/1Gi", Heap::Steady(20), 0);
+    let mut w = World::with("cpu=1/ memory=64Mi/1Gi", Heap::Steady(140), 0);
     w.add("other", "cpu=1/");
     w.p().request("cpu=3/ memory=/256Mi");
     w.run_until(5.0, |w| w.p().app().is_held_under(256));
@@ -211,7 +211,7 @@ fn two_deferred_pods_whose_requests_wait_for_memory_do_not_wake_each_other_for_e
 
 #[test]
 fn a_shrink_that_loses_its_room_for_a_moment_does_not_hold_again() {
-    let mut w = World::with("cpu=1/ memory=64Mi/1Gi", Heap::Steady(20), 600);
+    let mut w = World::with("cpu=1/ memory=64Mi/1Gi", Heap::Steady(140), 600);
     w.p().request("cpu=3/ memory=/256Mi");
     w.run_until(5.0, |w| w.p().app().is_held_under(256));
     w.run(3.0);

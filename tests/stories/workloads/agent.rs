@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Given, Owner, Phase, Scope, TemplateRecord, UsageReport, annotations};
+use crate::model::{CallError, Given, Owner, Phase, Scope, TemplateRecord, UsageReport, annotations};
 use crate::world::pod::resources;
 use crate::world::prelude::*;
 
@@ -185,4 +185,31 @@ fn a_guaranteed_limit_stays_above_the_peak_of_an_earlier_pod() {
     w.add_reserve("10%");
     w.run(200.0);
     w.p().rests_at("memory=460Mi/460Mi");
+}
+
+#[test]
+fn a_kept_size_that_a_rescue_had_reached_outlasts_a_restart_before_it_and_one_after_it() {
+    let rescue = "rescue: {'*': {max: {memory: 1Gi}}}";
+    let mut w = replica(TEMPLATE);
+    w.p().govern(rescue).heap(Heap::Climb { to: 900, per_second: 100 });
+    w.run(60.0);
+    w.start_agent();
+    w.p().govern(&format!("{rescue}\n{}", keep("memory=/1Gi"))).heap(Heap::Steady(100));
+    w.run(10.0);
+    w.start_agent();
+    w.run(1.5 * 3600.0);
+    w.p().rests_at("memory=/1Gi");
+}
+
+#[test]
+fn an_annotation_that_was_refused_is_written_once_it_is_allowed() {
+    let mut w = replica(TEMPLATE);
+    w.faults.publications = Some(CallError::Rejected("not yet".into()));
+    w.p().govern("rescue: {'*': {max: {memory: 1Gi}}}");
+    w.run(30.0);
+    assert!(!w.p().annotations.contains_key(annotations::RESCUE));
+    w.faults.publications = None;
+    w.run(60.0);
+    assert!(w.p().annotations.contains_key(annotations::RESCUE));
+    assert_eq!(record(&mut w).template, resources(TEMPLATE));
 }

@@ -111,7 +111,7 @@ impl World {
     }
 
     pub(super) fn publish(&mut self, name: &str, publication: Publication) -> Result<(), CallError> {
-        self.faults.api.clone().map_or(Ok(()), Err)?;
+        self.faults.api.clone().or(self.faults.publications.clone()).map_or(Ok(()), Err)?;
         let now = self.now;
         let pod = self.pods.get_mut(name).ok_or(CallError::Stale)?;
         pod.api_writes += 1;

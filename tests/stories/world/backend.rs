@@ -7,8 +7,8 @@ use super::{TICK, World};
 use crate::decide::engine::Backend;
 use crate::decide::step::Plan;
 use crate::model::{
-    Abilities, Bytes, Call, CpuTime, CpuTotals, Lru, NodeMemory, OomCounts, Pod, Publication, ReadPlan, Reading, Scope,
-    Snapshot, Usage, Write, WriteError,
+    Abilities, Bytes, Call, CpuTime, CpuTotals, Lru, NodeMemory, OomCounts, Pod, ReadPlan, Reading, Scope, Snapshot,
+    Usage, Write, WriteError,
 };
 
 impl World {
@@ -73,16 +73,17 @@ impl Backend for World {
     }
 
     fn carry_out(&mut self, known: &Pod, plan: Plan) {
-        if let (Some((_, Call::Resize(_))), Some(Publication::Annotation(annotation))) = (&plan.call, &plan.publication)
-        {
-            panic!("{} races a resize patch, which a quota then counts twice", annotation.key);
-        }
+        let is_patching = matches!(plan.call, Some((_, Call::Resize(_))));
+        assert!(!is_patching || plan.publication.is_none(), "a status races a patch, which a quota then counts twice");
         if let Some(pod) = self.pods.get_mut(&known.id.name) {
             for (scope, cgroup) in &mut pod.cgroups {
                 cgroup.frozen = plan.frozen.contains(scope);
             }
             pod.api_writes += u32::try_from(plan.events.len()).unwrap();
             pod.events.extend(plan.events);
+            if let Some(patches) = plan.sent_patches {
+                pod.sent_patches = patches;
+            }
         }
         if !plan.writes.is_empty() {
             self.begin_writing(&known.id.uid, plan.writes);

@@ -51,10 +51,6 @@ impl World {
         }
     }
 
-    pub fn has_late_resize(&self) -> bool {
-        self.late_calls.iter().any(|late| matches!(late.call, Call::Resize(_)))
-    }
-
     pub(super) fn land_late_calls(&mut self) {
         let landing: Vec<_> = self.late_calls.extract_if(.., |late| late.lands <= self.now).collect();
         for late in landing {

@@ -278,7 +278,7 @@ impl Cgroup {
                 self.untold |= term == Term::Lasting;
                 self.set_max(self.max.min(Limit::At(to)));
             }
-            
+
             Write::Undo => {
                 if let Some((original, _)) = self.undo.take().filter(|(_, ours)| self.max == Limit::At(*ours)) {
                     self.untold = true;

@@ -11,11 +11,12 @@ pub mod pod;
 mod watch;
 
 use proptest::test_runner::{self, RngSeed};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
 use crate::decide::actuate::fence::FENCE_LIMIT;
-use crate::decide::engine::Engine;
+use crate::decide::engine::{Engine, Stored};
+use crate::decide::usage::profile::Profile;
 
 use self::effects::{Batch, LateCall};
 use self::kernel::{Cgroup, Kernel};
@@ -47,6 +48,8 @@ pub struct Faults {
     pub api: Option<CallError>,
     /// Every call and publication times out. A call still lands after this long, and a publication at once.
     pub calls_land_after: Option<Duration>,
+    /// Every publication gets this, and no call.
+    pub publications: Option<CallError>,
     pub watch_down: bool,
     /// Events of the watches come this late, and so after the reply to the call that caused them.
     pub watch_lag: Duration,
@@ -176,13 +179,25 @@ impl World {
     }
 
     pub fn start_agent(&mut self) {
-        self.restart_agent(|_, _| {});
+        self.start_agent_with(HashMap::new());
     }
 
-    /// `hand_over` gets the old engine, if one runs, and the new one before that has heard of any Pod.
-    pub fn restart_agent(&mut self, hand_over: fn(Option<&mut Engine>, &mut Engine)) {
+    /// An orderly restart, in which the profiles go through their stored form.
+    pub fn restart_with_history(&mut self) {
+        let mut stored = HashMap::<_, Stored>::new();
+        for (uid, name, profile) in self.engine.iter().flat_map(Engine::profiles) {
+            let profile = Profile::parse(&profile.to_text()).unwrap();
+            stored.entry(uid.clone()).or_default().profiles.insert(name.clone(), profile);
+        }
+        self.start_agent_with(stored);
+    }
+
+    fn start_agent_with(&mut self, mut stored: HashMap<Uid, Stored>) {
+        for pod in self.pods.values() {
+            stored.entry(pod.api.id.uid.clone()).or_default().patches.clone_from(&pod.sent_patches);
+        }
         let mut engine = Engine::new(self.config.clone(), Some("agent".into()));
-        hand_over(self.engine.as_mut(), &mut engine);
+        engine.recall(stored);
         self.kill_agent();
         self.watched.clear();
         self.list_charges();

@@ -7,7 +7,7 @@ use super::formulas::{OWN, container_limits, pod_limits};
 use super::kernel::{Cgroup, Heap};
 use crate::model::{
     Annotations, Bytes, Container, Event, Instance, Launch, Limit, MilliCpu, Owner, PastRuns, Phase, Pod, PodId,
-    Reason, Resources, Scope, Sizes, Source, Time, Verdict, quantity,
+    Reason, Resources, Scope, Sizes, Source, Status, Time, Verdict, quantity,
 };
 
 /// Reads `cpu=500m/1 memory=/1Gi`: a request, a slash and a limit, of which either may be left out.
@@ -82,6 +82,8 @@ pub struct SimPod {
     pub kubelet_is_blind: bool,
     /// What the runtime reports, given its last report and what it has applied.
     pub runtime_reports: fn(Resources, Resources) -> Resources,
+    /// What the agent keeps in its state directory.
+    pub sent_patches: Vec<Status>,
     /// What the agent has published.
     pub verdicts: Vec<Verdict>,
     pub sources: Vec<Source>,
@@ -143,6 +145,7 @@ impl SimPod {
             report_at: None,
             kubelet_is_blind: false,
             runtime_reports: |_, applied| applied,
+            sent_patches: Vec::new(),
             verdicts: Vec::new(),
             sources: Vec::new(),
 

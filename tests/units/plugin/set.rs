@@ -122,3 +122,11 @@ fn the_note_on_the_template_is_true() {
         mentions_in_order(&api.run("set sts/db --size memory=2Gi").unwrap(), &["Completed", words]);
     }
 }
+
+#[test]
+fn a_dry_run_refuses_a_pod_with_resource_claims() {
+    let mut claimed = pod("db-0", "1Gi");
+    claimed["spec"]["resourceClaims"] = json!([{"name": "gpu"}]);
+    let said = Api::with([claimed]).run("set db-0 --limits memory=2Gi --dry-run").unwrap_err();
+    mentions_in_order(&said, &["Unsupported", "DRA"]);
+}
