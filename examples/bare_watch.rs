@@ -6,9 +6,9 @@
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use resize_agent::internals::cluster::{Access, Cluster};
-use resize_agent::internals::model::{News, Seen};
+use resize_agent::internals::model::{NodeEvent, WatchEvent};
 
-async fn watch(node: &str, mut hear: impl FnMut(News) -> Result<()>) -> Result<()> {
+async fn watch(node: &str, mut hear: impl FnMut(NodeEvent) -> Result<()>) -> Result<()> {
     let mut cluster = Cluster::connect(&Access::default()).await?;
     cluster.check_resize().await?;
     cluster.settle_on(node).await?;
@@ -25,7 +25,7 @@ async fn main() -> Result<()> {
         [mode, node, name, files @ ..] if mode == "write" => {
             let mut written = None;
             let write = |news| {
-                if let News::Pod(Seen::Present(pod)) = news
+                if let NodeEvent::Pod(WatchEvent::Present(pod)) = news
                     && pod.id.name == *name
                     && let Some(limit) = pod.limit(|container| container.spec.limits.memory)
                     && written.replace(limit) != Some(limit)

@@ -14,8 +14,11 @@ mod cluster;
 mod controller;
 #[cfg(target_os = "linux")]
 mod daemon;
-mod decide;
+mod engine;
+mod features;
+mod fleet;
 mod model;
+mod node;
 mod plugin;
 
 #[cfg(target_os = "linux")]
@@ -33,11 +36,20 @@ pub mod internals {
     pub mod cluster {
         pub use crate::cluster::*;
     }
-    pub mod decide {
-        pub use crate::decide::*;
+    pub mod engine {
+        pub use crate::engine::*;
+    }
+    pub mod features {
+        pub use crate::features::*;
+    }
+    pub mod fleet {
+        pub use crate::fleet::*;
     }
     pub mod model {
         pub use crate::model::*;
+    }
+    pub mod node {
+        pub use crate::node::*;
     }
     pub mod plugin {
         pub use crate::plugin::*;

@@ -14,9 +14,9 @@ use super::release;
 use crate::cgroup::{Cgroup, Host, PodCgroups};
 use crate::daemon::clock::Clock;
 use crate::daemon::signals::Stop;
-use crate::decide::resize::standalone::{Standalone, StandaloneState};
-use crate::decide::step::Plan;
 use crate::model::{Limit, Quantities, Reading, Scope, parse_duration, resources_map, text};
+use crate::node::resize::standalone::{Standalone, StandaloneState};
+use crate::node::step::Plan;
 
 // The arguments of `apply`.
 #[derive(Args)]
@@ -85,7 +85,8 @@ impl Display {
         let usage = reading.usage;
         let limit = reading.memory_max;
         let line = format!("{state}: memory limit {limit}");
-        let figures = format!("{} in use, {} of it not reclaimable", usage.current.approx(), usage.floor.approx());
+        let figures =
+            format!("{} in use, {} of it not reclaimable", usage.current.approx(), usage.unreclaimable.approx());
         match &self.spinner {
             Some(spinner) => spinner.set_message(format!("{line}, {figures}")),
             None if line != self.last => eprintln!("{line}, {figures}"),

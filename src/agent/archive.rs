@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
-use crate::decide::engine::{Engine, Stored};
-use crate::decide::usage::profile::Profile;
+use crate::engine::{Engine, Stored};
 use crate::model::{Time, Uid, text};
+use crate::node::usage::profile::Profile;
 
 /// An agent that is killed loses at most this much history.
 const SAVE_EVERY: Duration = Duration::from_mins(5);

@@ -12,8 +12,8 @@ use super::args::Paths;
 use crate::cgroup::{Host, Layout, PodCgroups, monitor};
 use crate::cluster::{Access, Cluster, Selection};
 use crate::daemon::config::Files;
-use crate::decide::actuate::goal::drift;
 use crate::model::{Config, PreemptionMode, text};
+use crate::node::actuator::goal::drift;
 
 // The arguments of `doctor`.
 #[derive(Args)]

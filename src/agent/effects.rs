@@ -10,7 +10,6 @@ use super::metrics::Metrics;
 use crate::cgroup::{self, Host, PodCgroups};
 use crate::cluster::Cluster;
 use crate::daemon::clock::Clock;
-
 use crate::model::{
     Bytes, Call, CallError, Condition, Event, Pod, PodId, Publication, Reply, Scope, Severity, Transition, Uid, Write,
     WriteError, text,

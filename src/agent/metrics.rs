@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::daemon::metrics::{Labels, add, encode, level};
-use crate::decide::engine::Totals;
+use crate::engine::Totals;
 use crate::model::{Amounts, Bytes, Condition, PreemptionMode, Reason, Transition, counted_events};
 
 /// Histograms of durations, by one label.

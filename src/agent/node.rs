@@ -6,9 +6,9 @@ use super::alarms::{Alarm, Alarms};
 use super::effects::Effects;
 use super::patches::Patches;
 use crate::cgroup::{self, Layout, NodeMeter, PodCgroups};
-use crate::decide::engine::Backend;
-use crate::decide::step::Plan;
+use crate::engine::Backend;
 use crate::model::{Abilities, CpuTotals, Lru, Pod, ReadPlan, Scope, Snapshot, Uid, Usage, Write, WriteError};
+use crate::node::step::Plan;
 
 pub struct RealNode {
     pub effects: Effects,
@@ -89,7 +89,7 @@ impl Backend for RealNode {
             alarms.extend(cgroups.hugepage_files(limits).into_iter().map(|file| (Alarm::Setting, file)));
         }
         if let Some(boosts) = plan.new_containers {
-            found = found.and_then(|()| cgroups.find_newcomers(host, pod, boosts));
+            found = found.and_then(|()| cgroups.find_unconfirmed(host, pod, boosts));
             alarms.extend(cgroups.pod_path().map(|path| (Alarm::Children, path)));
             if !boosts.is_empty() {
                 alarms.extend(cgroups.start_settings().map(|file| (Alarm::Setting, file)));

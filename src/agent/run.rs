@@ -13,9 +13,9 @@ use super::node::RealNode;
 use super::watches::Watches;
 use crate::daemon::http::Health;
 use crate::daemon::signals::Stop;
-use crate::decide::engine::{Chore, Engine};
-use crate::decide::step::SWEEP;
-use crate::model::{News, Uid};
+use crate::engine::{Engine, WatchCommand};
+use crate::model::{NodeEvent, Uid};
+use crate::node::step::SWEEP;
 
 /// The main loop: it feeds the engine with watch events, alarms and replies, and gives it its turns.
 pub struct Agent {
@@ -65,8 +65,8 @@ impl Agent {
             tokio::select! {
                 () = stop.asked() => break,
                 _ = heartbeat.tick() => self.beat(),
-                Some(alarms) = self.node.alarms.ringing() => self.heed(alarms),
-                Some(news) = self.watches.next() => self.hear(news),
+                Some(alarms) = self.node.alarms.ringing() => self.on_alarms(alarms),
+                Some(news) = self.watches.next() => self.on_event(news),
                 Some(done) = self.node.effects.next() => self.conclude(done),
                 () = turn => {}
             }
@@ -93,7 +93,7 @@ impl Agent {
         }
     }
 
-    fn heed(&mut self, alarms: Vec<(Uid, Alarm)>) {
+    fn on_alarms(&mut self, alarms: Vec<(Uid, Alarm)>) {
         for (uid, alarm) in alarms {
             match alarm {
                 Alarm::Tripwire => self.engine.alarm(&uid),
@@ -102,16 +102,16 @@ impl Agent {
         }
     }
 
-    fn hear(&mut self, news: News) {
+    fn on_event(&mut self, news: NodeEvent) {
         if let Some(error) = news.trouble() {
             tracing::warn!(error, "a watch broke, and will be resumed");
             self.node.effects.metrics.api_error("watch");
         }
-        for chore in self.engine.hear(news, self.node.effects.clock.now()) {
-            match chore {
-                Chore::Forget(uid) => self.node.forget(&uid),
-                Chore::Watch(namespace) => self.watches.set(namespace, true),
-                Chore::Unwatch(namespace) => self.watches.set(namespace, false),
+        for command in self.engine.on_event(news, self.node.effects.clock.now()) {
+            match command {
+                WatchCommand::Forget(uid) => self.node.forget(&uid),
+                WatchCommand::Watch(namespace) => self.watches.set(namespace, true),
+                WatchCommand::Unwatch(namespace) => self.watches.set(namespace, false),
             }
         }
         if self.engine.is_ready() && self.health.become_ready() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::cluster::Cluster;
 use crate::daemon::clock::Clock;
-use crate::decide::govern::absence::Absence;
+use crate::fleet::absence::Absence;
 
 /// The least and the most seconds between two looks at the Lease. They vary, so that the agents do not act at once.
 const POLL: std::ops::Range<u64> = 30..60;

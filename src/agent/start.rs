@@ -22,7 +22,7 @@ use crate::daemon::clock::Clock;
 use crate::daemon::config::Files;
 use crate::daemon::http;
 use crate::daemon::signals::Stop;
-use crate::decide::engine::{DEFAULT_NAMESPACE, Engine};
+use crate::engine::{DEFAULT_NAMESPACE, Engine};
 
 const PORT: u16 = 9464;
 

@@ -6,12 +6,12 @@ use futures::stream::{AbortHandle, BoxStream, SelectAll, abortable};
 use futures::{Stream, StreamExt};
 
 use crate::cluster::Cluster;
-use crate::model::News;
+use crate::model::NodeEvent;
 
 /// The running watches, with a handle to stop those of each namespace.
 pub struct Watches {
     cluster: Cluster,
-    streams: SelectAll<BoxStream<'static, News>>,
+    streams: SelectAll<BoxStream<'static, NodeEvent>>,
     namespaces: BTreeMap<String, AbortHandle>,
 }
 
@@ -20,7 +20,7 @@ impl Watches {
         Self { cluster, streams: SelectAll::new(), namespaces: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, stream: impl Stream<Item = News> + Send + 'static) {
+    pub fn add(&mut self, stream: impl Stream<Item = NodeEvent> + Send + 'static) {
         self.streams.push(stream.boxed());
     }
 
@@ -36,7 +36,7 @@ impl Watches {
         }
     }
 
-    pub async fn next(&mut self) -> Option<News> {
+    pub async fn next(&mut self) -> Option<NodeEvent> {
         self.streams.next().await
     }
 }

@@ -142,7 +142,7 @@ impl Dir {
         let huge_page = page.scaled(page.0, 8);
         let usage = Usage {
             current,
-            floor: heap + dirty + swapped,
+            unreclaimable: heap + dirty + swapped,
             heap,
             dirty,
             peak: optional(self.read("memory.peak", files::number))?.map(Bytes),

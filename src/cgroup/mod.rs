@@ -10,12 +10,12 @@ pub mod journal;
 mod layout;
 mod minder;
 pub mod monitor;
-mod newcomers;
 mod node;
 mod peak;
 mod pod;
 mod release;
 mod systemd;
+pub mod unconfirmed;
 
 use std::io;
 use std::path::{Path, PathBuf};

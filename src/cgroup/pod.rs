@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::newcomers::{Newcomers, possible_limits};
+use super::unconfirmed::{UnconfirmedCgroups, possible_limits};
 use super::{Cgroup, Error, Host, Layout, files, hugepages, layout, optional};
 use crate::model::{
     Abilities, BoostRecord, Bytes, CpuTotals, OomCounts, Pod, Readings, Scope, Snapshot, Usage, Write, WriteError,
@@ -14,7 +14,7 @@ use crate::model::{
 pub struct PodCgroups {
     /// With the container's ID, unless the Pod's status has yet to show it.
     open: BTreeMap<Scope, (Option<String>, Cgroup)>,
-    newcomers: Newcomers,
+    unconfirmed: UnconfirmedCgroups,
     /// The Pod has a size of its own, so its cgroup is sampled as a container's is.
     has_pod_level: bool,
 }
@@ -54,7 +54,7 @@ impl PodCgroups {
     }
 
     /// Opens the cgroups of containers that have started, though the Pod's status does not show that yet.
-    pub fn find_newcomers(
+    pub fn find_unconfirmed(
         &mut self,
         host: &Host,
         pod: &Pod,
@@ -64,10 +64,10 @@ impl PodCgroups {
         let unfinished = pod.real_containers().filter(|container| !container.is_finished);
         let (present, absent): (Vec<_>, _) =
             unfinished.partition(|container| self.open.contains_key(&Scope::Container(container.name.clone())));
-        self.newcomers.note_running(&present);
+        self.unconfirmed.note_running(&present);
         let is_open = |path: &std::path::Path| self.open.values().any(|(_, cgroup)| cgroup.path() == path);
         for (container, path) in
-            self.newcomers.claim(parent.path(), absent, |each| possible_limits(pod, each, boosts), is_open)
+            self.unconfirmed.claim(parent.path(), absent, |each| possible_limits(pod, each, boosts), is_open)
         {
             let cgroup = optional(Cgroup::open(host, &path))?;
             self.open.extend(cgroup.map(|cgroup| (Scope::Container(container.name.clone()), (None, cgroup))));
@@ -113,7 +113,7 @@ impl PodCgroups {
             cgroups.extend(optional(cgroup.read())?.map(|reading| (scope.clone(), reading)));
         }
         self.close(host, |scope, _| !cgroups.contains_key(scope));
-        let has_new_cgroup = self.newcomers.has_recent();
+        let has_new_cgroup = self.unconfirmed.has_recent();
         Ok(Snapshot { cgroups, abilities: self.abilities(host), has_new_cgroup, ..Snapshot::default() })
     }
 
@@ -130,7 +130,7 @@ impl PodCgroups {
         Abilities {
             writes_ahead: !(has_units && host.systemd.is_off()),
             sets_temporary: host.has_minders(),
-            may_call_systemd: !(has_unconfirmed && self.newcomers.has_just_claimed()),
+            may_call_systemd: !(has_unconfirmed && self.unconfirmed.has_just_claimed()),
         }
     }
 
@@ -249,7 +249,7 @@ impl PodCgroups {
     /// limit more than once, and the last time just before the first instruction.
     pub fn start_settings(&self) -> impl Iterator<Item = PathBuf> {
         let known = self.open.values().map(|(_, cgroup)| cgroup.path().join("cpu.max"));
-        known.chain(self.newcomers.recent().flat_map(|path| ["cpu.max", "cgroup.events"].map(|file| path.join(file))))
+        known.chain(self.unconfirmed.recent().flat_map(|path| ["cpu.max", "cgroup.events"].map(|file| path.join(file))))
     }
 
     /// The Pod's own cgroup, in which those of its containers come and go.

@@ -8,7 +8,8 @@ use serde::de::IgnoredAny;
 use super::Cluster;
 use super::object::{Kind, Object, created};
 use crate::model::{
-    Bytes, LimitRange, MilliCpu, News, Owner, Quantities, Recommendation, SizeBounds, Vpa, VpaMode, VpaPolicy, quantity,
+    Bytes, LimitRange, MilliCpu, NodeEvent, Owner, Quantities, Recommendation, SizeBounds, Vpa, VpaMode, VpaPolicy,
+    quantity,
 };
 
 /// In a custom resource a quantity may be a bare number, and one that cannot be read must not stop the list.
@@ -185,14 +186,14 @@ pub fn limit_range(Object { metadata, spec, .. }: Object<LimitRangeSpec>) -> Lim
 }
 
 impl Cluster {
-    pub fn watch_namespace(&self, namespace: &str) -> impl Stream<Item = News> + Send + use<> {
+    pub fn watch_namespace(&self, namespace: &str) -> impl Stream<Item = NodeEvent> + Send + use<> {
         let for_vpas = namespace.to_owned();
         let for_ranges = namespace.to_owned();
         let vpas = self.watch(Some(namespace), watcher::Config::default(), |object| Box::new(vpa(object)));
         let ranges = self.watch(Some(namespace), watcher::Config::default(), limit_range);
         stream::select(
-            vpas.map(move |seen| News::Vpa(for_vpas.clone(), seen)),
-            ranges.map(move |seen| News::LimitRange(for_ranges.clone(), seen)),
+            vpas.map(move |seen| NodeEvent::Vpa(for_vpas.clone(), seen)),
+            ranges.map(move |seen| NodeEvent::LimitRange(for_ranges.clone(), seen)),
         )
     }
 }

@@ -17,7 +17,7 @@ use super::errors::has_code;
 use super::object::Object;
 use super::patch::{self, annotation_path, metadata_path};
 use super::wire::{NodeSpec, PodSpec};
-use crate::model::{CallError, Node, Pod, PodId, Seen};
+use crate::model::{CallError, Node, Pod, PodId, WatchEvent};
 
 /// Which Pods to list or watch.
 #[derive(Clone, Debug)]
@@ -97,7 +97,7 @@ impl Cluster {
         }
     }
 
-    pub fn watch_pods(&self, selection: &Selection) -> impl Stream<Item = Seen<Pod>> + Send + use<> {
+    pub fn watch_pods(&self, selection: &Selection) -> impl Stream<Item = WatchEvent<Pod>> + Send + use<> {
         self.watch::<PodSpec, _>(selection.namespace.as_deref(), selection.config(), Pod::from)
     }
 

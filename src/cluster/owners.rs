@@ -6,8 +6,7 @@ use kube::core::Request;
 
 use super::Cluster;
 use super::calls::pods;
-use super::object::{Metadata, MetadataList, is_name, named};
-use super::object::{controller, controller_reference};
+use super::object::{Metadata, MetadataList, controller, controller_reference, is_name, named};
 use crate::model::policy::OwnerRef;
 use crate::model::{CallError, Owner, Pod};
 

@@ -13,7 +13,7 @@ use super::errors::{describe, has_code};
 use super::object::{Kind, Object};
 use super::wire::{NodeSpec, PodSpec};
 use super::{Cluster, Selection};
-use crate::model::{News, Node, Seen};
+use crate::model::{Node, NodeEvent, WatchEvent};
 
 /// Bounds the memory that a list takes.
 const PAGE: u32 = 50;
@@ -23,12 +23,12 @@ pub(super) const WATCH_SECONDS: u32 = 45;
 
 impl Cluster {
     /// The node, and the Pods that are bound to it.
-    pub fn watch_node(&self, name: &str) -> impl Stream<Item = News> + Send + use<> {
+    pub fn watch_node(&self, name: &str) -> impl Stream<Item = NodeEvent> + Send + use<> {
         let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(News::Node);
+        let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(NodeEvent::Node);
         let pods = self
             .watch::<PodSpec, _>(None, Selection::on_node(name).config(), |pod| Box::new(pod.into()))
-            .map(News::Pod);
+            .map(NodeEvent::Pod);
         stream::select(node, pods)
     }
 
@@ -37,7 +37,7 @@ impl Cluster {
         namespace: Option<&str>,
         selection: watcher::Config,
         convert: fn(Object<K>) -> T,
-    ) -> impl Stream<Item = Seen<T>> + Send + use<K, T> {
+    ) -> impl Stream<Item = WatchEvent<T>> + Send + use<K, T> {
         watch(api::<K>(&self.watch_client, namespace), selection, convert)
     }
 }
@@ -46,14 +46,14 @@ pub(super) fn watch<O: Resource + Clone + DeserializeOwned + Debug + Send + 'sta
     objects: Api<O>,
     selection: watcher::Config,
     convert: fn(O) -> T,
-) -> impl Stream<Item = Seen<T>> + Send + use<O, T> {
+) -> impl Stream<Item = WatchEvent<T>> + Send + use<O, T> {
     backing_off(watcher(objects, selection.page_size(PAGE).timeout(WATCH_SECONDS))).map(move |event| match event {
-        Ok(watcher::Event::Init) => Seen::ListBegan,
-        Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Seen::Present(convert(object)),
-        Ok(watcher::Event::InitDone) => Seen::ListEnded,
-        Ok(watcher::Event::Delete(object)) => Seen::Gone(convert(object)),
-        Err(error) if cause(&error).is_some_and(|cause| has_code(cause, 404)) => Seen::Unserved,
-        Err(error) => Seen::Trouble(describe_failure(&error)),
+        Ok(watcher::Event::Init) => WatchEvent::ListBegan,
+        Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => WatchEvent::Present(convert(object)),
+        Ok(watcher::Event::InitDone) => WatchEvent::ListEnded,
+        Ok(watcher::Event::Delete(object)) => WatchEvent::Gone(convert(object)),
+        Err(error) if cause(&error).is_some_and(|cause| has_code(cause, 404)) => WatchEvent::Unserved,
+        Err(error) => WatchEvent::Trouble(describe_failure(&error)),
     })
 }
 

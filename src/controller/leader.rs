@@ -18,9 +18,9 @@ use super::reconcile::{self, Context, State};
 use crate::cluster::{Cluster, PodEntry};
 use crate::daemon::clock::Clock;
 use crate::daemon::http::Health;
-use crate::decide::govern::backlog::{Backlog, Change, PodKey};
-use crate::decide::govern::{Governor, Need, WorkloadWrite};
-use crate::model::policy::{Fact, PolicyId, PolicyStatus};
+use crate::fleet::backlog::{Backlog, Change, PodKey};
+use crate::fleet::{Governor, Need, WorkloadWrite};
+use crate::model::policy::{ClusterEvent, PolicyId, PolicyStatus};
 use crate::model::{Config, Time};
 
 /// The most Pods that are reconciled at once.
@@ -69,7 +69,7 @@ pub async fn lead(cluster: Cluster, config: Config, metrics: Arc<Metrics>, healt
     loop {
         let due = context.state().backlog.due();
         tokio::select! {
-            Some(fact) = facts.next() => leader.hear(fact),
+            Some(fact) = facts.next() => leader.on_event(fact),
             Some(event) = pod_events.next() => match event {
                 Ok(event) => {
                     leader.note_pods(&event);
@@ -127,16 +127,16 @@ impl Leader {
         self.context.metrics.api_error("watch");
     }
 
-    fn hear(&mut self, fact: Fact) {
+    fn on_event(&mut self, fact: ClusterEvent) {
         if let Some(error) = fact.trouble() {
             return self.watch_broke(error);
         }
         match fact {
-            Fact::Policy(_) | Fact::ClusterPolicy(_) => self.count_within(CENSUS_AFTER_POLICIES),
-            Fact::Namespace(_) => self.count_within(CENSUS_AFTER_PODS),
+            ClusterEvent::Policy(_) | ClusterEvent::ClusterPolicy(_) => self.count_within(CENSUS_AFTER_POLICIES),
+            ClusterEvent::Namespace(_) => self.count_within(CENSUS_AFTER_PODS),
             _ => {}
         }
-        self.context.state().governor.hear(fact);
+        self.context.state().governor.on_event(fact);
     }
 
     /// To be called before the store has the event.

@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::daemon::metrics::{Labels, add, encode, level};
-use crate::decide::govern::Census;
+use crate::fleet::Census;
 
 /// All that `/metrics` serves.
 pub struct Metrics {

@@ -9,8 +9,8 @@ use kube::runtime::controller::Action;
 use super::metrics::Metrics;
 use crate::cluster::{Cluster, PodEntry};
 use crate::daemon::clock::Clock;
-use crate::decide::govern::backlog::Backlog;
-use crate::decide::govern::{Governor, Need, WorkloadWrite};
+use crate::fleet::backlog::Backlog;
+use crate::fleet::{Governor, Need, WorkloadWrite};
 use crate::model::policy::{OwnerRef, PodMetadata, PolicyId, PolicyStatus};
 use crate::model::{CallError, Severity};
 

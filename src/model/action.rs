@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{Bytes, ChargeCall, Limit, MilliCpu, Owner, Pod, Reason, Report, Sizes, Source};
+use super::{Bytes, ChargeCall, Condition, Limit, MilliCpu, Owner, Pod, Reason, Sizes, Source, Status, Time};
 
 /// How a part of a step's plan went.
 #[derive(Debug)]
@@ -114,6 +114,16 @@ pub enum Call {
         dry_run: bool,
     },
     Charge(ChargeCall),
+}
+
+/// The conditions and the status annotation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub status: Status,
+    pub message: String,
+    pub at: Time,
+    /// The condition that was true before, whose transition time changes too.
+    pub was: Option<Condition>,
 }
 
 /// One write to `pods/status`.

@@ -82,12 +82,10 @@ pub struct Annotations {
     pub default_container: Option<String>,
     /// A VPA, or another booster, has raised the Pod's CPU for its start, and will put the sizes back.
     pub is_boosted_by_vpa: bool,
-    pub mistakes: Vec<AnnotationMistake>,
 }
 
 impl Annotations {
-    /// The labels are only searched for annotations that were put there by mistake.
-    pub fn read(uid: &str, mut all: BTreeMap<String, String>, labels: &BTreeMap<String, String>) -> Self {
+    pub fn read(uid: &str, mut all: BTreeMap<String, String>) -> Self {
         let flag = |key| flag(&all, key);
         let marked = all.keys().any(|key| key.strip_prefix(FLOOR_PREFIX).is_some_and(is_floor_mark));
         // Beside a mark, an unreadable floor is kept as zero: if it is a copy, it must be removed with the others.
@@ -100,7 +98,7 @@ impl Annotations {
             guard: flag(GUARD),
             ignore: flag(IGNORE) == Some(true),
             is_boosted_by_vpa: all.keys().any(|key| OTHER_BOOSTS.iter().any(|start| key.starts_with(start))),
-            mistakes: AnnotationMistake::find(&all, labels),
+
             harm: all.get(HARM).and_then(|text| HarmReport::parse(text, uid)),
             floors: all.iter().filter_map(floor).collect(),
             gates_text: all.remove(GATES),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Bytes, Field, Launch, MilliCpu, Quantities, Resources, Time, Unit};
+use super::{Bytes, Field, Launch, Limit, MilliCpu, Quantities, Resources, Sizes, Time, Unit};
 
 const UNPROBED_START: Duration = Duration::from_secs(30);
 
@@ -64,6 +64,15 @@ impl Container {
         self.reported.unwrap_or(self.spec)
     }
 
+    /// The memory limit in `target`, if the agent must take the container down to it.
+    pub fn lowered_limit(&self, target: &Sizes) -> Option<Bytes> {
+        let old = Limit::from(self.spec.limits.memory).max(self.applied().limits.memory.into());
+        let new = target.of(&self.name).limits.memory?;
+        // The Pod's own limit is also that of the containers that are not restarted for it.
+        let starts_anew = self.restarts_for::<Bytes>() && !self.is_pod_level();
+        (Limit::At(new) < old && !starts_anew).then_some(new)
+    }
+
     /// When its start is over at the earliest. Without a probe, its readiness says nothing about that.
     pub fn started_by(&self) -> Time {
         let run = self.running.as_ref().filter(|_| self.is_unprobed);
@@ -72,6 +81,17 @@ impl Container {
 
     pub fn is_starting(&self, now: Time) -> bool {
         self.is_unready || now < self.started_by()
+    }
+
+    /// The kubelet's garbage collector may remove the last run just as the next one starts. The status then keeps only
+    /// the count, and a crash loop would look like a single restart.
+    pub fn recall_last_run(&mut self, earlier: &Self) {
+        if let Some((past, known)) = self.past_runs.as_mut().zip(earlier.past_runs)
+            && past.last_lasted.is_none()
+            && past.count == known.count
+        {
+            *past = known;
+        }
     }
 
     pub fn is_finished_init(&self) -> bool {

@@ -53,6 +53,7 @@ pub struct Pod {
     pub is_disrupted: bool,
     pub kubelet: Kubelet,
     pub annotations: Annotations,
+    pub annotation_mistakes: Vec<AnnotationMistake>,
     /// The agent's condition that is true.
     pub condition: Option<Verdict>,
 }

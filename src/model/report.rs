@@ -3,8 +3,6 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Status, Time};
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
 pub enum Condition {
     #[strum(serialize = "ResizePending")]
@@ -85,16 +83,6 @@ impl Verdict {
     pub fn and(self, sentence: &str) -> Self {
         self.reason.because(format!("{} {sentence}", self.message))
     }
-}
-
-/// One write of the conditions and the status annotation.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
-    pub status: Status,
-    pub message: String,
-    pub at: Time,
-    /// The condition that was true before, whose transition time changes too.
-    pub was: Option<Condition>,
 }
 
 /// The reasons of the events that are also counted by namespace, and logged.

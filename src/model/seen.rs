@@ -4,7 +4,7 @@ use super::{Charge, LimitRange, Node, Pod, Vpa};
 
 /// Every list, the first or after a gap, is whole between `ListBegan` and `ListEnded`.
 #[derive(Debug)]
-pub enum Seen<T> {
+pub enum WatchEvent<T> {
     ListBegan,
     Present(T),
     ListEnded,
@@ -14,38 +14,38 @@ pub enum Seen<T> {
     Trouble(String),
 }
 
-impl<T> Seen<T> {
+impl<T> WatchEvent<T> {
     pub fn trouble(&self) -> Option<&str> {
         if let Self::Trouble(cause) = self { Some(cause) } else { None }
     }
 }
 
-impl<T> Seen<Option<T>> {
+impl<T> WatchEvent<Option<T>> {
     /// `None` for an object that could not be read.
-    pub fn transpose(self) -> Option<Seen<T>> {
+    pub fn transpose(self) -> Option<WatchEvent<T>> {
         Some(match self {
-            Self::Present(object) => Seen::Present(object?),
-            Self::Gone(object) => Seen::Gone(object?),
-            Self::ListBegan => Seen::ListBegan,
-            Self::ListEnded => Seen::ListEnded,
-            Self::Unserved => Seen::Unserved,
-            Self::Trouble(cause) => Seen::Trouble(cause),
+            Self::Present(object) => WatchEvent::Present(object?),
+            Self::Gone(object) => WatchEvent::Gone(object?),
+            Self::ListBegan => WatchEvent::ListBegan,
+            Self::ListEnded => WatchEvent::ListEnded,
+            Self::Unserved => WatchEvent::Unserved,
+            Self::Trouble(cause) => WatchEvent::Trouble(cause),
         })
     }
 }
 
 /// An event of any of the agent's watches.
 #[derive(Debug)]
-pub enum News {
-    Node(Seen<Node>),
-    Pod(Seen<Box<Pod>>),
+pub enum NodeEvent {
+    Node(WatchEvent<Node>),
+    Pod(WatchEvent<Box<Pod>>),
     /// With the namespace.
-    Vpa(String, Seen<Box<Vpa>>),
-    LimitRange(String, Seen<LimitRange>),
-    Charge(Seen<Charge>),
+    Vpa(String, WatchEvent<Box<Vpa>>),
+    LimitRange(String, WatchEvent<LimitRange>),
+    Charge(WatchEvent<Charge>),
 }
 
-impl News {
+impl NodeEvent {
     pub fn trouble(&self) -> Option<&str> {
         match self {
             Self::Node(seen) => seen.trouble(),

@@ -59,13 +59,13 @@ pub type Readings = BTreeMap<Scope, Reading>;
 pub struct Usage {
     /// `memory.current`.
     pub current: Bytes,
-    /// Unreclaimable memory: the heap, plus dirty page cache, plus what is in swap. It is not the guard's floor.
-    pub floor: Bytes,
+    /// The heap, plus dirty page cache, plus what is in swap.
+    pub unreclaimable: Bytes,
     /// What can never be reclaimed: all but page cache, clean or dirty, and reclaimable slab.
     pub heap: Bytes,
     /// `memory.peak`, cache included, where the kernel has it.
     pub peak: Option<Bytes>,
-    /// The part of `floor` that is page cache, and can go once it is written out.
+    /// The part of `unreclaimable` that is page cache, and can go once it is written out.
     pub dirty: Bytes,
     /// What was reclaimed and then needed again, so far.
     pub refaults: Bytes,
@@ -100,7 +100,7 @@ pub struct Reading {
     pub stall: Option<Duration>,
     pub cpu_time: CpuTime,
     pub management: Management,
-    pub traces: Traces,
+    pub overrides: Overrides,
 }
 
 /// The totals in `cpu.stat`.
@@ -125,7 +125,7 @@ pub struct Management {
 
 /// What the journal holds on a cgroup.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traces {
+pub struct Overrides {
     /// The agent's `memory.high`, if the file still holds it.
     pub fence: Option<Bytes>,
     /// The level that was asked for, where it is there to slow a climbing heap.
@@ -133,7 +133,7 @@ pub struct Traces {
     /// A shrink has left a temporary setting to undo.
     pub temporary: bool,
     /// systemd has yet to hear of the limits in the files.
-    pub untold: bool,
+    pub systemd_stale: bool,
 }
 
 /// The totals in `memory.events`, which include those of the cgroups below.

@@ -1,7 +1,6 @@
 //! What a Pod itself tells of how a container's present run started.
 
-use super::start::Start;
-use super::{Bytes, Container, Instance, Pod};
+use super::{Bytes, Container, Instance, Pod, Start};
 
 /// As many characters of a container's ID as runtimes show.
 const RUN_LENGTH: usize = 12;

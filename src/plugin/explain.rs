@@ -14,8 +14,8 @@ use super::subject::Subject;
 use super::table::Table;
 use super::view::{KubeletState, State, View, current_status};
 use crate::cluster::{Cluster, PodDetails};
-use crate::decide::step::settings::Settings;
 use crate::model::{Actuation, AnnotationMistake, Bytes, Condition, ContainerUsage, Footprint, Pod, UsageReport, text};
+use crate::node::step::settings::Settings;
 
 /// All that is said about one Pod. This is also the `-o json` form.
 #[derive(Serialize)]
@@ -82,7 +82,7 @@ impl<'a> Explanation<'a> {
             guard: protection::guard(pod, &settings),
             boost: protection::boost(pod, &settings),
             right_size: advice(pod),
-            mistakes: pod.annotations.mistakes.iter().map(describe).chain(unreadable).collect(),
+            mistakes: pod.annotation_mistakes.iter().map(describe).chain(unreadable).collect(),
             resize,
             meaning: words,
             next: meaning::command(pod, &next),

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::decide::step::settings::{Origin, Settings};
 use crate::model::policy::workload::{Keep, PodWorkload};
 use crate::model::policy::{Block, BoostBlock, Mode, RightSizeBlock};
 use crate::model::{Bytes, MilliCpu, Pod, Role, SizeRule, Sizes, text};
+use crate::node::step::settings::{Origin, Settings};
 
 /// This is also the `-o json` form.
 #[derive(Debug, Serialize)]

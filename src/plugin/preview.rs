@@ -7,11 +7,11 @@ use super::output::{Format, for_machines, paragraph, say};
 use super::plan::Plan;
 use super::risks;
 use crate::cluster::{Cluster, Selection};
-use crate::decide::capacity::kueue;
-use crate::decide::capacity::ledger::Ledger;
-use crate::decide::resize::{support, write_ahead};
-use crate::decide::status;
+use crate::features::kueue;
 use crate::model::{CallError, Time, annotations, text};
+use crate::node::room::ledger::Ledger;
+use crate::node::status;
+use crate::node::step::support;
 
 /// What the Pod's own fields tell.
 fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
@@ -20,7 +20,7 @@ fn from_spec(Plan { pod, target, .. }: &Plan) -> Vec<String> {
         let name = &container.name;
         if container.restarts_between(target.of(name)) {
             notes.push(format!("The kubelet would restart {name}, as its resizePolicy says."));
-        } else if write_ahead::lowered(container, target).is_some() {
+        } else if container.lowered_limit(target).is_some() {
             notes.push(format!(
                 "The memory of {name} would be watched first, and then lowered step by step, if its peak fits."
             ));

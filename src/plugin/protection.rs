@@ -5,13 +5,13 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::plan::baseline;
-use crate::decide::boost::reach;
-use crate::decide::resize::support;
-use crate::decide::step::ownership::Ownership;
-use crate::decide::step::pins::Pins;
-use crate::decide::step::settings::Settings;
+use crate::features::boost::reach;
 use crate::model::annotations::{GUARD, IGNORE, MAX};
 use crate::model::{Bytes, Container, MilliCpu, Pod, RescueStatus, Resources, Role, Sizes, Unit, text};
+use crate::node::step::ownership::Ownership;
+use crate::node::step::pins::Pins;
+use crate::node::step::settings::Settings;
+use crate::node::step::support;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 pub enum Arming {

@@ -4,8 +4,8 @@ use super::output::{Format, age, for_machines};
 use super::table::{Cell, Table};
 use super::view::{KubeletState, List, State, View};
 use crate::cluster::{Cluster, Selection};
-use crate::decide::capacity::queue::Rank;
 use crate::model::{Condition, Pod, Reason, text};
+use crate::node::room::queue::Rank;
 
 fn wants_room(view: &View) -> bool {
     matches!(view.state, State::Agent(Reason::Deferred | Reason::Preempting) | State::Kubelet(KubeletState::Deferred))

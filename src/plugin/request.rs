@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use super::plan::Plan;
 use crate::cluster::Cluster;
-use crate::decide::status::risks;
 use crate::model::annotations::{self, ACCEPT_RISK, GATES, REQUEST, REQUEST_ID};
 use crate::model::{Annotations, Pod, PodId};
+use crate::node::status::risks;
 
 /// The new values by annotation. `None` removes one.
 type Changes = BTreeMap<&'static str, Option<String>>;

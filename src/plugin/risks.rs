@@ -2,8 +2,8 @@
 
 use super::plan::Plan;
 use crate::cluster::Cluster;
-use crate::decide::status::risks::{self, Risks};
 use crate::model::{Limit, Pod};
+use crate::node::status::risks::{self, Risks};
 
 pub const REFUSED: &str = "refused, because that memory limit is known to be too low. To accept the risk, add --yes.";
 

@@ -17,8 +17,8 @@ use super::terminal::Terminal;
 use super::view::{List, View};
 use super::{preview, template};
 use crate::cluster::{Cluster, PodDetails};
-use crate::decide::step::validate;
 use crate::model::{Quantities, Resources, Role, Sizes, parse_duration, resources_map, text};
+use crate::node::step::validate;
 
 /// How long an interrupted command may take to find out where its Pods stand.
 const LAST_LOOK: Duration = Duration::from_secs(5);

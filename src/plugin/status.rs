@@ -12,7 +12,7 @@ use super::subject::Subject;
 use super::table::{Cell, Table};
 use super::view::{KubeletState, List, State, View};
 use crate::cluster::Cluster;
-use crate::model::{Bytes, MilliCpu, Resources, Seen, Unit, text};
+use crate::model::{Bytes, MilliCpu, Resources, Unit, WatchEvent, text};
 
 pub const SIZE_COLUMNS: [&str; 5] = ["CONTAINER", "RESOURCE", "DESIRED", "ALLOCATED", "ACTUAL"];
 
@@ -106,15 +106,15 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &StatusArgs) -> anyho
     let mut changes = pin!(cluster.watch_pods(&subject.selection));
     while let Some(seen) = changes.next().await {
         match seen {
-            Seen::Present(pod) if subject.includes(&pod) => {
+            WatchEvent::Present(pod) if subject.includes(&pod) => {
                 let view = View::from(&pod);
                 if shown.insert(key(&view), view.clone()).as_ref() != Some(&view) && !for_machines(args.output, &view)?
                 {
                     table.print(rows(&view, args))?;
                 }
             }
-            Seen::Gone(pod) => drop(shown.remove(&(pod.id.namespace, pod.id.name))),
-            Seen::Trouble(cause) => {
+            WatchEvent::Gone(pod) => drop(shown.remove(&(pod.id.namespace, pod.id.name))),
+            WatchEvent::Trouble(cause) => {
                 eprintln!("warning: the watch broke, and will be resumed: {}", text::plain(&cause, 500));
             }
             _ => {}

@@ -11,8 +11,8 @@ use tokio::sync::{Mutex, oneshot};
 use super::interrupt::Interrupt;
 use super::output::say;
 use super::risks::REFUSED;
-use crate::decide::status::risks::Risks;
 use crate::model::text;
+use crate::node::status::risks::Risks;
 
 /// Whether a risky resize may go ahead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use resize_agent::internals::decide::sizing::advice::Advice;
-use resize_agent::internals::decide::sizing::replay::Replay;
-use resize_agent::internals::decide::sizing::terms::Terms;
-use resize_agent::internals::decide::usage::profile::{Cpu, Measurement, Profile};
+use resize_agent::internals::features::right_size::advice::Advice;
+use resize_agent::internals::features::right_size::replay::Replay;
+use resize_agent::internals::features::right_size::terms::Terms;
 use resize_agent::internals::model::policy::workload::WorkloadStatus;
 use resize_agent::internals::model::policy::{PodPolicy, RightSizeBlock};
 use resize_agent::internals::model::{
     Amounts, Bytes, Config, EnvValue, HarmReport, Launch, MilliCpu, Quantities, RescueStatus, ReserveShare, Resources,
     Status, TemplateRecord, UsageReport, quantity, resources_map,
 };
+use resize_agent::internals::node::usage::profile::{Cpu, Measurement, Profile};
 use resize_agent::internals::plugin::replay::samples;
 use serde_json::{Value, json};
 

@@ -14,4 +14,4 @@ mod vpa;
 mod workloads;
 mod world;
 
-use resize_agent::internals::{decide, model};
+use resize_agent::internals::{engine, fleet, model, node};

@@ -1,7 +1,7 @@
 //! Under a VPA that updates, and following one that does not.
 
 use crate::model::{
-    Actuation, LimitRange, News, Owner, Recommendation, Seen, SizeBounds, Time, Vpa, VpaMode, VpaPolicy,
+    Actuation, LimitRange, NodeEvent, Owner, Recommendation, SizeBounds, Time, Vpa, VpaMode, VpaPolicy, WatchEvent,
 };
 use crate::world::pod::resources;
 use crate::world::prelude::*;
@@ -36,7 +36,7 @@ fn web(size: &str) -> World {
 }
 
 fn show(w: &mut World, vpa: Vpa) {
-    w.tell(News::Vpa("default".into(), Seen::Present(Box::new(vpa))));
+    w.tell(NodeEvent::Vpa("default".into(), WatchEvent::Present(Box::new(vpa))));
 }
 
 fn following(size: &str, advice: &str, policy: VpaPolicy) -> World {
@@ -158,9 +158,9 @@ fn the_follower_honours_bounds_policies_ratio_and_class() {
 fn a_limit_range_caps_the_limit_and_the_request_keeps_its_ratio() {
     let mut w = following("memory=128Mi/256Mi", "memory=2Gi/", VpaPolicy::default());
     let containers = vec![SizeBounds { max: resources("memory=1Gi/").requests, ..SizeBounds::default() }];
-    w.tell(News::LimitRange(
+    w.tell(NodeEvent::LimitRange(
         "default".into(),
-        Seen::Present(LimitRange { name: "caps".into(), pods: Vec::new(), containers }),
+        WatchEvent::Present(LimitRange { name: "caps".into(), pods: Vec::new(), containers }),
     ));
     w.run(300.0);
     w.p().rests_at("memory=512Mi/1Gi");

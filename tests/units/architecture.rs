@@ -14,28 +14,22 @@ const LINUX: [&str; 6] = ["nix::", "procfs", "zbus", "cgroups_rs", "sd_notify", 
 
 type Words = &'static [&'static str];
 
+const PURE: &[Words] = &[&IO, &KUBE, &LINUX];
+
 /// Each folder, the folders that it may import, and the words that it must not hold.
-const RULES: [(&str, Words, &[Words]); 8] = [
-    ("model", &[], &[&IO, &KUBE, &LINUX]),
-    ("decide", &["model"], &[&IO, &KUBE, &LINUX]),
+const RULES: [(&str, Words, &[Words]); 11] = [
+    ("model", &[], PURE),
+    ("node", &["model"], PURE),
+    ("features", &["model", "node"], PURE),
+    ("engine", &["model", "node", "features"], PURE),
+    ("fleet", &["model", "node", "features"], PURE),
     ("cgroup", &["model"], &[&KUBE, &["tokio"]]),
     ("cluster", &["model"], &[&LINUX]),
-    ("plugin", &["model", "decide", "cluster"], &[&KUBE, &LINUX]),
+    ("plugin", &["model", "node", "features", "cluster"], &[&KUBE, &LINUX]),
     ("daemon", &["model"], &[&KUBE]),
-    ("controller", &["model", "decide", "cluster", "daemon"], &[&["k8s_openapi"]]),
+    ("controller", &["model", "fleet", "cluster", "daemon"], &[&["k8s_openapi"]]),
     // Its command line starts the controller too.
-    ("agent", &["model", "decide", "cgroup", "cluster", "daemon", "controller"], &[&KUBE]),
-];
-
-/// The folders of `decide/`. Each imports only those in the rows below its own.
-const DECIDE_ROWS: [Words; 7] = [
-    &["engine", "govern"],
-    &["pod", "workload"],
-    &["policy", "resize"],
-    &["rescue", "boost", "sizing"],
-    &["capacity", "actuate", "status"],
-    &["step"],
-    &["usage"],
+    ("agent", &["model", "node", "engine", "fleet", "cgroup", "cluster", "daemon", "controller"], &[&KUBE]),
 ];
 
 fn sources(dir: &Path) -> Vec<(String, String)> {
@@ -58,27 +52,6 @@ fn each_folder_imports_only_what_it_may() {
             }
             for word in forbidden.concat() {
                 assert!(!text.contains(word), "{path} uses {word}");
-            }
-        }
-    }
-}
-
-/// The first name of each path in `text` that begins with `crate::decide::`.
-fn imports_from_decide(text: &str) -> impl Iterator<Item = &str> {
-    text.split("crate::decide::").skip(1).map(|path| path.split(|c: char| !c.is_alphanumeric()).next().unwrap())
-}
-
-#[test]
-fn each_row_of_decide_imports_only_the_rows_below_it() {
-    let decide = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/decide");
-    assert_eq!(fs::read_dir(&decide).unwrap().count(), DECIDE_ROWS.concat().len() + 1, "something is in no row");
-    for (index, row) in DECIDE_ROWS.iter().enumerate() {
-        let below = DECIDE_ROWS[index + 1..].concat();
-        for (path, text) in row.iter().flat_map(|folder| sources(&decide.join(folder))) {
-            let leaves_folder = if path.ends_with("mod.rs") { "super::" } else { "super::super::" };
-            assert!(!text.contains(leaves_folder), "{path} must name another folder by its path from `crate`");
-            for name in imports_from_decide(&text) {
-                assert!(below.contains(&name), "{path} imports crate::decide::{name}");
             }
         }
     }

@@ -31,10 +31,10 @@ fn tmpfs_dirty_pages_and_swap_count_towards_the_floor() {
     let dir = tree.cgroup("a");
     let mut cgroup = Cgroup::open(&tree.host(), &dir).unwrap();
     let reading = cgroup.read().unwrap();
-    assert_eq!((reading.usage.heap, reading.usage.floor), (Bytes::mib(30), Bytes::mib(35)));
+    assert_eq!((reading.usage.heap, reading.usage.unreclaimable), (Bytes::mib(30), Bytes::mib(35)));
     assert_eq!((reading.usage.peak, reading.stall), (None, None));
     fs::write(dir.join("memory.swap.current"), "1048576\n").unwrap();
-    assert_eq!(cgroup.usage().unwrap().floor, Bytes::mib(36));
+    assert_eq!(cgroup.usage().unwrap().unreclaimable, Bytes::mib(36));
 }
 
 #[test]

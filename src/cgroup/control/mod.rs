@@ -12,7 +12,7 @@ use super::journal::Entry;
 use super::minder::{Minder, Starting};
 use super::peak::RecentPeak;
 use super::{Error, Host, files, layout, optional};
-use crate::model::{Bytes, Limit, Management, Reading, Traces, Usage};
+use crate::model::{Bytes, Limit, Management, Overrides, Reading, Usage};
 
 /// Whose cgroup it is. One outside any Pod counts as a container's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,7 +156,7 @@ impl Cgroup {
         self.pinned_slab = self.pinned_slab.min(reclaimable_slab);
         let slab = if self.can_reclaim { reclaimable_slab - self.pinned_slab } else { Bytes::ZERO };
         Ok(Usage {
-            floor: usage.floor - slab,
+            unreclaimable: usage.unreclaimable - slab,
             heap: usage.heap - slab,
             recent_peak: self.recent_peak.as_ref().and_then(RecentPeak::take),
             slab,
@@ -191,12 +191,12 @@ impl Cgroup {
             cpu_max: own_cpu_max.min(child_cpu_max.unwrap_or_default()),
             memory_max: self.memory_limit()?,
             management: Management { least_cpu, ..self.management },
-            traces: Traces {
+            overrides: Overrides {
                 fence: high.filter(|_| !self.tripwire),
                 tripwire: high.and(self.entry.high).filter(|_| self.tripwire).map(|record| record.value),
                 // A tripwire that was erased is a leftover like any other.
                 temporary: self.entry.is_temporary() && !(self.tripwire && high.is_some()),
-                untold: !self.entry.untold.is_empty(),
+                systemd_stale: !self.entry.untold.is_empty(),
             },
             ..Reading::default()
         })

@@ -15,6 +15,7 @@ use zbus::zvariant::{ObjectPath, OwnedValue};
 use zbus::{Message, MessageStream};
 
 use super::*;
+use crate::model::{Limit, MilliCpu};
 
 const ON_MANAGER: &str = "/org/freedesktop/systemd1 org.freedesktop.systemd1.Manager";
 

@@ -23,7 +23,7 @@ use self::workload::WorkloadSpec;
 use super::Cluster;
 use super::object::{Kind, Object, named};
 use super::wire::holding;
-use crate::model::{CallError, Charge, ChargeCall, ChargeState, News, Pod, Seen, Span, Time};
+use crate::model::{CallError, Charge, ChargeCall, ChargeState, NodeEvent, Pod, Span, Time, WatchEvent};
 
 /// On the agent's Workloads: the Node's UID, because a name can be too long for a label.
 const NODE: &str = "resize-agent/node";
@@ -79,10 +79,10 @@ fn workloads(namespace: &str) -> Request {
 }
 
 impl Cluster {
-    pub fn watch_charges(&self) -> impl Stream<Item = News> + Send + use<> {
+    pub fn watch_charges(&self) -> impl Stream<Item = NodeEvent> + Send + use<> {
         let ours = watcher::Config::default().labels(&format!("{NODE}={}", self.node_uid));
         self.watch(None, ours, charge)
-            .filter_map(|seen: Seen<_>| std::future::ready(seen.transpose().map(News::Charge)))
+            .filter_map(|seen: WatchEvent<_>| std::future::ready(seen.transpose().map(NodeEvent::Charge)))
     }
 
     pub async fn delete_charge(&self, namespace: &str, name: &str) -> Result<(), CallError> {

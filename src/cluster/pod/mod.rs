@@ -28,14 +28,13 @@ impl From<Object<PodSpec>> for Pod {
         };
         let has_owners = metadata.owner_references.as_ref().is_some_and(|owners| !owners.is_empty());
         let mut ours = holding(&status.conditions).filter(|condition| condition.kind.parse::<Condition>().is_ok());
+        let (owner, kueue) = (controller(&metadata), super::kueue::hold(&metadata));
+        let annotations = metadata.annotations.unwrap_or_default();
         let mut pod = Self {
-            owner: controller(&metadata),
-            kueue: super::kueue::hold(&metadata),
-            annotations: Annotations::read(
-                metadata.uid.as_deref().unwrap_or_default(),
-                metadata.annotations.unwrap_or_default(),
-                &metadata.labels.unwrap_or_default(),
-            ),
+            owner,
+            kueue,
+            annotation_mistakes: AnnotationMistake::find(&annotations, &metadata.labels.unwrap_or_default()),
+            annotations: Annotations::read(metadata.uid.as_deref().unwrap_or_default(), annotations),
             id: PodId {
                 uid: metadata.uid.unwrap_or_default().into(),
                 namespace: metadata.namespace.unwrap_or_default(),

@@ -22,8 +22,8 @@ pub use self::pods::PodEntry;
 use super::object::{Kind, Object};
 use super::watch::watch;
 use super::{Cluster, autoscaling};
-use crate::model::policy::{Fact, Labels, Named};
-use crate::model::{Node, Seen, Vpa};
+use crate::model::policy::{ClusterEvent, Labels, Named};
+use crate::model::{Node, Vpa, WatchEvent};
 
 /// Names the kind Namespace.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -49,23 +49,23 @@ fn vpa_without_advice(object: Object<autoscaling::VpaSpec>) -> Vpa {
 
 impl Cluster {
     /// All that a Pod's policy and a WorkloadSize's status depend on, but for the Pods.
-    pub fn watch_facts(&self) -> SelectAll<BoxStream<'static, Fact>> {
+    pub fn watch_facts(&self) -> SelectAll<BoxStream<'static, ClusterEvent>> {
         let refused = watcher::Config::default().fields("reason=FailedCreate");
         stream::select_all([
-            self.watch_all::<NamespacedPolicy, _>(|object| named(object, kinds::policy), Fact::Policy),
-            self.watch_all::<ClusterPolicy, _>(|object| named(object, kinds::policy), Fact::ClusterPolicy),
-            self.watch_all(namespace, Fact::Namespace),
-            self.watch_all(|object| named(object, vpa_without_advice), Fact::Vpa),
-            self.watch_all(|object| named(object, hpa::hpa), Fact::Hpa),
-            self.watch_all(|object| named(object, autoscaling::limit_range), Fact::LimitRange),
+            self.watch_all::<NamespacedPolicy, _>(|object| named(object, kinds::policy), ClusterEvent::Policy),
+            self.watch_all::<ClusterPolicy, _>(|object| named(object, kinds::policy), ClusterEvent::ClusterPolicy),
+            self.watch_all(namespace, ClusterEvent::Namespace),
+            self.watch_all(|object| named(object, vpa_without_advice), ClusterEvent::Vpa),
+            self.watch_all(|object| named(object, hpa::hpa), ClusterEvent::Hpa),
+            self.watch_all(|object| named(object, autoscaling::limit_range), ClusterEvent::LimitRange),
             self.watch_all(
                 |object| named(object, |size| workload_sizes::workload_size(size).into()),
-                Fact::WorkloadSize,
+                ClusterEvent::WorkloadSize,
             ),
-            self.watch_all(|object| named(object, refusals::quota), Fact::Quota),
-            self.watch_all(|object| named(object, |node| Node::from(node).allocatable), Fact::Node),
+            self.watch_all(|object| named(object, refusals::quota), ClusterEvent::Quota),
+            self.watch_all(|object| named(object, |node| Node::from(node).allocatable), ClusterEvent::Node),
             watch(Api::all(self.watch_client.clone()), refused, refusals::failed_create)
-                .map(Fact::FailedCreate)
+                .map(ClusterEvent::FailedCreate)
                 .boxed(),
         ])
     }
@@ -73,8 +73,8 @@ impl Cluster {
     fn watch_all<K: Kind, T: 'static>(
         &self,
         convert: fn(Object<K>) -> T,
-        fact: fn(Seen<T>) -> Fact,
-    ) -> BoxStream<'static, Fact> {
+        fact: fn(WatchEvent<T>) -> ClusterEvent,
+    ) -> BoxStream<'static, ClusterEvent> {
         self.watch(None, watcher::Config::default(), convert).map(fact).boxed()
     }
 }

@@ -14,8 +14,7 @@ use serde_json::json;
 
 use crate::cluster::Cluster;
 use crate::cluster::backoff::backing_off;
-use crate::cluster::object::controller_reference;
-use crate::cluster::object::{Metadata, created};
+use crate::cluster::object::{Metadata, controller_reference, created};
 use crate::cluster::owners::owner_ref;
 use crate::cluster::watch::{WATCH_SECONDS, describe_failure};
 use crate::model::policy::workload::Replica;

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::server::{Asked, Server, event_after, list, refusal, silence};
 use crate::cluster::Selection;
-use crate::model::{News, Seen};
+use crate::model::{NodeEvent, WatchEvent};
 
 const MINUTE: Duration = Duration::from_mins(1);
 
@@ -29,7 +29,7 @@ async fn a_missing_crd_is_seldom_listed_and_noticed_once_it_is_there() {
     .await;
     let start = Instant::now();
     let news = server.cluster.watch_namespace("shop").take_until(sleep(11 * MINUTE + Duration::from_secs(5)));
-    let is_listed = news.any(async |news| matches!(news, News::Vpa(_, Seen::ListEnded))).await;
+    let is_listed = news.any(async |news| matches!(news, NodeEvent::Vpa(_, WatchEvent::ListEnded))).await;
     assert!(is_listed, "not listed after {:?}", start.elapsed());
     assert!((10..30).contains(&lists(&server)), "{} lists", lists(&server));
 }
@@ -83,6 +83,7 @@ async fn the_watch_of_a_node_shows_its_pods() {
     let server =
         Server::start(move |asked| if asked.is_watch() { silence() } else { list(std::slice::from_ref(&pod)) }).await;
     let news: Vec<_> = server.cluster.watch_node("node1").take_until(sleep(MINUTE)).collect().await;
-    let is_claimed = |news: &&News| matches!(news, News::Pod(Seen::Present(pod)) if pod.has_resource_claims);
+    let is_claimed =
+        |news: &&NodeEvent| matches!(news, NodeEvent::Pod(WatchEvent::Present(pod)) if pod.has_resource_claims);
     assert_eq!(news.iter().filter(is_claimed).count(), 1, "{news:?}");
 }

@@ -13,7 +13,7 @@ pub mod workload;
 
 pub use blocks::{Block, BoostBlock};
 pub use controllers::{AdviceOnly, ControllerKind};
-pub use objects::{Fact, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
+pub use objects::{ClusterEvent, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
 pub use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
 pub use right_size::{Mode, RightSizeBlock};
 pub use selector::Labels;

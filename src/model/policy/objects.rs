@@ -12,7 +12,7 @@ use super::workload::{FailedCreate, Quota, Replica, WorkloadSize};
 use crate::model::autoscaling::Vpa;
 use crate::model::pod::{Owner, PodId};
 use crate::model::resources::Amounts;
-use crate::model::seen::Seen;
+use crate::model::seen::WatchEvent;
 use crate::model::time::Time;
 use crate::model::uid::Uid;
 use crate::model::{HarmReport, LimitRange};
@@ -62,22 +62,22 @@ pub struct Named<T> {
 
 /// An event of any of the controller's watches but that of Pods.
 #[derive(Debug)]
-pub enum Fact {
-    Policy(Seen<Named<ResizePolicy>>),
-    ClusterPolicy(Seen<Named<ResizePolicy>>),
-    Namespace(Seen<Named<Labels>>),
+pub enum ClusterEvent {
+    Policy(WatchEvent<Named<ResizePolicy>>),
+    ClusterPolicy(WatchEvent<Named<ResizePolicy>>),
+    Namespace(WatchEvent<Named<Labels>>),
     /// Without its recommendations, which change every minute.
-    Vpa(Seen<Named<Vpa>>),
-    Hpa(Seen<Named<Hpa>>),
-    LimitRange(Seen<Named<LimitRange>>),
-    WorkloadSize(Seen<Named<Box<WorkloadSize>>>),
-    Quota(Seen<Named<Quota>>),
+    Vpa(WatchEvent<Named<Vpa>>),
+    Hpa(WatchEvent<Named<Hpa>>),
+    LimitRange(WatchEvent<Named<LimitRange>>),
+    WorkloadSize(WatchEvent<Named<Box<WorkloadSize>>>),
+    Quota(WatchEvent<Named<Quota>>),
     /// What it has allocatable.
-    Node(Seen<Named<Amounts>>),
-    FailedCreate(Seen<Named<FailedCreate>>),
+    Node(WatchEvent<Named<Amounts>>),
+    FailedCreate(WatchEvent<Named<FailedCreate>>),
 }
 
-impl Fact {
+impl ClusterEvent {
     pub fn trouble(&self) -> Option<&str> {
         match self {
             Self::Policy(seen) | Self::ClusterPolicy(seen) => seen.trouble(),

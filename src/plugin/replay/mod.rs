@@ -15,7 +15,7 @@ use clap::{Args, ValueEnum};
 use self::samples::Sample;
 use super::output::{Rounded, lasted, say, width};
 use super::table::{Cell, Table};
-use crate::decide::sizing::replay::Replay;
+use crate::features::right_size::replay::Replay;
 use crate::model::policy::{Mode, RightSizeBlock};
 use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, resources_map};
 

@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use crate::model::quantity;
-use crate::model::{Amounts, Bytes, text};
+use crate::model::{Amounts, Bytes, quantity, text};
 
 /// The names by which each column is known, the manual's first.
 const COLUMNS: [&[&str]; 3] = [&["seconds", "time", "timestamp"], &["cpu"], &["memory", "mem"]];

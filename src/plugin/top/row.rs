@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::cluster::PodDetails;
-use crate::decide::step::boosts::Boosts;
 use crate::model::{Amounts, Bytes, ContainerUsage, POD_LEVEL, Pod, Sizes, Time, UsageReport};
+use crate::node::intent::boosts::Boosts;
 
 /// To rank waste, a core counts as much as this much memory, as on a general-purpose node.
 const CORE: Bytes = Bytes::mib(4096);

@@ -145,7 +145,7 @@ impl Checks {
             if !pod.reason().is_none_or(Reason::is_outcome) || pod.actuated != pod.api.spec() {
                 return fail("a resize never ends");
             }
-            if pod.cgroups.values().any(|cgroup| cgroup.read().traces.temporary || cgroup.untold) {
+            if pod.cgroups.values().any(|cgroup| cgroup.read().overrides.temporary || cgroup.untold) {
                 return fail("something temporary is left");
             }
             let has_failed = pod.api.status().and_then(|status| status.request).is_some_and(|ticket| ticket.failed);

@@ -85,7 +85,7 @@ fn step() -> impl Strategy<Value = Step> {
         &[Crash, Crash, ApiOutage, KubeletStopped, KueueStopped, SlowWrites, LostReplies, LateCalls, LaggingWatch];
     prop_oneof![
         // A patch stays above a swinging heap, which the kubelet would kill whatever the agent does.
-        3 => (pod(), size(231)).prop_map(|(pod, size)| Step::Patch(pod, size)),
+        3 => (pod(), size(233)).prop_map(|(pod, size)| Step::Patch(pod, size)),
         6 => (pod(), size(71)).prop_map(|(pod, size)| Step::Request(pod, size)),
         1 => pod().prop_map(Step::Cancel),
         2 => size(53).prop_map(Step::Recommend),

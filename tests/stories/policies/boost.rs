@@ -48,10 +48,10 @@ fn systemd_hears_nothing_while_the_runtime_sets_up_the_container() {
     w.faults.kubelet_down = true;
     w.add("p", BURSTABLE).govern(TENFOLD).set_ready(false).is_being_set_up = true;
     w.run(3.0);
-    assert_eq!((w.p().app().cpu, w.p().app().read().traces.untold), (Limit::At(MilliCpu(1000)), true));
+    assert_eq!((w.p().app().cpu, w.p().app().read().overrides.systemd_stale), (Limit::At(MilliCpu(1000)), true));
     w.p().is_being_set_up = false;
     w.run(1.0);
-    assert!(!w.p().app().read().traces.untold);
+    assert!(!w.p().app().read().overrides.systemd_stale);
 }
 
 #[test]
@@ -114,9 +114,9 @@ fn a_restart_is_boosted_from_when_the_cgroup_goes() {
 
 #[test]
 fn a_crash_loop_keeps_one_boost() {
-    for gets_ready in [false, true] {
+    for (gets_ready, kubelet_forgets_runs) in [(false, false), (true, false), (true, true)] {
         let mut w = starting(BURSTABLE);
-        w.p().set_ready(gets_ready);
+        w.p().set_ready(gets_ready).kubelet_forgets_runs = kubelet_forgets_runs;
         for back_off in [1, 10, 20, 40, 80, 80, 80, 80] {
             w.run(3.0);
             let until = w.now + Duration::from_secs(back_off);

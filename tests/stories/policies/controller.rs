@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::decide::govern::backlog::{Backlog, Change};
-use crate::decide::govern::{Governor, Need, Outdated};
-use crate::model::policy::{Block, Fact, Hpa, Labels, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
-use crate::model::{Config, Owner, PodId, Seen, Time};
+use crate::fleet::backlog::{Backlog, Change};
+use crate::fleet::{Governor, Need, Outdated};
+use crate::model::policy::{Block, ClusterEvent, Hpa, Labels, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
+use crate::model::{Config, Owner, PodId, Time, WatchEvent};
 
 pub const NOW: Time = Time(1_800_000_000_000);
 
@@ -24,23 +24,23 @@ pub fn named<T>(namespace: &str, name: &str, value: T) -> Named<T> {
 pub fn cluster() -> Governor {
     let mut governor = Governor::new(Config::default());
     for (name, env) in [("shop", "prod"), ("shop-2", "test"), ("kube-system", "prod")] {
-        governor.hear(Fact::Namespace(Seen::Present(named(name, name, labels(&[("env", env)])))));
+        governor.on_event(ClusterEvent::Namespace(WatchEvent::Present(named(name, name, labels(&[("env", env)])))));
     }
     for fact in [
-        Fact::Policy(Seen::ListEnded),
-        Fact::ClusterPolicy(Seen::ListEnded),
-        Fact::Namespace(Seen::ListEnded),
-        Fact::Vpa(Seen::Unserved),
-        Fact::Hpa(Seen::ListEnded),
-        Fact::WorkloadSize(Seen::ListEnded),
-        Fact::Quota(Seen::ListEnded),
-        Fact::Node(Seen::ListEnded),
-        Fact::FailedCreate(Seen::ListEnded),
+        ClusterEvent::Policy(WatchEvent::ListEnded),
+        ClusterEvent::ClusterPolicy(WatchEvent::ListEnded),
+        ClusterEvent::Namespace(WatchEvent::ListEnded),
+        ClusterEvent::Vpa(WatchEvent::Unserved),
+        ClusterEvent::Hpa(WatchEvent::ListEnded),
+        ClusterEvent::WorkloadSize(WatchEvent::ListEnded),
+        ClusterEvent::Quota(WatchEvent::ListEnded),
+        ClusterEvent::Node(WatchEvent::ListEnded),
+        ClusterEvent::FailedCreate(WatchEvent::ListEnded),
     ] {
-        governor.hear(fact);
+        governor.on_event(fact);
     }
     assert!(!governor.is_ready() && governor.take_outdated().is_none());
-    governor.hear(Fact::LimitRange(Seen::ListEnded));
+    governor.on_event(ClusterEvent::LimitRange(WatchEvent::ListEnded));
     assert_eq!(governor.take_outdated(), Some(Outdated::Everything));
     governor
 }
@@ -58,9 +58,9 @@ pub fn policy(id: &str, created: u64, spec: &str) -> ResizePolicy {
 }
 
 pub fn apply(governor: &mut Governor, policy: ResizePolicy) {
-    let fact = if policy.id.namespace.is_some() { Fact::Policy } else { Fact::ClusterPolicy };
+    let fact = if policy.id.namespace.is_some() { ClusterEvent::Policy } else { ClusterEvent::ClusterPolicy };
     let PolicyId { namespace, name } = policy.id.clone();
-    governor.hear(fact(Seen::Present(named(&namespace.unwrap_or_default(), &name, policy))));
+    governor.on_event(fact(WatchEvent::Present(named(&namespace.unwrap_or_default(), &name, policy))));
 }
 
 pub fn pod(namespace: &str, name: &str) -> PodMetadata {
@@ -188,10 +188,10 @@ fn the_owners_of_a_stateful_set_are_looked_up_only_beside_an_autoscaler_and_then
     let pod = PodMetadata { owner: Some(set.clone()), ..pod("shop", "web") };
     let resources = serde_json::from_value(json!([{"name": "h", "resource": "cpu"}])).unwrap();
     let hpa = Hpa { target: owner("Stack"), resources };
-    governor.hear(Fact::Hpa(Seen::Present(named("shop-2", "h", hpa.clone()))));
+    governor.on_event(ClusterEvent::Hpa(WatchEvent::Present(named("shop-2", "h", hpa.clone()))));
     assert!(annotation(&governor, &pod)["hpa"].is_null());
 
-    governor.hear(Fact::Hpa(Seen::Present(named("shop", "h", hpa))));
+    governor.on_event(ClusterEvent::Hpa(WatchEvent::Present(named("shop", "h", hpa))));
     assert_eq!(governor.need(&pod, NOW), Need::Owners(set.clone()));
     governor.found_owners(&set, vec![OwnerRef { owner: owner("Stack"), ..set.clone() }], NOW);
     governor.resync(NOW + Duration::from_mins(50));

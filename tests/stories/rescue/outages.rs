@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Amounts, CallError, LimitRange, News, Seen, SizeBounds};
+use crate::model::{Amounts, CallError, LimitRange, NodeEvent, SizeBounds, WatchEvent};
 use crate::world::kernel::Cgroup;
 use crate::world::prelude::*;
 
@@ -277,7 +277,7 @@ fn an_outdated_dry_run_does_not_hold_up_a_rescue() {
     let mut w = World::armed("cpu=100m/ memory=32Mi/48Mi", "memory=/2Gi");
     w.faults.watch_down = true;
     w.patch("p", "cpu=200m/");
-    w.tell(News::LimitRange("default".into(), Seen::Present(roomy_limit_range())));
+    w.tell(NodeEvent::LimitRange("default".into(), WatchEvent::Present(roomy_limit_range())));
     w.run(16.0);
     w.p().heap(CLIMB);
     w.run(60.0);

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use crate::decide::resize::standalone::{Standalone, StandaloneState};
-use crate::decide::step::Plan;
-
 use crate::model::resources_map::parse_list;
 use crate::model::{Scope, Snapshot, Time};
+use crate::node::resize::standalone::{Standalone, StandaloneState};
+use crate::node::step::Plan;
 use crate::world::TICK;
 use crate::world::kernel::Cgroup;
 use crate::world::prelude::*;

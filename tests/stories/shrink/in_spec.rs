@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::decide::actuate::fence::FENCE_LIMIT;
 use crate::model::Actuation;
+use crate::node::actuator::fence::FENCE_LIMIT;
 use crate::world::prelude::*;
 
 const BIG: &str = "cpu=100m/1 memory=128Mi/1Gi";

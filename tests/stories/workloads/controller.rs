@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::shop::{APPLY, OVER_QUOTA, Shop, TEMPLATE, learned, owner};
 use crate::model::policy::workload::{Quota, State};
-use crate::model::policy::{Fact, Hpa};
-use crate::model::{Bytes, ContainerUsage, LimitRange, MilliCpu, Qos, Seen, SizeBounds};
+use crate::model::policy::{ClusterEvent, Hpa};
+use crate::model::{Bytes, ContainerUsage, LimitRange, MilliCpu, Qos, SizeBounds, WatchEvent};
 use crate::policies::controller::{NOW, annotation, named, policy};
 use crate::world::pod::resources;
 use crate::world::seeded;
@@ -33,7 +33,7 @@ fn a_policy_brings_a_report_that_changes_nothing_and_goes_with_it() {
     let writes = shop.writes;
     shop.add(TEMPLATE, "v1", Some(learned(310, 205))).remove_all().wait(600).add(TEMPLATE, "v1", None);
     assert_eq!(shop.writes, writes);
-    shop.hear(Fact::Policy(Seen::Gone(named("shop", "web", policy("shop/web", 1, "{}")))));
+    shop.on_event(ClusterEvent::Policy(WatchEvent::Gone(named("shop", "web", policy("shop/web", 1, "{}")))));
     assert_eq!(shop.object, None);
 }
 
@@ -92,7 +92,8 @@ fn a_request_that_an_hpa_scales_on_and_a_guaranteed_pods_memory_stay() {
     assert_eq!(shop.status().offers[0].cpu_once_started, Some(MilliCpu(300)));
     let resources = serde_json::from_value(json!([{"name": "h", "resource": "cpu"}])).unwrap();
     let hpa = Hpa { target: owner("Deployment", "web").owner, resources };
-    shop.hear(Fact::Hpa(Seen::Present(named("shop", "h", hpa)))).offers(State::Template, "cpu=1/1 memory=1Gi/1Gi");
+    shop.on_event(ClusterEvent::Hpa(WatchEvent::Present(named("shop", "h", hpa))))
+        .offers(State::Template, "cpu=1/1 memory=1Gi/1Gi");
 }
 
 #[test]
@@ -116,26 +117,27 @@ fn the_limit_that_a_pod_needed_outlives_it_and_its_image_for_a_week() {
 
 #[test]
 fn a_size_that_would_be_refused_is_withdrawn_until_it_would_not() {
-    let quota =
-        |hard| Fact::Quota(Seen::Present(named("shop", "q", Quota { name: "q".into(), hard: resources(hard) })));
+    let quota = |hard| {
+        ClusterEvent::Quota(WatchEvent::Present(named("shop", "q", Quota { name: "q".into(), hard: resources(hard) })))
+    };
     let range = |max| {
         let bounds = SizeBounds { max: resources(max).limits, ..SizeBounds::default() };
-        Fact::LimitRange(Seen::Present(named(
+        ClusterEvent::LimitRange(WatchEvent::Present(named(
             "shop",
             "r",
             LimitRange { containers: vec![bounds], ..LimitRange::default() },
         )))
     };
-    let node = |size| Fact::Node(Seen::Present(named("", "n", resources(size).requests.amounts())));
+    let node = |size| ClusterEvent::Node(WatchEvent::Present(named("", "n", resources(size).requests.amounts())));
     for (tight, loose, cause) in [
         (quota("memory=/1Gi"), quota("memory=/4Gi"), "ResourceQuota q does not allow a memory limit of 2Gi"),
         (range("memory=/1Gi"), range("memory=/2Gi"), "LimitRange does not allow app 2Gi of memory"),
         (node("cpu=4/ memory=900Mi/"), node("cpu=4/ memory=8Gi/"), "no node has 1 cpu and 1Gi memory"),
     ] {
         let mut shop = kept();
-        shop.hear(tight).offers(State::Withdrawn, TEMPLATE);
+        shop.on_event(tight).offers(State::Withdrawn, TEMPLATE);
         shop.said_once("SizeWithdrawn", cause);
-        shop.hear(loose).offers(State::Kept, KEPT);
+        shop.on_event(loose).offers(State::Kept, KEPT);
     }
 }
 
@@ -175,7 +177,7 @@ fn a_learned_size_that_would_be_refused_leaves_the_kept_one() {
     shop.wait(10).offers(State::Kept, KEPT);
     shop.wait(360).offers(State::Kept, "cpu=3/3375m memory=1Gi/2Gi");
     let quota = Quota { name: "q".into(), hard: resources("cpu=/3") };
-    shop.hear(Fact::Quota(Seen::Present(named("shop", "q", quota)))).offers(State::Kept, KEPT);
+    shop.on_event(ClusterEvent::Quota(WatchEvent::Present(named("shop", "q", quota)))).offers(State::Kept, KEPT);
 }
 
 #[test]

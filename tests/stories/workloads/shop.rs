@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::decide::govern::{Governor, WorkloadWrite};
+use crate::fleet::{Governor, WorkloadWrite};
 use crate::model::policy::workload::{
     FailedCreate, KeptContainer, Replica, State, WorkloadRef, WorkloadSize, WorkloadSpec, WorkloadStatus,
 };
-use crate::model::policy::{Fact, OwnerRef, PodMetadata};
-use crate::model::{Amounts, Bytes, ContainerUsage, Event, MilliCpu, Owner, Quantities, Resources, Seen, Time};
+use crate::model::policy::{ClusterEvent, OwnerRef, PodMetadata};
+use crate::model::{Amounts, Bytes, ContainerUsage, Event, MilliCpu, Owner, Quantities, Resources, Time, WatchEvent};
 use crate::policies::controller::{NOW, apply, cluster, named, pod, policy};
 use crate::world::pod::resources;
 
@@ -98,8 +98,8 @@ impl Shop {
         self.settle()
     }
 
-    pub fn hear(&mut self, fact: Fact) -> &mut Self {
-        self.governor.hear(fact);
+    pub fn on_event(&mut self, fact: ClusterEvent) -> &mut Self {
+        self.governor.on_event(fact);
         self.settle()
     }
 
@@ -111,7 +111,11 @@ impl Shop {
     }
 
     pub fn store(&mut self, object: WorkloadSize) {
-        self.governor.hear(Fact::WorkloadSize(Seen::Present(named("shop", &object.name, object.clone().into()))));
+        self.governor.on_event(ClusterEvent::WorkloadSize(WatchEvent::Present(named(
+            "shop",
+            &object.name,
+            object.clone().into(),
+        ))));
         self.object = Some(object);
     }
 
@@ -141,7 +145,11 @@ impl Shop {
                 self.store(WorkloadSize { has_owner: present.has_owner || owner.is_some(), is_marked, ..present });
             }
             WorkloadWrite::Delete { object } => {
-                self.governor.hear(Fact::WorkloadSize(Seen::Gone(named("shop", &object.name.clone(), object))));
+                self.governor.on_event(ClusterEvent::WorkloadSize(WatchEvent::Gone(named(
+                    "shop",
+                    &object.name.clone(),
+                    object,
+                ))));
             }
         }
     }
@@ -168,7 +176,7 @@ impl Shop {
 
     pub fn refuse(&mut self, controller: &str, message: &str) -> &mut Self {
         let failure = FailedCreate::new(owner("ReplicaSet", controller).owner, self.now, message.into());
-        self.hear(Fact::FailedCreate(Seen::Present(named("shop", controller, failure))))
+        self.on_event(ClusterEvent::FailedCreate(WatchEvent::Present(named("shop", controller, failure))))
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::shop::{APPLY, OVER_QUOTA, Shop, TEMPLATE, learned, owner};
-use crate::decide::govern::Need;
+use crate::fleet::Need;
 use crate::model::policy::workload::{Quota, State};
-use crate::model::policy::{Fact, OwnerRef, PodMetadata};
-use crate::model::{HarmReport, Incident, Seen, Symptom};
+use crate::model::policy::{ClusterEvent, OwnerRef, PodMetadata};
+use crate::model::{HarmReport, Incident, Symptom, WatchEvent};
 use crate::policies::controller::{NOW, annotation, apply, cluster, named, pod, policy};
 use crate::world::pod::resources;
 
@@ -146,7 +146,7 @@ fn a_rollout_does_not_suspend_it() {
 fn a_quotas_refusal_is_told_to_the_namespaces_pods_for_a_while() {
     let quota = |hard| named("shop", "q", Quota { name: "q".into(), hard: resources(hard) });
     let mut shop = two_sized_pods();
-    shop.hear(Fact::Quota(Seen::Present(quota("memory=/2Gi"))));
+    shop.on_event(ClusterEvent::Quota(WatchEvent::Present(quota("memory=/2Gi"))));
     for beyond_help in [
         "exceeded quota: q, requested: limits.memory=3Gi, used: limits.memory=1Gi, limited: limits.memory=2Gi",
         "exceeded quota: q, requested: limits.cpu=1,pods=1, used: limits.cpu=1,pods=1, limited: limits.cpu=1,pods=1",
@@ -154,10 +154,10 @@ fn a_quotas_refusal_is_told_to_the_namespaces_pods_for_a_while() {
         assert_eq!(shop.refuse("other-77c", beyond_help).told()["overQuota"], Value::Null);
     }
     assert_eq!(shop.refuse("other-77c", OVER_QUOTA).told()["overQuota"], json!(["limits.memory"]));
-    for lifted in [Seen::Present(quota("memory=/3Gi")), Seen::Gone(quota("memory=/2Gi"))] {
-        assert_eq!(shop.hear(Fact::Quota(lifted)).told()["overQuota"], Value::Null);
+    for lifted in [WatchEvent::Present(quota("memory=/3Gi")), WatchEvent::Gone(quota("memory=/2Gi"))] {
+        assert_eq!(shop.on_event(ClusterEvent::Quota(lifted)).told()["overQuota"], Value::Null);
         assert_eq!(
-            shop.hear(Fact::Quota(Seen::Present(quota("memory=/2Gi")))).told()["overQuota"],
+            shop.on_event(ClusterEvent::Quota(WatchEvent::Present(quota("memory=/2Gi")))).told()["overQuota"],
             json!(["limits.memory"])
         );
     }

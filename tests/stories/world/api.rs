@@ -5,8 +5,8 @@ use super::formulas::{desired, room};
 use super::kubelet::LAG;
 use super::pod::sizes;
 use crate::model::{
-    Amounts, Annotate, Call, CallError, Charge, ChargeCall, ChargeState, News, Phase, Pod, Publication, Reason, Seen,
-    Sizes, annotations,
+    Amounts, Annotate, Call, CallError, Charge, ChargeCall, ChargeState, NodeEvent, Phase, Pod, Publication, Reason,
+    Sizes, WatchEvent, annotations,
 };
 
 impl World {
@@ -94,9 +94,9 @@ impl World {
     }
 
     pub(super) fn list_charges(&mut self) {
-        let present: Vec<_> = self.charges.iter().cloned().map(Seen::Present).collect();
-        for seen in [Seen::ListBegan].into_iter().chain(present).chain([Seen::ListEnded]) {
-            self.tell(News::Charge(seen));
+        let present: Vec<_> = self.charges.iter().cloned().map(WatchEvent::Present).collect();
+        for seen in [WatchEvent::ListBegan].into_iter().chain(present).chain([WatchEvent::ListEnded]) {
+            self.tell(NodeEvent::Charge(seen));
         }
     }
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{TICK, World};
-use crate::decide::engine::Backend;
-use crate::decide::step::Plan;
+use crate::engine::Backend;
 use crate::model::{
     Abilities, Bytes, Call, CpuTime, CpuTotals, Lru, NodeMemory, OomCounts, Pod, ReadPlan, Reading, Scope, Snapshot,
     Usage, Write, WriteError,
 };
+use crate::node::step::Plan;
 
 impl World {
     /// It is empty if a lagging watch has yet to show that the Pod is gone, and its cgroups with it.

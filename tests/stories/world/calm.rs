@@ -3,7 +3,7 @@
 use super::kernel::{Cgroup, Heap};
 use super::pod::SimPod;
 use super::{TICK, World};
-use crate::decide::engine::Engine;
+use crate::engine::Engine;
 use crate::model::{Bytes, Limit, MilliCpu, Scope, Time, millis};
 
 impl World {

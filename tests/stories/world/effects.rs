@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::decide::engine::Engine;
-use crate::model::{Call, CallError, Pod, Publication, Reply, Scope, Term, Time, Uid, Write, WriteError};
-
 use super::World;
 use super::pod::SimPod;
+use crate::engine::Engine;
+use crate::model::{Call, CallError, Pod, Publication, Reply, Scope, Term, Time, Uid, Write, WriteError};
 
 /// How long the agent waits for the API server's answer.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);

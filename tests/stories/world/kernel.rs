@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::TICK;
 use crate::model::{
-    Bytes, CpuTime, Limit, Lru, Management, MilliCpu, Quantities, Reading, Term, Time, Traces, Usage, Write, WriteError,
+    Bytes, CpuTime, Limit, Lru, Management, MilliCpu, Overrides, Quantities, Reading, Term, Time, Usage, Write,
+    WriteError,
 };
 
 /// What differs between kernels.
@@ -216,7 +217,7 @@ impl Cgroup {
             memory_max: self.max,
             usage: Usage {
                 current: self.current(),
-                floor: self.heap + self.known_pinned + self.dirty,
+                unreclaimable: self.heap + self.known_pinned + self.dirty,
                 heap: self.heap + self.known_pinned,
                 dirty: self.dirty,
                 peak: self.peak,
@@ -231,11 +232,11 @@ impl Cgroup {
             stall: self.stall,
             management: self.management,
             cpu_time: self.cpu_time,
-            traces: Traces {
+            overrides: Overrides {
                 fence,
                 tripwire: self.high.filter(|_| self.tripwire),
                 temporary: fence.is_some() || self.undo.is_some(),
-                untold: self.untold,
+                systemd_stale: self.untold,
             },
         }
     }

@@ -14,17 +14,16 @@ use proptest::test_runner::{self, RngSeed};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
-use crate::decide::actuate::fence::FENCE_LIMIT;
-use crate::decide::engine::{Engine, Stored};
-use crate::decide::usage::profile::Profile;
-
 use self::effects::{Batch, LateCall};
 use self::kernel::{Cgroup, Kernel};
 use self::pod::{SimPod, resources, sizes};
+use crate::engine::{Engine, Stored};
 use crate::model::{
-    Amounts, CallError, Charge, ChargeCall, Config, LimitRange, Lru, News, Node, Pod, Reply, Seen, Sizes, Time, Uid,
-    Vpa, Write,
+    Amounts, CallError, Charge, ChargeCall, Config, LimitRange, Lru, Node, NodeEvent, Pod, Reply, Sizes, Time, Uid,
+    Vpa, WatchEvent, Write,
 };
+use crate::node::actuator::fence::FENCE_LIMIT;
+use crate::node::usage::profile::Profile;
 
 pub mod prelude {
     pub use crate::model::Reason::*;
@@ -94,9 +93,9 @@ pub struct World {
     pub charges: Vec<Charge>,
 
     pub vpa: Option<Vpa>,
-    news: Vec<News>,
+    news: Vec<NodeEvent>,
     /// What the watches have yet to show, and when they will.
-    lagging: VecDeque<(Time, News)>,
+    lagging: VecDeque<(Time, NodeEvent)>,
     config: Config,
     engine: Option<Engine>,
     batches: Vec<Batch>,
@@ -161,7 +160,7 @@ impl World {
 
     pub fn delete(&mut self, name: &str) {
         let pod = self.pods.remove(name).unwrap();
-        self.tell(News::Pod(Seen::Gone(Box::new(pod.api))));
+        self.tell(NodeEvent::Pod(WatchEvent::Gone(Box::new(pod.api))));
     }
 
     /// `kill -9`: whatever was written stays.
@@ -210,9 +209,9 @@ impl World {
             }
         }
         for pod in self.pods.values().map(SimPod::version).collect::<Vec<_>>() {
-            self.deliver(&mut engine, News::Pod(Seen::Present(pod)));
+            self.deliver(&mut engine, NodeEvent::Pod(WatchEvent::Present(pod)));
         }
-        engine.hear(News::Pod(Seen::ListEnded), self.now);
+        engine.on_event(NodeEvent::Pod(WatchEvent::ListEnded), self.now);
         self.engine = Some(engine);
     }
 
@@ -268,7 +267,7 @@ impl World {
         self.deliver_news(engine);
         for pod in self.pods.values_mut() {
             for cgroup in pod.cgroups.values_mut() {
-                let is_crossed = cgroup.read().traces.tripwire.is_some_and(|level| cgroup.current() >= level);
+                let is_crossed = cgroup.read().overrides.tripwire.is_some_and(|level| cgroup.current() >= level);
                 if std::mem::take(&mut cgroup.is_rewritten) {
                     engine.cgroups_changed(&pod.api.id.uid);
                 } else if is_crossed {

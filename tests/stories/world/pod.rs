@@ -80,6 +80,8 @@ pub struct SimPod {
     pub report_at: Option<Time>,
     /// The kubelet has no figure of the usage to refuse a lower limit by, as just after its start.
     pub kubelet_is_blind: bool,
+    /// Its garbage collector removes the last run of a container as the next one starts.
+    pub kubelet_forgets_runs: bool,
     /// What the runtime reports, given its last report and what it has applied.
     pub runtime_reports: fn(Resources, Resources) -> Resources,
     /// What the agent keeps in its state directory.
@@ -144,6 +146,7 @@ impl SimPod {
             sync_at: None,
             report_at: None,
             kubelet_is_blind: false,
+            kubelet_forgets_runs: false,
             runtime_reports: |_, applied| applied,
             sent_patches: Vec::new(),
             verdicts: Vec::new(),
@@ -159,7 +162,8 @@ impl SimPod {
 
     /// A new version of the API object.
     pub fn touch(&mut self) -> &mut Pod {
-        self.api.annotations = Annotations::read(&self.api.id.uid, self.annotations.clone(), &BTreeMap::new());
+        self.api.annotations = Annotations::read(&self.api.id.uid, self.annotations.clone());
+        self.api.annotation_mistakes = AnnotationMistake::find(&self.annotations, &BTreeMap::new());
         self.dirty = true;
         &mut self.api
     }
@@ -169,6 +173,11 @@ impl SimPod {
         let mut pod = Box::new(self.api.clone());
         for container in &mut pod.containers {
             container.is_unready = container.running.is_some() && self.unready.contains(&container.name);
+            if let Some((past, run)) = container.past_runs.as_mut().zip(container.running.as_ref())
+                && self.kubelet_forgets_runs
+            {
+                *past = PastRuns { last_ended_at: run.started, last_lasted: None, ..*past };
+            }
         }
         pod
     }
@@ -276,7 +285,7 @@ impl SimPod {
             );
             assert_eq!((cgroup.max, cgroup.systemd.1), (max, max), "memory.max of {scope}; {:#?}", self.verdicts);
             assert_eq!(
-                (cgroup.read().traces.fence, cgroup.undo, cgroup.untold),
+                (cgroup.read().overrides.fence, cgroup.undo, cgroup.untold),
                 (None, None, false),
                 "leftovers on {scope}"
             );

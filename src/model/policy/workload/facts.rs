@@ -1,10 +1,10 @@
 //! What a WorkloadSize's status is made from, and checked against.
 
+use crate::model::formats::template_record::{KeptSize, TemplateRecord};
+use crate::model::formats::usage_report::{ContainerUsage, UsageReport};
 use crate::model::pod::Owner;
 use crate::model::resources::Resources;
-use crate::model::template_record::{KeptSize, TemplateRecord};
 use crate::model::time::Time;
-use crate::model::usage_report::{ContainerUsage, UsageReport};
 use crate::model::{Amounts, Field, Quantities, quantity};
 
 /// What the agent has said about one container of one Pod.

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::status::WorkloadStatus;
+use crate::model::formats::template_record::KeptSize;
 use crate::model::pod::Owner;
 use crate::model::policy::schema;
 use crate::model::resources::{Quantities, Resources};
-use crate::model::template_record::KeptSize;
 use crate::model::uid::Uid;
 
 /// The object, as far as it is read.

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::formats::template_record::KeptSize;
 use crate::model::policy::selector::Labels;
 use crate::model::policy::{AdviceOnly, schema};
 use crate::model::resources::{Amounts, Quantities, Resources, Sizes};
-use crate::model::template_record::KeptSize;
 use crate::model::time::Time;
 use crate::model::units::Bytes;
 use crate::model::{MilliCpu, Symptom};

@@ -1,0 +1,135 @@
+//! How close a cgroup is to its memory limit, and which limit its heap needs.
+
+use std::time::Duration;
+
+use crate::model::{Bytes, Container, Scope, Unit, Usage, millis};
+use crate::node::step::Input;
+use crate::node::usage::margin::{RESCUE_LEVEL, TRIPWIRE_LEVEL, calm_limit, needs_rescue};
+
+/// Without a tripwire, a rescue needs this much of a lead on the heap.
+pub const LEAD: Duration = Duration::from_secs(2);
+/// A step covers this much of the present climb, which is enough for a slow kubelet or systemd.
+pub const STEP_SPAN: Duration = Duration::from_secs(10);
+/// The least that a step adds for a heap that has run into its tripwire.
+const HIDDEN_CLIMB: Bytes = Bytes::mib(512);
+/// More than a late kubelet takes to write a limit that it has read.
+const LONG_LEAD: Duration = Duration::from_secs(20);
+
+/// One cgroup's memory, against its limit.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryPressure {
+    /// The limit in force: the kernel may be ahead of the kubelet, or a shrink may be stuck in the spec.
+    pub limit: Bytes,
+    pub usage: Usage,
+    /// With the slab, while the heap climbs.
+    pub heap: Bytes,
+    /// The slab that is not counted as heap.
+    pub slab: Bytes,
+    /// What the heap gains in a second.
+    rate: Bytes,
+    /// The cgroup's own tripwire.
+    pub tripwire: Option<Bytes>,
+    /// Its own tripwire or its Pod's slows the heap before it reaches the limit.
+    pub has_brake: bool,
+}
+
+impl MemoryPressure {
+    /// `None` if the container has no cgroup, or no limit.
+    pub fn of_container(input: &Input, container: &Container) -> Option<Self> {
+        let reading = input.reading(container)?;
+        let history = input.histories.memory(&container.name)?;
+        let limit = input.memory_limit(container)?;
+        let rate = rate_of(input, container);
+        // A heap that climbs leaves no time to learn whether the slab beside it can be freed.
+        let slab_as_heap = if rate > Bytes::ZERO { history.slab() } else { Bytes::ZERO };
+        let pods_tripwire = input.cgroups.get(&Scope::Pod).and_then(|pod| pod.overrides.tripwire);
+        Some(Self {
+            limit,
+            usage: reading.usage,
+            heap: reading.usage.heap + slab_as_heap,
+            slab: history.slab() - slab_as_heap,
+            rate,
+            tripwire: reading.overrides.tripwire,
+            has_brake: reading.overrides.tripwire.is_some() || pods_tripwire.is_some_and(|level| level < limit),
+        })
+    }
+
+    /// `None` if the Pod has no cgroup, or no limit.
+    pub fn of_pod(input: &Input) -> Option<Self> {
+        let reading = input.cgroups.get(&Scope::Pod)?;
+        let rates = input.pod.real_containers().map(|container| rate_of(input, container));
+        Some(Self {
+            limit: reading.memory_max.finite()?,
+            usage: reading.usage,
+            heap: reading.usage.heap,
+            slab: Bytes::ZERO,
+            rate: rates.fold(Bytes::ZERO, |sum, rate| sum + rate),
+            tripwire: reading.overrides.tripwire,
+            has_brake: reading.overrides.tripwire.is_some(),
+        })
+    }
+
+    pub fn percent(&self, percent: u64) -> Bytes {
+        self.limit.scaled(percent, 100)
+    }
+
+    pub fn climb(&self, span: Duration) -> Bytes {
+        self.rate.scaled(millis(span), 1000)
+    }
+
+    pub fn is_climbing(&self) -> bool {
+        self.rate > Bytes::ZERO
+    }
+
+    pub fn is_at_level(&self) -> bool {
+        needs_rescue(self.heap, self.limit)
+    }
+
+    /// When the heap will reach the rescue level, if it climbs on.
+    pub fn time_to_level(&self) -> Option<Duration> {
+        let left = self.percent(RESCUE_LEVEL) - self.heap;
+        (self.is_climbing() && !self.is_at_level()).then(|| Duration::from_millis(left.scaled(1000, self.rate.0).0))
+    }
+
+    /// Whether the heap would be at the level if the slab beside it could not be freed.
+    pub fn depends_on_slab(&self) -> bool {
+        !self.is_at_level() && needs_rescue(self.heap + self.slab, self.limit) && self.slab >= self.percent(1)
+    }
+
+    /// Whether all of the usage is under the tripwire. It takes less to keep one than to set one.
+    pub fn is_clear_of_tripwire(&self) -> bool {
+        self.usage.current < self.percent(TRIPWIRE_LEVEL - if self.tripwire.is_some() { 1 } else { 4 })
+    }
+
+    /// Whether it is page cache, and not the heap, that reaches up to the tripwire.
+    pub fn is_crowded_by_cache(&self) -> bool {
+        !self.is_clear_of_tripwire() && self.usage.heap < self.percent(TRIPWIRE_LEVEL - 4)
+    }
+
+    /// The limit that covers the climb: from a quarter more to four times as much. `None` if no rescue is needed.
+    pub fn needed_limit(&self) -> Option<Bytes> {
+        let is_past_half = self.heap + self.heap >= self.limit;
+        let will_hit_limit = is_past_half && self.heap + self.climb(LEAD) >= self.limit;
+        let is_needed = self.is_at_level() || (will_hit_limit && !self.has_brake);
+        // The tripwire hides how fast a heap would climb.
+        let is_braked = self.tripwire.is_some_and(|level| self.usage.unreclaimable + self.percent(1) >= level);
+        let least = if is_braked { self.limit + self.limit.max(HIDDEN_CLIMB) } else { self.limit.share(5, 4) };
+        let for_climb = calm_limit(self.heap + self.climb(STEP_SPAN));
+        is_needed.then(|| for_climb.max(least.approx()).min(self.limit.share(4, 1)))
+    }
+
+    /// The same while the kubelet is late. It may write the present limit for a while after the spec has the next one,
+    /// so the next one has to be there long before the heap needs it.
+    pub fn limit_far_ahead(&self) -> Option<Bytes> {
+        let is_needed = self.is_climbing() && needs_rescue(self.heap + self.climb(LONG_LEAD), self.limit);
+        is_needed.then(|| {
+            calm_limit(self.heap + self.climb(LONG_LEAD * 2)).clamp(self.limit.share(5, 4), self.limit.share(4, 1))
+        })
+    }
+}
+
+/// What the container's heap gains in a second.
+pub fn rate_of(input: &Input, container: &Container) -> Bytes {
+    let history = input.histories.memory(&container.name).filter(|_| input.reading(container).is_some());
+    history.map_or(Bytes::ZERO, |history| history.climb(Duration::from_secs(1)))
+}

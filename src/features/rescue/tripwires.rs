@@ -1,0 +1,101 @@
+//! Makes sure that the next rescue of a cgroup comes in time: by a tripwire, by fast samples, and by knowing what its
+//! slab is.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::pressure::MemoryPressure;
+use crate::model::{Bytes, Scope, Time};
+use crate::node::step::Input;
+use crate::node::usage::margin::tripwire;
+
+/// The tripwire is lifted from a heap that has been at the level for this long: a kill is better than a hang.
+const HOLD_WITHOUT_HELP: Duration = Duration::from_secs(10);
+const HOLD_FOR_HELP: Duration = Duration::from_secs(30);
+/// Without a tripwire, samples come often enough for a heap that gains this much in a millisecond.
+const FASTEST_CLIMB: Bytes = Bytes::MIB;
+const SHORTEST_SAMPLE: Duration = Duration::from_millis(50);
+pub const LONGEST_SAMPLE: Duration = Duration::from_secs(1);
+/// Percent of the limit: a trial reclaim of slab aims at this level.
+const AFTER_TRIAL: u64 = 80;
+const TRIAL_PAUSE: Duration = Duration::from_secs(1);
+
+/// Whether a higher limit is on its way to a cgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Help {
+    Coming,
+    NotComing,
+}
+
+/// How a Pod's cgroups are to be watched until its next step.
+#[derive(Debug, Default)]
+pub struct Watch {
+    pub tripwires: BTreeMap<Scope, Bytes>,
+    /// What to reclaim, to learn whether slab can be freed.
+    pub slab_trials: BTreeMap<Scope, Bytes>,
+    pub next_sample: Option<Time>,
+}
+
+impl Watch {
+    fn sample_by(&mut self, time: Time) {
+        self.next_sample = Some(self.next_sample.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+/// What the watch over one cgroup has to remember.
+#[derive(Debug, Default)]
+pub struct TripwirePlanner {
+    /// Since when the heap has been at the level, and under which limit.
+    at_level: Option<(Time, Bytes)>,
+    /// When the page cache last reached up to the tripwire, and under which limit.
+    crowded: Option<(Time, Bytes)>,
+    next_trial: Time,
+}
+
+impl TripwirePlanner {
+    pub fn plan(&mut self, scope: Scope, pressure: &MemoryPressure, help: Help, input: &Input, watch: &mut Watch) {
+        let now = input.now;
+        // Slab that the trial cannot free counts as heap from then on.
+        if pressure.depends_on_slab() && now >= self.next_trial {
+            self.next_trial = now + TRIAL_PAUSE;
+            watch.slab_trials.insert(scope.clone(), pressure.usage.current - pressure.percent(AFTER_TRIAL));
+        }
+        let spares_cache = self.tripwire_spares_cache(pressure, input);
+        let wants_tripwire = match (self.time_at_level(pressure, now), help) {
+            (Some(time), Help::Coming) => time < HOLD_FOR_HELP,
+            (Some(time), Help::NotComing) => time < HOLD_WITHOUT_HELP,
+            (None, _) => {
+                spares_cache || pressure.is_climbing() || (pressure.tripwire.is_some() && pressure.depends_on_slab())
+            }
+        };
+        if wants_tripwire && input.config.rescue.tripwire {
+            watch.tripwires.insert(scope, tripwire(pressure.limit));
+        }
+        if !pressure.has_brake {
+            let headroom = pressure.limit - pressure.heap - pressure.slab;
+            let time_to_limit = Duration::from_millis(headroom.0 / FASTEST_CLIMB.0);
+            watch.sample_by(now + time_to_limit.clamp(SHORTEST_SAMPLE, LONGEST_SAMPLE));
+        }
+        // A steady climb is rescued before the tripwire has to slow it.
+        if let Some(time) = pressure.time_to_level() {
+            watch.sample_by(now + time.max(SHORTEST_SAMPLE * 4));
+        }
+    }
+
+    /// `None` if the heap is under the level.
+    fn time_at_level(&mut self, pressure: &MemoryPressure, now: Time) -> Option<Duration> {
+        self.at_level.take_if(|(_, limit)| !pressure.is_at_level() || *limit != pressure.limit);
+        pressure.is_at_level().then(|| now.since(self.at_level.get_or_insert((now, pressure.limit)).0))
+    }
+
+    /// Whether a tripwire would leave the page cache alone.
+    fn tripwire_spares_cache(&mut self, pressure: &MemoryPressure, input: &Input) -> bool {
+        if pressure.is_crowded_by_cache() {
+            self.crowded = Some((input.now, pressure.limit));
+        }
+        // Without a pause, a heap that swings beside its cache would set and lift a tripwire each second.
+        let is_recent =
+            |(at, limit): (Time, Bytes)| limit == pressure.limit && input.now.since(at) < input.config.shrink.observe;
+        pressure.is_clear_of_tripwire() && !self.crowded.is_some_and(is_recent)
+    }
+}

@@ -1,0 +1,197 @@
+//! Right-sizing under `Apply`: one resize for all the containers of a Pod, when any of them calls for it.
+
+pub mod advice;
+pub mod profiler;
+pub mod replay;
+pub mod report;
+pub mod reserve;
+pub mod sizing;
+pub mod start;
+pub mod terms;
+pub mod witness;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use self::advice::Urge;
+use self::sizing::Sizing;
+use super::rescue::pressure::MemoryPressure;
+use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Source, Time, Unit, Usage, counted_events};
+use crate::node::proposer::{Proposal, Proposer, ProposerContext};
+use crate::node::step::Input;
+use crate::node::step::backoff::doubled;
+
+/// The pause after a failure doubles with each one in a row.
+const FIRST_PAUSE: Duration = Duration::from_mins(2);
+const LONGEST_PAUSE: Duration = Duration::from_mins(256);
+/// A placeholder that is being replaced, or that a new agent has yet to see, is back within this time.
+const RESERVE_GRACE: Duration = Duration::from_secs(20);
+
+/// Proposes the sizer's advice.
+#[derive(Debug, Default)]
+pub struct RightSize {
+    failures: u32,
+    no_reserve_since: Option<Time>,
+    /// By container.
+    trials: BTreeMap<String, CacheTrial>,
+}
+
+impl Proposer for RightSize {
+    fn source(&self) -> Source {
+        Source::RightSize
+    }
+
+    fn setting(&self) -> &'static str {
+        "The advice of rightSize"
+    }
+
+    fn propose(&mut self, input: &Input, context: &ProposerContext) -> Proposal {
+        let pod = input.pod;
+        let mut proposal = Proposal::default();
+        let mut target = pod.spec();
+        let mut urge = Urge::None;
+        self.no_reserve_since = context.ledger.reserved().is_none().then(|| self.no_reserve_since.unwrap_or(input.now));
+        for mut sizing in pod.containers.iter().filter_map(|container| Sizing::of(input, container, context)) {
+            proposal.warnings.extend(events(&sizing));
+            if let Some(since) = self.no_reserve_since.filter(|_| input.settings.is_lowered(sizing.container)) {
+                if input.now < since + RESERVE_GRACE {
+                    proposal.wake_by(since + RESERVE_GRACE);
+                } else {
+                    sizing.terms.raise_to(sizing.terms.chosen.requests.amounts().memory);
+                }
+            }
+            // Nothing is known of what a container that is down needs now.
+            if let Some(reading) = input.reading(sizing.container).filter(|_| input.is_watched(sizing.container)) {
+                self.spare_hot_cache(&mut sizing, reading.usage, context);
+                let advice = sizing.advice();
+                target.insert(sizing.container.name.clone(), advice.next);
+                urge = urge.max(advice.urge);
+            }
+        }
+        if urge == Urge::Grow {
+            keep_memory_limits(&mut target, &pod.spec());
+            let extra = pod.room_for(&target) - pod.room_desired();
+            if context.ledger.beside_ways_back(&pod.id.uid).is_some_and(|open| extra.memory > open) {
+                keep_memory(&mut target, &pod.spec());
+                let message = "The memory request is not raised, because the room that is left is the way back of a \
+                               Guaranteed Pod whose limit has been lowered.";
+                proposal.warnings.push(Event::normal(counted_events::RIGHT_SIZE_SKIPPED, message));
+            }
+        }
+        // An init container that is as large keeps the room all the same.
+        let frees_room = !pod.room_desired().fits_in(pod.room_for(&target));
+        let is_called_for = (urge == Urge::Grow && target != pod.spec()) || (urge == Urge::Shrink && frees_room);
+        let is_due = is_called_for && input.ownership.is_known() && !is_rescue_near(input, context, &target);
+        proposal.target = is_due.then_some(target);
+        proposal
+    }
+
+    fn supersedes(&self, _: &Input, proposed: &Sizes, requested: &Sizes) -> bool {
+        fn is_far_above<U: Unit>(proposed: Option<U>, requested: Option<U>) -> bool {
+            proposed > requested.map(|requested| requested.share(11, 10))
+        }
+        proposed.iter().any(|(name, new)| {
+            let (new, old) = (new.requests, requested.of(name).requests);
+            is_far_above::<MilliCpu>(new.cpu, old.cpu) || is_far_above::<Bytes>(new.memory, old.memory)
+        })
+    }
+
+    fn resized(&mut self, _: &Config) -> Option<Duration> {
+        self.failures = 0;
+        // A partial growth must not be followed at once by another.
+        Some(Duration::from_secs(5))
+    }
+
+    fn failed(&mut self, _: &Input, _: &Sizes) -> Option<Duration> {
+        let pause = doubled(FIRST_PAUSE, self.failures, LONGEST_PAUSE);
+        self.failures = self.failures.saturating_add(1);
+        Some(pause)
+    }
+}
+
+impl RightSize {
+    fn spare_hot_cache(&mut self, sizing: &mut Sizing, usage: Usage, context: &ProposerContext) {
+        let container = sizing.container;
+        if sizing.terms.is_guaranteed {
+            let requested = context.request.filter(|(source, _)| *source == Source::RightSize);
+            let limit = requested.and_then(|(_, target)| target.of(&container.name).limits.memory);
+            let lower = limit.filter(|limit| Some(*limit) < container.spec.limits.memory);
+            sizing.terms.keep_above(self.trials.entry(container.name.clone()).or_default().least(lower, usage));
+        }
+    }
+}
+
+/// Whether a heap is about to need a higher limit than `target` has. The rescued heap would be held under this spec's
+/// limit until the kubelet has applied it. Only right-sizing resizes because a heap climbs, so it meets this most.
+fn is_rescue_near(input: &Input, context: &ProposerContext, target: &Sizes) -> bool {
+    input.pod.containers.iter().any(|container| {
+        let limit = target.of(&container.name).limits.memory;
+        let can_rise = context.ceilings.of(&container.name).limits.memory > limit;
+        let needed = || MemoryPressure::of_container(input, container)?.limit_far_ahead();
+        can_rise && limit <= container.spec.limits.memory && needed().is_some()
+    })
+}
+
+/// A request is all or nothing, and a growth must not wait for a memory shrink.
+fn keep_memory_limits(target: &mut Sizes, spec: &Sizes) {
+    for (name, resources) in target.iter_mut() {
+        if resources.limits.memory < spec.of(name).limits.memory {
+            resources.copy::<Bytes>(spec.of(name));
+        }
+    }
+}
+
+fn keep_memory(target: &mut Sizes, spec: &Sizes) {
+    for (name, resources) in target.iter_mut() {
+        resources.copy::<Bytes>(spec.of(name));
+    }
+}
+
+fn events(Sizing { container, profile, terms, notes }: &Sizing) -> Vec<Event> {
+    let name = &container.name;
+    let mut events = Vec::new();
+    if !notes.is_empty() {
+        let message = format!("Right-sizing leaves {name} alone, in whole or in part: {}.", notes.join("; "));
+        events.push(Event::normal(counted_events::RIGHT_SIZE_SKIPPED, message));
+    }
+    let learn = terms.block.learn();
+    if profile.steering.is_contested() && profile.steering.is_paused(learn, profile.watched()) {
+        let pause = humantime::format_duration(profile.steering.pause(learn));
+        let message = format!(
+            "Something keeps changing the size of {name} after right-sizing, so the agent leaves it alone for {pause}. \
+             If an operator owns that size, set rightSize.mode to Recommend for it."
+        );
+        events.push(Event::warning(counted_events::RIGHT_SIZE_BACKED_OFF, message));
+    }
+    events
+}
+
+/// Less than this may be the program's own code.
+const HOT: Bytes = Bytes::mib(8);
+
+/// Finds hot page cache by trial. A kernel with the multi-generational LRU, as most now have, calls no file page active
+/// that is only read, so the first sign of a hot file set is that it comes back while a shrink reclaims it.
+#[derive(Debug, Default)]
+struct CacheTrial {
+    /// The limit that is being tried, and the usage when that began.
+    tried: Option<(Bytes, Usage)>,
+    /// The most that the container held when a trial began.
+    whole: Bytes,
+    least: Bytes,
+}
+
+impl CacheTrial {
+    /// The lowest limit that is still worth a try. `target` is that of a shrink which is under way.
+    pub fn least(&mut self, target: Option<Bytes>, usage: Usage) -> Bytes {
+        self.tried.take_if(|(tried, _)| Some(*tried) != target);
+        if let Some(target) = target {
+            let (_, before) = *self.tried.get_or_insert((target, usage));
+            self.whole = self.whole.max(before.current);
+            if usage.refaults - before.refaults >= HOT {
+                // What comes back after one trial must not fail the next, whose limit has room for all of it.
+                self.least = target.share(2, 1).min(self.whole.share(5, 4));
+            }
+        }
+        self.least
+    }
+}

@@ -1,0 +1,120 @@
+//! Feeds a Pod's profiles, and says when they are worth a whole step. Most measurements need none.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::model::policy::Mode;
+use crate::model::{Amounts, Bytes, Container, CpuTotals, Lru, Pod, Source, Time};
+use crate::node::intent::boosts::Boosts;
+use crate::node::step::settings::Settings;
+use crate::node::usage::history::Histories;
+use crate::node::usage::kills::Kills;
+use crate::node::usage::meter::{Moment, Stage};
+use crate::node::usage::profile::Profile;
+use crate::node::usage::profiles::Profiles;
+use crate::node::usage::series::SLOT;
+use crate::node::usage::starts::Starts;
+use crate::node::usage::steering::Author;
+
+/// A container that is not ready after this long is no longer starting.
+const LONGEST_START: Duration = Duration::from_mins(5);
+
+/// What a measurement is taken from, beside the CPU's totals.
+#[derive(Clone, Copy)]
+pub struct Sources<'a> {
+    pub pod: &'a Pod,
+    pub settings: &'a Settings,
+    pub histories: &'a Histories,
+    pub starts: &'a Starts,
+    pub boosts: &'a Boosts,
+    pub lru: Lru,
+}
+
+#[derive(Debug, Default)]
+pub struct Profiler {
+    profiles: Profiles,
+    stepped_at: Time,
+    wants_step: bool,
+}
+
+impl Profiler {
+    pub fn new(profiles: Profiles) -> Self {
+        Self { profiles, ..Self::default() }
+    }
+
+    pub fn profiles(&self) -> &Profiles {
+        &self.profiles
+    }
+
+    pub fn wants_step(&self) -> bool {
+        self.wants_step
+    }
+
+    pub fn measure(&mut self, totals: &BTreeMap<String, CpuTotals>, sources: Sources, now: Time) {
+        let is_due = self.profiles.are_due(now);
+        for container in sources.pod.containers.iter().filter(|each| !each.is_pod_level() || each.running.is_some()) {
+            let name = &container.name;
+            let Some(setting) = sources.settings.right_size(container) else { continue };
+            let Some((history, cpu)) = sources.histories.get(name).zip(totals.get(name)) else { continue };
+            let start_peak = sources.starts.get(name).map_or(Bytes::ZERO, |start| start.peak);
+            let before = self.profiles.get(name).map(latest_need);
+            let moment = Moment { cpu: *cpu, stage: stage(container, sources, now), lru: sources.lru, at: now };
+            if is_due {
+                self.profiles.measure(name, history, moment, start_peak);
+            }
+            self.profiles.measure_start(container, *cpu, container.is_starting(now), now);
+            let Some(profile) = self.profiles.get(name).filter(|_| is_due) else { continue };
+
+            // The advice changes fastest while little is known.
+            let is_due = now.since(self.stepped_at) >= (profile.watched() / 8).min(SLOT);
+            let (need, requests) = (latest_need(profile), container.spec.requests.amounts());
+            let before = before.unwrap_or_default();
+            let is_closing_in = (need.cpu > before.cpu && need.cpu > requests.cpu)
+                || (need.memory > before.memory && need.memory.scaled(9, 8) > requests.memory);
+            self.wants_step |= is_due || (is_closing_in && setting.value.mode() == Mode::Apply);
+        }
+    }
+
+    /// At the start of each whole step. `last_change` is who changed the spec last.
+    pub fn begin_step(
+        &mut self,
+        pod: &Pod,
+        settings: &Settings,
+        kills: &Kills,
+        last_change: Option<Source>,
+        now: Time,
+    ) {
+        (self.stepped_at, self.wants_step) = (now, false);
+        for (name, kill) in kills.unreported() {
+            let sized = pod.pod_level().or(pod.container(name));
+            if let Some(container) = sized.filter(|container| settings.right_size(container).is_some()) {
+                self.profiles.record_kill(container, *kill);
+            }
+        }
+        let author = match last_change {
+            None | Some(Source::Spec | Source::Request) => Author::User,
+            Some(Source::RightSize) => Author::Sizer,
+            Some(Source::Boost | Source::Start) => Author::Boost,
+            Some(_) => Author::Agent,
+        };
+        self.profiles.notice_spec(pod, author);
+    }
+}
+
+fn latest_need(profile: &Profile) -> Amounts {
+    Amounts {
+        cpu: profile.cpu().map(|outlook| outlook.latest).unwrap_or_default(),
+        memory: profile.memory().map(|outlook| outlook.latest.approx()).unwrap_or_default(),
+    }
+}
+
+fn stage(container: &Container, sources: Sources, now: Time) -> Stage {
+    let is_young = container.running.as_ref().is_none_or(|run| now.since(run.started) < LONGEST_START);
+    if sources.boosts.is_boosted(container) {
+        Stage::Boosted
+    } else if is_young && container.is_unready {
+        Stage::Starting
+    } else {
+        Stage::Running
+    }
+}

@@ -1,0 +1,150 @@
+//! What goes into a Pod's usage annotation, and when that is worth a write. It resizes nothing.
+
+use std::time::Duration;
+
+use super::sizing::{Sizing, WayBack};
+use crate::model::policy::Mode;
+use crate::model::{
+    Amounts, Annotate, Bytes, Container, ContainerUsage, MilliCpu, Reason, Sizes, Time, Unit, UsageReport, annotations,
+};
+use crate::node::intent::Intent;
+use crate::node::step::least_limit::least_memory;
+use crate::node::step::{Input, support};
+use crate::node::usage::profile::NOISE;
+
+const FIRST_AFTER: Duration = Duration::from_mins(1);
+/// With the first few, this makes at most twelve writes in a day for a steady Pod.
+const REFRESH: Duration = Duration::from_hours(3);
+const KILL_COUNTS_FOR: Duration = Duration::from_hours(24);
+const LONGEST_GAP_FOR_NEWS: Duration = Duration::from_mins(30);
+
+/// The Pod's sizes, as the report needs them.
+#[derive(Clone, Copy)]
+struct Basis<'a> {
+    /// The spec, without any boost.
+    present: &'a Sizes,
+    baseline: &'a Sizes,
+    way_back: WayBack<'a>,
+    /// Why the agent will never resize the Pod.
+    obstacle: Option<&'a str>,
+}
+
+/// Keeps the text that the annotation is to have.
+#[derive(Debug, Default)]
+pub struct UsageReporter {
+    text: Option<String>,
+    /// The time of the measurement that was last looked at.
+    looked_at: Time,
+}
+
+impl UsageReporter {
+    /// `None` leaves it as it is: before there is something to write, for a Pod that has ended, and while it marks a
+    /// lowered memory limit.
+    pub fn annotation(&mut self, input: &Input, intent: &Intent, way_back: WayBack) -> Option<Annotate> {
+        let Input { pod, settings, .. } = *input;
+        if !pod.phase.is_live() {
+            return None;
+        }
+        if !settings.advises(pod) {
+            let is_lowered = pod.containers.iter().any(|container| settings.is_lowered(container));
+            return (!is_lowered).then(|| self.removal());
+        }
+        if input.profiles.measured_at() != self.looked_at || input.kills.has_unreported() {
+            let obstacle = support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported);
+            let baseline = intent.baseline();
+            let present = &intent.boosts().without(pod.spec(), baseline);
+            let obstacle = obstacle.as_ref().map(|verdict| verdict.message.as_str());
+            self.update(input, Basis { present, baseline, way_back, obstacle });
+        }
+        Some(Annotate { key: annotations::USAGE, value: Some(self.text.clone()?) })
+    }
+
+    pub fn removal(&mut self) -> Annotate {
+        *self = Self::default();
+        Annotate { key: annotations::USAGE, value: None }
+    }
+
+    fn update(&mut self, input: &Input, basis: Basis) {
+        self.looked_at = input.profiles.measured_at();
+        let uid = &input.pod.id.uid;
+        let written = self.text.as_ref().or(input.pod.annotations.usage.as_ref());
+        let last =
+            written.and_then(|text| UsageReport::parse(text, uid)).map(|last| last.containers).unwrap_or_default();
+        let entry = |container: &Container| Some((container.name.clone(), usage(input, container, basis)?));
+        let containers = input.pod.containers.iter().filter_map(entry).collect();
+        let report = UsageReport { version: UsageReport::VERSION, uid: uid.to_string(), at: input.now, containers };
+        let has_lost_one = last.keys().any(|name| !report.containers.contains_key(name));
+        if has_lost_one || report.containers.iter().any(|(name, new)| is_news(last.get(name), new)) {
+            self.text = Some(report.to_text());
+        }
+    }
+}
+
+fn usage(input: &Input, container: &Container, basis: Basis) -> Option<ContainerUsage> {
+    let sizing = Sizing::to_advise(input, container, basis.present.of(&container.name), basis.baseline)?;
+    let profile = sizing.profile;
+    let advice = sizing.advice().size;
+    let needed_limit = needed_limit(input, &sizing);
+    let applied = Sizing::to_apply(input, container, basis.baseline, basis.way_back);
+    let sized = applied.as_ref().filter(|_| basis.obstacle.is_none()).map(sized_resources).unwrap_or_default();
+    let notes = match (applied, basis.obstacle) {
+        (Some(_), Some(obstacle)) => vec![obstacle.trim_end_matches('.').into()],
+        (Some(applied), None) => applied.notes,
+        (None, _) => sizing.notes,
+    };
+    let peak = profile.peak();
+    Some(ContainerUsage {
+        watched: Duration::from_secs(profile.watched().as_secs()),
+        learned: profile.watched() >= sizing.terms.block.learn(),
+        used: profile.used(),
+        peak: Amounts { memory: peak.memory.approx(), ..peak },
+        start_peak: profile.start_peak.approx(),
+        start_cpu: profile.start_cpu,
+        kills: profile.kills,
+        last_kill_at: profile.last_kill.map(|(at, _)| at),
+        needed_limit,
+        throttled_percent: profile.throttled_percent(),
+        advice,
+        sized,
+        notes,
+    })
+}
+
+fn sized_resources(Sizing { terms, .. }: &Sizing) -> Vec<String> {
+    let each = [(MilliCpu::NAME, terms.is_fixed::<MilliCpu>()), (Bytes::NAME, terms.is_fixed::<Bytes>())];
+    each.into_iter().filter(|(_, is_fixed)| !is_fixed).map(|(name, _)| name.into()).collect()
+}
+
+/// What the next Pod is to start with. It goes by the heap and not by the limit, which that Pod would hand on for ever.
+fn needed_limit(input: &Input, Sizing { container, profile, terms, .. }: &Sizing) -> Option<Bytes> {
+    let for_heap = terms.present.limits.memory.min(least_memory(input, container));
+    let kill = profile.last_kill.filter(|(at, _)| input.now.since(*at) < KILL_COUNTS_FOR);
+    let ceiling = input.settings.max(container).and_then(|max| max.value.of(terms.chosen).limits.memory);
+    let most = ceiling.max(terms.most.memory.filter(|_| terms.block.mode() == Mode::Apply));
+    let needed = for_heap.max(kill.map(|(_, limit)| limit.share(3, 2))).min(most);
+    needed.filter(|needed| terms.chosen.limits.memory.is_some_and(|chosen| *needed > chosen))
+}
+
+fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
+    // The Pod may be gone at any moment.
+    if new.needed_limit > last.and_then(|last| last.needed_limit).map(|known| known.share(21, 20)) {
+        return true;
+    }
+    let Some(last) = last else { return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 };
+    let gap = last.watched.abs_diff(new.watched);
+    let is_old = gap >= last.watched.saturating_mul(7).clamp(FIRST_AFTER, REFRESH);
+    let has_moved = last.notes != new.notes
+        || differs(last.used, new.used)
+        || differs(last.advice.requests.amounts(), new.advice.requests.amounts());
+    let may_follow = gap >= (last.watched / 4).min(LONGEST_GAP_FOR_NEWS);
+    is_old
+        || (has_moved && may_follow)
+        || (last.learned, last.kills, &last.sized) != (new.learned, new.kills, &new.sized)
+}
+
+/// By more than a quarter.
+fn differs(one: Amounts, other: Amounts) -> bool {
+    let (low, high) = (one.min(other), one.max(other));
+    let tolerance = Amounts { cpu: low.cpu.scaled(1, 4), memory: low.memory.scaled(1, 4) };
+    !(high - low).fits_in(tolerance.max(NOISE + NOISE))
+}

@@ -1,0 +1,208 @@
+//! What bounds the right-sizing of each container of a Pod, and the notes that tell users about it.
+
+use std::time::Duration;
+
+use super::advice::Advice;
+use super::terms::{Terms, start_cpu_need};
+use crate::model::policy::Mode;
+use crate::model::{Bytes, Container, Field, MilliCpu, Qos, Resources, Sizes, Unit, annotations};
+use crate::node::proposer::ProposerContext;
+use crate::node::room::ledger::Ledger;
+use crate::node::step::Input;
+use crate::node::step::least_limit::{self, least_memory};
+use crate::node::step::ownership::Ownership;
+use crate::node::step::pins::Pin;
+use crate::node::usage::margin::calm_limit;
+use crate::node::usage::profile::Profile;
+
+/// A container is not lowered for this long after it has restarted, or for `learn` if that is longer.
+pub const CALM: Duration = Duration::from_mins(10);
+
+/// What decides whether a lowered Guaranteed container could get its memory back.
+#[derive(Clone, Copy)]
+pub struct WayBack<'a> {
+    /// How far dry runs have shown that a rescue can go.
+    reach: Option<&'a Sizes>,
+    /// What the node's reserve holds. `None` if the node has none.
+    reserve: Option<Bytes>,
+}
+
+impl<'a> WayBack<'a> {
+    pub fn new(reach: Option<&'a Sizes>, ledger: &Ledger) -> Self {
+        Self { reach, reserve: ledger.reserved().map(|reserved| reserved.memory) }
+    }
+}
+
+/// One container's terms, and why they are tighter than its policy's.
+pub struct Sizing<'a> {
+    pub container: &'a Container,
+    pub profile: &'a Profile,
+    pub terms: Terms,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Sizing<'a> {
+    /// `None` unless the container is right-sized.
+    pub fn of(input: &Input<'a>, container: &'a Container, context: &ProposerContext) -> Option<Self> {
+        Self::to_apply(input, container, context.baseline, WayBack::new(context.reach, context.ledger))
+    }
+
+    /// The terms of the advice. `None` for a container that has no profile, or is to get no advice.
+    pub fn to_advise(
+        input: &Input<'a>,
+        container: &'a Container,
+        present: Resources,
+        baseline: &Sizes,
+    ) -> Option<Self> {
+        let block = input.settings.right_size(container)?.value;
+        let profile = input.profiles.get(&container.name)?;
+        let chosen = baseline.of(&container.name);
+        let is_guaranteed = Qos::of(baseline) == Qos::Guaranteed;
+        let ceilings = input.settings.max(container).map(|max| max.value.of(chosen).limits).unwrap_or_default();
+        let mut terms = Terms::new(block, (present, chosen), is_guaranteed, ceilings, profile);
+        if container.is_pod_level() {
+            terms.enclose::<MilliCpu>(input.pod.least_pod_level(&input.pod.spec()));
+            terms.enclose::<Bytes>(input.pod.least_pod_level(&input.pod.spec()));
+        } else {
+            input.settings.bounds().iter().for_each(|range| terms.bound_by(range));
+        }
+        if is_guaranteed {
+            terms.keep_above(least_memory(input, container).unwrap_or_else(|| least_limit::of(input, container)));
+            let known_peak = input.settings.workload().and_then(|workload| workload.peaks.get(&container.name));
+            terms.keep_above(known_peak.copied().map(calm_limit).unwrap_or_default());
+            // Room for the way back is never certain, and a start that is too slow fails its probes.
+            terms.raise_to(start_cpu_need(profile.start_cpu, chosen));
+            if input.settings.boost(container).is_none_or(|boost| boost.value.cpu.is_none()) {
+                terms.keep_cpu_for_a_start();
+            }
+        }
+        let mut sizing = Self { container, profile, terms, notes: Vec::new() };
+        sizing.spare_others_requests::<MilliCpu>(input);
+        sizing.spare_others_requests::<Bytes>(input);
+        let last_exit = container.past_runs.map(|past| past.last_ended_at);
+        if last_exit.is_some_and(|at| input.now.since(at) < CALM.max(block.learn())) {
+            // What it has used is that of a run that was cut short.
+            sizing.terms.lower_nothing();
+            sizing.notes.push("nothing is lowered, because it has restarted lately".into());
+        }
+        Some(sizing)
+    }
+
+    /// The terms of what is done. `None` unless the container is under `Apply`.
+    pub fn to_apply(input: &Input<'a>, container: &'a Container, baseline: &Sizes, way_back: WayBack) -> Option<Self> {
+        let sizing = Self::to_advise(input, container, container.spec, baseline);
+        let mut sizing = sizing.filter(|sizing| sizing.terms.block.mode() == Mode::Apply)?;
+        if let Some(cause) = other_owner(input) {
+            sizing.terms.fix::<MilliCpu>();
+            sizing.terms.fix::<Bytes>();
+            sizing.notes = vec![cause];
+            return Some(sizing);
+        }
+        sizing.keep_to_pins::<MilliCpu>(input);
+        sizing.keep_to_pins::<Bytes>(input);
+        if container.is_unready {
+            sizing.terms.lower_nothing();
+        }
+        if container.restarts_for::<MilliCpu>() {
+            sizing.fix::<MilliCpu>("its resizePolicy restarts it for cpu".into());
+        }
+        if container.restarts_for::<Bytes>() {
+            sizing.fix::<Bytes>("its resizePolicy restarts it for memory".into());
+        } else if input.may_swap(container) {
+            sizing.fix::<Bytes>("it may swap, so its memory request cannot change in place".into());
+        }
+        if input.pod.kueue.is_some() {
+            let chosen = sizing.terms.chosen.requests.amounts();
+            sizing.terms.raise_to(chosen.cpu);
+            sizing.terms.raise_to(chosen.memory);
+            sizing.notes.push("Kueue admitted the Pod, and lower requests would free none of its quota".into());
+        } else if sizing.terms.is_guaranteed && !sizing.terms.is_fixed::<Bytes>() {
+            sizing.keep_way_back(input, way_back);
+        }
+        Some(sizing)
+    }
+
+    pub fn advice(&self) -> Advice {
+        Advice::new(self.profile, &self.terms)
+    }
+
+    /// The request that the sizer wants, if that resource is the sizer's.
+    pub fn wanted<U: Unit>(&self) -> Option<U> {
+        U::of(self.advice().size.requests).filter(|_| !self.terms.is_fixed::<U>())
+    }
+
+    fn fix<U: Unit>(&mut self, note: String) {
+        if !self.terms.is_fixed::<U>() {
+            self.terms.fix::<U>();
+            self.notes.extend(Some(note).filter(|note| !self.notes.contains(note)));
+        }
+    }
+
+    fn spare_others_requests<U: Unit>(&mut self, input: &Input) {
+        let resource = U::NAME;
+        if self.terms.block.covers::<U>() && U::of(self.terms.chosen.requests).is_none() {
+            self.notes.push(format!("it has no {resource} request, and one that is added could never be removed"));
+        }
+        // The advice is for the template too, where these two would mislead or harm just as much.
+        let mut pins = input.pins(self.container).against_request_rise::<U>();
+        if let Some(pin) = pins.find(|pin| matches!(pin, Pin::Hpa(..) | Pin::Read(_))) {
+            self.fix::<U>(pin.to_string());
+        } else if self.container.downward.contains(&Field::limit::<U>()) {
+            self.terms.cap(U::of(self.terms.chosen.limits));
+        }
+    }
+
+    fn keep_to_pins<U: Unit>(&mut self, input: &Input) {
+        let (container, chosen) = (self.container, self.terms.chosen);
+        let pins = input.pins(container);
+        if let Ownership::Vpa(vpa) = input.ownership
+            && vpa.controls::<U>(container)
+        {
+            self.fix::<U>(format!("the VerticalPodAutoscaler {} updates the Pod", vpa.name));
+        } else if let Some(pin) = pins.against_fall::<U>() {
+            self.fix::<U>(pin.to_string());
+        } else if pins.against_request_rise::<U>().next().is_some() {
+            self.terms.hold_under(U::of(chosen.requests));
+        } else if pins.against_limit_rise::<U>().next().is_some() {
+            self.terms.hold_under(U::of(chosen.limits));
+        }
+    }
+
+    /// A lower limit is safe only while a rescue can undo it.
+    fn keep_way_back(&mut self, input: &Input, WayBack { reach, reserve }: WayBack) {
+        let chosen = self.terms.chosen.limits.memory.unwrap_or_default();
+        let ceiling = input.settings.stated_max(self.container).map(|max| max.value.of(self.terms.chosen));
+        let reach = reach.map(|reach| reach.of(&self.container.name).limits.memory);
+        let cause = if !self.terms.block.may_lower_guaranteed() {
+            "rightSize.guaranteed is not true".into()
+        } else if ceiling.and_then(|ceiling| ceiling.limits.memory) < Some(chosen) {
+            format!("it has no ceiling for a rescue up to {chosen}")
+        } else if let Some(reserve) = reserve {
+            let can_return = reach.flatten() >= Some(chosen);
+            self.terms.keep_above(if can_return { chosen - reserve } else { chosen });
+            if reach.is_some() && !can_return {
+                self.notes.push(format!("its memory is not lowered, because a rescue could not get back to {chosen}"));
+            }
+            return;
+        } else {
+            // A placeholder may be gone only for a moment. `RightSize` raises the limit if it stays away.
+            self.terms.keep_above(chosen);
+            return self
+                .notes
+                .push("its memory is not lowered, because it is Guaranteed and the node has no reserve".into());
+        };
+        self.terms.raise_to(chosen);
+        self.notes.push(format!("its memory is not lowered, because it is Guaranteed and {cause}"));
+    }
+}
+
+/// Why no request of the Pod is the sizer's to set.
+fn other_owner(input: &Input) -> Option<String> {
+    if input.pod.annotations.vpa.is_some() {
+        Some(format!("the Pod follows a VerticalPodAutoscaler through {}", annotations::VPA))
+    } else if input.pod.kueue.is_some() && !input.config.kueue.charge {
+        Some("Kueue admitted the Pod, and kueue.charge is off in the agent's config".into())
+    } else {
+        None
+    }
+}

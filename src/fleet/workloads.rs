@@ -1,0 +1,147 @@
+//! Which WorkloadSizes to create, update and delete, a namespace at a time.
+
+use std::collections::BTreeMap;
+
+use super::chains::Chains;
+use super::facts::Facts;
+use super::merge;
+use super::replacements::Replacements;
+use super::workload::{self, Limits, Pods};
+use crate::model::policy::workload::{WorkloadRef, WorkloadSize, WorkloadStatus};
+use crate::model::policy::{OwnerRef, PodMetadata, PodPolicy};
+use crate::model::{Amounts, Event, Owner, PodId, Time, Uid};
+
+const LONGEST_NAME: usize = 253;
+
+/// One call, or a few, for one WorkloadSize.
+#[derive(Debug)]
+pub enum WorkloadWrite {
+    Create {
+        namespace: String,
+        workload: OwnerRef,
+    },
+    /// The events are recorded once the status is written, and so only once.
+    Status {
+        object: Box<WorkloadSize>,
+        status: Box<WorkloadStatus>,
+        events: Vec<Event>,
+    },
+    /// Gives it an owner, and sets or removes the label by which the admission policy finds it.
+    Metadata {
+        object: Box<WorkloadSize>,
+        owner: Option<OwnerRef>,
+        is_marked: bool,
+    },
+    Delete {
+        object: Box<WorkloadSize>,
+    },
+}
+
+impl WorkloadWrite {
+    /// Whether a user waits for it, or a workload that cannot make Pods does.
+    pub fn is_awaited(&self) -> bool {
+        match self {
+            Self::Status { object, events, .. } => !events.is_empty() || !object.spec.containers.is_empty(),
+            Self::Metadata { object, .. } => !object.spec.containers.is_empty(),
+            Self::Create { .. } | Self::Delete { .. } => false,
+        }
+    }
+}
+
+/// One namespace's turn.
+pub struct Round<'a> {
+    pub namespace: &'a str,
+    pub facts: &'a Facts,
+    pub chains: &'a Chains,
+    pub replacements: &'a Replacements,
+    pub nodes: &'a [Amounts],
+    pub now: Time,
+}
+
+impl Round<'_> {
+    /// `gone` are Pods that the watch has shown for the last time.
+    pub fn writes<'a>(&self, present: &[&'a PodMetadata], gone: &'a [PodMetadata]) -> Vec<WorkloadWrite> {
+        let mut workloads = BTreeMap::<String, Pods>::new();
+        let present = present.iter().map(|pod| (*pod, pod.is_terminating));
+        for (pod, is_leaving) in present.chain(gone.iter().map(|pod| (pod, true))).filter(|(pod, _)| !pod.is_exempt) {
+            if let Some(workload) = self.chains.workload_of(pod) {
+                let pods = workloads.entry(WorkloadRef::from(&workload.owner).object_name()).or_default();
+                if is_leaving { &mut pods.leaving } else { &mut pods.live }.push(pod);
+                pods.replaced = pods.replaced.into_iter().chain(self.replacements.harm(pod)).max_by_key(|harm| harm.at);
+            }
+        }
+        let limits = Limits {
+            ranges: self.facts.limit_ranges(self.namespace).collect(),
+            quotas: self.facts.quotas(self.namespace).collect(),
+            nodes: self.nodes,
+            failures: self.facts.failures(self.namespace).collect(),
+        };
+        let mut writes = Vec::new();
+        for object in self.facts.workload_sizes(self.namespace) {
+            writes.extend(self.update(object, &workloads.remove(&object.name).unwrap_or_default(), &limits));
+        }
+        for (_, pods) in workloads.iter().filter(|(name, _)| name.len() <= LONGEST_NAME) {
+            let governed = newest(pods).filter(|pod| !self.facts.policies_of(pod).is_empty());
+            let workload = governed.and_then(|pod| self.chains.workload_of(pod)).cloned();
+            writes
+                .extend(workload.map(|workload| WorkloadWrite::Create { namespace: self.namespace.into(), workload }));
+        }
+        writes
+    }
+
+    fn update(&self, object: &WorkloadSize, pods: &Pods, limits: &Limits) -> Vec<WorkloadWrite> {
+        let old = object.status.clone().unwrap_or_default();
+        let newest = newest(pods);
+        let stored = self.stand_in(&old);
+        let WorkloadRef { kind, name } = object.spec.workload.clone();
+        let workload = Owner { kind, name };
+        let chain = newest.and_then(|pod| self.chains.of(pod)).unwrap_or(vec![&workload]);
+        let policy_of = |pod| merge::pod_policy(pod, &self.facts.policies_of(pod), &chain, self.facts, self.now);
+        let policy: PodPolicy = policy_of(newest.unwrap_or(&stored));
+
+        let has_labels = newest.is_some() || !old.pod_owner.is_empty();
+        let is_governed = has_labels && !policy.policies.is_empty();
+        if object.is_automatic && object.spec.containers.is_empty() && object.mistake.is_none() && !is_governed {
+            return vec![WorkloadWrite::Delete { object: object.clone().into() }];
+        }
+
+        let (mut status, events) = if self.facts.serves(self.namespace) {
+            workload::next_status(object, pods, &policy, limits, self.now)
+        } else {
+            (workload::unserved(object), Vec::new())
+        };
+        if let Some(pod) = newest {
+            status.pod_owner = pod.owner.as_ref().map(|owner| owner.owner.kind.clone()).unwrap_or_default();
+            status.pod_owner_group = pod.owner.as_ref().map(|owner| owner.kind().group);
+            // Most labels differ from Pod to Pod, and are not worth a write.
+            if old.pod_owner.is_empty() || policy_of(&stored).policies != policy.policies {
+                status.pod_labels = pod.labels.clone();
+            }
+        }
+        let owner = newest.and_then(|pod| self.chains.workload_of(pod)).filter(|_| !object.has_owner).cloned();
+        let is_marked = !status.offers.is_empty();
+        let mut writes = Vec::new();
+        if object.status.as_ref() != Some(&status) {
+            writes.push(WorkloadWrite::Status { object: object.clone().into(), status: status.into(), events });
+        }
+        if owner.is_some() || is_marked != object.is_marked {
+            writes.push(WorkloadWrite::Metadata { object: object.clone().into(), owner, is_marked });
+        }
+        writes
+    }
+
+    /// Stands for the next Pod of a workload that has none now.
+    fn stand_in(&self, status: &WorkloadStatus) -> PodMetadata {
+        let id = PodId { namespace: self.namespace.into(), ..PodId::default() };
+        let owner = status.pod_owner_group.as_ref().map(|group| OwnerRef {
+            api_version: format!("{group}/"),
+            owner: Owner { kind: status.pod_owner.clone(), name: String::new() },
+            uid: Uid::default(),
+        });
+        PodMetadata { id, owner, labels: status.pod_labels.clone(), ..PodMetadata::default() }
+    }
+}
+
+fn newest<'a>(pods: &Pods<'a>) -> Option<&'a PodMetadata> {
+    pods.live.iter().copied().max_by_key(|pod| (pod.created, &pod.id.name))
+}

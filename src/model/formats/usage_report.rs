@@ -1,0 +1,81 @@
+//! The `resize-agent/usage` annotation, in which the agent says what a Pod uses and which size would fit it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Amounts, Bytes, MilliCpu, Resources, Time};
+
+/// `docs/formats.md` gives the format. A later release may add fields to this version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UsageReport {
+    pub version: u32,
+    pub uid: String,
+    pub at: Time,
+    pub containers: BTreeMap<String, ContainerUsage>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerUsage {
+    #[serde(with = "humantime_serde")]
+    pub watched: Duration,
+    /// It has been watched for the policy's `learn`.
+    pub learned: bool,
+    /// The mean of about the last hour. Memory includes the page cache that is hot.
+    #[serde(rename = "use")]
+    pub used: Amounts,
+    /// The highest need of the last week.
+    pub peak: Amounts,
+    pub start_peak: Bytes,
+    /// The most CPU that a start has needed, if one was measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_cpu: Option<MilliCpu>,
+    pub kills: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_kill_at: Option<Time>,
+    /// The memory limit that it has needed lately, if that is above its baseline's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed_limit: Option<Bytes>,
+    /// The share of the time in which it waited for its CPU limit.
+    pub throttled_percent: u64,
+    pub advice: Resources,
+    /// The resources that the agent right-sizes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sized: Vec<String>,
+    /// Why the advice, or what is applied of it, does not follow the use.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl UsageReport {
+    pub const VERSION: u32 = 1;
+
+    /// `None` if the text is unreadable, of a later version, or copied from another Pod.
+    pub fn parse(text: &str, uid: &str) -> Option<Self> {
+        super::parse(text, Self::VERSION, uid)
+    }
+
+    pub fn to_text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STORED: &str = include_str!("../../../tests/fixtures/usage-v1.json");
+
+    #[test]
+    fn a_stored_annotation_is_written_back_as_it_was() {
+        assert_eq!(UsageReport::parse(STORED, "1f0c").unwrap().to_text(), STORED.trim());
+    }
+
+    #[test]
+    fn a_copy_and_a_later_version_are_ignored() {
+        assert_eq!(UsageReport::parse(STORED, "another"), None);
+        assert_eq!(UsageReport::parse(&STORED.replace(r#""version":1"#, r#""version":2"#), "1f0c"), None);
+    }
+}

@@ -1,0 +1,124 @@
+//! The one rule for a container's least memory limit. Under it, something that is known would get the container killed.
+
+use std::time::Duration;
+
+use super::Input;
+use crate::model::{Bytes, Container, Limit, MemorySetting, Resources, Role, Start};
+use crate::node::usage::margin::{calm_limit, safe_limit};
+
+/// What a program needs beside the memory that a setting gives it: a tenth more, and at least this.
+const LEAST_OVERHEAD: Bytes = Bytes::mib(32);
+
+/// What a container is known to need.
+#[derive(Clone, Debug)]
+pub enum Need {
+    Peak { peak: Bytes, window: Duration },
+    StartUp { peak: Bytes },
+    Setting(MemorySetting),
+}
+
+/// A need, and the lowest limit that holds it.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub need: Need,
+    pub limit: Limit<Bytes>,
+}
+
+/// What is known of one container. The plugin knows less than the agent, and applies the same rule.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub container: &'a Container,
+    pub start: Option<&'a Start>,
+    /// The peak, and the window that it is from.
+    pub recent: Option<(Bytes, Duration)>,
+}
+
+impl<'a> Known<'a> {
+    pub fn of(input: &Input<'a>, container: &'a Container) -> Self {
+        let window = input.config.shrink.history;
+        let memory = input.histories.memory(&container.name);
+        Self {
+            container,
+            start: input.starts.get(&container.name),
+            recent: memory.map(|memory| (memory.lasting_peak(window, input.now), window)),
+        }
+    }
+
+    /// The bounds that hold once the container has gone from the size `old` to `new`.
+    pub fn bounds(self, old: Resources, new: Resources) -> Vec<Bound> {
+        if self.container.is_finished_init() {
+            return Vec::new();
+        }
+        let first_size = self.start.map_or(old, |start| start.size);
+        let mut settings = self.settings(first_size);
+        let count = settings.len();
+        // A program that starts anew takes its share of the new limit, and its past says little then.
+        let restarts = self.container.restarts_between(new);
+        if restarts || self.container.running.is_none() {
+            let anew = self.settings(new);
+            settings.retain(|setting| anew.contains(setting));
+        }
+        let is_past_void = restarts && settings.len() < count;
+
+        // The container has lived under its first limit, so no margin asks for more than that.
+        let with_margin =
+            |need: Bytes, safe: Bytes| Limit::At(safe).min(first_size.limits.memory.into()).max(Limit::At(need));
+        let for_setting = |setting: MemorySetting| {
+            let safe = |bytes: Bytes| with_margin(bytes, (bytes + bytes.scaled(1, 10).max(LEAST_OVERHEAD)).approx());
+            Bound { limit: setting.bytes.finite().map_or(Limit::Unlimited, safe), need: Need::Setting(setting) }
+        };
+        let for_peak = |(peak, window)| Bound { need: Need::Peak { peak, window }, limit: Limit::At(safe_limit(peak)) };
+        let for_start = |peak| Bound { need: Need::StartUp { peak }, limit: with_margin(peak, safe_limit(peak)) };
+        // A start-up peak that is no higher than the recent one adds nothing to it.
+        let start_peak = self.start.filter(|start| !start.inferred).map(|start| start.peak);
+        let start_peak = start_peak.filter(|peak| *peak > self.recent.unwrap_or_default().0);
+        let peaks = self.recent.map(for_peak).into_iter().chain(start_peak.map(for_start));
+        settings.into_iter().map(for_setting).chain(peaks.filter(|_| !is_past_void)).collect()
+    }
+
+    fn settings(self, size: Resources) -> Vec<MemorySetting> {
+        self.container.launch.as_ref().map(|launch| launch.memory_settings(size)).unwrap_or_default()
+    }
+
+    /// The highest of the bounds, for the container as it runs now. A program that may take any amount keeps its limit.
+    fn highest(self, counts: fn(&Need) -> bool) -> Bytes {
+        let bounds = self.bounds(self.container.applied(), self.container.spec).into_iter();
+        bounds
+            .filter(|bound| counts(&bound.need))
+            .filter_map(|bound| bound.limit.finite().or(self.container.spec.limits.memory))
+            .max()
+            .unwrap_or_default()
+    }
+}
+
+/// The container's least memory limit.
+pub fn of(input: &Input, container: &Container) -> Bytes {
+    Known::of(input, container).highest(|_| true).max(for_settings(input, container))
+}
+
+/// The part of it that memory settings call for. A Pod's own limit has to hold those of all of its containers at once.
+pub fn for_settings(input: &Input, container: &Container) -> Bytes {
+    let own = |each| Known::of(input, each).highest(|need| matches!(need, Need::Setting(_)));
+    let enclosed = input.pod.real_containers().filter(|each| container.is_pod_level() && each.role != Role::Init);
+    enclosed.map(own).fold(Bytes::ZERO, |sum, setting| sum + setting).max(own(container))
+}
+
+/// The lowest memory limit that the agent chooses by itself.
+///
+/// It is no less than the least limit, a safe shrink can reach it, and it is not about to be rescued. `None` for a
+/// container that has not been sampled yet.
+pub fn least_memory(input: &Input, container: &Container) -> Option<Bytes> {
+    Some(above_use(input, container)?.max(of(input, container)))
+}
+
+/// The same for a request that moves without its limit. A start may go above it, and is not killed for that.
+pub fn least_request(input: &Input, container: &Container) -> Option<Bytes> {
+    Some(above_use(input, container)?.max(for_settings(input, container)))
+}
+
+/// Dirty pages count here, because a program that writes in bursts would be slowed without room for them.
+fn above_use(input: &Input, container: &Container) -> Option<Bytes> {
+    let peak = input.histories.memory(&container.name)?.peak(input.config.shrink.history, input.now);
+    let calm = input.settings.rescues(input.pod).then(|| calm_limit(peak + input.leftover()));
+    Some(safe_limit(peak).max(calm.unwrap_or_default()))
+}

@@ -1,0 +1,96 @@
+//! The long history of each of a Pod's containers that is under a policy.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::history::History;
+use super::kills::Kill;
+use super::meter::{Meter, Moment, StartMeter};
+use super::profile::Profile;
+use super::steering::Author;
+use crate::model::{Bytes, Container, CpuTotals, Pod, Time, UsageReport};
+
+/// The least time between two measurements, which is just under that between two sweeps.
+const GAP: Duration = Duration::from_secs(9);
+
+/// By container name. They are boxed, because the map makes room for eleven at a time.
+#[derive(Debug, Default)]
+pub struct Profiles {
+    containers: BTreeMap<String, Box<(Profile, Meter, StartMeter)>>,
+    measured_at: Time,
+}
+
+impl Profiles {
+    /// From an earlier run's files and, for a container that has none, its last report.
+    pub fn recover(pod: &Pod, mut stored: BTreeMap<String, Profile>, report: Option<&UsageReport>) -> Self {
+        let recover = |Container { name, .. }: &Container| {
+            let reported = || report?.containers.get(name).map(Profile::from_report);
+            Some((
+                name.clone(),
+                Box::new((stored.remove(name).or_else(reported)?, Meter::default(), StartMeter::default())),
+            ))
+        };
+        Self { containers: pod.containers.iter().filter_map(recover).collect(), measured_at: Time::default() }
+    }
+
+    pub fn get(&self, container: &str) -> Option<&Profile> {
+        self.containers.get(container).map(|entry| &entry.0)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Profile)> {
+        self.containers.iter().map(|(name, entry)| (name, &entry.0))
+    }
+
+    pub fn measured_at(&self) -> Time {
+        self.measured_at
+    }
+
+    pub fn are_due(&self, now: Time) -> bool {
+        now.since(self.measured_at) >= GAP
+    }
+
+    /// Whether a container is starting, so that each step is worth a look at its CPU.
+    pub fn has_start(&self, pod: &Pod) -> bool {
+        let is_open =
+            |container: &Container| Some(self.containers.get(&container.name)?.2.is_open(container.running.as_ref()?));
+        pod.containers.iter().any(|container| is_open(container) == Some(true))
+    }
+
+    pub fn measure_start(&mut self, container: &Container, cpu: CpuTotals, is_starting: bool, now: Time) {
+        if let Some(((profile, _, meter), run)) =
+            self.containers.get_mut(&container.name).map(Box::as_mut).zip(container.running.as_ref())
+        {
+            profile.start_cpu = profile.start_cpu.max(meter.read(run, cpu, is_starting, now));
+        }
+    }
+
+    /// To be called after the container's memory has been sampled.
+    pub fn measure(&mut self, name: &str, history: &History, moment: Moment, start_peak: Bytes) {
+        self.measured_at = moment.at;
+        let (profile, meter, _) = &mut **self.containers.entry(name.into()).or_default();
+        profile.start_peak = profile.start_peak.max(start_peak);
+        if let Some(measurement) = meter.read(history, moment) {
+            profile.record(measurement);
+        }
+    }
+
+    pub fn record_kill(&mut self, container: &Container, kill: Kill) {
+        let (profile, ..) = &mut **self.containers.entry(container.name.clone()).or_default();
+        // After a restart the agent hears again of the kill that a container is still down from.
+        let is_known = |(at, _): (Time, Bytes)| container.last_kill().is_some_and(|killed_at| killed_at <= at);
+        if container.running.is_some() || !profile.last_kill.is_some_and(is_known) {
+            profile.kills = profile.kills.saturating_add(1);
+            profile.last_kill = Some((kill.at, kill.limit.unwrap_or_default()));
+        }
+    }
+
+    /// `author` made the Pod's latest change.
+    pub fn notice_spec(&mut self, pod: &Pod, author: Author) {
+        for container in &pod.containers {
+            if let Some((profile, ..)) = self.containers.get_mut(&container.name).map(Box::as_mut) {
+                let now = profile.watched();
+                profile.steering.notice(container.spec, author, now);
+            }
+        }
+    }
+}
