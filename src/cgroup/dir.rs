@@ -158,7 +158,7 @@ impl Dir {
     pub(super) fn cpu_totals(&self) -> Result<CpuTotals, Error> {
         // With PSI switched off, some kernels have the file and refuse to read it.
         let waited = self.read("cpu.pressure", files::cpu_pressure).unwrap_or_default();
-        Ok(CpuTotals { waited, ..self.read("cpu.stat", files::cpu_totals)? })
+        Ok(CpuTotals { waited, ..self.read("cpu.stat", files::cpu_stat)? })
     }
 
     /// cgroups-rs opens files by path; this one leads to the held directory.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use procfs::{FromRead, MemoryPressure};
 
-use crate::model::{Bytes, CpuTime, CpuTotals, Limit, MilliCpu, OomCounts};
+use crate::model::{Bytes, CpuTotals, Limit, MilliCpu, OomCounts};
 
 pub fn number(text: &str) -> Option<u64> {
     text.trim().parse().ok()
@@ -77,24 +77,21 @@ pub(super) fn memory_counters(text: &str) -> MemoryCounters {
     MemoryCounters { reclaimable_slab: Bytes(slab), faults, huge_faults, evicted_pages, hot_cache }
 }
 
-/// The totals in `cpu.stat`, which has no waiting time.
-pub(super) fn cpu_totals(text: &str) -> Option<CpuTotals> {
-    let [used, throttled] = keyed(text, ["usage_usec", "throttled_usec"]).map(|total| total.map(Duration::from_micros));
-    Some(CpuTotals { used: used?, throttled: throttled.unwrap_or_default(), waited: Duration::ZERO })
-}
-
 /// The time for which some task has waited. An older kernel has no second line here, which procfs needs.
 pub(super) fn cpu_pressure(text: &str) -> Option<Duration> {
     number(text.lines().next()?.rsplit_once("total=")?.1).map(Duration::from_micros)
 }
 
-/// The counts of periods are there only with the cpu controller.
-pub fn cpu_stat(text: &str) -> Option<CpuTime> {
-    let [used, periods, throttled] = keyed(text, ["usage_usec", "nr_periods", "nr_throttled"]);
-    Some(CpuTime {
+/// All but the use is there only with the cpu controller.
+pub fn cpu_stat(text: &str) -> Option<CpuTotals> {
+    let [used, throttled, periods, throttled_periods] =
+        keyed(text, ["usage_usec", "throttled_usec", "nr_periods", "nr_throttled"]);
+    Some(CpuTotals {
         used: Duration::from_micros(used?),
+        throttled: Duration::from_micros(throttled.unwrap_or(0)),
         periods: periods.unwrap_or(0),
-        throttled: throttled.unwrap_or(0),
+        throttled_periods: throttled_periods.unwrap_or(0),
+        waited: Duration::ZERO,
     })
 }
 

@@ -1,5 +1,6 @@
 //! How long a watch rests after a failure. kube's own back-off starts afresh at each attempt to list.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
@@ -22,33 +23,37 @@ pub fn cause(error: &Error) -> Option<&kube::Error> {
     }
 }
 
-fn is_outage(error: &Error) -> bool {
-    match cause(error) {
-        // What a load balancer answers for a server that is down.
-        Some(kube::Error::Api(status)) => matches!(status.code, 502 | 503),
-        Some(kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::ReadEvents(_)) => true,
-        _ => false,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Failure {
+    Outage,
+    Refusal,
+    /// The server works, and has only forgotten the place where the watch was to resume.
+    Expiry,
+}
+
+impl Failure {
+    fn of(error: &Error) -> Self {
+        match (error, cause(error)) {
+            (Error::WatchError(status), _) if status.code == 410 => Self::Expiry,
+            // What a load balancer answers for a server that is down.
+            (_, Some(kube::Error::Api(status))) if matches!(status.code, 502 | 503) => Self::Outage,
+            (_, Some(kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::ReadEvents(_))) => {
+                Self::Outage
+            }
+            _ => Self::Refusal,
+        }
     }
 }
 
-/// Counted apart, so that the list after a long run of outages or refusals is not held back.
+/// Each kind is counted apart, so that the list after a long run of outages or refusals is not held back.
 #[derive(Default)]
-struct Failures {
-    outages: u32,
-    refusals: u32,
-    /// The server works, and has only forgotten the place where the watch was to resume.
-    expiries: u32,
-}
+struct Failures(BTreeMap<Failure, u32>);
 
 impl Failures {
     fn rest_after(&mut self, error: &Error) -> Duration {
-        let (count, longest) = if is_outage(error) {
-            (&mut self.outages, LONGEST_IN_OUTAGE)
-        } else if matches!(error, Error::WatchError(status) if status.code == 410) {
-            (&mut self.expiries, LONGEST_WHEN_REFUSED)
-        } else {
-            (&mut self.refusals, LONGEST_WHEN_REFUSED)
-        };
+        let kind = Failure::of(error);
+        let longest = if kind == Failure::Outage { LONGEST_IN_OUTAGE } else { LONGEST_WHEN_REFUSED };
+        let count = self.0.entry(kind).or_default();
         let full = FIRST.saturating_mul(2_u32.saturating_pow(*count)).min(longest);
         *count = count.saturating_add(1);
         // The jitter keeps a cluster's agents from coming back all at once.

@@ -31,7 +31,7 @@ impl Guard {
         match input.ownership {
             Ownership::Unknown | Ownership::NeedsAncestors => Self::Undecided,
             ownership if !input.pod.containers.iter().any(|container| ownership.may_guard(container)) => Self::Off,
-            Ownership::Agent { .. } | Ownership::Governed(_) | Ownership::Vpa(_) => Self::On,
+            Ownership::Agent { .. } | Ownership::Governed | Ownership::Vpa(_) => Self::On,
         }
     }
 }

@@ -35,10 +35,7 @@ impl Proposer for FollowVpa {
             return Proposal::default();
         };
         match find(name, input.pod, namespace, ancestors) {
-            Ok(vpa) => {
-                let bounds: Vec<_> = namespace.bounds().copied().collect();
-                Proposal::of(target(input, context.baseline, vpa, &bounds))
-            }
+            Ok(vpa) => Proposal::of(target(input, context.baseline, vpa, &input.limit_ranges.for_containers())),
             Err(cause) => Proposal::warning(warnings::invalid(annotations::VPA, &cause)),
         }
     }

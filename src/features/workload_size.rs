@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::{Bytes, Container, Event, MilliCpu, Phase, Resources, Sizes, Source, Unit, counted_events};
 use crate::node::proposer::{Proposal, Proposer, ProposerContext};
 use crate::node::step::Input;
-use crate::node::step::backoff::doubled;
+use crate::node::step::backoff::Failures;
 
 /// A Pod that has been on its node for longer is sized by its own use.
 const NEW: Duration = Duration::from_mins(2);
@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(256);
 /// Proposes each kept size until the Pod has had it.
 #[derive(Debug, Default)]
 pub struct Kept {
-    failures: u32,
+    failures: Failures,
 }
 
 impl Proposer for Kept {
@@ -33,7 +33,7 @@ impl Proposer for Kept {
     fn propose(&mut self, input: &Input, context: &ProposerContext) -> Proposal {
         let unmet = context.templates.unmet_keeps(input);
         if unmet.is_empty() {
-            self.failures = 0;
+            self.failures = Failures::default();
         }
         let wanted = input.pod.spec().with(&unmet);
         let possible = without_restarts(wanted.clone(), input);
@@ -52,9 +52,7 @@ impl Proposer for Kept {
     }
 
     fn failed(&mut self, _: &Input, _: &Sizes) -> Option<Duration> {
-        let pause = doubled(FIRST_PAUSE, self.failures, LONGEST_PAUSE);
-        self.failures = self.failures.saturating_add(1);
-        Some(pause)
+        Some(self.failures.add(FIRST_PAUSE, LONGEST_PAUSE))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AnnotationMistake, Bytes, HarmReport, Status, quantity};
+use super::{Bytes, HarmReport, Status, quantity};
 
 pub const REQUEST: &str = "resize-agent/request";
 pub const REQUEST_ID: &str = "resize-agent/request-id";

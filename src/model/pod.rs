@@ -6,8 +6,8 @@ use std::ops::Add;
 use std::time::Duration;
 
 use super::{
-    Amounts, Annotations, Bytes, Container, Kueue, MilliCpu, Quantities, Reason, Resources, Role, Sizes, Time, Uid,
-    Unit, Verdict,
+    Amounts, AnnotationMistake, Annotations, Bytes, Container, Kueue, MilliCpu, Quantities, Reason, Resources, Role,
+    Sizes, Time, Uid, Unit, Verdict,
 };
 
 /// Names a Pod in calls and messages. The UID tells it from a namesake.

@@ -98,18 +98,10 @@ pub struct Reading {
     pub usage: Usage,
     /// Time stalled on memory so far, where the kernel has PSI.
     pub stall: Option<Duration>,
-    pub cpu_time: CpuTime,
+    /// Without the time that was waited, which is in another file.
+    pub cpu_time: CpuTotals,
     pub management: Management,
     pub overrides: Overrides,
-}
-
-/// The totals in `cpu.stat`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CpuTime {
-    pub used: Duration,
-    /// The periods in which it ran, and those of them in which it used up its quota.
-    pub periods: u64,
-    pub throttled: u64,
 }
 
 /// Signs of kubelet features that limit what may be resized.
@@ -164,6 +156,9 @@ pub struct NodeMemory {
 pub struct CpuTotals {
     pub used: Duration,
     pub throttled: Duration,
+    /// The periods in which it ran, and those of them in which it used up its quota.
+    pub periods: u64,
+    pub throttled_periods: u64,
     /// The time for which some task was ready and did not run, throttled or not. Zero where the kernel has no PSI.
     pub waited: Duration,
 }

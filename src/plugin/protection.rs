@@ -8,6 +8,7 @@ use super::plan::baseline;
 use crate::features::boost::reach;
 use crate::model::annotations::{GUARD, IGNORE, MAX};
 use crate::model::{Bytes, Container, MilliCpu, Pod, RescueStatus, Resources, Role, Sizes, Unit, text};
+use crate::node::step::namespaces::LimitRanges;
 use crate::node::step::ownership::Ownership;
 use crate::node::step::pins::Pins;
 use crate::node::step::settings::Settings;
@@ -101,6 +102,7 @@ pub fn boost(pod: &Pod, settings: &Settings) -> Protection {
         return Arming::NotArmed.because(&obstacle);
     }
     let baseline = baseline(pod);
+    let limit_ranges = LimitRanges { namespace: None, policy: settings.policy() };
     let in_force = pod.status().map(|status| status.boosts).unwrap_or_default();
     let outlook = |container: &Container| {
         let name = &container.name;
@@ -112,7 +114,7 @@ pub fn boost(pod: &Pod, settings: &Settings) -> Protection {
             )));
         }
         let pins = Pins::new(pod, container, settings, SystemTime::now().into());
-        let limit = reach::limit(pod, container, size, baseline.of(name).limits.cpu, settings, (pins, ownership));
+        let limit = reach::limit(pod, container, size, baseline.of(name).limits.cpu, pins, ownership, limit_ranges);
         Some(limit.map(|limit| format!("{name} starts with a CPU limit of up to {limit}.")))
     };
     let outlooks: Vec<_> = pod.containers.iter().filter_map(outlook).collect();

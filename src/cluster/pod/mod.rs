@@ -13,7 +13,8 @@ use std::time::Duration;
 use super::object::{Object, controller};
 use super::wire::{PodSpec, PodStatus, holding};
 use crate::model::{
-    Actuation, Annotations, Condition, Kubelet, KubeletVersion, Phase, Pod, PodId, Quantities, Reason, Refusal,
+    Actuation, AnnotationMistake, Annotations, Condition, Kubelet, KubeletVersion, Phase, Pod, PodId, Quantities,
+    Reason, Refusal,
 };
 
 impl From<Object<PodSpec>> for Pod {

@@ -27,8 +27,6 @@ use crate::node::usage::history::Histories;
 use crate::node::usage::kills::Kills;
 use crate::node::usage::profile::Profile;
 use crate::node::usage::profiles::Profiles;
-use crate::node::usage::sigkills::Sigkills;
-use crate::node::usage::starts::{Run, Starts};
 
 /// What a step knows of the cluster beyond the Pod.
 #[derive(Clone, Copy)]
@@ -95,8 +93,7 @@ pub struct PodState {
     ahead_of_watch: Option<i64>,
     histories: Histories,
     kills: Kills,
-    sigkills: Sigkills,
-    starts: Starts,
+
     profiler: Profiler,
     reconciler: Reconciler,
     preemptor: Preemptor,
@@ -112,7 +109,7 @@ impl PodState {
         let mut state = Self {
             reconciler: Reconciler::recover(&pod, stored.patches, now),
             kills: Kills::recover(&pod, now),
-            sigkills: Sigkills::new(&pod),
+
             settings: Settings::read(&pod),
             profiler: Profiler::new(Profiles::recover(&pod, stored.profiles, report.as_ref())),
             pod,
@@ -126,7 +123,7 @@ impl PodState {
             next_alarm: Time::default(),
             ahead_of_watch: None,
             histories: Histories::default(),
-            starts: Starts::default(),
+
             preemptor: Preemptor::default(),
             api: ApiSlot::new(now),
             is_writing: false,
@@ -183,8 +180,8 @@ impl PodState {
 
     /// Takes in the CPU's totals, after a step or a sample. Returns whether a whole step is to follow.
     pub fn measured(&mut self, totals: &BTreeMap<String, CpuTotals>, lru: Lru, now: Time) -> bool {
-        let Self { pod, settings, histories, starts, reconciler, profiler, .. } = self;
-        let sources = Sources { pod, settings, histories, starts, boosts: reconciler.boosts(), lru };
+        let Self { pod, settings, histories, reconciler, profiler, .. } = self;
+        let sources = Sources { pod, settings, histories, boosts: reconciler.boosts(), lru };
         profiler.measure(totals, sources, now);
         self.profiler.wants_step()
     }
@@ -225,7 +222,7 @@ impl PodState {
         ReadPlan {
             hugepages: self.hugepages(config),
             new_containers: self.awaits_containers(config).then(|| self.reconciler.boosts().records()),
-            ooms: has_ceilings || self.kills.has_unreported() || self.sigkills.needs_counts(),
+            ooms: has_ceilings || self.kills.needs_counts(self.may_act(config)),
             node_memory: has_ceilings,
         }
     }
@@ -328,7 +325,7 @@ impl PodState {
                 self.head_start = HeadStart::Due;
             }
         }
-        self.sigkills.notice(old, &self.pod);
+        self.kills.sigkills.notice(old, &self.pod);
         self.reconciler.check_annotation(&self.pod);
         self.note_lowered();
     }
@@ -349,11 +346,8 @@ impl PodState {
         if let Some(container) = self.pod.container(container) {
             let cache = self.reconciler.effect_on_cache();
             self.histories.record_memory(container, usage, cache, config.shrink.observe, now);
-            if let Some(memory) = self.histories.memory(&container.name) {
-                let is_ready = !container.is_unready;
-                let chosen_limit = self.reconciler.baseline().in_effect(&container.name).limits.memory;
-                self.starts.record(Run { pod: &self.pod, container, is_ready, chosen_limit }, memory, now);
-            }
+            let chosen_limit = self.reconciler.baseline().in_effect(&container.name).limits.memory;
+            self.histories.record_start(&self.pod, container, chosen_limit, now);
         }
     }
 

@@ -34,14 +34,14 @@ impl Proposals {
     /// As much of `target` as is not known to be refused. A memory rescue is tried in any case, or it is a kill.
     fn unless_refused(&mut self, source: Source, target: Sizes, input: &Input) -> Option<Sizes> {
         let pod = input.pod;
-        if source.rules().is_urgent && target.raises_a_memory_limit_of(&pod.spec()) {
+        if source.rules().saves_lives && target.raises_a_memory_limit_of(&pod.spec()) {
             return Some(target);
         }
         if input.node.defers_resizes && !pod.is_critical() {
             self.has_plans = true;
             return None;
         }
-        let bounds = input.ownership.pod_bounds(input.settings);
+        let bounds = input.limit_ranges.for_pods();
         let allowed = pod_range::within(pod, target.clone(), &bounds);
         if allowed == pod.spec() && allowed != target {
             let message = "A LimitRange for whole Pods allows no further automatic resize.";

@@ -301,7 +301,7 @@ impl Reconciler {
         // An emergency write has taken this step's batch. What needs the actuator goes on when that is done.
         let is_busy = out.has_writes();
         if let Some(request) = self.resizes.request_mut()
-            && (!is_busy || request.source().rules().is_urgent)
+            && (!is_busy || request.source().rules().goes_first)
         {
             let actuator = (!was_moving).then_some(&mut self.actuator);
             (verdicts.request, driver) =
@@ -331,7 +331,7 @@ impl Reconciler {
     fn conclude(&mut self, verdicts: Verdicts, input: &Input, ledger: &mut Ledger, out: &mut Plan) {
         for Ended { info, target, verdict } in &verdicts.ended {
             // A rescue that has outwaited an outage is still needed.
-            let asks_again = verdict.reason == Reason::TimedOut && info.rules().is_urgent;
+            let asks_again = verdict.reason == Reason::TimedOut && info.rules().follows_need;
             if verdict.reason != Reason::Cancelled && !asks_again {
                 self.proposers.failed(info.source(), input, target);
             }

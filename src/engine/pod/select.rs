@@ -24,7 +24,7 @@ pub fn select_request(resizes: &mut Resizes, proposers: &mut Proposers, mut targ
             return;
         }
         // A rescue that needs more goes on under its condition, and keeps its age in the queue.
-        if source.rules().is_urgent
+        if source.rules().follows_need
             && let Some(target) = targets.get(&source)
             && proposers.supersedes(source, input, target, request.target())
             && let Some(request) = resizes.request_mut()
@@ -58,11 +58,11 @@ fn first_in_line(resizes: &Resizes, proposers: &Proposers, targets: &Targets, in
     targets.keys().copied().filter(may_begin).chain(user).max_by_key(|source| source.rules().precedence)
 }
 
-/// One step at a time: unless it is urgent, the agent does not build on a size that the kubelet has yet to confirm.
+/// One step at a time: unless it goes first, the agent does not build on a size that the kubelet has yet to confirm.
 fn may_follow_spec_change(source: Source, resizes: &Resizes, input: &Input) -> bool {
     let Some(change) = resizes.spec_change() else { return true };
     let rules = source.rules();
-    rules.is_urgent || rules.serves_starts || (input.pod.kubelet_agrees() && !change.is_applying())
+    rules.goes_first || rules.serves_starts || (input.pod.kubelet_agrees() && !change.is_applying())
 }
 
 /// Whether the request is no longer what its source wants. A user's ends only with its annotation.

@@ -6,6 +6,7 @@ use super::{HeadStart, PodState, Relation, Surroundings};
 use crate::model::{Bytes, Config, Phase, Reading, Snapshot, Time};
 use crate::node::room::ledger::Ledger;
 use crate::node::status::messages;
+use crate::node::step::namespaces::LimitRanges;
 use crate::node::step::ownership::Ownership;
 use crate::node::step::{Input, Plan, support};
 
@@ -56,11 +57,12 @@ impl PodState {
             histories: &self.histories,
             kills: &self.kills,
             emergency: &emergency,
-            starts: &self.starts,
+
             profiles: self.profiler.profiles(),
             config,
             is_delegated,
             ownership: Ownership::of(&self.pod, &self.settings, namespace, &self.ancestors),
+            limit_ranges: LimitRanges { namespace, policy: self.settings.policy() },
             charges,
             preemption: self.preemptor.status(),
             now,
@@ -123,7 +125,7 @@ impl PodState {
         if cgroups.values().any(|reading| reading.management.pinned) {
             ledger.note_pinned_cpus();
         }
-        if let Some(old) = self.sigkills.confirm(&self.pod, &snapshot.ooms) {
+        if let Some(old) = self.kills.sigkills.confirm(&self.pod, &snapshot.ooms) {
             self.record_oom_kills(&old, |container| container.last_sigkill, now);
         }
         self.specs.step(&mut self.pod, now, out);

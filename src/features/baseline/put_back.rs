@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::{Bytes, Container, Event, MilliCpu, Resources, Sizes, Source, Unit};
 use crate::node::proposer::{FAILURE_PAUSE, Proposal, Proposer, ProposerContext};
 use crate::node::step::Input;
-use crate::node::step::backoff::doubled;
+use crate::node::step::backoff::Failures;
 use crate::node::step::pins::Pin;
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(16);
@@ -13,7 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(16);
 /// Proposes the baseline for each value that has left it and has a pin.
 #[derive(Debug, Default)]
 pub struct PutBack {
-    failures: u32,
+    failures: Failures,
 }
 
 impl Proposer for PutBack {
@@ -35,7 +35,7 @@ impl Proposer for PutBack {
             proposal.warnings.extend(put_back::<Bytes>(input, container, size, chosen));
         }
         if target == input.pod.spec() {
-            self.failures = 0;
+            self.failures = Failures::default();
             return Proposal::default();
         }
         Proposal { target: Some(target), has_plans: true, ..proposal }
@@ -46,9 +46,7 @@ impl Proposer for PutBack {
     }
 
     fn failed(&mut self, _: &Input, _: &Sizes) -> Option<Duration> {
-        let pause = doubled(FAILURE_PAUSE, self.failures, LONGEST_PAUSE);
-        self.failures = self.failures.saturating_add(1);
-        Some(pause)
+        Some(self.failures.add(FAILURE_PAUSE, LONGEST_PAUSE))
     }
 }
 

@@ -245,7 +245,7 @@ impl<'a> Round<'a> {
 
     /// The limit to ask for. `None` if it is too early to tell, and an error if there is to be no boost.
     fn limit(&mut self, container: &Container) -> Result<Option<MilliCpu>, String> {
-        let Input { pod, settings, ownership, .. } = *self.input;
+        let Input { pod, settings, ownership, limit_ranges, .. } = *self.input;
         let Some(size) = settings.boost(container).and_then(|boost| boost.value.cpu) else { return Ok(None) };
         match self.context.obstacle {
             Some(verdict) if verdict.reason.is_outcome() => return Err(verdict.message.trim_end_matches('.').into()),
@@ -257,7 +257,7 @@ impl<'a> Round<'a> {
             return Err("a VerticalPodAutoscaler or another booster boosts the Pod already".into());
         }
         let chosen = self.context.baseline.of(&container.name).limits.cpu;
-        let limit = reach::limit(pod, container, size, chosen, settings, (self.input.pins(container), ownership))?;
+        let limit = reach::limit(pod, container, size, chosen, self.input.pins(container), ownership, limit_ranges)?;
         // Once the request is under way, its own claim has taken the spare room.
         if let Some(limit) = self.requested().and_then(|target| raises(target, container)) {
             return Ok(Some(limit));

@@ -1,9 +1,9 @@
 //! How far a container's CPU may be boosted, or why it may not be.
 
 use crate::model::{Container, MilliCpu, Pod, Size, Unit};
+use crate::node::step::namespaces::LimitRanges;
 use crate::node::step::ownership::Ownership;
 use crate::node::step::pins::Pins;
-use crate::node::step::settings::Settings;
 
 /// Why a container is never boosted, as far as its Pod tells.
 fn obstacle(pod: &Pod, container: &Container, pins: Pins, ownership: Ownership) -> Option<String> {
@@ -33,8 +33,9 @@ pub fn limit(
     container: &Container,
     size: Size<MilliCpu>,
     chosen: Option<MilliCpu>,
-    settings: &Settings,
-    (pins, ownership): (Pins, Ownership),
+    pins: Pins,
+    ownership: Ownership,
+    limit_ranges: LimitRanges,
 ) -> Result<MilliCpu, String> {
     if let Some(cause) = obstacle(pod, container, pins, ownership) {
         return Err(cause);
@@ -48,7 +49,8 @@ pub fn limit(
         MilliCpu(request.0.saturating_mul(ratio) / MilliCpu::THOUSAND.0)
     };
     // A boost always has a policy, which names the LimitRanges under a VPA too.
-    let bounds = settings.bounds().iter().filter(|_| !container.is_pod_level());
+    let bounds = limit_ranges.of(container);
+    let bounds = bounds.iter();
     let caps = bounds.flat_map(|bounds| [bounds.max.cpu, fixed_request.zip(bounds.ratio.cpu).map(by_ratio)]);
     let allowed = caps.flatten().fold(wanted, MilliCpu::min);
     let pod_limit = pod.pod_level().filter(|_| container.must_fit_pod_level()).and_then(|own| own.spec.limits.cpu);

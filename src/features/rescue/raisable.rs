@@ -53,8 +53,8 @@ impl<'a, U: Unit> Raisable<'a, U> {
         if is_pinned || !input.ownership.may_set_limit::<U>(container) || (!has_limit && request_ceiling.is_none()) {
             return None;
         }
-        let bounds = || input.ownership.bounds().filter(|_| !container.is_pod_level());
-        let lowest = |bound: fn(&SizeBounds) -> Option<U>| bounds().filter_map(bound).min();
+        let bounds = input.limit_ranges.of(container);
+        let lowest = |bound: fn(&SizeBounds) -> Option<U>| bounds.iter().filter_map(bound).min();
         let ratio = lowest(|bounds| U::of(bounds.ratio));
         let mut raisable = Self {
             container,

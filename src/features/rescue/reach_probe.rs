@@ -130,7 +130,7 @@ impl ReachProbe {
         for raisable in &cpu {
             raisable.note(raisable.top, &mut tops);
         }
-        let basis = Basis { tops, bounds: input.ownership.bounds().copied().collect(), baseline: baseline.clone() };
+        let basis = Basis { tops, bounds: input.limit_ranges.for_containers(), baseline: baseline.clone() };
         if basis != self.basis || self.is_search_due(input) {
             self.basis = basis;
             let searches = memory.iter().map(ReachSearch::new).chain(cpu.iter().map(ReachSearch::new)).collect();

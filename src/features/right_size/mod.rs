@@ -19,7 +19,7 @@ use super::rescue::pressure::MemoryPressure;
 use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Source, Time, Unit, Usage, counted_events};
 use crate::node::proposer::{Proposal, Proposer, ProposerContext};
 use crate::node::step::Input;
-use crate::node::step::backoff::doubled;
+use crate::node::step::backoff::Failures;
 
 /// The pause after a failure doubles with each one in a row.
 const FIRST_PAUSE: Duration = Duration::from_mins(2);
@@ -30,7 +30,7 @@ const RESERVE_GRACE: Duration = Duration::from_secs(20);
 /// Proposes the sizer's advice.
 #[derive(Debug, Default)]
 pub struct RightSize {
-    failures: u32,
+    failures: Failures,
     no_reserve_since: Option<Time>,
     /// By container.
     trials: BTreeMap<String, CacheTrial>,
@@ -97,15 +97,13 @@ impl Proposer for RightSize {
     }
 
     fn resized(&mut self, _: &Config) -> Option<Duration> {
-        self.failures = 0;
+        self.failures = Failures::default();
         // A partial growth must not be followed at once by another.
         Some(Duration::from_secs(5))
     }
 
     fn failed(&mut self, _: &Input, _: &Sizes) -> Option<Duration> {
-        let pause = doubled(FIRST_PAUSE, self.failures, LONGEST_PAUSE);
-        self.failures = self.failures.saturating_add(1);
-        Some(pause)
+        Some(self.failures.add(FIRST_PAUSE, LONGEST_PAUSE))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::node::usage::meter::{Moment, Stage};
 use crate::node::usage::profile::Profile;
 use crate::node::usage::profiles::Profiles;
 use crate::node::usage::series::SLOT;
-use crate::node::usage::starts::Starts;
+
 use crate::node::usage::steering::Author;
 
 /// A container that is not ready after this long is no longer starting.
@@ -25,7 +25,7 @@ pub struct Sources<'a> {
     pub pod: &'a Pod,
     pub settings: &'a Settings,
     pub histories: &'a Histories,
-    pub starts: &'a Starts,
+
     pub boosts: &'a Boosts,
     pub lru: Lru,
 }
@@ -56,7 +56,7 @@ impl Profiler {
             let name = &container.name;
             let Some(setting) = sources.settings.right_size(container) else { continue };
             let Some((history, cpu)) = sources.histories.get(name).zip(totals.get(name)) else { continue };
-            let start_peak = sources.starts.get(name).map_or(Bytes::ZERO, |start| start.peak);
+            let start_peak = history.start().map_or(Bytes::ZERO, |start| start.peak);
             let before = self.profiles.get(name).map(latest_need);
             let moment = Moment { cpu: *cpu, stage: stage(container, sources, now), lru: sources.lru, at: now };
             if is_due {

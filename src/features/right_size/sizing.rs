@@ -64,7 +64,7 @@ impl<'a> Sizing<'a> {
             terms.enclose::<MilliCpu>(input.pod.least_pod_level(&input.pod.spec()));
             terms.enclose::<Bytes>(input.pod.least_pod_level(&input.pod.spec()));
         } else {
-            input.settings.bounds().iter().for_each(|range| terms.bound_by(range));
+            input.limit_ranges.for_containers().iter().for_each(|range| terms.bound_by(range));
         }
         if is_guaranteed {
             terms.keep_above(least_memory(input, container).unwrap_or_else(|| least_limit::of(input, container)));

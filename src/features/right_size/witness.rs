@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::model::policy::Mode;
 use crate::model::{
-    Annotate, Container, HarmReport, Incident, Pod, Role, SOON_AFTER, Sizes, Source, Symptom, TROUBLE_COUNTS_FOR, Time,
+    Annotate, Container, HarmReport, Incident, Pod, Role, SOON_AFTER, Sizes, Symptom, TROUBLE_COUNTS_FOR, Time,
     annotations,
 };
 use crate::node::status::info::ResizeInfo;
@@ -76,7 +76,7 @@ impl Witness {
                 .iter()
                 .any(|each| !other.of(&each.name).requests.amounts().fits_in(each.spec.requests.amounts()))
         };
-        let by_sizer = |info: &&ResizeInfo| matches!(info.source(), Source::RightSize | Source::Learned);
+        let by_sizer = |info: &&ResizeInfo| info.rules().is_right_sizing;
         let latest = match change {
             // Only a learned size leaves a new Pod under its baseline.
             None if pod.generation <= 1 => input.pod.kubelet.admitted_at,

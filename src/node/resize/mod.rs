@@ -176,7 +176,7 @@ impl Resizes {
     /// No request outlasts a change of the spec. Returns its record if the new spec is its doing.
     fn hand_over_request(&mut self, old: &Sizes, new: &Sizes) -> Option<ResizeInfo> {
         let request = self.request.as_ref()?;
-        let is_users = request.source() == Source::Request;
+        let is_users = request.is_users();
         if request.led_to(new) {
             if is_users {
                 self.annotation.mark_served();
@@ -213,7 +213,7 @@ impl Resizes {
             return;
         }
         self.annotation = RequestAnnotation::Absent;
-        if self.request.as_ref().is_some_and(|request| request.source() == Source::Request) {
+        if self.request.as_ref().is_some_and(Request::is_users) {
             if pod.annotations.request.is_none() {
                 self.end_request(
                     Reason::Cancelled.because("The request was removed. The Pod keeps the limits it had."),
@@ -261,7 +261,7 @@ impl Resizes {
 
     /// A user's request stays open, and begins again later. One of the agent's own is cancelled.
     pub fn withdraw_request(&mut self) {
-        if self.request.as_ref().is_some_and(|own| own.source() != Source::Request && own.has_waited()) {
+        if self.request.as_ref().is_some_and(|own| !own.is_users() && own.has_waited()) {
             self.end_request(Reason::Cancelled.because("The agent's own resize is no longer called for."));
         }
         self.request = None;
@@ -346,7 +346,7 @@ impl RiskChecks {
         }
         if self.request && pod.annotations.confirmation_gate().is_none() {
             self.request = false;
-            let users = request.filter(|request| request.source() == Source::Request);
+            let users = request.filter(|request| request.is_users());
             due.extend(users.map(|request| (request.info().previous(), request.target().clone())));
         }
         due

@@ -71,7 +71,7 @@ impl Basis<'_> {
             previous_baseline: previous_baseline.cloned(),
             risks: risks.as_ref().map(Risks::all),
             deadly_risks: risks.map(|risks| risks.deadly).unwrap_or_default(),
-            starts: input.starts.all(),
+            starts: input.histories.iter().filter_map(|(name, it)| Some((name.clone(), it.start()?.clone()))).collect(),
             in_force: None,
             boosts: intent.boosts().records().clone(),
         }

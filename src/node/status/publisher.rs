@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::{Annotate, Bytes, CallError, Condition, Pod, Publication, Report, Sizes, Status, Time, Verdict};
-use crate::node::step::backoff::{Backoff, doubled};
+use crate::node::step::backoff::{Backoff, Failures};
 use crate::node::step::{Input, Plan};
 
 /// Floors are rewritten no sooner than this, which also gives the watch time to show the last ones.
@@ -47,7 +47,7 @@ pub struct Publisher {
     /// What was last written to each annotation. The watch may be late in showing it.
     annotated: BTreeMap<&'static str, Option<String>>,
     /// How often in a row each annotation has been refused, and when to try it again.
-    refused: BTreeMap<&'static str, (u32, Time)>,
+    refused: BTreeMap<&'static str, (Failures, Time)>,
 }
 
 impl Publisher {
@@ -141,9 +141,8 @@ impl Publisher {
     pub fn finished(&mut self, result: Result<(), CallError>, now: Time) {
         match (self.in_flight.take(), result) {
             (Some(InFlight::Annotation(Annotate { key, .. })), Err(CallError::Rejected(_))) => {
-                let earlier = self.refused.get(key).map_or(0, |(count, _)| *count);
-                self.refused
-                    .insert(key, (earlier.saturating_add(1), now + doubled(FIRST_PAUSE, earlier, LONGEST_PAUSE)));
+                let (failures, retry_at) = self.refused.entry(key).or_default();
+                *retry_at = now + failures.add(FIRST_PAUSE, LONGEST_PAUSE);
             }
             (in_flight, Err(error)) => {
                 self.latest_is_unsent |= matches!(in_flight, Some(InFlight::Report(_)));

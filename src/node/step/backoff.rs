@@ -13,6 +13,19 @@ pub fn doubled(first: Duration, earlier: u32, longest: Duration) -> Duration {
     first.saturating_mul(2_u32.saturating_pow(earlier)).min(longest)
 }
 
+/// Counts failures in a row, for work that needs only the pause after each.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Failures(u32);
+
+impl Failures {
+    /// Counts one more, and returns the pause after it.
+    pub fn add(&mut self, first: Duration, longest: Duration) -> Duration {
+        let pause = doubled(first, self.0, longest);
+        self.0 = self.0.saturating_add(1);
+        pause
+    }
+}
+
 /// The failures in a row of one kind of work, and when to try it again.
 #[derive(Debug)]
 pub struct Backoff<E> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::emergency::{self, EmergencyLimits};
+use super::namespaces::LimitRanges;
 use super::ownership::Ownership;
 use super::pins::Pins;
 use super::plan::{Caller, Plan, Preemption};
@@ -17,7 +18,6 @@ use crate::node::usage::fit::Evidence;
 use crate::node::usage::history::Histories;
 use crate::node::usage::kills::Kills;
 use crate::node::usage::profiles::Profiles;
-use crate::node::usage::starts::Starts;
 
 /// Less than this in a Pod's cgroup is its sandbox.
 const LEAST_LEFTOVER: Bytes = Bytes::mib(4);
@@ -37,12 +37,13 @@ pub struct Input<'a> {
     pub histories: &'a Histories,
     pub kills: &'a Kills,
     pub emergency: &'a EmergencyLimits,
-    pub starts: &'a Starts,
+
     pub profiles: &'a Profiles,
     pub config: &'a Config,
     /// The Pod's settings let the agent act by itself.
     pub is_delegated: bool,
     pub ownership: Ownership<'a>,
+    pub limit_ranges: LimitRanges<'a>,
     /// The Kueue Workloads that charge the Pod's growth, once they are listed.
     pub charges: Option<&'a [Charge]>,
     /// What preemption is doing for this Pod's growth.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Input;
 use crate::model::{Bytes, Container, Limit, MemorySetting, Resources, Role, Start};
+use crate::node::usage::history::History;
 use crate::node::usage::margin::{calm_limit, safe_limit};
 
 /// What a program needs beside the memory that a setting gives it: a tenth more, and at least this.
@@ -39,7 +40,7 @@ impl<'a> Known<'a> {
         let memory = input.histories.memory(&container.name);
         Self {
             container,
-            start: input.starts.get(&container.name),
+            start: input.histories.get(&container.name).and_then(History::start),
             recent: memory.map(|memory| (memory.lasting_peak(window, input.now), window)),
         }
     }

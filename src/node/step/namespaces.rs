@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::store::Store;
-use crate::model::{LimitRange, PodId, SizeBounds, Uid, Vpa, WatchEvent};
+use crate::model::policy::PodPolicy;
+use crate::model::{Container, LimitRange, PodId, SizeBounds, Uid, Vpa, WatchEvent};
 
 /// The objects in one namespace that limit what the agent does by itself.
 #[derive(Debug, Default)]
@@ -22,10 +23,34 @@ impl Namespace {
     pub fn limit_ranges(&self) -> &Store<LimitRange> {
         &self.limit_ranges
     }
+}
 
-    /// What all the LimitRanges say about containers.
-    pub fn bounds(&self) -> impl Iterator<Item = &SizeBounds> {
-        self.limit_ranges.iter().flat_map(|range| &range.containers)
+/// The LimitRanges of a Pod's namespace: from its watch if that runs for the Pod, and otherwise by the controller's word.
+#[derive(Clone, Copy)]
+pub struct LimitRanges<'a> {
+    pub namespace: Option<&'a Namespace>,
+    pub policy: Option<&'a PodPolicy>,
+}
+
+impl LimitRanges<'_> {
+    pub fn for_containers(self) -> Vec<SizeBounds> {
+        match self.namespace {
+            Some(namespace) => namespace.limit_ranges.iter().flat_map(|range| &range.containers).copied().collect(),
+            None => self.policy.iter().flat_map(|policy| &policy.limit_ranges).copied().map(Into::into).collect(),
+        }
+    }
+
+    /// What they say about the sum of its containers.
+    pub fn for_pods(self) -> Vec<SizeBounds> {
+        match self.namespace {
+            Some(namespace) => namespace.limit_ranges.iter().flat_map(|range| &range.pods).copied().collect(),
+            None => self.policy.iter().flat_map(|policy| &policy.pod_limit_ranges).copied().map(Into::into).collect(),
+        }
+    }
+
+    /// Those that hold for one entry. A Pod's own size is bound only as a sum.
+    pub fn of(self, container: &Container) -> Vec<SizeBounds> {
+        if container.is_pod_level() { Vec::new() } else { self.for_containers() }
     }
 }
 

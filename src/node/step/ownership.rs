@@ -3,8 +3,7 @@
 use super::namespaces::Namespace;
 use super::settings::{Origin, Settings};
 use crate::model::{
-    Bytes, Container, Event, MilliCpu, Owner, Pod, SizeBounds, SizeRule, Unit, Vpa, VpaMode, annotations,
-    counted_events, text,
+    Bytes, Container, Event, MilliCpu, Owner, Pod, SizeRule, Unit, Vpa, VpaMode, annotations, counted_events, text,
 };
 
 /// The controllers above the Pod's own, such as its Deployment and the operator's object that owns the Deployment.
@@ -38,8 +37,8 @@ pub enum Ownership<'a> {
     NeedsAncestors,
     /// No VPA updates the Pod. The namespace is there if it is watched for this Pod.
     Agent { namespace: Option<&'a Namespace>, ancestors: &'a Ancestors },
-    /// The controller has found that no VPA updates the Pod, and that its LimitRanges have these bounds.
-    Governed(&'a [SizeBounds]),
+    /// The controller has found that no VPA updates the Pod.
+    Governed,
     /// This VPA updates the Pod.
     Vpa(&'a Vpa),
 }
@@ -48,7 +47,7 @@ impl<'a> Ownership<'a> {
     /// By the controller's word. `None` for a Pod that has no policy.
     pub fn by_policy(settings: &'a Settings) -> Option<Self> {
         settings.policy()?;
-        Some(settings.vpa().map_or(Self::Governed(settings.bounds()), Self::Vpa))
+        Some(settings.vpa().map_or(Self::Governed, Self::Vpa))
     }
 
     /// `namespace` is absent unless it is watched for this Pod.
@@ -70,27 +69,12 @@ impl<'a> Ownership<'a> {
         match self {
             Self::Unknown | Self::NeedsAncestors => false,
             Self::Agent { namespace, .. } => namespace.is_none_or(|namespace| namespace.limit_ranges().is_synced()),
-            Self::Governed(_) | Self::Vpa(_) => true,
+            Self::Governed | Self::Vpa(_) => true,
         }
-    }
-
-    /// What the namespace's LimitRanges say about the containers of a Pod that the agent sizes.
-    pub fn bounds(self) -> impl Iterator<Item = &'a SizeBounds> {
-        let namespace = if let Self::Agent { namespace, .. } = self { namespace } else { None };
-        let from_policy = if let Self::Governed(bounds) = self { bounds } else { &[] };
-        namespace.into_iter().flat_map(Namespace::bounds).chain(from_policy)
-    }
-
-    /// What they say about the sum of its containers.
-    pub fn pod_bounds(self, settings: &Settings) -> Vec<SizeBounds> {
-        if let Self::Agent { namespace: Some(namespace), .. } = self {
-            return namespace.limit_ranges().iter().flat_map(|range| &range.pods).copied().collect();
-        }
-        settings.policy().iter().flat_map(|policy| &policy.pod_limit_ranges).copied().map(Into::into).collect()
     }
 
     pub fn is_agent(self) -> bool {
-        matches!(self, Self::Agent { .. } | Self::Governed(_))
+        matches!(self, Self::Agent { .. } | Self::Governed)
     }
 
     pub fn may_set_request<U: Unit>(self, container: &Container) -> bool {

@@ -13,9 +13,17 @@ pub struct Rules {
     pub partial: Partial,
     pub may_preempt: bool,
     pub when_pending: WhenPending,
-    /// It only grows, and no other resize holds it up: not one of its own Pod that the kubelet has yet to apply or
+    /// It lowers nothing itself, even where its target has a lower limit from the spec.
+    pub only_grows: bool,
+    /// Nothing holds it up: not a write to the status, not a resize of its own Pod that the kubelet has yet to apply or
     /// has refused, and not one that is ahead in a StrictFIFO queue.
-    pub is_urgent: bool,
+    pub goes_first: bool,
+    /// It wants all that it lacks. So it takes a larger target under the same condition, and asks again after a timeout.
+    pub follows_need: bool,
+    /// A container is killed without its memory limit, so that is sent in any case and never taken back.
+    pub saves_lives: bool,
+    /// Its size comes from the use that was measured.
+    pub is_right_sizing: bool,
     /// It acts while a VPA boosts the Pod's CPU, though the VPA will then put the sizes back.
     pub during_vpa_boost: bool,
     /// It acts before the Pod runs, and decides for itself whether to wait for an earlier resize.
@@ -84,7 +92,11 @@ impl Source {
                 partial: Partial::Never,
                 may_preempt: true,
                 when_pending: WhenPending::Wait,
-                is_urgent: false,
+                only_grows: false,
+                goes_first: false,
+                follows_need: false,
+                saves_lives: false,
+                is_right_sizing: false,
                 during_vpa_boost: false,
                 during_boost: false,
                 is_taken_back: true,
@@ -112,7 +124,10 @@ impl Source {
                 dry_run: false,
                 partial: Partial::Always,
                 when_pending: WhenPending::YieldToUser,
-                is_urgent: true,
+                only_grows: true,
+                goes_first: true,
+                follows_need: true,
+                saves_lives: true,
                 during_boost: true,
                 during_vpa_boost: true,
                 ..automatic(60)
@@ -162,6 +177,7 @@ impl Source {
                 serves_starts: true,
                 is_recorded_first: true,
                 waits_for_quota: false,
+                is_right_sizing: true,
                 ..automatic(27)
             },
             Self::Follower => Rules { baseline: BaselineEffect::Amend, ..automatic(30) },
@@ -173,6 +189,7 @@ impl Source {
                 is_recorded_first: true,
                 waits_for_quota: false,
                 own_event: Some("ContainerRightSized"),
+                is_right_sizing: true,
                 ..automatic(25)
             },
             Self::GiveBack => automatic(20),

@@ -7,8 +7,8 @@ use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
 use crate::model::policy::workload::PodWorkload;
 use crate::model::policy::{AdviceOnly, BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock};
 use crate::model::{
-    Bytes, Container, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, Resources, Role, Size, SizeBounds, SizeList,
-    SizeRule, SizeRules, Sizes, Unit, Vpa,
+    Bytes, Container, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, Resources, Role, Size, SizeList, SizeRule,
+    SizeRules, Sizes, Unit, Vpa,
 };
 
 /// Where a setting comes from.
@@ -44,7 +44,7 @@ pub struct Settings {
     policy: Option<Box<PodPolicy>>,
     /// What the controller has found in the Pod's namespace.
     vpa: Option<Box<Vpa>>,
-    bounds: Vec<SizeBounds>,
+
     max: Option<SizeRules>,
     min: Option<SizeRules>,
     guard: Option<bool>,
@@ -70,7 +70,7 @@ impl Settings {
         let policy = pod.annotations.policy.as_ref().and_then(|text| PodPolicy::parse(text, &pod.id.uid));
         if let Some(policy) = keep(POLICY, policy, &mut settings) {
             settings.vpa = policy.vpa.as_ref().map(|vpa| Box::new(vpa.into()));
-            settings.bounds = policy.limit_ranges.iter().copied().map(Into::into).collect();
+
             settings.policy = Some(Box::new(policy));
         }
         settings
@@ -104,11 +104,6 @@ impl Settings {
     /// The VPA that the controller has found to update the Pod.
     pub fn vpa(&self) -> Option<&Vpa> {
         self.vpa.as_deref()
-    }
-
-    /// What the controller has found in the namespace's LimitRanges.
-    pub fn bounds(&self) -> &[SizeBounds] {
-        &self.bounds
     }
 
     pub fn guard(&self) -> Option<Setting<'_, bool>> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::peaks::Peaks;
-use crate::model::{CpuTime, MilliCpu, Time};
+use crate::model::{CpuTotals, MilliCpu, Time};
 
 /// Use is averaged over at least this long.
 const SPAN: Duration = Duration::from_secs(3);
@@ -13,7 +13,7 @@ const BUSY_PERIODS: u64 = 10;
 /// One container's CPU use, from the totals in `cpu.stat`.
 #[derive(Debug, Default)]
 pub struct CpuHistory {
-    span_began: Option<(Time, CpuTime)>,
+    span_began: Option<(Time, CpuTotals)>,
     /// The latest average, and the peaks of all.
     latest: Option<MilliCpu>,
     used: Peaks<MilliCpu>,
@@ -21,7 +21,7 @@ pub struct CpuHistory {
 }
 
 impl CpuHistory {
-    pub fn record(&mut self, total: CpuTime, now: Time) {
+    pub fn record(&mut self, total: CpuTotals, now: Time) {
         let (then, before) = *self.span_began.get_or_insert((now, total));
         let elapsed = now.since(then);
         if elapsed < SPAN {
@@ -33,7 +33,7 @@ impl CpuHistory {
         self.latest = Some(used);
         self.used.record(now, used);
         let periods = total.periods.saturating_sub(before.periods);
-        let throttled = total.throttled.saturating_sub(before.throttled);
+        let throttled = total.throttled_periods.saturating_sub(before.throttled_periods);
         let starved = periods >= BUSY_PERIODS && throttled >= periods / 4;
         self.throttled_since = starved.then(|| self.throttled_since.unwrap_or(then));
     }

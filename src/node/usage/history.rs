@@ -5,20 +5,27 @@ use std::time::Duration;
 
 use super::cpu::CpuHistory;
 use super::memory::{Cache, MemoryHistory};
+use super::starts::StartHistory;
 use super::thrashing::Thrashing;
-use crate::model::{Container, Reading, Time, Usage};
+use crate::model::{Bytes, Container, Pod, Reading, Start, Time, Usage};
 
-/// What one container has used lately.
+/// What one container has used lately, and in its start.
 #[derive(Debug)]
 pub struct History {
     memory: MemoryHistory,
     cpu: CpuHistory,
     thrashing: Thrashing,
+    start: StartHistory,
 }
 
 impl History {
     fn new(sample: Usage, now: Time) -> Self {
-        Self { memory: MemoryHistory::new(sample, now), cpu: CpuHistory::default(), thrashing: Thrashing::default() }
+        Self {
+            memory: MemoryHistory::new(sample, now),
+            cpu: CpuHistory::default(),
+            thrashing: Thrashing::default(),
+            start: StartHistory::default(),
+        }
     }
 
     pub fn memory(&self) -> &MemoryHistory {
@@ -27,6 +34,10 @@ impl History {
 
     pub fn cpu(&self) -> &CpuHistory {
         &self.cpu
+    }
+
+    pub fn start(&self) -> Option<&Start> {
+        self.start.get()
     }
 
     pub fn thrashing(&self) -> &Thrashing {
@@ -68,6 +79,13 @@ impl Histories {
         history.thrashing.sampled(sample.refaults);
         history.memory.set_started(started);
         history.memory.record(sample, cache, observe, now);
+    }
+
+    /// To be called after each sample. `chosen_limit` is the memory limit of the container's baseline.
+    pub fn record_start(&mut self, pod: &Pod, container: &Container, chosen_limit: Option<Bytes>, now: Time) {
+        if let Some(History { start, memory, .. }) = self.0.get_mut(&container.name).map(Box::as_mut) {
+            start.record(pod, container, chosen_limit, memory, now);
+        }
     }
 
     /// For a cgroup outside any Pod, whose past is not known.

@@ -3,9 +3,10 @@
 //! The kernel's counters show a kill at once, even in an API outage and when only one process dies. The Pod's status
 //! shows the kills that the counters cannot assign to a container, and all kills where they are not read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::sigkills::Sigkills;
 use crate::model::{Bytes, Container, OomCounts, Pod, Readings, Role, Scope, Sizes, Time};
 
 /// A kill asks for a higher limit for this long, which covers the kubelet's longest back-off.
@@ -36,8 +37,11 @@ pub struct Kill {
     /// The Pod's own.
     pod_limit: Option<Bytes>,
     pub exhausted: Exhausted,
+    /// Users have yet to hear of it.
+    is_unreported: bool,
+    /// The Pod's status has yet to show it.
+    is_ahead_of_status: bool,
 }
-
 impl Kill {
     /// The limit that was reached, unless the node ran out first.
     pub fn reached(&self) -> Option<Bytes> {
@@ -58,9 +62,7 @@ impl Kill {
 #[derive(Debug, Default)]
 pub struct Kills {
     latest: BTreeMap<String, Kill>,
-    unreported: BTreeSet<String>,
-    /// The containers whose latest kill the Pod's status has yet to show.
-    ahead_of_status: BTreeSet<String>,
+    pub sigkills: Sigkills,
     counts: BTreeMap<Scope, OomCounts>,
     /// The limit that the kernel last showed for each container, which goes with its cgroup.
     limits: BTreeMap<String, Bytes>,
@@ -73,7 +75,7 @@ pub struct Kills {
 impl Kills {
     /// A container that is down after a kill is in a crash loop, unless a resize has answered that kill already.
     pub fn recover(pod: &Pod, now: Time) -> Self {
-        let mut kills = Self::default();
+        let mut kills = Self { sigkills: Sigkills::new(pod), ..Self::default() };
         for container in pod.real_containers().filter(|container| container.running.is_none()) {
             let is_unanswered = |killed_at: Time| pod.status().is_none_or(|status| status.since < killed_at);
             if pod.phase.is_live() && container.last_oom_kill.is_some_and(is_unanswered) {
@@ -106,21 +108,26 @@ impl Kills {
 
     /// The kills that users have yet to hear of, by container.
     pub fn unreported(&self) -> impl Iterator<Item = (&String, &Kill)> {
-        self.latest.iter().filter(|(name, _)| self.unreported.contains(*name))
+        self.latest.iter().filter(|(_, kill)| kill.is_unreported)
     }
 
     pub fn has_unreported(&self) -> bool {
-        !self.unreported.is_empty()
+        self.unreported().next().is_some()
+    }
+
+    /// Whether the next step needs the kernel's counters.
+    pub fn needs_counts(&self, is_served: bool) -> bool {
+        self.has_unreported() || self.sigkills.needs_counts(is_served)
     }
 
     pub fn mark_reported(&mut self) {
-        self.unreported.clear();
+        self.latest.values_mut().for_each(|kill| kill.is_unreported = false);
     }
 
     /// The Pod's status shows a new kill. `pod` and `before` are as the status had them until then.
     pub fn shown_in_status(&mut self, pod: &Pod, before: &Container, now: Time) {
-        if !self.ahead_of_status.remove(&before.name) {
-            self.add(pod, before, now);
+        if !self.latest.get_mut(&before.name).is_some_and(|kill| std::mem::take(&mut kill.is_ahead_of_status)) {
+            self.add(pod, before, false, now);
         }
     }
 
@@ -174,7 +181,7 @@ impl Kills {
 
     /// For the kills that the status has shown before the counters were read.
     fn blame(&mut self, exhausted: Exhausted) {
-        for (_, kill) in self.latest.iter_mut().filter(|(name, _)| self.unreported.contains(*name)) {
+        for kill in self.latest.values_mut().filter(|kill| kill.is_unreported) {
             kill.exhausted = exhausted;
         }
     }
@@ -195,16 +202,16 @@ impl Kills {
         if self.latest(&container.name).is_some_and(|kill| now.since(kill.at) < SAME_KILL) {
             return;
         }
-        self.ahead_of_status.insert(container.name.clone());
-        self.add(pod, container, now);
+        self.add(pod, container, true, now);
     }
 
-    fn add(&mut self, pod: &Pod, container: &Container, now: Time) {
+    fn add(&mut self, pod: &Pod, container: &Container, is_ahead_of_status: bool, now: Time) {
         let seen = |name: &str| self.limits.get(name).copied();
         let limit = seen(&container.name).max(pod.limiter::<Bytes>(container).applied().limits.memory);
         let pod_limit = pod.pod_level().and_then(|own| seen(&own.name).max(own.applied().limits.memory));
-        self.latest.insert(container.name.clone(), Kill { at: now, limit, pod_limit, exhausted: self.exhausted });
-        self.unreported.insert(container.name.clone());
+        let kill =
+            Kill { at: now, limit, pod_limit, exhausted: self.exhausted, is_unreported: true, is_ahead_of_status };
+        self.latest.insert(container.name.clone(), kill);
     }
 
     /// The agent is raising the limit of a running container, and may not see it again before a kill.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use crate::model::{OomCounts, Phase, Pod, Scope};
 
 /// One Pod's runs that have ended by `SIGKILL`, and the kernel's count of OOM kills that they have used up.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Sigkills {
     /// The kills that earlier runs account for. It is unknown at first for a Pod that ran before the agent saw it.
     explained: Option<u64>,
@@ -22,8 +22,8 @@ impl Sigkills {
         Self { explained: is_new.then_some(0), before: None }
     }
 
-    pub fn needs_counts(&self) -> bool {
-        self.explained.is_none() || self.before.is_some()
+    pub fn needs_counts(&self, is_served: bool) -> bool {
+        (is_served && self.explained.is_none()) || self.before.is_some()
     }
 
     /// Takes in a change of the Pod.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::script::{FOLLOWER, IDLE, JOB, WEB};
-use crate::model::{Amounts, ChargeState, Event, Phase, Reason, Sizes};
+use crate::model::{Amounts, ChargeState, Event, Phase, Reason, Sizes, annotations};
 use crate::world::TICK;
 use crate::world::formulas::{desired, room};
 use crate::world::pod::SimPod;
@@ -39,6 +39,7 @@ struct Record {
     amended: Vec<Sizes>,
     /// The writes to the API and to cgroups, when the window began.
     writes: (u32, u32),
+    status: Option<String>,
 }
 
 impl Checks {
@@ -50,6 +51,7 @@ impl Checks {
             chosen: vec![pod.api.spec()],
             amended: Vec::new(),
             writes: (0, 0),
+            status: None,
         };
         let pods = w.pods.iter().map(|(name, pod)| (name.clone(), record(pod))).collect();
         Self { preempts, pods, admitted: desired(&w.pods[JOB].api), job_held: VecDeque::new(), was_revoked: false }
@@ -89,10 +91,30 @@ impl Checks {
             if pod.api.generation != self.pods[name].generation {
                 self.agent_resized(w, pod);
             }
+            if pod.annotations.get(annotations::STATUS) != self.pods[name].status.as_ref() {
+                self.status_changed(pod);
+            }
             if w.now.0.is_multiple_of(WINDOW) {
                 self.count_writes(pod);
             }
         }
+    }
+
+    /// A memory limit that only a rescue has set must never enter the baseline, not even for a moment.
+    fn status_changed(&mut self, pod: &SimPod) {
+        let name = &pod.api.id.name;
+        let record = self.pods.get_mut(name).unwrap();
+        record.status = pod.annotations.get(annotations::STATUS).cloned();
+        let limit = |sizes: &Sizes| sizes.of("app").limits.memory;
+        let baseline = pod.api.status().unwrap().baseline;
+        let is_chosen = record.chosen.iter().any(|chosen| limit(chosen) == limit(&baseline));
+        // A VPA chooses for the follower, and Kueue's word goes before the user's.
+        let has_other_chooser = name == FOLLOWER || (name == JOB && self.was_revoked);
+        assert!(
+            is_chosen || has_other_chooser,
+            "nobody chose the baseline of {name}: {baseline:?} {:#?}",
+            pod.verdicts
+        );
     }
 
     fn count_writes(&mut self, pod: &SimPod) {

@@ -1,6 +1,6 @@
 //! Plays a script on a node, in the parts of users, programs, Kueue and the VPA.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::checks::Checks;
@@ -22,6 +22,7 @@ pub struct Play {
     pub world: World,
     checks: Checks,
     usual_heaps: BTreeMap<&'static str, Heap>,
+    climbing: BTreeSet<&'static str>,
     /// When each fault ends.
     faults: BTreeMap<Fault, Time>,
 }
@@ -65,7 +66,7 @@ impl Play {
         let spare = Amounts { cpu: MilliCpu(script.spare * 250), memory: Bytes::mib(script.spare * 256) };
         world.node.allocatable = world.allocated() + spare;
         let checks = Checks::new(&world, *preemption != "Never");
-        Self { world, checks, usual_heaps, faults: BTreeMap::new() }
+        Self { world, checks, usual_heaps, climbing: BTreeSet::new(), faults: BTreeMap::new() }
     }
 
     fn take(&mut self, step: Step) {
@@ -87,6 +88,7 @@ impl Play {
             | Step::Request(name, _)
             | Step::Cancel(name)
             | Step::Press(name)
+            | Step::Climb(name)
             | Step::Throttle(name)
             | Step::Calm(name)
             | Step::Dirty(name)
@@ -98,8 +100,12 @@ impl Play {
             Step::Request(name, size) => _ = w.pod(name).request(&sizes_of(name, size)),
             Step::Cancel(name) => w.pod(name).remove("request"),
             Step::Press(name) => press(w.pod(name), self.usual_heaps[name]),
+            Step::Climb(name) => _ = self.climbing.insert(name),
             Step::Throttle(name) => w.pod(name).cgroup("app").cpu_demand = MilliCpu(3000),
-            Step::Calm(name) => w.pod(name).heap(self.usual_heaps[name]).cgroup("app").cpu_demand = MilliCpu(20),
+            Step::Calm(name) => {
+                self.climbing.remove(name);
+                w.pod(name).heap(self.usual_heaps[name]).cgroup("app").cpu_demand = MilliCpu(20);
+            }
             Step::Dirty(name) => {
                 let cgroup = w.pod(name).cgroup("app");
                 cgroup.dirty = cgroup.cache;
@@ -112,6 +118,9 @@ impl Play {
             self.set_faults();
             if self.world.now.0.is_multiple_of(1000) {
                 self.run_controllers();
+                for name in &self.climbing {
+                    self.world.pods.get_mut(*name).into_iter().for_each(|pod| press(pod, self.usual_heaps[name]));
+                }
             }
             self.world.tick();
             self.checks.after_tick(&self.world);

@@ -49,6 +49,8 @@ pub enum Step {
     Recommend(Size),
     /// The heap goes to just under its limit.
     Press(&'static str),
+    /// It goes on rising with each limit that it is given.
+    Climb(&'static str),
     Throttle(&'static str),
     /// Heap and CPU go back to their usual load.
     Calm(&'static str),
@@ -90,7 +92,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => pod().prop_map(Step::Cancel),
         2 => size(53).prop_map(Step::Recommend),
         3 => pod().prop_map(Step::Press),
-        1 => pod().prop_map(Step::Throttle),
+        2 => pod().prop_map(Step::Climb), 1 => pod().prop_map(Step::Throttle),
         2 => pod().prop_map(Step::Calm),
         1 => pod().prop_map(Step::Dirty),
         1 => Just(Step::RevokeCharge),

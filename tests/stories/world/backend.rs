@@ -1,13 +1,12 @@
 //! The model as the engine's backend.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use super::{TICK, World};
+use super::World;
 use crate::engine::Backend;
 use crate::model::{
-    Abilities, Bytes, Call, CpuTime, CpuTotals, Lru, NodeMemory, OomCounts, Pod, ReadPlan, Reading, Scope, Snapshot,
-    Usage, Write, WriteError,
+    Abilities, Bytes, Call, CpuTotals, Lru, NodeMemory, OomCounts, Pod, ReadPlan, Reading, Scope, Snapshot, Usage,
+    Write, WriteError,
 };
 use crate::node::step::Plan;
 
@@ -43,7 +42,7 @@ impl Backend for World {
         let limits = |cgroup: &mut super::Cgroup| Reading {
             usage: Usage::default(),
             stall: None,
-            cpu_time: CpuTime::default(),
+            cpu_time: CpuTotals::default(),
             ..cgroup.read()
         };
         Some(Snapshot { limits_only: true, ..self.snapshot(pod, limits).ok()? })
@@ -98,10 +97,7 @@ impl Backend for World {
 
     fn cpu_totals(&mut self, pod: &Pod) -> BTreeMap<String, CpuTotals> {
         let cgroups = self.pods.get(&pod.id.name).into_iter().flat_map(|pod| &pod.cgroups);
-        let totals = |CpuTime { used, throttled, .. }| {
-            let throttled = Duration::from_millis(throttled * TICK);
-            CpuTotals { used, throttled, waited: throttled }
-        };
+        let totals = |totals: CpuTotals| CpuTotals { waited: totals.throttled, ..totals };
         cgroups.map(|(scope, cgroup)| (scope.name().to_owned(), totals(cgroup.cpu_time))).collect()
     }
 

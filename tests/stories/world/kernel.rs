@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::TICK;
 use crate::model::{
-    Bytes, CpuTime, Limit, Lru, Management, MilliCpu, Overrides, Quantities, Reading, Term, Time, Usage, Write,
+    Bytes, CpuTotals, Limit, Lru, Management, MilliCpu, Overrides, Quantities, Reading, Term, Time, Usage, Write,
     WriteError,
 };
 
@@ -87,7 +87,7 @@ pub struct Cgroup {
     pub reclaim_speed: Option<Bytes>,
     pub refaults: Bytes,
     pub cpu_demand: MilliCpu,
-    pub cpu_time: CpuTime,
+    pub cpu_time: CpuTotals,
     /// `high` is a tripwire, not a fence.
     pub tripwire: bool,
     /// Someone else has rewritten the files under a tripwire, which the agent has yet to hear of.
@@ -167,7 +167,8 @@ impl Cgroup {
         let granted = self.cpu.min(Limit::At(self.cpu_demand)).finite().unwrap();
         self.cpu_time.used += Duration::from_micros(granted.0 * TICK * ticks);
         self.cpu_time.periods += ticks;
-        self.cpu_time.throttled += u64::from(granted < self.cpu_demand) * ticks;
+        self.cpu_time.throttled_periods += u64::from(granted < self.cpu_demand) * ticks;
+        self.cpu_time.throttled = Duration::from_millis(self.cpu_time.throttled_periods * TICK);
     }
 
     /// One tick of the program. Above a fence, or above what the Pod's tripwire leaves it, it gains only a little.

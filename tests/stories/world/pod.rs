@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::formulas::{OWN, container_limits, pod_limits};
 use super::kernel::{Cgroup, Heap};
 use crate::model::{
-    Annotations, Bytes, Container, Event, Instance, Launch, Limit, MilliCpu, Owner, PastRuns, Phase, Pod, PodId,
-    Reason, Resources, Scope, Sizes, Source, Status, Time, Verdict, quantity,
+    AnnotationMistake, Annotations, Bytes, Container, Event, Instance, Launch, Limit, MilliCpu, Owner, PastRuns, Phase,
+    Pod, PodId, Reason, Resources, Scope, Sizes, Source, Status, Time, Verdict, quantity,
 };
 
 /// Reads `cpu=500m/1 memory=/1Gi`: a request, a slash and a limit, of which either may be left out.

@@ -74,6 +74,11 @@ impl Request {
         self.info.source()
     }
 
+    /// Whether it comes from the request annotation.
+    pub fn is_users(&self) -> bool {
+        self.source() == Source::Request
+    }
+
     pub fn info(&self) -> &ResizeInfo {
         &self.info
     }
@@ -84,7 +89,7 @@ impl Request {
 
     /// What its source's later wishes are to be compared with. A rescue wants all that it lacks, at once.
     pub fn asked(&self) -> &Sizes {
-        if self.info.rules().is_urgent { &self.target } else { &self.asked }
+        if self.info.rules().follows_need { &self.target } else { &self.asked }
     }
 
     /// Goes on under the same record, for another target. It must not have been sent.
@@ -178,7 +183,7 @@ impl Request {
             Halt::Busy => self.keep_waiting(None, driver, input, out),
         };
         let conflict = verdict.as_ref().and_then(|verdict| emergency::conflict(input.emergency, verdict));
-        (conflict.filter(|_| self.info.rules().is_urgent).or(verdict), driver)
+        (conflict.filter(|_| self.info.rules().saves_lives).or(verdict), driver)
     }
 
     /// Finds whatever keeps the request out of the queue. What can never pass comes first. The dry run is sent even
@@ -206,7 +211,7 @@ impl Request {
             return Some(Halt::Wait(Wait::EarlierResize));
         }
         self.send_dry_run(input, out);
-        if self.source() == Source::Request && input.pod.annotations.awaits_only_confirmation() {
+        if self.is_users() && input.pod.annotations.awaits_only_confirmation() {
             // Nobody should be asked about a size that the API server then refuses.
             let is_validating = matches!(self.state, RequestState::Validating { .. });
             return Some(if is_validating { Halt::Busy } else { Halt::Wait(Wait::Confirmation) });
@@ -230,7 +235,7 @@ impl Request {
 
     /// Cuts a target that is known to kill, or returns the verdict on it.
     fn keep_to_least_limit(&mut self, input: &Input) -> Option<Verdict> {
-        if self.is_sent() || self.info.rules().is_urgent || input.pod.annotations.accepts_risk_of(self.info.id()) {
+        if self.is_sent() || self.info.rules().only_grows || input.pod.annotations.accepts_risk_of(self.info.id()) {
             return None;
         }
         risks::refusal(input, &self.target)?;
@@ -244,7 +249,7 @@ impl Request {
         let verdict = ledger.infeasible(pod.room_for(&self.target))?;
         let most = ledger.node().allocatable - pod.room_desired();
         // It is the spec that is too large, in a resource that this request leaves alone.
-        if self.info.rules().is_urgent && (pod.room_for(&self.target) - pod.room_desired()).fits_in(most) {
+        if self.info.rules().only_grows && (pod.room_for(&self.target) - pod.room_desired()).fits_in(most) {
             return None;
         }
         let was_cut = self.cut(input, partial::within_room(pod, &self.target, most));
@@ -282,7 +287,7 @@ impl Request {
 
     /// Enters and leaves `Gated`. Gates hold back only a user's request.
     fn is_gated(&mut self, input: &Input) -> bool {
-        let has_gates = self.source() == Source::Request && !input.pod.annotations.gates().is_empty();
+        let has_gates = self.is_users() && !input.pod.annotations.gates().is_empty();
         if has_gates {
             if self.state.is_valid() && !self.is_sent() {
                 self.state = RequestState::Gated;
@@ -343,7 +348,7 @@ impl Request {
     /// Also where it is the spec that has the lower limit already: this request may be what gets the spec admitted.
     fn lowers_memory(&self, pod: &Pod) -> bool {
         let is_lowered = |container: &Container| container.lowered_limit(&self.target).is_some();
-        !self.info.rules().is_urgent && pod.containers.iter().any(is_lowered)
+        !self.info.rules().only_grows && pod.containers.iter().any(is_lowered)
     }
 
     fn claim(&self, pod: &Pod, ledger: &mut Ledger) {
@@ -384,7 +389,8 @@ impl Request {
         }
         self.state.queue();
         self.claim(pod, ledger);
-        let strategy = if self.info.rules().is_urgent { Strategy::BestEffortFifo } else { input.config.queue.strategy };
+        let strategy =
+            if self.info.rules().goes_first { Strategy::BestEffortFifo } else { input.config.queue.strategy };
         let standing = if self.info.rules().may_preempt {
             ledger.standing(&pod.id.uid, Via::Request, strategy)
         } else {
@@ -460,7 +466,7 @@ impl Request {
     /// Does nothing unless the request has its room. Only a rescue's patch may race a write to the status, which can
     /// make a quota count it twice.
     fn submit(&mut self, input: &Input, ledger: &mut Ledger, out: &mut Plan) {
-        let may_go = self.info.rules().is_urgent || !input.is_publishing;
+        let may_go = self.info.rules().goes_first || !input.is_publishing;
         if self.has_room() && !self.is_sent() && may_go {
             let call = Call::Resize(self.target.changes_from(&input.pod.spec()));
             if input.try_call(Caller::Request, call, out) {

@@ -76,7 +76,7 @@ impl SpecChange {
 
     /// The change that follows the spec of `old`.
     pub fn after(old: &Pod, info: ResizeInfo, now: Time) -> Self {
-        let follows_refusal = info.rules().is_urgent && old.refusal().is_some();
+        let follows_refusal = info.rules().goes_first && old.refusal().is_some();
         Self { admission: Admission::after(old), follows_refusal, ..Self::new(info, now) }
     }
 
@@ -125,7 +125,7 @@ impl SpecChange {
         let keeps_limits =
             |container: &Container| self.info.previous().of(&container.name).limits == container.spec.limits;
         matches!(self.state, SpecChangeState::Completed(_))
-            && matches!(self.info.source(), Source::RightSize | Source::Learned)
+            && self.info.rules().is_right_sizing
             && pod.containers.iter().all(keeps_limits)
     }
 
@@ -233,7 +233,7 @@ impl SpecChange {
     fn withdraw_if_overdue(&mut self, verdict: &Verdict, is_refused: bool, input: &Input, out: &mut Plan) {
         let spec = input.pod.spec();
         let (previous, rules) = (self.info.previous(), self.info.rules());
-        let saves_a_life = rules.is_urgent && spec.raises_a_memory_limit_of(previous);
+        let saves_a_life = rules.saves_lives && spec.raises_a_memory_limit_of(previous);
         let is_taken_back = is_refused && rules.is_taken_back && !saves_a_life;
         let is_preempting = matches!(input.preemption, Preemption::Ready | Preemption::Underway { .. });
         let timeout = match verdict.reason {
