@@ -133,10 +133,10 @@ impl Proposers {
         proposals
     }
 
-    /// Whether `proposed` is to replace the source's own request for `current`.
-    pub fn supersedes(&mut self, source: Source, input: &Input, proposed: &Sizes, current: &Sizes) -> bool {
+    /// Whether `target` is to replace the source's own request for `current`.
+    pub fn supersedes(&mut self, source: Source, input: &Input, target: &Sizes, current: &Sizes) -> bool {
         let proposer = all(&mut self.rescuer, &mut self.others).find(|proposer| proposer.source() == source);
-        proposer.is_some_and(|proposer| proposer.supersedes(input, proposed, current))
+        proposer.is_some_and(|proposer| proposer.supersedes(input, target, current))
     }
 
     pub fn is_paused(&self, source: Source, now: Time) -> bool {

@@ -88,7 +88,7 @@ impl Backend for World {
             self.begin_writing(&known.id.uid, plan.writes);
         }
         if let Some((_, call)) = plan.call {
-            self.send(known, call);
+            self.send(known, &call);
         }
         if let Some(publication) = plan.publication {
             self.send_publication(&known.id.uid, publication);

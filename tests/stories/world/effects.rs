@@ -61,17 +61,17 @@ impl World {
         self.replies.push((self.now + delay, uid.clone(), reply));
     }
 
-    pub(super) fn send(&mut self, known: &Pod, call: Call) {
+    pub(super) fn send(&mut self, known: &Pod, call: &Call) {
         let (delay, result) = if let Some(delay) = self.faults.calls_land_after {
             self.late_calls.push(LateCall { lands: self.now + delay, known: known.clone(), call: call.clone() });
             (CALL_TIMEOUT, Err(no_answer()))
         } else {
-            (Duration::ZERO, self.call(known, &call))
+            (Duration::ZERO, self.call(known, call))
         };
         let pod = self.pods.get(&known.id.name);
         let reply = match call {
             Call::Resize(_) | Call::Validate(_) => {
-                let is_news = matches!((&call, &result), (Call::Resize(_), Ok(())) | (_, Err(CallError::Stale)));
+                let is_news = matches!((call, &result), (Call::Resize(_), Ok(())) | (_, Err(CallError::Stale)));
                 Reply::Patched { result, latest: pod.filter(|_| is_news).map(SimPod::version) }
             }
             Call::FindOwner => {
