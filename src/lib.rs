@@ -20,6 +20,7 @@ mod fleet;
 mod model;
 mod node;
 mod plugin;
+mod sim;
 
 #[cfg(target_os = "linux")]
 pub use agent::main as agent_main;
@@ -53,5 +54,8 @@ pub mod internals {
     }
     pub mod plugin {
         pub use crate::plugin::*;
+    }
+    pub mod sim {
+        pub use crate::sim::*;
     }
 }

@@ -19,7 +19,7 @@ use crate::cluster::{Cluster, PodEntry};
 use crate::daemon::clock::Clock;
 use crate::daemon::http::Health;
 use crate::fleet::backlog::{Backlog, Change, PodKey};
-use crate::fleet::{Governor, Need, WorkloadWrite};
+use crate::fleet::{Governor, Need, RESYNC, WorkloadWrite};
 use crate::model::policy::{ClusterEvent, PolicyId, PolicyStatus};
 use crate::model::{Config, Time};
 
@@ -30,7 +30,6 @@ const TICK: Duration = Duration::from_millis(250);
 /// How long a status may lag behind a change of the Pods, and behind a change of a policy.
 const CENSUS_AFTER_PODS: Duration = Duration::from_secs(10);
 const CENSUS_AFTER_POLICIES: Duration = Duration::from_secs(1);
-const RESYNC: Duration = Duration::from_mins(10);
 
 /// The part of the loop's state that no reconciler touches.
 struct Leader {

@@ -26,6 +26,8 @@ use crate::model::policy::workload::{Suspension, WorkloadRef};
 use crate::model::policy::{ClusterEvent, Named, OwnerRef, PodMetadata, PodPolicy, PolicyId, PolicyStatus};
 use crate::model::{Config, Time, Uid, WatchEvent};
 
+/// The time between two calls of [`Governor::resync`].
+pub const RESYNC: Duration = Duration::from_mins(10);
 /// The most writes to WorkloadSizes at a time, so that an urgent one never waits for long.
 const BATCH: usize = 20;
 /// The watch has shown a write within this time.

@@ -58,7 +58,7 @@ enum Command {
     },
     /// Show what Pods request beside what they use, with advice, the largest waste first
     Top(TopArgs),
-    /// Try right-sizing on a file of past use, with no cluster
+    /// Try right-sizing on files of past use, with no cluster
     Replay(ReplayArgs),
     /// Withdraw a request, or take back a resize that the kubelet has not applied
     Cancel {

@@ -16,6 +16,12 @@ pub enum Format {
     Wide,
 }
 
+// The same for `replay`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ReplayFormat {
+    Csv,
+}
+
 pub fn say(text: &str) -> anyhow::Result<()> {
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
@@ -73,6 +79,11 @@ pub fn lasted(age: Duration) -> String {
     let units = [(Duration::from_hours(24), 'd'), (Duration::from_hours(1), 'h'), (Duration::from_mins(1), 'm')];
     let (unit, letter) = units.into_iter().find(|(unit, _)| age >= *unit * 2).unwrap_or((Duration::from_secs(1), 's'));
     format!("{}{letter}", age.as_secs() / unit.as_secs())
+}
+
+/// For a file of numbers: `0.250`.
+pub fn in_cores(MilliCpu(count): MilliCpu) -> String {
+    format!("{}.{:03}", count / 1000, count % 1000)
 }
 
 /// An amount as a report shows it, in at most six characters unless it is absurd.

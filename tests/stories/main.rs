@@ -1,6 +1,7 @@
 //! Whole resizes as stories on a fake clock: the real decisions, against a model of the kernel, the kubelet and the
 //! API server.
 
+mod cluster;
 mod guard;
 mod kueue;
 mod mixed;
@@ -14,4 +15,4 @@ mod vpa;
 mod workloads;
 mod world;
 
-use resize_agent::internals::{engine, fleet, model, node};
+use resize_agent::internals::{engine, fleet, model, node, sim};

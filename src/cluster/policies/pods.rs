@@ -17,12 +17,10 @@ use crate::cluster::backoff::backing_off;
 use crate::cluster::object::{Metadata, controller_reference, created};
 use crate::cluster::owners::owner_ref;
 use crate::cluster::watch::{WATCH_SECONDS, describe_failure};
-use crate::model::policy::workload::Replica;
-use crate::model::policy::{Block, PodMetadata};
-use crate::model::{CallError, HarmReport, PodId, Status, TemplateRecord, UsageReport, annotations, resources_map};
+use crate::model::policy::PodMetadata;
+use crate::model::{CallError, PodId, annotations};
 
 const PAGE: u32 = 500;
-const MIRROR: &str = "kubernetes.io/config.mirror";
 
 /// A Pod in the controller's store. It is cut down as it is parsed, because the store holds every Pod.
 #[derive(Clone, Debug, Deserialize)]
@@ -35,40 +33,19 @@ pub struct PodEntry {
 
 impl From<Metadata> for PodEntry {
     fn from(Metadata { mut metadata }: Metadata) -> Self {
-        let mut notes = metadata.annotations.take().unwrap_or_default();
-        // The agent ignores an annotation that has a mistake.
-        let is_set = |block: &Block| match block.annotation() {
-            Some(annotations::GUARD) => annotations::flag(&notes, annotations::GUARD).is_some(),
-            key => key.and_then(|key| notes.get(key)).is_some_and(|text| resources_map::parse_rules(text).is_ok()),
-        };
-        let uid = metadata.uid.take().unwrap_or_default();
-        let owner = controller_reference(&metadata).map(owner_ref);
-        let records = notes.get(annotations::TEMPLATE).filter(|_| owner.is_some());
-        let records = records.map(|text| TemplateRecord::parse_all(text)).unwrap_or_default();
-        let report = notes.get(annotations::USAGE).filter(|_| !records.is_empty());
-        let report = report.and_then(|text| UsageReport::parse(text, &uid));
-        let status =
-            notes.get(annotations::STATUS).filter(|_| owner.is_some()).and_then(|text| Status::parse(text, &uid));
-        let resized_at = status.and_then(|status| status.changed_at_will());
-        let is_learned = records.iter().filter_map(|record| record.given).any(|given| given.size != given.chosen);
-        let pod = PodMetadata {
-            changed_at: resized_at.or(is_learned.then(|| created(&metadata))),
-            harm: notes.get(annotations::HARM).and_then(|text| HarmReport::parse(text, &uid)).map(Box::new),
+        let bare = PodMetadata {
             id: PodId {
-                uid: uid.into(),
+                uid: metadata.uid.take().unwrap_or_default().into(),
                 namespace: metadata.namespace.clone().unwrap_or_default(),
                 name: metadata.name.clone().unwrap_or_default(),
             },
             created: created(&metadata),
             labels: metadata.labels.as_ref().map(Into::into).unwrap_or_default(),
-            owner,
-            is_exempt: annotations::flag(&notes, annotations::IGNORE) == Some(true) || notes.contains_key(MIRROR),
+            owner: controller_reference(&metadata).map(owner_ref),
             is_terminating: metadata.deletion_timestamp.is_some(),
-            annotated: Block::ALL.into_iter().filter(is_set).collect(),
-            policy: notes.remove(annotations::POLICY),
-            was_sized: records.iter().any(|record| record.given.is_some()),
-            replicas: Replica::all(records, report),
+            ..PodMetadata::default()
         };
+        let pod = bare.with_annotations(&metadata.annotations.unwrap_or_default());
         let ObjectMeta { name, namespace, resource_version, .. } = metadata;
         Self { key: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, pod }
     }

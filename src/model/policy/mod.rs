@@ -3,6 +3,7 @@
 mod blocks;
 mod controllers;
 mod objects;
+mod pod_metadata;
 mod pod_policy;
 mod right_size;
 mod schema;
@@ -13,7 +14,8 @@ pub mod workload;
 
 pub use blocks::{Block, BoostBlock};
 pub use controllers::{AdviceOnly, ControllerKind};
-pub use objects::{ClusterEvent, Hpa, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
+pub use objects::{ClusterEvent, Hpa, Named, OwnerRef, PolicyId, ResizePolicy};
+pub use pod_metadata::PodMetadata;
 pub use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
 pub use right_size::{Mode, RightSizeBlock};
 pub use selector::Labels;

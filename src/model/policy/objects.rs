@@ -3,19 +3,18 @@
 use std::fmt;
 
 use super::ControllerKind;
-use super::blocks::Block;
 use super::pod_policy::ScaledResource;
 use super::selector::Labels;
 use super::spec::ClusterPolicySpec;
 use super::status::PolicyStatus;
-use super::workload::{FailedCreate, Quota, Replica, WorkloadSize};
+use super::workload::{FailedCreate, Quota, WorkloadSize};
+use crate::model::LimitRange;
 use crate::model::autoscaling::Vpa;
-use crate::model::pod::{Owner, PodId};
+use crate::model::pod::Owner;
 use crate::model::resources::Amounts;
 use crate::model::seen::WatchEvent;
 use crate::model::time::Time;
 use crate::model::uid::Uid;
-use crate::model::{HarmReport, LimitRange};
 
 /// Names a policy of either kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,27 +105,4 @@ impl OwnerRef {
         let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
         ControllerKind { group: group.into(), kind: self.owner.kind.clone() }
     }
-}
-
-/// All that the controller knows of a Pod.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PodMetadata {
-    pub id: PodId,
-    pub created: Time,
-    pub labels: Labels,
-    pub owner: Option<OwnerRef>,
-    /// It has `resize-agent/ignore`, or mirrors a static Pod.
-    pub is_exempt: bool,
-    pub is_terminating: bool,
-    /// The blocks that the Pod's own annotations set.
-    pub annotated: Vec<Block>,
-    /// The text of `resize-agent/policy`.
-    pub policy: Option<String>,
-    /// The admission policy has given it its workload's size.
-    pub was_sized: bool,
-    /// When it last got a size that no user chose, and that no memory rescue needed.
-    pub changed_at: Option<Time>,
-    pub harm: Option<Box<HarmReport>>,
-    /// What its agent has said about each container. It is empty for a bare Pod.
-    pub replicas: Vec<Replica>,
 }

@@ -1,4 +1,4 @@
-//! A small plot of one resource: its use, under its request.
+//! Small plots for a terminal.
 
 use crate::model::{Amounts, Resources};
 use crate::plugin::output::Rounded;
@@ -6,7 +6,7 @@ use crate::plugin::output::Rounded;
 const HEIGHT: u64 = 8;
 const AXIS: usize = 8;
 
-/// Each column shows the highest use and the highest request of its samples.
+/// One resource's use, under its request. Each column shows the highest use and the highest request of its samples.
 pub fn draw<U: Rounded>(seen: &[(Amounts, Resources)], width: usize) -> String {
     let highest = |samples: &[(Amounts, Resources)]| {
         let used = samples.iter().map(|(used, _)| U::part(*used)).max().unwrap_or_default();
@@ -31,6 +31,21 @@ pub fn draw<U: Rounded>(seen: &[(Amounts, Resources)], width: usize) -> String {
             _ => String::new(),
         };
         lines.push(format!("{label:>AXIS$} {}", columns.iter().map(cell).collect::<String>()).trim_end().to_owned());
+    }
+    lines.join("\n")
+}
+
+/// One line for each label, all on one scale. Each column shows the most nodes in its part of the time.
+pub fn draw_nodes(counts: &[(String, &[usize])], width: usize) -> String {
+    const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let most = |nodes: &[usize]| nodes.iter().copied().max().unwrap_or_default();
+    let top = counts.iter().map(|(_, nodes)| most(nodes)).max().unwrap_or_default().max(1);
+    let room = width.saturating_sub(AXIS + 1).max(1);
+    let mut lines = vec![format!("nodes over time: █ is {top}")];
+    for (label, nodes) in counts {
+        let columns = nodes.chunks(nodes.len().div_ceil(room).max(1));
+        let bars: String = columns.map(|part| LEVELS[(most(part) * (LEVELS.len() - 1)).div_ceil(top)]).collect();
+        lines.push(format!("{label:>AXIS$} {bars}"));
     }
     lines.join("\n")
 }

@@ -8,21 +8,15 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use crate::model::{Amounts, Bytes, quantity, text};
+use crate::sim::Sample;
 
 /// The names by which each column is known, the manual's first.
 const COLUMNS: [&[&str]; 3] = [&["seconds", "time", "timestamp"], &["cpu"], &["memory", "mem"]];
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// What exports write where there was no sample.
 const NO_VALUE: [&str; 7] = ["", "-", "nan", "null", "n/a", "na", "undefined"];
-/// No time in seconds is so late, so such a number is in milliseconds.
-const MILLISECONDS_FROM: f64 = 1e11;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sample {
-    pub at: Duration,
-    /// `None` in a row that lacks a value.
-    pub used: Option<Amounts>,
-}
+/// No time in seconds is so late, so such a number is in milliseconds or in a smaller unit.
+const LAST_SECOND: f64 = 1e11;
 
 pub fn parse(input: &str) -> anyhow::Result<Vec<Sample>> {
     // Excel's hint about the separator comes before the header.
@@ -116,7 +110,8 @@ fn plain_number(cell: &str) -> anyhow::Result<String> {
 fn time(cell: &str) -> anyhow::Result<Duration> {
     let since_epoch = |time: Timestamp| Duration::try_from(time.as_duration()).ok();
     let read = if let Ok(number) = cell.strip_suffix('s').unwrap_or(cell).replace(',', ".").parse::<f64>() {
-        Duration::try_from_secs_f64(if number >= MILLISECONDS_FROM { number / 1000.0 } else { number }).ok()
+        let seconds = [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|seconds| *seconds < LAST_SECOND);
+        seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
     } else {
         let zoneless = || cell.parse::<DateTime>().and_then(|time| TimeZone::UTC.to_timestamp(time));
         cell.parse().or_else(|_| zoneless()).ok().and_then(since_epoch)

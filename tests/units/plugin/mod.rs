@@ -4,6 +4,7 @@ mod api;
 mod explain;
 mod keep;
 mod replay;
+mod replay_cluster;
 mod set;
 #[cfg(target_os = "linux")]
 mod terminal;

@@ -69,6 +69,7 @@ fn exports_give_what_the_clean_file_gives() {
             format!("{}, .25, {mib}Mi\n", 1_800_000_000_000 + minute * 60_000)
         })
         .into(),
+        file("time,cpu,memory", |minute, _, mib| format!("{}000000,.25,{mib}Mi", 1_800_000_000 + minute * 60)).into(),
     ];
     for export in exports {
         assert_eq!(requests(&export, "", REQUESTS), requests(clean().as_bytes(), "", REQUESTS));

@@ -1,0 +1,63 @@
+//! A Pod as the controller sees it, which is without its spec and its status.
+
+use std::collections::BTreeMap;
+
+use super::blocks::Block;
+use super::objects::OwnerRef;
+use super::selector::Labels;
+use super::workload::Replica;
+use crate::model::{HarmReport, PodId, Status, TemplateRecord, Time, UsageReport, annotations, resources_map};
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
+
+/// All that the controller knows of a Pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PodMetadata {
+    pub id: PodId,
+    pub created: Time,
+    pub labels: Labels,
+    pub owner: Option<OwnerRef>,
+    /// It has `resize-agent/ignore`, or mirrors a static Pod.
+    pub is_exempt: bool,
+    pub is_terminating: bool,
+    /// The blocks that the Pod's own annotations set.
+    pub annotated: Vec<Block>,
+    /// The text of `resize-agent/policy`.
+    pub policy: Option<String>,
+    /// The admission policy has given it its workload's size.
+    pub was_sized: bool,
+    /// When it last got a size that no user chose, and that no memory rescue needed.
+    pub changed_at: Option<Time>,
+    pub harm: Option<Box<HarmReport>>,
+    /// What its agent has said about each container. It is empty for a bare Pod.
+    pub replicas: Vec<Replica>,
+}
+
+impl PodMetadata {
+    /// Fills in all that comes from the Pod's annotations.
+    pub fn with_annotations(self, notes: &BTreeMap<String, String>) -> Self {
+        // The agent ignores an annotation that has a mistake.
+        let is_set = |block: &Block| match block.annotation() {
+            Some(annotations::GUARD) => annotations::flag(notes, annotations::GUARD).is_some(),
+            key => key.and_then(|key| notes.get(key)).is_some_and(|text| resources_map::parse_rules(text).is_ok()),
+        };
+        let uid = &self.id.uid;
+        let records = notes.get(annotations::TEMPLATE).filter(|_| self.owner.is_some());
+        let records = records.map(|text| TemplateRecord::parse_all(text)).unwrap_or_default();
+        let report = notes.get(annotations::USAGE).filter(|_| !records.is_empty());
+        let report = report.and_then(|text| UsageReport::parse(text, uid));
+        let status = notes.get(annotations::STATUS).filter(|_| self.owner.is_some());
+        let resized_at = status.and_then(|text| Status::parse(text, uid)?.changed_at_will());
+        let is_learned = records.iter().filter_map(|record| record.given).any(|given| given.size != given.chosen);
+        Self {
+            changed_at: resized_at.or(is_learned.then_some(self.created)),
+            harm: notes.get(annotations::HARM).and_then(|text| HarmReport::parse(text, uid)).map(Box::new),
+            is_exempt: annotations::flag(notes, annotations::IGNORE) == Some(true) || notes.contains_key(MIRROR),
+            annotated: Block::ALL.into_iter().filter(is_set).collect(),
+            policy: notes.get(annotations::POLICY).cloned(),
+            was_sized: records.iter().any(|record| record.given.is_some()),
+            replicas: Replica::all(records, report),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The parts of the cluster, and the watches between them.
+
+use std::collections::BTreeMap;
+
+use super::api::{Api, NodeId, PodEvent, Template};
+use super::clock::Clock;
+use super::controller::Controller;
+use super::node::Node;
+use super::scheduler;
+use crate::model::policy::RightSizeBlock;
+use crate::model::{Amounts, Phase, Uid};
+
+/// Who chooses the Pods' requests.
+#[derive(Clone, Copy, Debug)]
+pub enum Sizer {
+    /// The agents and the controller, under one policy with this block in the mode `Apply`.
+    Agent(RightSizeBlock),
+    Vpa,
+    Template,
+}
+
+pub struct Cluster {
+    node_size: Amounts,
+    api: Api,
+    nodes: BTreeMap<NodeId, Node>,
+    last_node: NodeId,
+    /// The nodes have agents if there is one.
+    controller: Option<Controller>,
+    clock: Clock,
+}
+
+impl Cluster {
+    pub fn new(node_size: Amounts, sizer: Sizer, workloads: usize) -> Self {
+        let controller = match sizer {
+            Sizer::Agent(block) => Some(Controller::new(block, workloads)),
+            Sizer::Vpa | Sizer::Template => None,
+        };
+        Self {
+            node_size,
+            api: Api::default(),
+            nodes: BTreeMap::new(),
+            last_node: NodeId::default(),
+            controller,
+            clock: Clock::default(),
+        }
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.values()
+    }
+
+    /// How often a Pod's spec has changed so far.
+    pub fn resizes(&self) -> u64 {
+        self.api.resizes()
+    }
+
+    pub fn share_of_node(&self, request: Amounts) -> u64 {
+        scheduler::share(request, self.node_size)
+    }
+
+    pub fn begin_beat(&mut self, clock: Clock) {
+        self.clock = clock;
+    }
+
+    /// Runs until nobody has anything to do before the next beat.
+    pub fn settle(&mut self) {
+        loop {
+            for event in self.api.take_pod_events() {
+                self.show(&event);
+            }
+            let mut is_busy = false;
+            for node in self.nodes.values_mut() {
+                is_busy |= node.run(&mut self.api, self.clock.now());
+            }
+            if let Some(controller) = &mut self.controller {
+                is_busy |= controller.run(&mut self.api, self.clock.now());
+            } else {
+                self.api.take_cluster_events();
+            }
+            if !(is_busy || self.api.has_events()) || !self.clock.next_round() {
+                return;
+            }
+        }
+    }
+
+    fn show(&mut self, event: &PodEvent) {
+        let (stored, is_gone) = match event {
+            PodEvent::Changed(uid) => (self.api.pod(uid), false),
+            PodEvent::Deleted(stored) => (Some(&**stored), true),
+        };
+        let Some(stored) = stored else { return };
+        if let Some(node) = self.nodes.get_mut(&stored.node) {
+            node.watched(&stored.pod, is_gone, self.clock.now());
+        }
+        if let Some(controller) = &mut self.controller {
+            controller.watched(stored.metadata(), is_gone, self.clock.now());
+        }
+    }
+
+    /// The Pod is admitted, bound and started at once. The node autoscaler adds a node if none has room.
+    pub fn create(&mut self, template: Template) -> Uid {
+        let template = Template { request: template.request.min(self.node_size), ..template };
+        let mut stored = self.api.admit(template, self.clock.now());
+        let request = stored.pod.room_desired();
+        stored.node = scheduler::place(&self.nodes, request).unwrap_or_else(|| self.add_node());
+        if let Some(node) = self.nodes.get_mut(&stored.node) {
+            node.start(&mut stored.pod, template.workload, self.clock.now());
+        }
+        self.api.insert(stored)
+    }
+
+    pub fn terminate(&mut self, uid: &Uid) {
+        self.api.update(uid, |pod| pod.phase = Phase::Terminating);
+    }
+
+    pub fn evict(&mut self, uid: &Uid) {
+        self.api.update(uid, |pod| (pod.phase, pod.is_disrupted) = (Phase::Terminating, true));
+    }
+
+    /// Returns the room that the Pod held.
+    pub fn delete(&mut self, uid: &Uid) -> Option<Amounts> {
+        let node = self.api.delete(uid)?;
+        self.nodes.get_mut(&node)?.stop(uid)
+    }
+
+    /// A growth for which the node has no room is not sent, and the answer is then false.
+    pub fn resize_if_it_fits(&mut self, uid: &Uid, request: Amounts) -> bool {
+        let request = request.min(self.node_size);
+        let node = self.api.pod(uid).and_then(|stored| self.nodes.get_mut(&stored.node));
+        let fits = node.is_some_and(|node| node.claim(uid, request));
+        if fits {
+            self.api.set_request(uid, request);
+        }
+        fits
+    }
+
+    /// The Pod's program uses this much until the next beat. Returns its node, and the room that it holds there.
+    pub fn run_program(&mut self, uid: &Uid, used: Amounts) -> Option<(NodeId, Amounts)> {
+        let node = self.api.pod(uid)?.node;
+        Some((node, self.nodes.get_mut(&node)?.run_program(uid, used)?))
+    }
+
+    /// Cordons the node that the autoscaler would drain now, and returns its Pods' workloads.
+    pub fn begin_drain(&mut self) -> Vec<usize> {
+        let node = scheduler::to_drain(&self.nodes).and_then(|id| self.nodes.get_mut(&id));
+        node.map(Node::cordon).unwrap_or_default()
+    }
+
+    pub fn remove_empty_nodes(&mut self) {
+        for (id, node) in self.nodes.extract_if(.., |_, node| node.pod_count() == 0) {
+            self.api.remove_node(id, node.size());
+        }
+    }
+
+    fn add_node(&mut self) -> NodeId {
+        self.last_node = self.last_node.next();
+        self.nodes.insert(self.last_node, Node::new(self.node_size, self.controller.is_some(), self.clock.now()));
+        self.api.add_node(self.last_node, self.node_size);
+        self.last_node
+    }
+}

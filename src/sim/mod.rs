@@ -1,0 +1,106 @@
+//! A model of a cluster, on which every node's engine and the controller's governor run as they do in the programs.
+
+mod api;
+mod clock;
+mod cluster;
+mod controller;
+mod node;
+mod program;
+mod scheduler;
+mod score;
+mod trace;
+pub mod vpa;
+mod workload;
+
+use std::time::Duration;
+
+pub use self::cluster::Sizer;
+pub use self::score::Score;
+pub use self::trace::{Sample, Trace};
+pub use self::workload::{Replacement, Row};
+
+use self::clock::{BEAT, Clock, DAY};
+use self::cluster::Cluster;
+use self::workload::Workload;
+use crate::model::Amounts;
+
+const BETWEEN_DRAINS: Duration = Duration::from_mins(15);
+/// The mean time between two rollouts of a workload.
+const BETWEEN_ROLLOUTS: Duration = Duration::from_hours(3 * 24);
+/// Every sizer is still learning then.
+const UNSCORED: Duration = Duration::from_hours(3 * 24);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// What each node has allocatable.
+    pub node_size: Amounts,
+    pub sizer: Sizer,
+    /// It decides when the rollouts come, which is at the same times for every sizer.
+    pub seed: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub score: Score,
+    /// The time at the start that the score leaves out.
+    pub unscored: Duration,
+    /// How many nodes there were at each beat.
+    pub nodes: Vec<usize>,
+    /// One for each sample, in the order of time.
+    pub rows: Vec<Row>,
+}
+
+/// Plays each trace as a Deployment of one Pod, which runs from the trace's first sample to its last.
+pub fn run(traces: &[Trace], setup: Setup) -> Outcome {
+    let Some((first, last)) = Trace::span(traces) else { return Outcome::default() };
+    let midnight = Duration::from_secs(first.as_secs() - first.as_secs() % DAY.as_secs());
+    let mut outcome = Outcome { unscored: UNSCORED.min(last.saturating_sub(first) / 2), ..Outcome::default() };
+    let mut random = fastrand::Rng::with_seed(setup.seed);
+    let mut cluster = Cluster::new(setup.node_size, setup.sizer, traces.len());
+    let mut workloads: Vec<_> =
+        traces.iter().enumerate().map(|(index, trace)| Workload::new(index, trace, setup.sizer)).collect();
+
+    for beat in first.as_secs() / BEAT.as_secs()..=last.as_secs() / BEAT.as_secs() {
+        let at = Duration::from_secs(beat * BEAT.as_secs());
+        let resizes = cluster.resizes();
+        cluster.begin_beat(Clock::at(at.saturating_sub(midnight)));
+        for workload in &mut workloads {
+            let has_rollout = random.u64(..BETWEEN_ROLLOUTS.as_secs()) < BEAT.as_secs();
+            workload.change(&mut cluster, at, has_rollout);
+        }
+        if at.as_secs().is_multiple_of(BETWEEN_DRAINS.as_secs()) {
+            for index in cluster.begin_drain() {
+                workloads[index].replace(&mut cluster, Replacement::Consolidated);
+            }
+        }
+        let moves = replace_pods(&mut workloads, &mut cluster, at);
+
+        for workload in &mut workloads {
+            workload.play(&mut cluster, at, &mut outcome.rows);
+        }
+        outcome.nodes.push(cluster.nodes().count());
+        if at + BEAT > first + outcome.unscored {
+            outcome.score.add_beat(cluster.nodes(), moves, cluster.resizes() - resizes);
+        }
+    }
+    outcome
+}
+
+/// Lets the Pods that are to go end, and creates those that are missing. Returns how many were moved.
+fn replace_pods(workloads: &mut [Workload], cluster: &mut Cluster, at: Duration) -> u64 {
+    cluster.settle();
+    for workload in &mut *workloads {
+        workload.remove_leaving_pod(cluster);
+    }
+    let mut missing: Vec<_> = workloads.iter_mut().filter(|workload| workload.lacks_pod(at)).collect();
+    // A drain is planned in the same order.
+    missing.sort_by_key(|workload| std::cmp::Reverse(cluster.share_of_node(workload.last_request())));
+    let mut moves = 0;
+    for workload in missing {
+        moves += u64::from(workload.is_moving());
+        workload.create_pod(cluster, at);
+    }
+    cluster.remove_empty_nodes();
+    cluster.settle();
+    moves
+}

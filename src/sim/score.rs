@@ -1,0 +1,64 @@
+//! What a sizer has cost, and what it has done to the Pods.
+
+use super::clock::{BEAT, DAY};
+use super::node::Node;
+
+/// Sums over the beats that are scored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Score {
+    beats: u64,
+    nodes: u64,
+    pods: u64,
+    /// The Pods on a node whose summed use is above its size.
+    out_of_cpu: u64,
+    out_of_memory: u64,
+    moves: u64,
+    resizes: u64,
+}
+
+impl Score {
+    pub(super) fn add_beat<'a>(&mut self, nodes: impl Iterator<Item = &'a Node>, moves: u64, resizes: u64) {
+        self.beats += 1;
+        self.moves += moves;
+        self.resizes += resizes;
+        for node in nodes {
+            let pods = node.pod_count() as u64;
+            let lacking = node.used() - node.size();
+            self.nodes += 1;
+            self.pods += pods;
+            self.out_of_cpu += if lacking.cpu.0 > 0 { pods } else { 0 };
+            self.out_of_memory += if lacking.memory.0 > 0 { pods } else { 0 };
+        }
+    }
+
+    pub fn mean_nodes(&self) -> f64 {
+        ratio(self.nodes, self.beats)
+    }
+
+    /// A share of the Pods' time.
+    pub fn out_of_cpu(&self) -> f64 {
+        ratio(self.out_of_cpu, self.pods)
+    }
+
+    pub fn out_of_memory(&self) -> f64 {
+        ratio(self.out_of_memory, self.pods)
+    }
+
+    /// A move is any replacement of a Pod but a rollout's.
+    pub fn moves_per_pod_day(&self) -> f64 {
+        self.per_pod_day(self.moves)
+    }
+
+    pub fn resizes_per_pod_day(&self) -> f64 {
+        self.per_pod_day(self.resizes)
+    }
+
+    fn per_pod_day(&self, count: u64) -> f64 {
+        ratio(count, self.pods) * DAY.div_duration_f64(BEAT)
+    }
+}
+
+#[expect(clippy::cast_precision_loss, reason = "the figures have a few digits")]
+fn ratio(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
