@@ -221,3 +221,19 @@ fn a_shrink_that_loses_its_room_for_a_moment_does_not_hold_again() {
     w.delete("newcomer");
     w.run_until(3.0, |w| w.p().api.generation == 2);
 }
+
+#[test]
+fn on_a_full_node_a_rescue_takes_back_in_one_patch_what_its_pod_still_holds() {
+    let mut w = World::armed("cpu=1/1 memory=800Mi/800Mi", "memory=/2Gi");
+    w.node.allocatable.memory = Bytes::mib(802);
+    w.run(60.0);
+    w.patch("p", "memory=200Mi/200Mi");
+    // The kubelet has applied the shrink, and stops before it reports that.
+    w.run_until(30.0, |w| w.pods["p"].actuated == w.pods["p"].api.spec());
+    w.faults.kubelet_down = true;
+    w.run(20.0);
+    w.p().heap(Heap::Steady(185));
+    w.run(10.0);
+    assert_eq!(w.pods["p"].api.generation, 3, "{:#?}", w.pods["p"].verdicts);
+    assert!(w.p().app().max >= mib(250) && w.p().kills == 0);
+}

@@ -400,8 +400,10 @@ impl Request {
         // It must not overtake another Pod's patch, or the kubelet would give it that Pod's room.
         let may_preempt_now = *input.preemption == Preemption::Ready && !ledger.has_sent_claim();
         let standing = standing.filter(|standing| standing.blocked || !may_preempt_now);
+        // Until the kubelet has applied a shrink, the Pod holds room beyond its spec. No claim is needed for that.
+        let still_held = pod.room_held() - pod.room_desired();
         if let Some(standing) = standing
-            && !self.cut(input, partial::within_room(pod, &self.target, standing.available))
+            && !self.cut(input, partial::within_room(pod, &self.target, standing.available + still_held))
         {
             if self.info.rules().may_preempt && !standing.blocked {
                 out.shortfall = Some(Shortfall { lacking: standing.lacking, in_spec: false });
