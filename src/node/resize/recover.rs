@@ -4,7 +4,7 @@
 use super::annotation::RequestAnnotation;
 use super::sent_patches::{SentPatches, before_others};
 use super::spec_change::SpecChange;
-use crate::model::{Condition, Pod, Reason, Sizes, Source, Time, Verdict};
+use crate::model::{Condition, Pod, Reason, Sizes, Source, Status, Time, Verdict};
 use crate::node::intent::{Change, Intent};
 use crate::node::status::info::ResizeInfo;
 
@@ -55,18 +55,17 @@ pub fn recover(pod: &Pod, sent: &SentPatches, first: Intent, now: Time) -> Recov
         if status.generation < pod.generation {
             found.intent.apply(Change::Resized { by: source, old: &status.previous, was_applied: true }, &spec);
         }
-    } else if status.generation == pod.generation || (source != Source::Spec && status.previous == spec) {
+    } else if status.generation == pod.generation || (status.previous == spec && !was_in_spec(&status)) {
         // The status is about a request that has not reached the spec.
         let is_unfinished = !status.outcome.is_outcome();
         found.request = is_unfinished.then_some(UnfinishedRequest { info, target: status.target, condition });
     } else {
         // A user resized the Pod while no agent was looking.
-        let before = match status.outcome.condition() {
-            _ if source == Source::Spec => status.target,
-            Condition::Completed => status.target,
-            _ => before_others(&status.previous, &status, &spec),
-        };
-        found.intent.apply(Change::Resized { by: Source::Spec, old: &before, was_applied: false }, &spec);
+        let is_taken_back =
+            source == Source::Request && status.outcome.condition() == Condition::Pending && status.previous == spec;
+        let before = if was_in_spec(&status) { status.target } else { before_others(&status.previous, &status, &spec) };
+        let resized = Change::Resized { by: Source::Spec, old: &before, was_applied: false };
+        found.intent.apply(if is_taken_back { Change::TakenBack { of: source } } else { resized }, &spec);
         found.spec_change.get_or_insert_with(|| change_from(before));
     }
     // A boost's patch may land yet.
@@ -74,4 +73,14 @@ pub fn recover(pod: &Pod, sent: &SentPatches, first: Intent, now: Time) -> Recov
         found.intent.keep_boosts_in(&spec);
     }
     found
+}
+
+/// Whether the spec is known to have had the target when the status was written.
+fn was_in_spec(status: &Status) -> bool {
+    match status.source.known() {
+        Source::Spec => true,
+        // The status keeps no ticket for a request that is in the spec.
+        Source::Request if status.request.is_none() && !status.outcome.is_outcome() => true,
+        _ => status.outcome.condition() == Condition::Completed,
+    }
 }

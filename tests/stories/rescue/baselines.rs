@@ -121,3 +121,21 @@ fn a_size_that_the_agent_was_refused_is_the_users_if_the_user_sets_it() {
     w.run(10.0);
     assert_eq!(baseline(&mut w).limits.memory, Some(Bytes::mib(512)));
 }
+
+#[test]
+fn a_patch_back_to_the_earlier_size_is_the_baseline_though_no_agent_saw_it() {
+    for last_seen in [Completed, WaitingForKubelet] {
+        let mut w = under_ceiling("shrink: {history: 1m}", "memory=64Mi/512Mi", "memory=/1Gi");
+        w.faults.kubelet_down = last_seen == WaitingForKubelet;
+        w.p().request("memory=/256Mi");
+        w.run_until(90.0, |w| w.p().api.generation == 2 && w.p().reason() == Some(last_seen));
+        w.kill_agent();
+        w.patch("p", "memory=/512Mi");
+        w.faults.kubelet_down = false;
+        w.run(5.0);
+        w.start_agent();
+        w.run(300.0);
+        assert_eq!(baseline(&mut w), resources("memory=64Mi/512Mi"), "{last_seen}");
+        w.p().rests_at("memory=/512Mi");
+    }
+}
