@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::pressure::{MemoryPressure, STEP_SPAN};
+use super::pressure::{LEAD, MemoryPressure, STEP_SPAN};
 use super::raisable::Raisable;
 use super::reach_probe::ReachProbe;
 use super::tripwires::{Help, TripwirePlanner, Watch};
@@ -110,7 +110,8 @@ impl MemoryRescue {
         for (index, candidate) in candidates.iter_mut().enumerate() {
             let for_pod = for_pod.filter(|(chosen, _)| *chosen == index).map(|(_, needed)| needed);
             let for_kill = self.need_after_kill(candidate, input);
-            let for_heap = candidate.pressure.and_then(|pressure| pressure.needed_limit());
+            let lead = self.planners.get(&candidate.raisable.container.scope()).map_or(LEAD, TripwirePlanner::lead);
+            let for_heap = candidate.pressure.and_then(|pressure| pressure.needed_limit(lead));
             let ahead = candidate
                 .pressure
                 .filter(|_| situation.is_kubelet_late)
@@ -227,7 +228,7 @@ fn covers_start(pod: &MemoryPressure, uncovered: &[&Candidate], input: &Input) -
 
 /// Which candidate is to grow so that the Pod's cgroup does, and to which limit. It is the one that climbs fastest.
 fn need_of_pod(candidates: &[Candidate], input: &Input) -> Option<(usize, Bytes)> {
-    let needed = MemoryPressure::of_pod(input)?.needed_limit()?;
+    let needed = MemoryPressure::of_pod(input)?.needed_limit(LEAD)?;
     // An init container that has ended can set the Pod's limit, and the others then have to pass it.
     let beside_each_other = input.pod.limit(|container: &Container| {
         let has_ended = container.role == Role::Init && input.reading(container).is_none();

@@ -8,6 +8,8 @@ use crate::node::usage::margin::{RESCUE_LEVEL, TRIPWIRE_LEVEL, calm_limit, needs
 
 /// Without a tripwire, a rescue needs this much of a lead on the heap.
 pub const LEAD: Duration = Duration::from_secs(2);
+/// The same for a tripwire that the runtime has just erased, and that is put back at once.
+pub const SHORT_LEAD: Duration = Duration::from_millis(250);
 /// A step covers this much of the present climb, which is enough for a slow kubelet or systemd.
 pub const STEP_SPAN: Duration = Duration::from_secs(10);
 /// The least that a step adds for a heap that has run into its tripwire.
@@ -107,9 +109,10 @@ impl MemoryPressure {
     }
 
     /// The limit that covers the climb: from a quarter more to four times as much. `None` if no rescue is needed.
-    pub fn needed_limit(&self) -> Option<Bytes> {
+    /// A heap that has no brake needs one if it would hit its limit within `lead`.
+    pub fn needed_limit(&self, lead: Duration) -> Option<Bytes> {
         let is_past_half = self.heap + self.heap >= self.limit;
-        let will_hit_limit = is_past_half && self.heap + self.climb(LEAD) >= self.limit;
+        let will_hit_limit = is_past_half && self.heap + self.climb(lead) >= self.limit;
         let is_needed = self.is_at_level() || (will_hit_limit && !self.has_brake);
         // The tripwire hides how fast a heap would climb.
         let is_braked = self.tripwire.is_some_and(|level| self.usage.unreclaimable + self.percent(1) >= level);

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::pressure::MemoryPressure;
+use super::pressure::{LEAD, MemoryPressure, SHORT_LEAD};
 use crate::model::{Bytes, Scope, Time};
 use crate::node::step::Input;
 use crate::node::usage::margin::tripwire;
@@ -50,9 +50,16 @@ pub struct TripwirePlanner {
     /// When the page cache last reached up to the tripwire, and under which limit.
     crowded: Option<(Time, Bytes)>,
     next_trial: Time,
+    /// At the last step, a tripwire stood and was to stay.
+    keeps_tripwire: bool,
 }
 
 impl TripwirePlanner {
+    /// How long the heap may go without a brake, if it is found to have none.
+    pub fn lead(&self) -> Duration {
+        if self.keeps_tripwire { SHORT_LEAD } else { LEAD }
+    }
+
     pub fn plan(&mut self, scope: Scope, pressure: &MemoryPressure, help: Help, input: &Input, watch: &mut Watch) {
         let now = input.now;
         // Slab that the trial cannot free counts as heap from then on.
@@ -68,7 +75,9 @@ impl TripwirePlanner {
                 spares_cache || pressure.is_climbing() || (pressure.tripwire.is_some() && pressure.depends_on_slab())
             }
         };
-        if wants_tripwire && input.config.rescue.tripwire {
+        let is_wanted = wants_tripwire && input.config.rescue.tripwire;
+        self.keeps_tripwire = is_wanted && pressure.tripwire.is_some();
+        if is_wanted {
             watch.tripwires.insert(scope, tripwire(pressure.limit));
         }
         if !pressure.has_brake {

@@ -117,7 +117,8 @@ impl Actuator {
     }
 
     /// Raises the memory limits that are under `least`, the Pod's first. A tripwire that stands there moves to its
-    /// level in `tripwires` in the same batch, so that the heap is never without one.
+    /// level in `tripwires` in the same batch, so that the heap is never without one. One that the runtime has erased
+    /// comes back last, because setting it anew takes longer than raising a limit.
     pub fn raise_at_once(
         &mut self,
         least: &BTreeMap<Scope, Bytes>,
@@ -129,14 +130,21 @@ impl Actuator {
             |scope: &Scope| input.pod.container(scope.name()).is_some_and(|it| input.pod.inherits_limit::<Bytes>(it));
         // A container that inherits the Pod's limit has only the Pod's tripwire, so it must be raised before that moves.
         let (heirs, others): (Vec<_>, Vec<_>) = least.iter().partition(|(scope, _)| inherits(scope));
-        let mut batch = Vec::new();
+        let (mut batch, mut erased) = (Vec::new(), Vec::new());
         for (scope, &limit) in heirs.into_iter().chain(others) {
             let Some(reading) = input.cgroups.get(scope) else { continue };
             if reading.memory_max.finite().is_some_and(|held| held < limit && !held.stands_for(limit)) {
                 batch.push((scope.clone(), Write::RaiseMemory(Limit::At(limit))));
-                let level = tripwires.get(scope).filter(|_| reading.overrides.tripwire.is_some());
-                batch.extend(level.map(|level| (scope.clone(), Write::Tripwire(*level))));
+                let tripwire = tripwires.get(scope).map(|level| (scope.clone(), Write::Tripwire(*level)));
+                if reading.overrides.tripwire.is_some() {
+                    batch.extend(tripwire);
+                } else if self.tripwires.contains(scope) {
+                    erased.extend(tripwire);
+                }
             }
+        }
+        if !erased.is_empty() && self.abilities.sets_temporary && self.writer.may_set_tripwire(input.now, out) {
+            batch.extend(erased);
         }
         if !batch.is_empty() {
             self.write(batch, Progress::Writing, input.now, out);

@@ -77,3 +77,12 @@ fn a_heap_under_its_ceiling_lives_through_any_weather() {
         panic!("{failure}");
     }
 }
+
+#[test]
+fn the_kubelets_update_brings_no_second_rescue_though_it_erases_the_tripwire() {
+    let mut w = World::armed("memory=300Mi/600Mi", "memory=/4Gi");
+    w.p().heap(Heap::Steady(546));
+    w.run(10.0);
+    assert_eq!(w.pods["p"].api.generation, 2, "{:#?}", w.pods["p"].verdicts);
+    assert!(w.p().verdicts.iter().all(|verdict| verdict.reason != WaitingForKubelet), "{:#?}", w.p().verdicts);
+}

@@ -19,7 +19,7 @@ use crate::node::room::ledger::Ledger;
 use crate::node::status::info::ResizeInfo;
 use crate::node::status::{messages, risks};
 use crate::node::step::rules::Window;
-use crate::node::step::{Caller, Input, Plan, Preemption, support};
+use crate::node::step::{Caller, Input, Plan, Preemption, emergency, support};
 
 /// The kubelet gets this long to confirm a write before the wait is worth a condition of its own.
 const CONFIRMATION: Duration = Duration::from_secs(30);
@@ -329,7 +329,12 @@ impl SpecChange {
             return Activity::WaitingForSystemd(error.clone());
         }
         let late_at = self.unblocked_at + CONFIRMATION;
-        if self.has_written && input.abilities.writes_ahead && self.nudges.is_none() && input.now < late_at {
+        let is_rescued = |container: &Container| {
+            emergency::limit_of(input.emergency, container)
+                .is_some_and(|limit| Some(limit) >= container.spec.limits.memory)
+        };
+        let has_written = self.has_written || input.pod.containers.iter().any(is_rescued);
+        if has_written && input.abilities.writes_ahead && self.nudges.is_none() && input.now < late_at {
             out.wake_by(late_at);
             return Activity::Written;
         }
