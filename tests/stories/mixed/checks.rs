@@ -40,6 +40,9 @@ struct Record {
     /// The writes to the API and to cgroups, when the window began.
     writes: (u32, u32),
     status: Option<String>,
+    /// What the program asked for at the last tick, if that was above the limit that the kubelet had applied.
+    rescued_demand: Option<Bytes>,
+    kills: u32,
 }
 
 impl Checks {
@@ -52,6 +55,8 @@ impl Checks {
             amended: Vec::new(),
             writes: (0, 0),
             status: None,
+            rescued_demand: None,
+            kills: 0,
         };
         let pods = w.pods.iter().map(|(name, pod)| (name.clone(), record(pod))).collect();
         Self { preempts, pods, admitted: desired(&w.pods[JOB].api), job_held: VecDeque::new(), was_revoked: false }
@@ -83,7 +88,7 @@ impl Checks {
             }
         }
         for (name, pod) in &w.pods {
-            assert_eq!(pod.kills, 0, "{name} was killed");
+            self.count_kills(w, pod);
             let is_repair = |event: &Event| event.reason == "ContainerLimitRepaired";
             assert!(!pod.events.iter().any(is_repair), "{name} was repaired, though there is no third writer");
             let may_be_evicted = self.preempts && name != WEB && name != JOB;
@@ -98,6 +103,20 @@ impl Checks {
                 self.count_writes(pod);
             }
         }
+    }
+
+    /// While no agent runs, nothing protects a heap that lives only by a rescue which the kubelet has yet to apply. The
+    /// kubelet may write a lower limit first, from an earlier spec or a user's patch. `docs/rescue.md` states this limit.
+    fn count_kills(&mut self, w: &World, pod: &SimPod) {
+        let name = &pod.api.id.name;
+        let record = self.pods.get_mut(name).unwrap();
+        let applied = pod.actuated.of("app").limits.memory;
+        if !w.agent_runs() && record.rescued_demand.is_some() {
+            record.kills = pod.kills;
+        }
+        assert_eq!(pod.kills, record.kills, "{name} was killed");
+        let demand = if let Heap::Steady(level) = pod.heaps["app"] { Some(Bytes::mib(level)) } else { None };
+        record.rescued_demand = demand.filter(|_| demand > applied);
     }
 
     /// A memory limit that only a rescue has set must never enter the baseline, not even for a moment.
