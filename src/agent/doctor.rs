@@ -229,7 +229,7 @@ pub async fn run(args: DoctorArgs) -> anyhow::Result<()> {
             {
                 report.check::<&str>(
                     "Pods",
-                    Err(error).context("cannot compare cgroups with specs; mend the lines above"),
+                    Err(error).context("cannot compare cgroups with specs; fix the failures above"),
                 );
             }
         }

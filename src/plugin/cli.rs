@@ -60,7 +60,7 @@ enum Command {
     Top(TopArgs),
     /// Try right-sizing on files of past use, with no cluster
     Replay(ReplayArgs),
-    /// Withdraw a request, or take back a resize that the kubelet has not applied
+    /// Withdraw a resize request, or take back a resize that the kubelet has not applied
     Cancel {
         /// A Pod, or a workload for each of its Pods
         #[arg(value_name = "POD | KIND/NAME", num_args = 1..=2, required = true)]
@@ -73,7 +73,7 @@ enum Command {
         #[arg(short, long)]
         output: Option<Format>,
     },
-    /// Remove one gate from a Pod's request
+    /// Remove one gate from a Pod's resize request
     Ungate { pod: String, gate: String },
     /// Print a completion script for kubectl-resize
     Completion { shell: clap_complete::Shell },

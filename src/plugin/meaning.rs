@@ -18,7 +18,8 @@ pub fn of_state(state: State) -> (&'static str, &'static str) {
             ("The Pod runs at the size in its spec, and no resize is under way.", AGAIN)
         }
         State::Kubelet(KubeletState::Unanswered) => (
-            "The Pod has a request that no agent has taken up. Its node may have no agent, or the Pod or its namespace is one that the agent ignores.",
+            "The Pod has a resize request that no agent has taken up. Its node may have no agent, or the Pod or \
+             its namespace is one that the agent ignores.",
             CANCEL,
         ),
         State::Kubelet(KubeletState::InProgress) => ("The kubelet is applying the new spec.", WATCH),
@@ -37,10 +38,10 @@ pub fn of_state(state: State) -> (&'static str, &'static str) {
                 ("The node has no room for it now. It waits in the node's queue, by priority and then by age.", QUEUE)
             }
             Reason::Gated => {
-                ("The request waits until each of its gates is removed.", "kubectl resize ungate {} {gate}")
+                ("The resize waits until each of its gates is removed.", "kubectl resize ungate {} {gate}")
             }
             Reason::QuotaExceeded => (
-                "The request is over a quota, and goes on when there is quota again.",
+                "The resize is over a quota, and goes on when there is quota again.",
                 "kubectl describe quota -n {namespace}",
             ),
             Reason::Preempting => ("Pods of lower priority are being shrunk or evicted to make room for it.", QUEUE),
@@ -54,7 +55,7 @@ pub fn of_state(state: State) -> (&'static str, &'static str) {
             ),
             Reason::WaitingForKubelet => ("The rest is up to the kubelet.", WATCH),
             Reason::Completed => ("The resize is done: spec, kubelet and kernel agree.", ""),
-            Reason::Partial => ("As much as fitted, or was safe, is done.", AGAIN),
+            Reason::Partial => ("Part of the resize is done: as much as fitted the node, or was safe.", AGAIN),
             Reason::Rescued => (
                 "The agent grew the Pod because it was running out of memory or CPU.",
                 "kubectl events -n {namespace} --for pod/{name}",
@@ -64,7 +65,7 @@ pub fn of_state(state: State) -> (&'static str, &'static str) {
                 ("The program kept using more memory than the new limit allows, so the agent gave up.", CANCEL)
             }
             Reason::Unsupported => ("The agent does not resize this kind of Pod.", EVENTS),
-            Reason::InvalidRequest => ("The request has a mistake, so nothing was done.", AGAIN),
+            Reason::InvalidRequest => ("The resize request has a mistake, so nothing was done.", AGAIN),
             Reason::Rejected => (
                 "The API server does not allow that size, so nothing was done.",
                 "kubectl describe limitrange,quota -n {namespace}",

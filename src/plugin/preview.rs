@@ -72,7 +72,7 @@ async fn from_cluster(cluster: &Cluster, Plan { pod, target, .. }: &Plan) -> any
                 format!("It would wait: {node} lacks {lacking}.")
             });
         }
-        _ => notes.push(format!("You may not see whether {node} has room; if it has none, the request waits.")),
+        _ => notes.push(format!("You may not see whether {node} has room; if it has none, the resize waits.")),
     }
     Ok(notes)
 }

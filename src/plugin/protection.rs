@@ -61,7 +61,7 @@ pub fn rescue(pod: &Pod, settings: &Settings) -> Protection {
     let Some(status) = pod.annotations.rescue.as_ref().and_then(|text| RescueStatus::parse(text, &pod.id.uid)) else {
         return Arming::Unconfirmed.because(&format!(
             "{origin} allows {}, but no agent has confirmed that. \
-             The node may have no agent, or an older one that rescues without saying so.",
+             The node may have no agent, or one that needs an upgrade.",
             describe_ceilings(&ceilings)
         ));
     };

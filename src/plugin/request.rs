@@ -99,7 +99,7 @@ pub async fn withdraw(cluster: &Cluster, pod: &Pod) -> anyhow::Result<()> {
         changes
     };
     let found = cluster.edit_annotations(&pod.id, edit).await?;
-    anyhow::ensure!(is_same(&found), "its request has just changed; cancel again");
+    anyhow::ensure!(is_same(&found), "its resize request has just changed; cancel again");
     Ok(())
 }
 

@@ -58,7 +58,7 @@ pub struct SetArgs {
     /// Say what would happen, and change nothing
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "server", value_parser = ["server", "client"], hide_possible_values = true, value_name = "server|client")]
     pub dry_run: Option<String>,
-    /// Return as soon as the agent has taken the request up
+    /// Return as soon as the agent has begun the resize
     #[arg(long)]
     pub no_wait: bool,
     /// How long to wait for each Pod

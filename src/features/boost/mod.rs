@@ -211,7 +211,7 @@ impl<'a> Round<'a> {
         tracker.state = BoostState::Ending(end);
         if now.since(*tracker.ending_since.get_or_insert(now)) >= OVERDUE {
             let message = format!(
-                "The boost of {} is over, but another resize of the Pod holds up the way back to its CPU limit. \
+                "The boost of {} is over, but its CPU limit cannot go back until another resize of the Pod has ended. \
                  `kubectl resize explain` shows that resize.",
                 container.name
             );

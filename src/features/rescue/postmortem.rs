@@ -160,6 +160,7 @@ fn not_armed(container: &Container, input: &Input, probe: &ReachProbe) -> String
     } else if let Some(cause) = raisable::without_effect::<Bytes>(container, max, container.spec) {
         format!("Rescue is off for it: {cause}.")
     } else {
-        "Rescue is off for it, because a VerticalPodAutoscaler owns its size, or the agent cannot list those.".into()
+        "Rescue is off for it, because a VerticalPodAutoscaler owns its size, or the agent cannot list such objects."
+            .into()
     }
 }

@@ -77,7 +77,7 @@ impl<'a, U: Unit> Raisable<'a, U> {
             raisable.cap(top.max(U::of(own.spec.limits)), "the Pod's own limit can go no higher");
         }
         if let Some((request, ratio)) = request_ceiling.zip(ratio).filter(|_| has_limit && !raisable.is_guaranteed) {
-            let why = "a LimitRange's ratio allows no more over the highest request in resize-agent/max";
+            let why = "a LimitRange's ratio allows no higher limit for the highest request in resize-agent/max";
             raisable.cap(Some(request.in_ratio(ratio, U::THOUSAND)), why);
         }
         if let Some((request, ratio)) =
@@ -85,7 +85,7 @@ impl<'a, U: Unit> Raisable<'a, U> {
         {
             raisable.cap(
                 Some(request.in_ratio(ratio, U::THOUSAND)),
-                "a LimitRange's ratio allows no more over a request that must stay",
+                "a LimitRange's ratio allows no higher limit, and the request must not change",
             );
         }
         Some(raisable)

@@ -73,8 +73,8 @@ impl Proposer for RightSize {
             let extra = pod.room_for(&target) - pod.room_desired();
             if context.ledger.beside_ways_back(&pod.id.uid).is_some_and(|open| extra.memory > open) {
                 keep_memory(&mut target, &pod.spec());
-                let message = "The memory request is not raised, because the room that is left is the way back of a \
-                               Guaranteed Pod whose limit has been lowered.";
+                let message = "The memory request is not raised, because the node's remaining room is kept for a \
+                               Guaranteed Pod whose limit was lowered and may have to rise again.";
                 proposal.warnings.push(Event::normal(counted_events::RIGHT_SIZE_SKIPPED, message));
             }
         }

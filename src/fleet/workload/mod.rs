@@ -100,7 +100,8 @@ fn offers(
         return Err(Obstacle(State::Invalid, format!("the spec cannot be read: {mistake}")));
     }
     if status.containers.is_empty() {
-        let cause = "no Pod has shown the template yet. The next one will, if the agent may resize it";
+        let cause =
+            "the template's resources are not known yet. They are read from the next Pod that the agent may resize";
         return Err(Obstacle(State::Waiting, cause.into()));
     }
     if let Some(vpa) = &policy.vpa {
@@ -141,7 +142,7 @@ fn describe(object: &WorkloadSize, containers: &[ContainerSizes], offers: &[Offe
     } else if containers.iter().any(|container| container.lapsed.is_some()) {
         (State::Lapsed, "New Pods get the template's size: its resources have changed since the size was kept.")
     } else if !object.spec.containers.is_empty() {
-        (State::Waiting, "The kept size is for a template that no Pod has shown yet.")
+        (State::Waiting, "The kept size is for a template that no Pod has been created from yet.")
     } else {
         (State::Template, "New Pods get the template's size.")
     }

@@ -57,7 +57,11 @@ impl Resizes {
             resizes.request = request.map(|request| request.recovered_from(condition));
         } else {
             // A policy that still wants its size asks again.
-            resizes.end(info, target, Reason::Cancelled.because("The request is gone."));
+            resizes.end(
+                info,
+                target,
+                Reason::Cancelled.because("The agent has restarted, and this resize is no longer asked for."),
+            );
         }
         resizes
     }
@@ -185,7 +189,7 @@ impl Resizes {
         }
         if is_users && overlaps(request.target(), old, new) {
             self.end_request(Reason::Conflict.because(format!(
-                "Someone changed the same resources in the spec meanwhile ({}), and the later word counts.",
+                "Someone changed the same resources in the spec meanwhile ({}), and the later change wins.",
                 new.describe_from(old)
             )));
         } else {
@@ -216,7 +220,7 @@ impl Resizes {
         if self.request.as_ref().is_some_and(Request::is_users) {
             if pod.annotations.request.is_none() {
                 self.end_request(
-                    Reason::Cancelled.because("The request was removed. The Pod keeps the limits it had."),
+                    Reason::Cancelled.because("The resize request was removed. The Pod keeps the limits it had."),
                 );
             }
             self.request = None;
@@ -262,7 +266,7 @@ impl Resizes {
     /// A user's request stays open, and begins again later. One of the agent's own is cancelled.
     pub fn withdraw_request(&mut self) {
         if self.request.as_ref().is_some_and(|own| !own.is_users() && own.has_waited()) {
-            self.end_request(Reason::Cancelled.because("The agent's own resize is no longer called for."));
+            self.end_request(Reason::Cancelled.because("The agent's own resize is no longer needed."));
         }
         self.request = None;
     }
@@ -304,7 +308,7 @@ impl Resizes {
                 self.annotation.mark_failed();
             }
             if verdict.reason != Reason::InvalidRequest {
-                let retry = format!("The request changed nothing; a new {} tries it again.", annotations::REQUEST_ID);
+                let retry = format!("The resize changed nothing; a new {} tries it again.", annotations::REQUEST_ID);
                 verdict = verdict.and(&retry);
             }
         }

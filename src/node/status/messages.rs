@@ -79,7 +79,7 @@ pub fn cgroup_error(cause: &str) -> Verdict {
 /// `risk` says why the limit would kill.
 pub fn under_least_limit(risk: &str, source: Source) -> Verdict {
     let remedy = format!(
-        " To go on all the same, run `kubectl resize set` with --yes, or set {} to the request's id.",
+        " To accept the risk, run `kubectl resize set` with --yes, or set {} to the id of the resize request.",
         annotations::ACCEPT_RISK
     );
     let remedy = if source == Source::Request { &remedy } else { "" };
@@ -90,6 +90,6 @@ pub fn under_least_limit(risk: &str, source: Source) -> Verdict {
 pub fn would_bypass_quota() -> Verdict {
     Reason::Unsupported.because(
         "Kueue admitted this Pod, and larger requests would bypass its quota. \
-         With kueue.charge: true in the agent's config, a request is charged to that quota.",
+         With kueue.charge: true in the agent's config, growth is charged to that quota.",
     )
 }

@@ -43,9 +43,9 @@ pub fn conflict(limits: &EmergencyLimits, refusal: &Verdict) -> Option<Verdict> 
     let is_refusal = matches!(refusal.reason, Reason::Rejected | Reason::Infeasible | Reason::QuotaExceeded);
     (is_refusal && !raised.is_empty()).then(|| {
         Reason::Conflict.because(format!(
-            "A rescue raised the memory limit of {raised} in the kernel alone, and the spec does not take it. That \
-             limit stands until the heap fits the spec's again. Until then, any other resize of the Pod can get it \
-             OOM-killed. {}",
+            "A rescue raised the memory limit of {raised} in the kernel alone, and cannot put it into the spec. That \
+             limit stays until the heap fits the spec's limit again. Until then, any other resize of the Pod can get \
+             it OOM-killed. {}",
             refusal.message
         ))
     })

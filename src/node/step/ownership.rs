@@ -125,8 +125,8 @@ impl<'a> Ownership<'a> {
             return None;
         }
         let message = format!(
-            "The VerticalPodAutoscaler {} updates this Pod, and a size has one owner. Without effect on what it controls: {inert}. \
-             To hand the Pod to the agent, set that VPA's updateMode to \"Off\".",
+            "The VerticalPodAutoscaler {} updates this Pod, and a size has one owner. These settings have no effect on \
+             what it controls: {inert}. To hand the Pod to the agent, set that VPA's updateMode to \"Off\".",
             vpa.name
         );
         Some(Event::warning(counted_events::OWNED_BY_VPA, message))

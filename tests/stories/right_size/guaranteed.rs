@@ -113,7 +113,7 @@ fn no_request_of_another_pod_is_right_sized_into_its_way_back() {
         w.run(30.0);
         assert_eq!(w.pod("other").requests().1, request);
     }
-    assert!(w.pod("other").events("ContainerRightSizeSkipped").concat().contains("the way back"));
+    assert!(w.pod("other").events("ContainerRightSizeSkipped").concat().contains("may have to rise again"));
 }
 
 #[test]
