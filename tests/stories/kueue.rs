@@ -1,6 +1,6 @@
 //! Pods that Kueue admitted, with the test in Kueue's part.
 
-use crate::model::{ChargeState, Kueue, Phase};
+use crate::model::{CallError, ChargeState, Kueue, Phase};
 use crate::world::pod::sizes;
 use crate::world::prelude::*;
 
@@ -145,4 +145,25 @@ fn a_change_that_was_left_to_the_kubelet_does_not_hold_up_a_give_back() {
     w.run(300.0);
     assert_eq!(w.p().app().maxima[..2], [mib(1024), mib(2048)]);
     w.p().rests_at("cpu=2/4 memory=/1Gi");
+}
+
+#[test]
+fn a_limit_in_the_kernel_alone_is_taken_back_though_an_uncharged_patch_comes_between() {
+    let mut w = job("", Kueue::Unmetered);
+    w.p().annotate_sizes("max", "memory=/4Gi");
+    w.run(15.0);
+    w.faults.api = Some(CallError::Unavailable("connection refused".into()));
+    w.p().heap(Heap::Steady(1000));
+    w.run_until(5.0, |w| w.p().app().max > mib(1024));
+    w.admission = |_| Err(CallError::Rejected("the size is frozen".into()));
+    w.faults.api = None;
+    w.run_until(60.0, |w| w.p().reason() == Some(Conflict));
+    // The kubelet applies the patch, and the agent raises the limit again, before the watch shows it.
+    w.faults.watch_down = true;
+    w.p().heap(Heap::Steady(100));
+    w.patch("p", "cpu=2/");
+    w.run_until(120.0, |w| w.p().cgroups.values().any(|cgroup| cgroup.fenced_since().is_some()));
+    w.faults.watch_down = false;
+    w.run(120.0);
+    w.p().rests_at("cpu=2/ memory=/1Gi");
 }

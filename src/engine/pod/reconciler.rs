@@ -150,11 +150,19 @@ impl Reconciler {
 
     fn store_patches(&mut self, input: &Input, out: &mut Plan) {
         let Self { resizes, charger, .. } = self;
-        if let (Some((Caller::Request, Call::Resize(_))), Some(request)) = (&out.call, resizes.request()) {
-            let basis =
-                Basis { intent: &resizes.intent, annotation: resizes.annotation(), owed: charger.owed(), input };
-            let direction = messages::direction(&input.pod.spec(), request.target());
-            let status = basis.status(request.info(), request.target().clone(), direction);
+        let basis = Basis { intent: &resizes.intent, annotation: resizes.annotation(), owed: charger.owed(), input };
+        let patch = match &out.call {
+            Some((Caller::Request, Call::Resize(_))) => resizes.request().map(|request| {
+                let direction = messages::direction(&input.pod.spec(), request.target());
+                basis.status(request.info(), request.target().clone(), direction)
+            }),
+            Some((Caller::Nobody, Call::Resize(_))) => resizes.spec_change().and_then(|growth| {
+                let waiting = basis.status(growth.info(), input.pod.spec(), Reason::Deferred);
+                Some(Status { outcome: growth.withdrawal()?, ..waiting })
+            }),
+            _ => None,
+        };
+        if let Some(status) = patch {
             resizes.sent.add(status);
         }
         resizes.sent.step(input.pod, out);

@@ -16,7 +16,7 @@ use self::annotation::RequestAnnotation;
 use self::recover::{Recovered, UnfinishedRequest, recover};
 use self::report::{Ended, Reportable};
 use self::request::Request;
-use self::sent_patches::{SentPatches, before_others};
+use self::sent_patches::{SentPatches, before_others, verdict_on};
 use self::spec_change::SpecChange;
 use super::intent::boosts::Boosts;
 use super::intent::{Change, Intent};
@@ -51,6 +51,11 @@ impl Resizes {
             intent,
             risk_checks: RiskChecks::recover(pod),
         };
+        if let Some(growth) = resizes.sent.taken_back(0, pod).cloned() {
+            resizes.intent = Intent::of(&growth);
+            resizes.end_taken_back(ResizeInfo::of(&growth), growth.target.clone(), verdict_on(&growth), pod, now);
+            return resizes;
+        }
         let Some(UnfinishedRequest { info, target, condition }) = request else { return resizes };
         if info.source() == Source::Request && resizes.annotation != RequestAnnotation::Absent {
             let request = resizes.read_annotation(pod, info, now);
@@ -122,11 +127,11 @@ impl Resizes {
     /// back a growth that found no room.
     pub fn spec_changed(&mut self, old: &Pod, pod: &Pod, now: Time) -> Option<Source> {
         let spec = pod.spec();
-        if let Some(verdict) = self.spec_change.as_ref().and_then(|change| change.withdrawn_by(&spec)) {
-            let way_back = SpecChange::left_to_kubelet(ResizeInfo::new(Source::Spec, None, now, spec.clone()), now);
-            let info = self.spec_change.replace(way_back)?.into_info();
-            self.intent.apply(Change::TakenBack { of: info.source() }, &spec);
-            self.end(info, old.spec(), verdict);
+        let verdict = self.spec_change.as_ref().and_then(|change| change.withdrawn_by(&spec));
+        if let Some(verdict) = verdict.or_else(|| self.sent.taken_back(old.generation, pod).map(verdict_on))
+            && let Some(growth) = self.spec_change.take()
+        {
+            self.end_taken_back(growth.into_info(), old.spec(), verdict, pod, now);
             return None;
         }
         // A spec that the kubelet never applied is not where this resize starts from.
@@ -155,6 +160,13 @@ impl Resizes {
         };
         self.spec_change = Some(SpecChange::after(old, info, now));
         Some(source)
+    }
+
+    /// The spec is back at the sizes that a growth to `target` started from.
+    fn end_taken_back(&mut self, info: ResizeInfo, target: Sizes, verdict: Verdict, pod: &Pod, now: Time) {
+        self.spec_change = Some(SpecChange::left_to_kubelet(ResizeInfo::new(Source::Spec, None, now, pod.spec()), now));
+        self.intent.apply(Change::TakenBack { of: info.source() }, &pod.spec());
+        self.end(info, target, verdict);
     }
 
     /// The record of a resize that was waiting for room when a boost gave way to it. That resize goes on.

@@ -1,7 +1,7 @@
 //! The agent's own patches, until the Pod's status annotation tells of them. Each is kept on the node before it is
 //! sent, so neither a lost reply nor a restart can make the agent take one for a user's.
 
-use crate::model::{CallError, Pod, Sizes, Status};
+use crate::model::{CallError, Pod, Sizes, Status, Verdict};
 use crate::node::step::Plan;
 use crate::node::step::rules::BaselineEffect;
 
@@ -9,7 +9,8 @@ const MAX_PATCHES: usize = 32;
 
 #[derive(Debug)]
 struct Patch {
-    /// What the status annotation would have said when the patch was sent.
+    /// What the status annotation would have said when the patch was sent. With an outcome, it is about a growth that
+    /// the patch takes back.
     status: Status,
     /// A try has got no refusal, so it may have landed, whatever its request wants by now.
     may_have_landed: bool,
@@ -63,10 +64,19 @@ impl SentPatches {
         // Each patch makes one generation.
         let is_beneath_another =
             |status: &Status| pod.generation > status.generation + 1 && !values_in(&spec, status).is_empty();
-        let sent = self.patches.iter().map(|patch| &patch.status);
-        sent.filter(|status| (known..pod.generation).contains(&status.generation))
-            .filter(|status| status.target == spec || is_beneath_another(status))
+        self.since(known, pod)
+            .filter(|status| !status.outcome.is_outcome() && (status.target == spec || is_beneath_another(status)))
             .max_by_key(|status| (status.target == spec, status.generation))
+    }
+
+    /// The growth that the agent has taken back since the generation `known`, if the Pod is at its earlier sizes.
+    pub fn taken_back(&self, known: i64, pod: &Pod) -> Option<&Status> {
+        self.since(known, pod).find(|status| status.outcome.is_outcome() && status.previous == pod.spec())
+    }
+
+    fn since(&self, known: i64, pod: &Pod) -> impl Iterator<Item = &Status> {
+        let generations = known..pod.generation;
+        self.patches.iter().map(|patch| &patch.status).filter(move |status| generations.contains(&status.generation))
     }
 
     /// Has the list stored, if it has changed.
@@ -85,6 +95,12 @@ impl SentPatches {
                 self.patches.extract_if(.., |patch| patch.status.generation < reported.generation).count() == 0;
         }
     }
+}
+
+/// The verdict on a growth that `SentPatches::taken_back` has found.
+pub fn verdict_on(growth: &Status) -> Verdict {
+    let change = growth.target.describe_from(&growth.previous);
+    growth.outcome.because(format!("The node had no room, so the agent took this back: {change}."))
 }
 
 /// The values in `spec` that this resize has set.

@@ -139,3 +139,27 @@ fn a_patch_back_to_the_earlier_size_is_the_baseline_though_no_agent_saw_it() {
         w.p().rests_at("memory=/512Mi");
     }
 }
+
+#[test]
+fn a_growth_that_an_earlier_agent_took_back_is_reported_as_failed() {
+    for is_down_when_it_lands in [false, true] {
+        let mut w = under_ceiling("{queue: {timeout: 1m}, preemption: {mode: Evict}}", "cpu=1/", "memory=/1Gi");
+        w.add("batch", "cpu=3/").api.priority = -1;
+        w.p().request("cpu=2/");
+        w.run_until(5.0, |w| w.p().api.generation == 2);
+        w.pod("batch").disruptable = false;
+        w.run(55.0);
+        w.faults.calls_land_after = Some(std::time::Duration::from_secs(8));
+        w.run(7.0);
+        w.faults.calls_land_after = None;
+        w.kill_agent();
+        assert_eq!(w.p().api.generation, 2);
+        if is_down_when_it_lands {
+            w.run_until(10.0, |w| w.p().api.generation == 3);
+        }
+        w.start_agent();
+        w.run(15.0);
+        w.p().says(TimedOut, &["took this back"]);
+        assert_eq!(baseline(&mut w), resources("cpu=1/"));
+    }
+}

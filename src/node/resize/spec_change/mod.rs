@@ -134,6 +134,11 @@ impl SpecChange {
         matches!(&self.state, SpecChangeState::Applying(activity) if activity.is_moving())
     }
 
+    /// The outcome that this change has, once the agent has asked to take it back.
+    pub fn withdrawal(&self) -> Option<Reason> {
+        self.withdrawal.as_ref().map(|verdict| verdict.reason)
+    }
+
     /// The verdict on this change, if `spec` is the agent's own withdrawal of it.
     pub fn withdrawn_by(&self, spec: &Sizes) -> Option<Verdict> {
         self.withdrawal.clone().filter(|_| self.info.previous() == spec)
@@ -161,7 +166,7 @@ impl SpecChange {
         {
             return Some(verdict);
         }
-        let uncharged = self.kueue_obstacle(input.pod);
+        let uncharged = self.kueue_obstacle(input.pod).filter(|_| !has_limit_to_take_back(input));
         let is_uncharged = uncharged.is_some();
         let obstacle = support::obstacle(input);
         if is_uncharged && obstacle.is_none() && self.is_applying() && undo_own_overwrite(input, actuator, out) {
@@ -400,6 +405,12 @@ impl SpecChange {
         out.wake_by(input.now);
         if input.pod.is_resizing() { verdict.and(&messages::stays_in_spec(input.pod)) } else { verdict }
     }
+}
+
+/// Whether the kubelet is done, and the kernel still has a higher memory limit from a rescue that has ended.
+fn has_limit_to_take_back(input: &Input) -> bool {
+    let goal = Goal::at(input.pod, |container| container.spec.limits, input.emergency);
+    input.pod.kubelet_agrees() && !goal.to_shrink(input.cgroups).is_empty()
 }
 
 /// Under a lagging watch the agent may have written an earlier spec's limit over the one that the kubelet has applied.
