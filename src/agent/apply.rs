@@ -1,4 +1,4 @@
-//! `resize-agent apply`: the mover, for one cgroup and no cluster.
+//! `resize-agent apply`: a resize of one cgroup, with no cluster.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;

@@ -10,7 +10,7 @@ use super::room::ledger::Ledger;
 use super::step::Input;
 use crate::model::{Config, Event, Sizes, Source, Time, Verdict};
 
-/// A policy whose request has failed makes no other for this long.
+/// A proposer whose request has failed makes no other for this long.
 pub const FAILURE_PAUSE: Duration = Duration::from_secs(30);
 
 /// A source of automatic resizes for one Pod. It says which size it wants; validation, room, the safe shrink and
@@ -21,27 +21,27 @@ pub trait Proposer: Debug {
     /// What to name in the warning when the proposed sizes are not valid for the Pod.
     fn setting(&self) -> &'static str;
 
-    /// Called in each step of a Pod that lets the agent act by itself or is away from its baseline. The policy's
+    /// Called in each step of a Pod that lets the agent act by itself or is away from its baseline. The proposer's
     /// request is withdrawn once it proposes no target any more.
     fn propose(&mut self, input: &Input, context: &ProposerContext) -> Proposal;
 
-    /// Whether `proposed` is to replace the policy's request for `requested`, which is under way.
+    /// Whether `proposed` is to replace the proposer's request for `requested`, which is under way.
     fn supersedes(&self, _input: &Input, _proposed: &Sizes, _requested: &Sizes) -> bool {
         false
     }
 
-    /// The Pod's spec has changed, by whoever's doing. Returns how long the policy is to begin no request.
+    /// The Pod's spec has changed, by whoever's doing. Returns how long the proposer is to begin no request.
     fn resized(&mut self, _config: &Config) -> Option<Duration> {
         None
     }
 
-    /// Its request for `target` has failed. Returns how long the policy is to begin no request.
+    /// Its request for `target` has failed. Returns how long the proposer is to begin no request.
     fn failed(&mut self, _input: &Input, _target: &Sizes) -> Option<Duration> {
         Some(FAILURE_PAUSE)
     }
 }
 
-/// What a policy knows beyond the step's `Input`.
+/// What a proposer knows beyond the step's `Input`.
 #[derive(Clone, Copy)]
 
 pub struct ProposerContext<'a> {
@@ -59,7 +59,7 @@ pub struct ProposerContext<'a> {
     pub last_change: Option<Source>,
     /// The same, while that change is not complete.
     pub unfinished_change: Option<Source>,
-    /// The Pod is not running, or is left to the kubelet. Only a policy that serves starts is asked then.
+    /// The Pod is not running, or is left to the kubelet. Only a proposer that serves starts is asked then.
     pub obstacle: Option<&'a Verdict>,
     /// The kubelet has applied the spec, or has admitted it and no limit is in motion.
     pub is_settled: bool,
@@ -68,22 +68,22 @@ pub struct ProposerContext<'a> {
     pub is_shrinking: bool,
     /// How long the Pod has been watched without needing a rescue.
     pub quiet_for: Duration,
-    /// The policy may begin no request now.
+    /// The proposer may begin no request now.
     pub is_paused: bool,
 }
 
-/// A policy's answer in one step. The default asks for nothing.
+/// A proposer's answer in one step. The default asks for nothing.
 #[derive(Debug, Default)]
 pub struct Proposal {
     /// The sizes of the whole Pod.
     pub target: Option<Sizes>,
     /// The events that hold now. Each is recorded once.
     pub warnings: Vec<Event>,
-    /// When to ask the policy again, at the latest.
+    /// When to ask the proposer again, at the latest.
     pub wake: Option<Time>,
     /// The Pod is running out of memory or CPU, which ends its quiet time.
     pub under_pressure: bool,
-    /// The policy has a size in view, and is to be asked again at each sweep.
+    /// The proposer has a size in view, and is to be asked again at each sweep.
     pub has_plans: bool,
     /// No boost is to begin yet.
     pub holds_boost: bool,

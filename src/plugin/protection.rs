@@ -27,7 +27,7 @@ pub enum Arming {
     Unconfirmed,
     #[strum(to_string = "armed")]
     Armed,
-    /// The Pod asks for it, nothing is in the way, and it needs no arming.
+    /// The Pod asks for it, nothing is in the way, and it needs no dry runs first.
     #[strum(to_string = "on")]
     On,
 }

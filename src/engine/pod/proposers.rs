@@ -1,6 +1,6 @@
 //! Asks each of a Pod's proposers which size it wants, and keeps the pauses between their requests.
 //!
-//! A new source of resizes is a `Policy` in its feature's folder, a line in `Proposers::default`, and a row in
+//! A new source of resizes is a `Proposer` in its feature's folder, a line in `Proposers::default`, and a row in
 //! `node/step/rules.rs`.
 
 use std::collections::BTreeMap;
@@ -21,7 +21,7 @@ use crate::node::proposer::{FAILURE_PAUSE, Proposer, ProposerContext};
 use crate::node::status::warnings;
 use crate::node::step::{Input, Plan, pod_range, validate};
 
-/// What all the policies of a Pod ask for in one step. `Proposal` explains the fields.
+/// What all the proposers of a Pod ask for in one step. `Proposal` explains the fields.
 #[derive(Debug, Default)]
 pub struct Proposals {
     pub targets: BTreeMap<Source, Sizes>,
@@ -52,13 +52,13 @@ impl Proposals {
     }
 }
 
-/// One Pod's policies, and the pauses between their requests.
+/// One Pod's proposers, and the pauses between their requests.
 #[derive(Debug)]
 pub struct Proposers {
     pub rescuer: Rescuer,
     others: Vec<Box<dyn Proposer>>,
     paused_until: BTreeMap<Source, Time>,
-    /// When the Pod last needed a rescue; at first, when its policies were first asked.
+    /// When the Pod last needed a rescue; at first, when its proposers were first asked.
     quiet_since: Option<Time>,
 }
 
@@ -88,7 +88,7 @@ fn all<'a>(
 }
 
 impl Proposers {
-    /// Asks each policy. It fills in the quiet time and the pause of `context` for each.
+    /// Asks each proposer. It fills in the quiet time and the pause of `context` for each.
     pub fn propose(&mut self, input: &Input, context: ProposerContext, out: &mut Plan) -> Proposals {
         let mut proposals = Proposals::default();
         proposals

@@ -51,7 +51,7 @@ pub struct Reconciler {
     actuator: Actuator,
     /// A resize that is over has left something to undo in the cgroups, or to tell systemd.
     has_leftovers: bool,
-    /// A policy waits for the time to ask for a size.
+    /// A proposer waits for the time to ask for a size.
     has_plans: bool,
     warnings: Warnings,
     usage: UsageReporter,
@@ -89,7 +89,7 @@ impl Reconciler {
     pub fn reconcile(&mut self, input: &Input, obstacle: Option<Verdict>, ledger: &mut Ledger, out: &mut Plan) {
         self.actuator.set_abilities(input.abilities);
 
-        // 1. Gather the wanted sizes: the policies', and any that a preemptor or Kueue demands.
+        // 1. Gather the wanted sizes: the proposers', and any that a preemptor or Kueue demands.
         self.templates.update(input, &mut self.resizes.intent);
         let about_ceilings = self.proposers.rescuer.read_ceilings(input, self.resizes.baseline());
         let mut proposals = self.ask_proposers(input, obstacle.is_none(), ledger, out);

@@ -124,7 +124,7 @@ impl Rescue {
         needed
     }
 
-    /// Raises a lever in `target` towards the `needed` value, if there is one.
+    /// Raises one value in `target` towards the `needed` value, if there is one.
     fn raise<U: Unit>(
         &mut self,
         raisable: &Raisable<U>,

@@ -106,19 +106,19 @@ impl<'a, U: Unit> Raisable<'a, U> {
         U::of(self.container.spec.limits).is_some()
     }
 
-    /// The lever's own value in some sizes of its Pod.
+    /// Its own value in some sizes of its Pod.
     pub fn value_in(&self, sizes: &Sizes) -> Option<U> {
         let (request, limit) = sizes.of(self.name()).pair();
         if self.is_limit() { limit } else { request }
     }
 
-    /// Sets the lever's own value, and nothing else.
+    /// Sets its own value, and nothing else.
     pub fn note(&self, value: U, sizes: &mut Sizes) {
         let resources = sizes.entry(self.name().clone()).or_default();
         *U::slot(if self.is_limit() { &mut resources.limits } else { &mut resources.requests }) = Some(value);
     }
 
-    /// Raises the lever to `value` in `target`, with the resource request that goes with it.
+    /// Raises it to `value` in `target`, with the resource request that goes with it.
     pub fn raise(&self, value: U, rule: RequestRule, target: &mut Sizes) {
         let resources = target.entry(self.name().clone()).or_default();
         if self.is_limit() {

@@ -22,17 +22,17 @@ const AFTER_REFUSAL: Duration = Duration::from_mins(1);
 /// All that the agent watches and that a search depends on.
 #[derive(Debug, Default, PartialEq, Eq)]
 struct Basis {
-    /// The top of each lever.
+    /// The top of each `Raisable`.
     tops: Sizes,
     bounds: Vec<SizeBounds>,
     baseline: Sizes,
 }
 
-/// The result of a search over all levers.
+/// The result of a search over all of a Pod's raisable values.
 #[derive(Debug, Default)]
 struct Findings {
     reach: Sizes,
-    /// The container and the resource of each lever whose resource request must keep its proportion.
+    /// The container and the resource of each limit whose resource request must keep its proportion.
     in_proportion: BTreeSet<(String, &'static str)>,
     limitations: Vec<String>,
 }
@@ -72,7 +72,7 @@ impl ReachProbe {
         &self.max
     }
 
-    /// The highest value of each lever that a dry run has passed. `None` while that is not known.
+    /// The highest value of each `Raisable` that a dry run has passed. `None` while that is not known.
     pub fn reach(&self) -> Option<&Sizes> {
         self.findings.as_ref().filter(|_| !self.is_in_doubt).map(|(findings, _)| &findings.reach)
     }

@@ -1,4 +1,4 @@
-//! The search, by dry runs, for the highest value of one lever that the API server accepts.
+//! The search, by dry runs, for the highest value of one `Raisable` that the API server accepts.
 
 use super::raisable::{Raisable, RequestRule};
 use crate::model::{Sizes, Unit};
@@ -8,7 +8,7 @@ use crate::model::{Sizes, Unit};
 struct Rung {
     /// As users read it.
     label: String,
-    /// The lever's value alone.
+    /// The raisable value alone.
     value: Sizes,
     /// The changes to the spec, by each rule that gives different ones. The first that passes counts.
     tries: Vec<(RequestRule, Sizes)>,
@@ -37,7 +37,7 @@ pub struct Found {
     pub limitation: Option<String>,
 }
 
-/// Values from the lever's top down to the spec's, each a sixteenth under the last. The top is tried first, so one
+/// Values from the top down to the spec's, each a sixteenth under the last. The top is tried first, so one
 /// dry run is the rule. If it is refused, the search bisects.
 #[derive(Debug)]
 pub struct ReachSearch {

@@ -112,13 +112,13 @@ impl Limits<'_> {
 
     /// The API server's words, if it has refused a Pod since the offers in `status` were made, and they are why.
     pub fn refusal(&self, workload: &WorkloadRef, status: &WorkloadStatus, pods: usize) -> Option<&str> {
+        // An event's time is in whole seconds, so one from the second of the offers may be about earlier ones. If it
+        // is not, the controller's next try brings another.
         let is_about_offers = |failure: &&&FailedCreate| {
             failure.controller.kind == status.pod_owner
-&& workload.is_behind(&failure.controller)
-// An event's time is in whole seconds, so one from the second of the offers may be about earlier ones.
-// If it is not, the controller's next try brings another.
-&& failure.at >= status.offered_at
-&& self.is_caused(failure, status, pods)
+                && workload.is_behind(&failure.controller)
+                && failure.at >= status.offered_at
+                && self.is_caused(failure, status, pods)
         };
         self.failures.iter().find(is_about_offers).map(|failure| failure.message.as_str())
     }

@@ -28,6 +28,7 @@ pub struct ContainerUsage {
     pub used: Amounts,
     /// The highest need of the last week.
     pub peak: Amounts,
+    /// The most memory that a start has needed.
     pub start_peak: Bytes,
     /// The most CPU that a start has needed, if one was measured.
     #[serde(skip_serializing_if = "Option::is_none")]

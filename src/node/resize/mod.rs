@@ -61,7 +61,7 @@ impl Resizes {
             let request = resizes.read_annotation(pod, info, now);
             resizes.request = request.map(|request| request.recovered_from(condition));
         } else {
-            // A policy that still wants its size asks again.
+            // A proposer that still wants its size asks again.
             resizes.end(
                 info,
                 target,

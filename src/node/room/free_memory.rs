@@ -23,7 +23,7 @@ pub struct MemoryClaim {
     pub expected: Bytes,
 }
 
-/// The stakes of all Pods.
+/// The claims of all Pods.
 #[derive(Debug, Default)]
 pub struct FreeMemory(HashMap<Uid, MemoryClaim>);
 

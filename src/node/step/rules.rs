@@ -34,7 +34,7 @@ pub struct Rules {
     pub is_taken_back: bool,
     /// Its patch waits until the status annotation has the way back.
     pub is_recorded_first: bool,
-    /// It comes with every start of a Pod, so only its beginning and its outcome are reported. Its policy has events
+    /// It comes with every start of a Pod, so only its beginning and its outcome are reported. Its proposer has events
     /// of its own.
     pub is_routine: bool,
     /// Otherwise a quota's refusal ends it.
@@ -135,7 +135,7 @@ impl Source {
             // It is over in moments, and a user's request may wait for hours, so it goes first.
             Self::Boost => Rules {
                 during_boost: true,
-                // Its policy does that, and a way back that was taken back would be a boost that nothing ends.
+                // Its proposer does that, and a way back that was taken back would be a boost that nothing ends.
                 is_taken_back: false,
                 dry_run: false,
                 may_preempt: false,

@@ -25,11 +25,11 @@ pub enum RequestState {
     Queued { held_since: Option<Time> },
     /// It has its room. If it lowers a memory limit, the fence now goes down.
     Granted,
-    /// The fence is down, and has to stand for `shrink.hold`.
+    /// The fence is down, and has to stand for as long as `needed_hold` says.
     Holding { since: Time },
     /// The patch is on its way to the API server. Any fence still stands.
     Submitting { held_since: Option<Time> },
-    /// The API server has the patch, and the watch has yet to show it.
+    /// The API server has the patch, and neither its reply nor the watch has shown the new spec yet.
     Submitted,
     /// The API server will never accept it.
     Refused(Verdict),
