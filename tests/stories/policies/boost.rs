@@ -62,6 +62,7 @@ fn a_failed_probe_is_no_start() {
         w.run(5.0);
         w.p().rests_at(BURSTABLE);
     }
+    assert_eq!(w.p().api.generation, 3, "only the real start has a boost, and its way back");
 }
 
 #[test]
@@ -123,7 +124,8 @@ fn a_crash_loop_keeps_one_boost() {
             w.p().stop("app", until);
             w.run_until(90.0, |w| w.p().api.containers[0].running.is_some());
         }
-        assert!(w.p().api.generation <= if gets_ready { 6 } else { 2 }, "{}", w.p().api.generation);
+        let most = if gets_ready { 6 } else { 2 };
+        assert!((2..=most).contains(&w.p().api.generation), "{}", w.p().api.generation);
         w.p().set_ready(true);
         w.run(35.0);
         w.p().rests_at(BURSTABLE);

@@ -72,6 +72,10 @@ fn play(size: &str, steps: &[(Step, u32)]) -> Result<(), TestCaseError> {
     prop_assert_eq!(w.p().api.spec().of("app").limits.cpu, Some(MilliCpu(100)), "{:#?}", w.p().verdicts);
     prop_assert!(w.p().api.status().is_none_or(|status| status.baseline.of("app").limits.cpu == Some(MilliCpu(100))));
     w.p().is_consistent();
+    // The next start gets its boost.
+    let now = w.now;
+    w.p().set_ready(false).heap(Heap::Steady(20)).restart("app", now);
+    w.run_until(5.0, |w| w.p().api.spec().of("app").limits.cpu == Some(MilliCpu(1000)));
     Ok(())
 }
 

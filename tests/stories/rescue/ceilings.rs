@@ -114,11 +114,14 @@ fn sustained_throttling_raises_the_cpu_limit_to_the_ceiling_and_a_burst_does_not
 
 #[test]
 fn a_resource_that_restarts_its_container_is_not_rescued() {
-    let mut w = under_ceiling("", "memory=64Mi/256Mi", "memory=/1Gi");
-    w.p().touch().containers[0].restarts_for = vec!["memory"];
-    w.p().heap(Heap::Steady(240));
-    w.run(30.0);
-    assert_eq!((w.p().api.generation, w.p().app().high), (1, None));
+    for (restarts_for, is_rescued) in [("memory", false), ("cpu", true)] {
+        let mut w = under_ceiling("", "memory=64Mi/256Mi", "memory=/1Gi");
+        w.p().touch().containers[0].restarts_for = vec![restarts_for];
+        w.p().heap(Heap::Steady(240));
+        w.run(30.0);
+        assert_eq!(w.p().api.generation > 1, is_rescued);
+        assert!(is_rescued || w.p().app().high.is_none(), "a tripwire that no rescue follows");
+    }
 }
 
 #[test]
@@ -226,12 +229,16 @@ fn a_tripwire_follows_a_limit_that_the_kubelet_raised_and_goes_when_the_agent_is
 }
 
 #[test]
-fn a_cpu_rescue_on_top_of_a_deferred_shrink_does_not_call_itself_off() {
-    let mut w = under_ceiling("", "cpu=100m/200m memory=64Mi/1Gi", "cpu=/2");
-    w.add("neighbour", "cpu=3500m/");
-    w.run(30.0);
-    w.patch("p", "cpu=1/1 memory=/512Mi");
-    w.p().cgroup("app").cpu_demand = MilliCpu(2000);
-    w.run(40.0);
-    assert!(!w.p().reasons().contains(&Cancelled) && w.p().api_writes < 20, "{} writes", w.p().api_writes);
+fn a_cpu_rescue_waits_quietly_behind_a_deferred_resize() {
+    for (neighbour, is_deferred) in [("cpu=3500m/", true), ("cpu=1/", false)] {
+        let mut w = under_ceiling("", "cpu=100m/200m memory=64Mi/1Gi", "cpu=/2");
+        w.add("neighbour", neighbour);
+        w.run(30.0);
+        w.patch("p", "cpu=1/1 memory=/512Mi");
+        w.p().cgroup("app").cpu_demand = MilliCpu(2000);
+        w.run(40.0);
+        w.p().says(if is_deferred { Deferred } else { Rescued }, &[]);
+        assert_eq!(w.p().api.generation, if is_deferred { 2 } else { 3 });
+        assert!(!w.p().reasons().contains(&Cancelled) && w.p().api_writes < 20, "{} writes", w.p().api_writes);
+    }
 }

@@ -255,6 +255,7 @@ fn an_infeasible_patch_does_not_get_a_rescue_past_a_quota() {
         assert!(w.p().app().max <= mib(600));
         w.p().kills == 1
     });
+    assert!(w.p().app().maxima.iter().any(|max| *max > mib(500)), "it is rescued as far as the quota allows");
 }
 
 #[test]

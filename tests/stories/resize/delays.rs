@@ -63,4 +63,7 @@ fn a_growth_that_the_watch_has_yet_to_show_is_not_repaired_away() {
     w.patch("p", "memory=/3Gi");
     w.run(10.0);
     assert_eq!(w.p().app().maxima, [mib(1024), mib(2048), mib(3072)]);
+    // A change that no spec explains is put back.
+    w.p().cgroup("app").max = mib(4096);
+    w.run_until(30.0, |w| w.p().app().max == mib(3072));
 }

@@ -72,6 +72,9 @@ fn a_broken_watch_does_not_make_the_agent_undo_the_kubelets_growth() {
     w.patch("p", "memory=/3Gi");
     w.run(120.0);
     assert_eq!(w.p().app().maxima, [mib(1024), mib(2048), mib(3072)]);
+    w.faults.watch_down = false;
+    w.run(10.0);
+    w.p().says(Completed, &["-> 3Gi"]);
 }
 
 #[test]
@@ -160,6 +163,7 @@ fn a_status_copied_from_another_pod_is_not_believed() {
     w.patch("p", "memory=/2Gi");
     w.run(5.0);
     let copied = w.p().annotations.clone();
+    assert_eq!(w.p().api.status().map(|status| status.outcome), Some(Completed));
     w.add("copy", "memory=/1Gi").annotations = copied;
     w.pod("copy").touch();
     w.run(30.0);
@@ -227,6 +231,9 @@ fn the_least_quota_of_a_short_period_is_no_conflict() {
     let writes = w.p().cgroup_writes;
     w.run(60.0);
     assert_eq!(w.p().cgroup_writes, writes);
+    // Any other quota is put back.
+    w.p().cgroup("app").cpu = Limit::At(MilliCpu(200));
+    w.run_until(30.0, |w| w.p().cgroup_writes > writes);
 }
 
 #[test]

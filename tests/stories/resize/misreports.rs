@@ -53,6 +53,9 @@ fn a_pod_that_is_misreported_from_its_start_has_no_resize() {
     container.reported = Some(with_cpu_limit(container.spec, Some(MilliCpu(200))));
     w.run(60.0);
     assert_eq!(w.p().api_writes, 0);
+    w.patch("p", "cpu=/300m");
+    w.run(5.0);
+    w.p().says(Completed, &["-> 300m"]);
 }
 
 #[test]

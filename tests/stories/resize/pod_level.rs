@@ -241,6 +241,7 @@ fn the_time_before_its_containers_start_does_not_count_as_watched() {
     w.p().heap(Heap::Steady(10)).request("Pod: memory=/256Mi");
     w.run(70.0);
     assert!(w.p().api.containers[0].running.is_some());
+    w.p().says(Observing, &[]);
     w.p().heap(Heap::Steady(800));
     w.run(20.0);
     assert_eq!((w.p().kills, w.p().api.generation), (0, 1));

@@ -103,6 +103,7 @@ proptest! {
         });
         for pod in w.pods.values() {
             assert!(pod.reason().is_none_or(Reason::is_outcome), "{:#?}", pod.verdicts);
+            assert!(pod.api.annotations.request.is_none() || pod.reason().is_some(), "a request got no answer");
             assert_eq!(pod.actuated, pod.api.spec());
             pod.is_consistent();
         }
@@ -124,6 +125,7 @@ proptest! {
         for pod in w.pods.values() {
             let settled = |reason| reason == Deferred || !matches!(Reason::condition(reason), Condition::InProgress);
             assert!(pod.reason().is_none_or(settled), "{:#?}", pod.verdicts);
+            assert!(pod.api.annotations.request.is_none() || pod.reason().is_some(), "a request got no answer");
             assert!(pod.kills == 0 && pod.cgroups.values().all(|cgroup| cgroup.high.is_none() && cgroup.undo.is_none()));
             if pod.actuated == pod.api.spec() {
                 pod.is_consistent();
@@ -186,6 +188,7 @@ proptest! {
             freed += size * 100 - if evicted { 0 } else { holds };
         }
         let submitted = w.p().api.generation == 2;
+        prop_assert!(submitted || matches!(w.p().reason(), Some(Deferred | Reason::Infeasible)));
         prop_assert!((submitted && freed >= tenths * 100) || (!submitted && freed == 0));
         prop_assert!(w.allocated().fits_in(w.node.allocatable));
     }

@@ -99,6 +99,10 @@ fn an_agent_that_stops_at_any_point_of_a_request_has_not_lowered_the_limit() {
         w.run(1.0);
         assert_eq!((w.p().app().heap, w.p().app().max, w.p().kills), (Bytes::mib(900), mib(1024), 0), "{ticks}");
     }
+    // An agent that goes on lowers it just after the last of those points.
+    let mut w = needing_a_hold();
+    w.p().request("memory=/256Mi");
+    w.run_until(6.0, |w| w.p().app().max == mib(256));
 }
 
 #[test]

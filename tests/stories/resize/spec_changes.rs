@@ -32,6 +32,7 @@ fn an_idle_pod_costs_no_write_even_after_a_resize_or_a_restart() {
     assert_eq!((w.p().api_writes, w.p().cgroup_writes), (0, 0));
     w.patch("p", "cpu=417m/417m memory=/2Gi");
     w.run(10.0);
+    w.p().says(Completed, &["417m"]);
     let before = (w.p().api_writes, w.p().cgroup_writes);
     w.p().cgroups.values_mut().for_each(crate::world::kernel::Cgroup::reload);
     w.start_agent();
@@ -52,6 +53,7 @@ fn at_most_one_memory_growth_is_ahead_of_the_kubelet() {
     let mut w = small();
     w.patch("p", "memory=/2Gi");
     w.run(0.1);
+    assert_eq!(w.p().app().max, mib(2048), "the first is ahead");
     w.patch("p", "memory=/3Gi");
     w.run(5.0);
     assert_eq!(w.p().app().maxima, [mib(1024), mib(2048), mib(3072)]);
@@ -63,6 +65,7 @@ fn memory_waits_behind_a_cpu_change_that_the_kubelet_has_not_reported() {
     let mut w = small();
     w.patch("p", "cpu=/2");
     w.run(0.1);
+    assert_eq!(w.p().app().cpu, Limit::At(MilliCpu(2000)), "the CPU is ahead");
     w.patch("p", "memory=/2Gi");
     w.run(5.0);
     assert_eq!(w.p().app().maxima, [mib(1024), mib(2048)]);
@@ -79,14 +82,16 @@ fn under_node_pressure_only_cpu_goes_ahead() {
 
 #[test]
 fn memory_waits_if_another_pending_resize_could_take_the_room() {
-    let mut w = small();
-    w.add("rival", "memory=1Gi/8Gi");
-    w.run(1.0);
-    w.faults.kubelet_down = true;
-    w.patch("rival", "memory=5Gi/");
-    w.patch("p", "memory=4Gi/4Gi");
-    w.run(1.0);
-    assert_eq!(w.p().app().max, mib(1024));
+    for (rival, limit) in [("memory=5Gi/", 1024), ("memory=2Gi/", 4096)] {
+        let mut w = small();
+        w.add("rival", "memory=1Gi/8Gi");
+        w.run(1.0);
+        w.faults.kubelet_down = true;
+        w.patch("rival", rival);
+        w.patch("p", "memory=4Gi/4Gi");
+        w.run(1.0);
+        assert_eq!(w.p().app().max, mib(limit));
+    }
 }
 
 #[test]
@@ -192,12 +197,16 @@ fn a_container_without_limits_leaves_the_pod_cgroup_unlimited() {
 
 #[test]
 fn no_quota_is_written_where_the_kubelet_enforces_none() {
-    let mut w = small();
-    w.p().cgroups.values_mut().for_each(|cgroup| cgroup.cpu = Limit::Unlimited);
-    w.faults.kubelet_down = true;
-    w.patch("p", "cpu=/600m");
-    w.run(5.0);
-    assert_eq!(w.p().cgroup_writes, 0);
+    for is_enforced in [false, true] {
+        let mut w = small();
+        if !is_enforced {
+            w.p().cgroups.values_mut().for_each(|cgroup| cgroup.cpu = Limit::Unlimited);
+        }
+        w.faults.kubelet_down = true;
+        w.patch("p", "cpu=/600m");
+        w.run(5.0);
+        assert_eq!(w.p().cgroup_writes > 0, is_enforced);
+    }
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn a_sized_pod_at_rest_needs_few_whole_steps() {
     w.run(3600.0);
     let before = w.p().steps;
     w.run(3600.0);
-    assert!(w.p().steps - before <= 13, "{}", w.p().steps - before);
+    assert!(w.p().api.generation > 1 && w.p().steps - before <= 13, "{}", w.p().steps - before);
 }
 
 #[test]
@@ -104,10 +104,12 @@ fn sidecars_and_containers_with_no_limits_are_sized_in_one_patch() {
 
 #[test]
 fn nothing_is_lowered_where_an_init_container_keeps_the_room() {
-    let mut w = governed(&format!("a-init: {BURSTABLE}; app: {BURSTABLE}"), APPLY);
-    w.p().api.containers[0].role = Role::Init;
-    w.run(600.0);
-    assert_eq!(w.p().api.generation, 1);
+    for (init, is_lowered) in [(BURSTABLE, false), ("cpu=10m/2 memory=32Mi/1Gi", true)] {
+        let mut w = governed(&format!("a-init: {init}; app: {BURSTABLE}"), APPLY);
+        w.p().api.containers[0].role = Role::Init;
+        w.run(600.0);
+        assert_eq!(w.p().api.generation > 1, is_lowered);
+    }
 }
 
 #[test]
@@ -126,6 +128,7 @@ fn it_backs_off_from_a_controller_that_puts_the_size_back() {
 fn a_heap_is_still_followed_after_a_user_has_changed_the_cpu() {
     let mut w = governed(BURSTABLE, &APPLY.replace("1m", "20m"));
     w.run(1500.0);
+    assert!(w.p().requests().1 < 700, "{:?}", w.p().requests());
     w.patch("p", "cpu=500m/2");
     w.p().heap(Heap::Steady(700));
     w.run(30.0);

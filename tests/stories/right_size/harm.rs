@@ -63,11 +63,15 @@ fn what_restarts_or_is_unready_is_not_lowered() {
     }
     assert_eq!((harm(&mut w), w.p().api.generation), (None, 1));
 
-    let mut w = governed(BURSTABLE, APPLY);
-    w.run(40.0);
-    w.p().set_ready(false);
-    w.run(900.0);
-    assert_eq!((harm(&mut w), w.p().api.generation), (None, 1));
+    for is_ready in [false, true] {
+        let mut w = governed(BURSTABLE, APPLY);
+        w.run(40.0);
+        w.p().set_ready(is_ready);
+        w.run(160.0);
+        assert_eq!(w.p().api.generation > 1, is_ready);
+        w.run(740.0);
+        assert_eq!((harm(&mut w), w.p().api.generation > 1), (None, is_ready));
+    }
 }
 
 #[test]
@@ -131,6 +135,8 @@ fn dirty_pages_raise_no_request() {
     w.p().cache(600).cgroup("app").dirty = Bytes::mib(200);
     w.run(600.0);
     assert!(w.p().requests().1 <= 128, "{:?}", w.p().requests());
+    w.p().heap(Heap::Steady(200));
+    w.run_until(60.0, |w| w.p().requests().1 >= 200);
 }
 
 #[test]

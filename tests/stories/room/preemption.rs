@@ -111,12 +111,14 @@ fn nobody_is_touched_unless_the_whole_plan_is_enough_and_allowed() {
 
 #[test]
 fn a_victim_keeps_the_cpu_that_it_uses() {
-    let mut w = crowded("Shrink", &[IDLE]);
-    w.pod("idle").cgroup("app").cpu_demand = MilliCpu(1500);
-    w.run(15.0);
-    w.p().request("cpu=2/");
-    w.run(30.0);
-    assert!(untouched(&w));
+    for (demand, is_spared) in [(1500, true), (50, false)] {
+        let mut w = crowded("Shrink", &[IDLE]);
+        w.pod("idle").cgroup("app").cpu_demand = MilliCpu(demand);
+        w.run(15.0);
+        w.p().request("cpu=2/");
+        w.run(30.0);
+        assert_eq!(untouched(&w), is_spared);
+    }
 }
 
 #[test]
@@ -160,12 +162,14 @@ fn after_a_restart_nobody_is_evicted_whom_a_shrink_would_spare() {
 
 #[test]
 fn preemption_is_no_way_past_the_head_of_a_strict_queue() {
-    let mut w = crowded("Shrink}, queue: {strategy: StrictFIFO", &[IDLE, ("head", "cpu=1/", "")]);
-    let head = w.pod("head").request("cpu=2/").touch();
-    (head.priority, head.never_preempts) = (200, true);
-    w.p().request("cpu=2/");
-    w.run(30.0);
-    assert!(untouched(&w) && w.p().api.generation == 1);
+    for (strategy, waits) in [("StrictFIFO", true), ("BestEffortFIFO", false)] {
+        let mut w = crowded(&format!("Shrink}}, queue: {{strategy: {strategy}"), &[IDLE, ("head", "cpu=1/", "")]);
+        let head = w.pod("head").request("cpu=2/").touch();
+        (head.priority, head.never_preempts) = (200, true);
+        w.p().request("cpu=2/");
+        w.run(30.0);
+        assert_eq!((untouched(&w), w.p().api.generation == 1), (waits, waits));
+    }
 }
 
 #[test]

@@ -42,4 +42,5 @@ fn a_container_that_has_just_restarted_keeps_it() {
     w.p().heap(Heap::Climb { to: 800, per_second: 400 });
     w.run(20.0);
     assert_eq!((w.p().kills, w.p().api.generation), (0, 1));
+    w.p().says(MemoryInUse, &[]);
 }

@@ -45,6 +45,9 @@ fn dirty_pages_are_no_reason_for_a_rescue() {
     w.p().annotate_sizes("max", "memory=/1Gi");
     w.run(30.0);
     w.p().rests_at("memory=/256Mi");
+    w.p().cgroup("app").dirty = Bytes::ZERO;
+    w.p().heap(Heap::Steady(235));
+    w.run_until(5.0, |w| w.p().app().max > mib(256));
 }
 
 #[test]
@@ -53,5 +56,5 @@ fn a_heap_that_swings_beside_page_cache_does_not_set_and_lift_a_tripwire_each_se
     w.p().reread = Some(Bytes::mib(285));
     w.p().annotate_sizes("max", "memory=/1Gi");
     w.run(120.0);
-    assert!(w.p().cgroup_writes <= 4, "{} writes", w.p().cgroup_writes);
+    assert!((1..=4).contains(&w.p().cgroup_writes), "{} writes", w.p().cgroup_writes);
 }

@@ -51,14 +51,18 @@ fn the_template_is_recorded_once_a_pod_leaves_it_and_outlasts_the_agent() {
 
 #[test]
 fn a_template_that_is_not_known_is_not_guessed() {
-    let mut w = replica(TEMPLATE);
-    w.kill_agent();
-    w.patch("p", "memory=/1Gi");
-    w.run(10.0);
-    w.start_agent();
-    w.p().govern(APPLY);
-    w.run(10.0);
-    assert!(!w.p().annotations.contains_key(annotations::TEMPLATE));
+    for was_resized_unseen in [true, false] {
+        let mut w = replica(TEMPLATE);
+        w.kill_agent();
+        if was_resized_unseen {
+            w.patch("p", "memory=/1Gi");
+        }
+        w.run(10.0);
+        w.start_agent();
+        w.p().govern(APPLY);
+        w.run(10.0);
+        assert_eq!(w.p().annotations.contains_key(annotations::TEMPLATE), !was_resized_unseen);
+    }
 }
 
 #[test]
@@ -100,14 +104,19 @@ fn a_kept_size_is_applied_once_and_only_on_its_own_template() {
 #[test]
 fn a_kept_size_that_a_rescue_has_reached_already_is_not_given_back() {
     let rescue = "rescue: {'*': {max: {memory: 1Gi}}}";
-    let mut w = replica(TEMPLATE);
-    w.p().govern(rescue).heap(Heap::Climb { to: 900, per_second: 100 });
-    w.run(60.0);
-    w.p().govern(&format!("{rescue}\n{}", keep("memory=/1Gi"))).heap(Heap::Steady(100));
-    w.run(10.0);
-    w.start_agent();
-    w.run(1.5 * 3600.0);
-    w.p().rests_at("memory=/1Gi");
+    for restarts_before in [false, true] {
+        let mut w = replica(TEMPLATE);
+        w.p().govern(rescue).heap(Heap::Climb { to: 900, per_second: 100 });
+        w.run(60.0);
+        if restarts_before {
+            w.start_agent();
+        }
+        w.p().govern(&format!("{rescue}\n{}", keep("memory=/1Gi"))).heap(Heap::Steady(100));
+        w.run(10.0);
+        w.start_agent();
+        w.run(1.5 * 3600.0);
+        w.p().rests_at("memory=/1Gi");
+    }
 }
 
 #[test]
@@ -185,20 +194,6 @@ fn a_guaranteed_limit_stays_above_the_peak_of_an_earlier_pod() {
     w.add_reserve("10%");
     w.run(200.0);
     w.p().rests_at("memory=460Mi/460Mi");
-}
-
-#[test]
-fn a_kept_size_that_a_rescue_had_reached_outlasts_a_restart_before_it_and_one_after_it() {
-    let rescue = "rescue: {'*': {max: {memory: 1Gi}}}";
-    let mut w = replica(TEMPLATE);
-    w.p().govern(rescue).heap(Heap::Climb { to: 900, per_second: 100 });
-    w.run(60.0);
-    w.start_agent();
-    w.p().govern(&format!("{rescue}\n{}", keep("memory=/1Gi"))).heap(Heap::Steady(100));
-    w.run(10.0);
-    w.start_agent();
-    w.run(1.5 * 3600.0);
-    w.p().rests_at("memory=/1Gi");
 }
 
 #[test]
