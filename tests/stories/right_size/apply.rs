@@ -31,9 +31,7 @@ fn a_request_does_not_follow_a_heap_that_is_about_to_be_rescued() {
     w.run(15.0);
     let before = w.p().api.spec();
     w.p().heap(Heap::Climb { to: 600, per_second: 25 });
-    while w.p().api.spec() == before {
-        w.tick();
-    }
+    w.run_until(30.0, |w| w.p().api.spec() != before);
     assert!(w.p().api.spec().of("app").limits.memory > Some(Bytes::mib(512)), "{:#?}", w.p().verdicts);
     w.run(40.0);
     assert!(w.p().requests().1 > 600 && w.p().kills == 0, "{:#?}", w.p().verdicts);

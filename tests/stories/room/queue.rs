@@ -224,8 +224,8 @@ fn a_shrink_that_loses_its_room_for_a_moment_does_not_hold_again() {
 
 #[test]
 fn on_a_full_node_a_rescue_takes_back_in_one_patch_what_its_pod_still_holds() {
-    let mut w = World::armed("cpu=1/1 memory=800Mi/800Mi", "memory=/2Gi");
-    w.node.allocatable.memory = Bytes::mib(802);
+    let mut w = World::armed("cpu=1/1 memory=300Mi/300Mi", "memory=/2Gi");
+    w.add("neighbour", "memory=7890Mi/");
     w.run(60.0);
     w.patch("p", "memory=200Mi/200Mi");
     // The kubelet has applied the shrink, and stops before it reports that.
@@ -235,5 +235,8 @@ fn on_a_full_node_a_rescue_takes_back_in_one_patch_what_its_pod_still_holds() {
     w.p().heap(Heap::Steady(185));
     w.run(10.0);
     assert_eq!(w.pods["p"].api.generation, 3, "{:#?}", w.pods["p"].verdicts);
-    assert!(w.p().app().max >= mib(250) && w.p().kills == 0);
+    assert!(w.p().app().max >= mib(300) && w.p().kills == 0);
+    w.faults.kubelet_down = false;
+    w.run(5.0);
+    w.p().rests_at("memory=302Mi/302Mi");
 }
