@@ -30,6 +30,8 @@ pub struct Resizes {
     request: Option<Request>,
     spec_change: Option<SpecChange>,
     annotation: RequestAnnotation,
+    /// The user's request, while another resize has its place.
+    displaced: Option<Box<Request>>,
     /// Those that have failed or were dropped since the last step.
     ended: Vec<Ended>,
     pub sent: SentPatches,
@@ -46,6 +48,7 @@ impl Resizes {
             request: None,
             spec_change,
             annotation,
+            displaced: None,
             ended: Vec::new(),
             sent,
             intent,
@@ -229,6 +232,7 @@ impl Resizes {
             return;
         }
         self.annotation = RequestAnnotation::Absent;
+        self.displaced = None;
         if self.request.as_ref().is_some_and(Request::is_users) {
             if pod.annotations.request.is_none() {
                 self.end_request(
@@ -247,7 +251,10 @@ impl Resizes {
     pub fn begin_users_request(&mut self, pod: &Pod, now: Time) {
         let Some(since) = self.annotation.open_since() else { return };
         let info = ResizeInfo::new(Source::Request, annotation::id(pod), since, pod.spec());
-        self.request = self.read_annotation(pod, info, now);
+        self.request = match (self.read_annotation(pod, info, now), self.displaced.take()) {
+            (Some(request), Some(earlier)) => Some(request.continuing(*earlier)),
+            (request, _) => request,
+        };
         self.risk_checks.request = true;
     }
 
@@ -277,7 +284,9 @@ impl Resizes {
 
     /// A user's request stays open, and begins again later. One of the agent's own is cancelled.
     pub fn withdraw_request(&mut self) {
-        if self.request.as_ref().is_some_and(|own| !own.is_users() && own.has_waited()) {
+        if let Some(users) = self.request.take_if(|request| request.is_users()) {
+            self.displaced = Some(users.into());
+        } else if self.request.as_ref().is_some_and(Request::has_waited) {
             self.end_request(Reason::Cancelled.because("The agent's own resize is no longer needed."));
         }
         self.request = None;

@@ -20,6 +20,8 @@ pub struct ResizeInfo {
     /// What was asked for, if only a part of it is being done.
     full_target: Option<Sizes>,
     last_report: Option<(Verdict, Time)>,
+    /// Another resize has had the Pod's condition since that report.
+    is_displaced: bool,
     /// `ContainerResizeInProgress` has been recorded, which happens once.
     announced_progress: bool,
     queued_since: Option<Time>,
@@ -34,6 +36,7 @@ impl ResizeInfo {
             previous,
             full_target: None,
             last_report: None,
+            is_displaced: false,
             announced_progress: false,
             queued_since: None,
         }
@@ -84,6 +87,12 @@ impl ResizeInfo {
         Self { previous, last_report: None, ..self }
     }
 
+    /// For a request that begins again after it was displaced, so that no event is recorded twice.
+    pub fn continuing(self, earlier: Self) -> Self {
+        let Self { last_report, announced_progress, queued_since, .. } = earlier;
+        Self { last_report, is_displaced: true, announced_progress, queued_since, ..self }
+    }
+
     pub fn full_target(&self) -> Option<&Sizes> {
         self.full_target.as_ref()
     }
@@ -95,13 +104,14 @@ impl ResizeInfo {
 
     /// Whether users have heard of the resize, and not of its end. Only reporting may depend on this.
     pub fn is_open(&self) -> bool {
-        self.last_report.as_ref().is_some_and(|(verdict, _)| !verdict.reason.is_outcome())
+        !self.is_displaced && self.last_report.as_ref().is_some_and(|(verdict, _)| !verdict.reason.is_outcome())
     }
 
     /// Emits the log line and the event of a transition, and returns whether the condition is to be written.
     pub fn report(&mut self, verdict: &Verdict, now: Time, out: &mut Plan) -> bool {
         match &self.last_report {
             Some(_) if !verdict.reason.is_outcome() && self.rules().is_routine => return false,
+            Some((last, _)) if last.reason == verdict.reason && self.is_displaced => {}
             Some((last, at)) if last.reason == verdict.reason => {
                 if verdict.reason.condition() != Condition::Pending || last == verdict {
                     return false;
@@ -116,6 +126,7 @@ impl ResizeInfo {
             _ => self.transition(verdict, now, out),
         }
         self.last_report = Some((verdict.clone(), now));
+        self.is_displaced = false;
         true
     }
 

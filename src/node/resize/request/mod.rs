@@ -70,6 +70,14 @@ impl Request {
         Self { wait: Some(wait(condition)), ..self }
     }
 
+    /// For a request that was displaced, and begins again. A dry run that has passed holds for the same target.
+    pub fn continuing(mut self, earlier: Self) -> Self {
+        if earlier.state.is_valid() && earlier.asked == self.asked {
+            self.state.queue();
+        }
+        Self { info: self.info.continuing(earlier.info), ..self }
+    }
+
     pub fn source(&self) -> Source {
         self.info.source()
     }
