@@ -207,6 +207,28 @@ fn a_rescue_goes_before_a_gated_request_which_keeps_its_age() {
 }
 
 #[test]
+fn a_request_that_rescues_displace_is_announced_once_and_adds_no_write_to_them() {
+    let writes_of_three_rescues = |has_request: bool| {
+        let mut w = under_ceiling("", "cpu=1/ memory=64Mi/256Mi", "memory=/300Mi");
+        w.add("neighbour", "cpu=3/");
+        if has_request {
+            w.p().request("cpu=2/ memory=/3Gi");
+        }
+        w.run(5.0);
+        let before = w.p().api_writes;
+        for (heap, ceiling) in [(240, "memory=/300Mi"), (280, "memory=/350Mi"), (330, "memory=/400Mi")] {
+            w.p().annotate_sizes("max", ceiling).heap(Heap::Steady(heap));
+            w.run(5.0);
+        }
+        assert_eq!(w.p().events("ContainerRescued").len(), 3);
+        assert_eq!(w.p().events("ContainerResizeDeferred").len(), usize::from(has_request));
+        assert_eq!(w.p().reason(), Some(if has_request { Deferred } else { Rescued }));
+        w.p().api_writes - before
+    };
+    assert_eq!(writes_of_three_rescues(true), writes_of_three_rescues(false));
+}
+
+#[test]
 fn a_cpu_rescue_that_must_wait_does_not_hold_up_a_memory_rescue() {
     let mut w = under_ceiling("", "cpu=1/1 memory=256Mi/256Mi", "cpu=/2 memory=/1Gi");
     w.add("neighbour", "cpu=3/");
