@@ -279,7 +279,9 @@ impl Resizes {
         if source == Source::Boost {
             self.intent.begin_boost(&pod.spec(), &target);
         }
-        self.request = Some(Request::new(ResizeInfo::new(source, None, now, pod.spec()), target, now));
+        let last = self.spec_change.as_ref().map(SpecChange::info);
+        let info = ResizeInfo::new(source, None, now, pod.spec()).following(last);
+        self.request = Some(Request::new(info, target, now));
     }
 
     /// A user's request stays open, and begins again later. One of the agent's own is cancelled.

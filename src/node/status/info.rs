@@ -8,6 +8,8 @@ use crate::node::step::rules::Rules;
 
 /// A place in the queue can change often, so its message is rewritten no sooner than this.
 const REWORD: Duration = Duration::from_secs(3);
+/// A resize that follows another from the same source within this time is its next step, as when a heap keeps climbing.
+const SERIES: Duration = Duration::from_secs(10);
 
 /// Who asked for a resize and when, and what has been reported on it. A request hands it on to its spec change.
 #[derive(Clone, Debug)]
@@ -85,6 +87,12 @@ impl ResizeInfo {
     /// Goes on after another resize has had the Pod's condition, so its next report is written in any case.
     pub fn resumed_from(self, previous: Sizes) -> Self {
         Self { previous, last_report: None, ..self }
+    }
+
+    /// Of a series of steps, only the first is announced as in progress.
+    pub fn following(self, last: Option<&Self>) -> Self {
+        let is_last_step = |last: &Self| last.source == self.source && self.since.since(last.since) < SERIES;
+        Self { announced_progress: last.is_some_and(|last| is_last_step(last) && last.announced_progress), ..self }
     }
 
     /// For a request that begins again after it was displaced, so that no event is recorded twice.

@@ -207,6 +207,23 @@ fn a_rescue_goes_before_a_gated_request_which_keeps_its_age() {
 }
 
 #[test]
+fn of_rescues_in_quick_succession_only_the_first_is_announced_as_in_progress() {
+    for (seconds_apart, announced) in [(5.0, 1), (12.0, 3)] {
+        let mut w = under_ceiling("", "memory=64Mi/256Mi", "memory=/300Mi");
+        rescue_three_times(&mut w, seconds_apart);
+        assert_eq!(w.p().events("ContainerResizeInProgress").len(), announced);
+    }
+}
+
+fn rescue_three_times(w: &mut World, seconds_apart: f64) {
+    for (heap, ceiling) in [(240, "memory=/300Mi"), (280, "memory=/350Mi"), (330, "memory=/400Mi")] {
+        w.p().annotate_sizes("max", ceiling).heap(Heap::Steady(heap));
+        w.run(seconds_apart);
+    }
+    assert_eq!(w.p().events("ContainerRescued").len(), 3);
+}
+
+#[test]
 fn a_request_that_rescues_displace_is_announced_once_and_adds_no_write_to_them() {
     let writes_of_three_rescues = |has_request: bool| {
         let mut w = under_ceiling("", "cpu=1/ memory=64Mi/256Mi", "memory=/300Mi");
@@ -216,11 +233,7 @@ fn a_request_that_rescues_displace_is_announced_once_and_adds_no_write_to_them()
         }
         w.run(5.0);
         let before = w.p().api_writes;
-        for (heap, ceiling) in [(240, "memory=/300Mi"), (280, "memory=/350Mi"), (330, "memory=/400Mi")] {
-            w.p().annotate_sizes("max", ceiling).heap(Heap::Steady(heap));
-            w.run(5.0);
-        }
-        assert_eq!(w.p().events("ContainerRescued").len(), 3);
+        rescue_three_times(&mut w, 5.0);
         assert_eq!(w.p().events("ContainerResizeDeferred").len(), usize::from(has_request));
         assert_eq!(w.p().reason(), Some(if has_request { Deferred } else { Rescued }));
         w.p().api_writes - before
