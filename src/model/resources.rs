@@ -5,7 +5,8 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, Deref, DerefMut, Sub};
 
-use serde::{Deserialize, Serialize};
+use litemap::LiteMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Bytes, MilliCpu, text};
 
@@ -195,9 +196,10 @@ impl fmt::Display for Amounts {
 }
 
 /// Resources by container name: a whole Pod's, or only those that change.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Sizes(BTreeMap<String, Resources>);
+///
+/// The agent holds several for each Pod. They are sorted vectors, because a tree takes 1 KB for a single container.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sizes(LiteMap<String, Resources>);
 
 impl Sizes {
     pub fn of(&self, container: &str) -> Resources {
@@ -262,7 +264,7 @@ impl Sizes {
 }
 
 impl Deref for Sizes {
-    type Target = BTreeMap<String, Resources>;
+    type Target = LiteMap<String, Resources>;
     fn deref(&self) -> &Self::Target {
         &self.0
     }
@@ -276,6 +278,21 @@ impl DerefMut for Sizes {
 
 impl FromIterator<(String, Resources)> for Sizes {
     fn from_iter<I: IntoIterator<Item = (String, Resources)>>(entries: I) -> Self {
-        Self(entries.into_iter().collect())
+        let entries = entries.into_iter();
+        let mut sizes = LiteMap::with_capacity(entries.size_hint().0);
+        sizes.extend(entries);
+        Self(sizes)
+    }
+}
+
+impl Serialize for Sizes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Sizes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BTreeMap::deserialize(deserializer).map(Self::from_iter)
     }
 }
