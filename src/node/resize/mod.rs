@@ -177,7 +177,7 @@ impl Resizes {
         let is_overtaken = |change: &mut SpecChange| change.is_applying() && change.info().source() != Source::Boost;
         let info = self.spec_change.take_if(|change| old.refusal().is_some() && is_overtaken(change))?.into_info();
         let previous = boosts.without(info.previous().clone(), self.baseline());
-        Some(info.resumed_from(previous))
+        Some(info.clone().starting_from(previous).continuing(info))
     }
 
     /// A value that the request annotation names is the user's choice, even if a rescue had set it already.

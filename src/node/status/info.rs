@@ -84,18 +84,13 @@ impl ResizeInfo {
         Self { previous, ..self }
     }
 
-    /// Goes on after another resize has had the Pod's condition, so its next report is written in any case.
-    pub fn resumed_from(self, previous: Sizes) -> Self {
-        Self { previous, last_report: None, ..self }
-    }
-
     /// Of a series of steps, only the first is announced as in progress.
     pub fn following(self, last: Option<&Self>) -> Self {
         let is_last_step = |last: &Self| last.source == self.source && self.since.since(last.since) < SERIES;
         Self { announced_progress: last.is_some_and(|last| is_last_step(last) && last.announced_progress), ..self }
     }
 
-    /// For a request that begins again after it was displaced, so that no event is recorded twice.
+    /// For a resize that goes on after another has had the Pod's condition, so that no event is recorded twice.
     pub fn continuing(self, earlier: Self) -> Self {
         let Self { last_report, announced_progress, queued_since, .. } = earlier;
         Self { last_report, is_displaced: true, announced_progress, queued_since, ..self }

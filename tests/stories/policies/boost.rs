@@ -239,6 +239,7 @@ fn it_gives_way_to_a_growth_of_its_own_pod_which_keeps_its_record() {
     w.run(10.0);
     w.p().rests_at("app: cpu=100m/100m; db: cpu=1500m/1500m");
     w.p().says(Completed, &["in place: db: cpu request 1 -> 1500m"]);
+    assert_eq!(w.p().events("ContainerResizeDeferred").len(), 1);
 }
 
 #[test]
