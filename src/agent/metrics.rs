@@ -58,6 +58,8 @@ pub struct Metrics {
     limitations: Family<Labels<1>, Counter>,
     risky_shrinks: Family<Labels<1>, Counter>,
     thrashing: Family<Labels<1>, Counter>,
+    starvations: Family<Labels<1>, Counter>,
+    starved: Gauge,
     ignored_settings: Family<Labels<1>, Counter>,
     skips: Family<Labels<1>, Counter>,
     prolonged_boosts: Family<Labels<1>, Counter>,
@@ -109,6 +111,8 @@ impl Metrics {
             limitations: add(r, "rescue_limitations", "Ceilings that were found to be out of reach", Family::default()),
             risky_shrinks: add(r, "risky_shrinks", "Warnings about the risk of a user's shrink", Family::default()),
             thrashing: add(r, "thrashing", "Periods in which a container was short of page cache", Family::default()),
+            starvations: add(r, "starvations", "Times that a container became starved", Family::default()),
+            starved: add(r, "starved", "Containers that are above a request on a full node", Gauge::default()),
             ignored_settings: add(
                 r,
                 "ignored_settings",
@@ -178,6 +182,7 @@ impl Metrics {
             counted_events::LIMITED => &self.limitations,
             counted_events::RISKY => &self.risky_shrinks,
             counted_events::THRASHING => &self.thrashing,
+            counted_events::STARVED => &self.starvations,
             counted_events::INVALID | counted_events::OWNED_BY_VPA => &self.ignored_settings,
             counted_events::RESCUE_SKIPPED
             | counted_events::BOOST_SKIPPED
@@ -212,6 +217,10 @@ impl Metrics {
                 self.reserved.get_or_create(&[("resource", resource.to_owned())]).set(read(reserved));
             }
         }
+    }
+
+    pub fn set_starved(&self, containers: usize) {
+        self.starved.set(level(containers));
     }
 
     pub fn count(&self, pods: usize, queued: usize, vacated: Amounts) {

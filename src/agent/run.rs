@@ -88,6 +88,7 @@ impl Agent {
         self.engine.pass_time(self.node.effects.clock.now());
         self.node.effects.delete_charges(self.engine.orphaned_charges());
         self.node.effects.metrics.set_sizes(&self.engine.totals(), self.engine.reserved());
+        self.node.effects.metrics.set_starved(self.engine.starved_containers());
         if let Some(archive) = &mut self.archive {
             archive.save_if_due(&self.engine, self.node.effects.clock.now());
         }

@@ -128,7 +128,7 @@ impl Cluster {
         Reply::Patched { result, latest: latest.map(|latest| Box::new(latest.into())) }
     }
 
-    async fn evict(&self, pod: &PodId, dry_run: bool) -> Result<(), CallError> {
+    pub async fn evict(&self, pod: &PodId, dry_run: bool) -> Result<(), CallError> {
         let params = PostParams { dry_run, ..PostParams::default() };
         let body = serde_json::to_vec(&eviction(pod, dry_run)).map_err(kube::core::request::Error::SerializeBody);
         let request = body.and_then(|body| pods(pod).create_subresource("eviction", &pod.name, &params, body));

@@ -1,5 +1,7 @@
 //! The fields of a Pod and of a Node, as the API server sends them.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -12,6 +14,7 @@ use crate::model::{Node, Quantities, Resources, Time};
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub node_name: Option<String>,
+    pub node_selector: BTreeMap<String, IgnoredAny>,
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
     pub overhead: ResourceList,
@@ -106,13 +109,25 @@ pub struct ExitCodes {
     pub values: Vec<i32>,
 }
 
-/// A volume, or one source of a projected volume, as far as it has files of the downward API.
+/// A volume, or one source of a projected volume, as far as it has data or files of the downward API.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Volume {
+    pub name: String,
     #[serde(rename = "downwardAPI")]
     pub downward_api: DownwardFiles,
     pub projected: Projection,
+    pub empty_dir: Option<EmptyDir>,
+    pub host_path: Option<IgnoredAny>,
+    pub ephemeral: Option<IgnoredAny>,
+    pub persistent_volume_claim: Option<IgnoredAny>,
+}
+
+/// A volume's `emptyDir`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct EmptyDir {
+    pub medium: String,
 }
 
 /// A volume's `downwardAPI`.

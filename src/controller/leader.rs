@@ -15,6 +15,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
 use super::metrics::Metrics;
 use super::reconcile::{self, Context, State};
+use super::workloads;
 use crate::cluster::{Cluster, PodEntry};
 use crate::daemon::clock::Clock;
 use crate::daemon::http::Health;
@@ -94,7 +95,7 @@ pub async fn lead(cluster: Cluster, config: Config, metrics: Arc<Metrics>, healt
                     status_writes.set(reconcile::statuses(statuses, context.clone()).fuse());
                 }
                 if workload_writes.is_terminated() && let Some(writes) = leader.take_workload_writes() {
-                    workload_writes.set(reconcile::workloads(writes, context.clone()).fuse());
+                    workload_writes.set(workloads::write_all(writes, context.clone()).fuse());
                 }
             }
         }

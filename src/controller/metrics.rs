@@ -18,6 +18,7 @@ pub struct Metrics {
     invalid_policies: Gauge,
     writes: Family<Labels<1>, Counter>,
     size_warnings: Family<Labels<1>, Counter>,
+    moves: Family<Labels<1>, Counter>,
     api_errors: Family<Labels<1>, Counter>,
 }
 
@@ -38,6 +39,7 @@ impl Metrics {
                 "Sizes that lapsed, were withdrawn or suspended, or are invalid",
                 Family::default(),
             ),
+            moves: add(r, "moves", "Pods that were evicted from a node with too little room", Family::default()),
             api_errors: add(r, "api_errors", "Failed calls to the API server", Family::default()),
             registry,
         }
@@ -74,6 +76,10 @@ impl Metrics {
 
     pub fn warned(&self, reason: &'static str) {
         self.size_warnings.get_or_create(&[("reason", reason.to_owned())]).inc();
+    }
+
+    pub fn moved(&self, namespace: &str) {
+        self.moves.get_or_create(&[("namespace", namespace.to_owned())]).inc();
     }
 
     pub fn api_error(&self, operation: &'static str) {

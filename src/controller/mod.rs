@@ -2,7 +2,9 @@
 
 mod leader;
 mod metrics;
+mod moves;
 mod reconcile;
+mod workloads;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The calls that bring one Pod's annotation, the policies' statuses or the WorkloadSizes up to date.
+//! The calls that bring one Pod's annotation or the policies' statuses up to date.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,12 +10,11 @@ use super::metrics::Metrics;
 use crate::cluster::{Cluster, PodEntry};
 use crate::daemon::clock::Clock;
 use crate::fleet::backlog::Backlog;
-use crate::fleet::{Governor, Need, WorkloadWrite};
-use crate::model::policy::{OwnerRef, PodMetadata, PolicyId, PolicyStatus};
-use crate::model::{CallError, Severity};
+use crate::fleet::{Governor, Need};
+use crate::model::CallError;
+use crate::model::policy::{PodMetadata, PolicyId, PolicyStatus};
 
-const STATUS_GAP: Duration = Duration::from_millis(50);
-const AFTER_FAILURE: Duration = Duration::from_secs(2);
+pub const STATUS_GAP: Duration = Duration::from_millis(50);
 
 /// What the leader's loop and its reconcilers share.
 pub struct Context {
@@ -72,66 +71,6 @@ async fn update(pod: &PodMetadata, context: &Context) -> Result<(), CallError> {
                 metrics.wrote("pod");
                 return Ok(());
             }
-        }
-    }
-}
-
-/// The governor asks again for any that has failed.
-pub async fn workloads(writes: Vec<WorkloadWrite>, context: Arc<Context>) {
-    let mut has_failed = false;
-    for write in writes {
-        match workload(&write, &context).await {
-            Ok(()) => context.metrics.wrote("workload_size"),
-            Err(CallError::Stale) => {}
-            Err(error) => {
-                tracing::warn!(%error, "cannot write a WorkloadSize");
-                context.metrics.api_error("workload_size");
-                has_failed = true;
-            }
-        }
-        tokio::time::sleep(STATUS_GAP).await;
-    }
-    if has_failed {
-        tokio::time::sleep(AFTER_FAILURE).await;
-    }
-}
-
-/// A workload that is deleted with its Pods left behind must not take a kept size with it.
-async fn check_owner(namespace: &str, owner: &OwnerRef, context: &Context) -> Result<(), CallError> {
-    if context.cluster.is_gone(namespace, owner).await? {
-        context.state().governor.owner_is_gone(namespace, owner);
-        return Err(CallError::Stale);
-    }
-    Ok(())
-}
-
-async fn workload(write: &WorkloadWrite, context: &Context) -> Result<(), CallError> {
-    let Context { cluster, metrics, clock, .. } = context;
-    match write {
-        WorkloadWrite::Create { namespace, workload } => {
-            check_owner(namespace, workload, context).await?;
-            cluster.create_workload_size(namespace, workload).await
-        }
-        WorkloadWrite::Delete { object } => cluster.delete_workload_size(object).await,
-        WorkloadWrite::Metadata { object, owner, is_marked } => {
-            if let Some(owner) = owner {
-                check_owner(&object.namespace, owner, context).await?;
-            }
-            cluster.write_workload_metadata(object, owner.as_ref(), *is_marked).await
-        }
-        WorkloadWrite::Status { object, status, events } => {
-            cluster.write_workload_status(object, status).await?;
-            for event in events {
-                let (namespace, name) = (&object.namespace, &object.name);
-                if event.severity == Severity::Warning {
-                    tracing::warn!(namespace, name, reason = event.reason, detail = event.message, "event");
-                    metrics.warned(event.reason);
-                } else {
-                    tracing::info!(namespace, name, reason = event.reason, detail = event.message, "event");
-                }
-                cluster.record_on_workload(object, event, clock.now()).await?;
-            }
-            Ok(())
         }
     }
 }

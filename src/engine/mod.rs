@@ -12,6 +12,7 @@ pub use self::turn::Backend;
 
 use self::pod::{PodState, Relation};
 use self::schedule::{Due, Schedule};
+use crate::features::forecast::Planner;
 use crate::features::preemption::preemptor::Commands;
 use crate::model::{Amounts, CallError, Charge, Config, Node, NodeEvent, Pod, PodId, Reply, Time, Uid, WatchEvent};
 use crate::node::room::ledger::Ledger;
@@ -48,6 +49,7 @@ pub struct Engine {
     pods: HashMap<Uid, Box<PodState>>,
     pod_listing: Listing<Uid>,
     ledger: Ledger,
+    planner: Planner,
     namespaces: WatchedNamespaces,
     charges: Store<Charge>,
     schedule: Schedule,
@@ -63,6 +65,7 @@ impl Engine {
             pods: HashMap::new(),
             pod_listing: Listing::NotBegun,
             ledger: Ledger::default(),
+            planner: Planner::default(),
             namespaces: WatchedNamespaces::default(),
             charges: Store::default(),
             schedule: Schedule::default(),
@@ -94,6 +97,11 @@ impl Engine {
             *sum = Totals { chosen: sum.chosen + chosen, requested: sum.requested + requested, used: sum.used + used };
         }
         sums
+    }
+
+    /// One that is starved of both resources counts twice.
+    pub fn starved_containers(&self) -> usize {
+        self.pods.values().map(|state| state.starved_containers()).sum()
     }
 
     /// `None` if the node has no reserve.

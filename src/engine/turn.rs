@@ -60,6 +60,17 @@ impl Engine {
             self.sampled(&uid, samples, now);
         }
         self.measure(&uid, backend, now);
+        self.plan(now);
+    }
+
+    /// Shares out the node's forecast, once the Pods that were due have been measured.
+    fn plan(&mut self, now: Time) {
+        if self.planner.is_due(self.due_at().is_some_and(|due| due <= now), now) {
+            let residents = self.pods.values_mut().map(|state| state.as_resident()).collect();
+            for uid in self.planner.plan(residents, &mut self.ledger, now) {
+                self.wake(&uid, Due::At(now));
+            }
+        }
     }
 
     fn give_head_start(&mut self, uid: &Uid, snapshot: Snapshot, backend: &mut impl Backend, now: Time) {
@@ -111,6 +122,9 @@ impl Engine {
             && state.measured(&backend.cpu_totals(state.pod()), backend.lru(), now)
         {
             self.wake(uid, Due::At(now));
+        }
+        if let Some(time) = self.pods.get(uid).and_then(|state| state.early_measurement(&self.config, now)) {
+            self.wake(uid, Due::At(time));
         }
     }
 }

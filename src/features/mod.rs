@@ -2,6 +2,7 @@
 
 pub mod baseline;
 pub mod boost;
+pub mod forecast;
 pub mod guard;
 pub mod kueue;
 pub mod preemption;

@@ -1,7 +1,9 @@
 //! The controller's copy of the policies, and of the objects that they are weighed against.
 
 use crate::model::policy::workload::{FailedCreate, Quota, WorkloadSize};
-use crate::model::policy::{ClusterEvent, ClusterPolicySpec, Hpa, Labels, Named, PodMetadata, PolicyId, ResizePolicy};
+use crate::model::policy::{
+    Budget, ClusterEvent, ClusterPolicySpec, Hpa, Labels, Named, PodMetadata, PolicyId, ResizePolicy,
+};
 use crate::model::{Amounts, LimitRange, Namespaces, Vpa, WatchEvent};
 use crate::node::step::store::Store;
 
@@ -72,6 +74,7 @@ pub struct Facts {
     /// The cluster has the CRD.
     has_workload_kind: bool,
     quotas: Objects<Quota>,
+    budgets: Objects<Budget>,
     nodes: Objects<Amounts>,
     failures: Objects<FailedCreate>,
 }
@@ -89,6 +92,7 @@ impl Facts {
             workload_sizes: Objects::new(),
             has_workload_kind: false,
             quotas: Objects::new(),
+            budgets: Objects::new(),
             nodes: Objects::new(),
             failures: Objects::new(),
         }
@@ -112,6 +116,11 @@ impl Facts {
                 if had_kind == self.has_workload_kind { affected } else { Affected::Everything }
             }
             ClusterEvent::Quota(event) => self.quotas.apply(event, PartialEq::eq),
+            ClusterEvent::Budget(event) => {
+                let was_synced = self.budgets.0.is_synced();
+                let affected = self.budgets.apply(event, PartialEq::eq);
+                if was_synced == self.budgets.0.is_synced() { affected } else { Affected::Everything }
+            }
             ClusterEvent::Node(event) => self.nodes.apply(event, PartialEq::eq),
             ClusterEvent::FailedCreate(event) => self.failures.apply(event, PartialEq::eq),
         }
@@ -154,6 +163,12 @@ impl Facts {
 
     pub fn quotas(&self, namespace: &str) -> impl Iterator<Item = &Quota> {
         self.quotas.in_namespace(namespace)
+    }
+
+    /// The `PodDisruptionBudget`s that select the Pod. `None` until they are listed, which only moves wait for.
+    pub fn budgets_of(&self, pod: &PodMetadata) -> Option<Vec<&Budget>> {
+        let selects = |budget: &&Budget| budget.selector.as_ref().is_some_and(|it| it.matches(&pod.labels));
+        self.budgets.0.is_synced().then(|| self.budgets.in_namespace(&pod.id.namespace).filter(selects).collect())
     }
 
     pub fn failures(&self, namespace: &str) -> impl Iterator<Item = &FailedCreate> {

@@ -51,6 +51,7 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
             .collect(),
         over_quota: helpable.flatten().map(|excess| excess.field).collect(),
         advice_only: controller.map(AdviceOnly::Controller),
+        movable: false,
         workload: None,
     }
 }

@@ -6,6 +6,7 @@ mod census;
 mod chains;
 mod facts;
 mod merge;
+mod moves;
 mod replacements;
 mod turns;
 pub mod workload;
@@ -17,13 +18,15 @@ use std::time::Duration;
 pub use self::census::Census;
 use self::chains::Chains;
 use self::facts::{Affected, Facts};
+pub use self::moves::Move;
+use self::moves::Movers;
 use self::replacements::Replacements;
 use self::turns::Turns;
 use self::workload::suspension;
 use self::workloads::Round;
 pub use self::workloads::WorkloadWrite;
 use crate::model::policy::workload::{Suspension, WorkloadRef};
-use crate::model::policy::{ClusterEvent, Named, OwnerRef, PodMetadata, PodPolicy, PolicyId, PolicyStatus};
+use crate::model::policy::{ClusterEvent, Inspection, Named, OwnerRef, PodMetadata, PodPolicy, PolicyId, PolicyStatus};
 use crate::model::{Config, Time, Uid, WatchEvent};
 
 /// The time between two calls of [`Governor::resync`].
@@ -65,6 +68,7 @@ pub struct Governor {
     facts: Facts,
     chains: Chains,
     replacements: Replacements,
+    movers: Movers,
     /// By Pod: the writes that the watch has yet to show.
     written: HashMap<Uid, (Option<String>, Time)>,
     outdated: Option<Outdated>,
@@ -78,11 +82,17 @@ impl Governor {
             facts: Facts::new(config.namespaces),
             chains: Chains::default(),
             replacements: Replacements::default(),
+            movers: Movers::new(2),
             written: HashMap::new(),
             outdated: Some(Outdated::Everything),
             turns: Turns::default(),
             are_all_workloads_due: true,
         }
+    }
+
+    /// For a model in which each Pod stands for one replica of several.
+    pub fn with_every_pod_replicated(self) -> Self {
+        Self { movers: Movers::new(1), ..self }
     }
 
     /// Nothing is written before every kind has been listed, or a restart would take policies from Pods.
@@ -94,6 +104,7 @@ impl Governor {
         let is_about_pods = !matches!(fact, ClusterEvent::Node(_));
         let is_urgent = match &fact {
             ClusterEvent::WorkloadSize(WatchEvent::Present(Named { value, .. })) => {
+                value.status.iter().flat_map(|status| &status.last_move).for_each(|last| self.movers.remember(last));
                 let observed = value.status.as_ref().map(|status| status.observed_generation);
                 !value.spec.containers.is_empty() && observed != Some(value.generation)
             }
@@ -125,6 +136,7 @@ impl Governor {
     pub fn resync(&mut self, now: Time) {
         self.chains.forget_old(now);
         self.replacements.forget_old(now);
+        self.movers.forget_old(&self.facts, now);
         self.written.retain(|_, (_, at)| now.since(*at) < WATCH_LAG);
         self.outdated = Some(Outdated::Everything);
         self.are_all_workloads_due = true;
@@ -167,7 +179,9 @@ impl Governor {
         if pod.harm.as_ref().is_some_and(|report| report.disrupted) {
             self.replacements.excuse(pod);
         }
-        if pod.owner.is_some() {
+        if !is_gone && self.movers.open_request(pod, now).is_some() && self.facts.can_size_workloads() {
+            self.turns.add_urgent(&pod.id.namespace);
+        } else if pod.owner.is_some() {
             self.turns.add(&pod.id.namespace);
         }
         if is_gone && !pod.replicas.is_empty() && self.facts.can_size_workloads() {
@@ -223,6 +237,7 @@ impl Governor {
         let last = object.and_then(|object| object.status.as_ref()?.suspension);
         let suspension = self.replacements.harm(pod).and_then(|harm| suspension::after(last, harm, now)).or(last);
         policy.advice_only = policy.advice_only.or(suspension.and_then(Suspension::in_force));
+        policy.movable = self.movers.is_movable(pod, &policy, &self.facts);
         policy.workload = object.and_then(|object| workload::for_pod(object, &policy, pod, now));
         (!policies.is_empty() || policy.workload.is_some()).then_some(policy)
     }
@@ -249,6 +264,9 @@ impl Governor {
         let mut writes = Vec::new();
         for (namespace, is_urgent) in self.turns.in_order() {
             let pods = by_namespace.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
+            if self.movers.count_replicas(&namespace, pods) {
+                self.outdate(Affected::Namespace(namespace.clone()));
+            }
             // A status that is made from some of the Pods would have to be written again.
             let lacks_pods = pods.iter().any(|pod| !pod.is_terminating && self.unknown_owner(pod).is_some());
             if lacks_pods && !is_urgent {
@@ -259,6 +277,7 @@ impl Governor {
                 facts: &self.facts,
                 chains: &self.chains,
                 replacements: &self.replacements,
+                movers: &self.movers,
                 nodes: &nodes,
                 now,
             };
@@ -271,7 +290,17 @@ impl Governor {
             }
         }
         writes.truncate(BATCH);
+        for write in &writes {
+            if let WorkloadWrite::Move(planned) = write {
+                self.movers.trying(planned, now);
+            }
+        }
         writes
+    }
+
+    /// The error says why the Pod is not to be evicted.
+    pub fn permit_move(&mut self, planned: &mut Move, found: &Inspection, now: Time) -> Result<(), String> {
+        self.movers.permit(planned, found, now)
     }
 
     pub fn census<'a>(&self, pods: impl Iterator<Item = &'a PodMetadata>) -> Census {

@@ -1,13 +1,14 @@
-//! Which WorkloadSizes to create, update and delete, a namespace at a time.
+//! Which WorkloadSizes to create, update and delete and which of their Pods to move, a namespace at a time.
 
 use std::collections::BTreeMap;
 
 use super::chains::Chains;
 use super::facts::Facts;
 use super::merge;
+use super::moves::{Move, Movers};
 use super::replacements::Replacements;
 use super::workload::{self, Limits, Pods};
-use crate::model::policy::workload::{WorkloadRef, WorkloadSize, WorkloadStatus};
+use crate::model::policy::workload::{LastMove, WorkloadRef, WorkloadSize, WorkloadStatus};
 use crate::model::policy::{OwnerRef, PodMetadata, PodPolicy};
 use crate::model::{Amounts, Event, Owner, PodId, Time, Uid};
 
@@ -35,6 +36,7 @@ pub enum WorkloadWrite {
     Delete {
         object: Box<WorkloadSize>,
     },
+    Move(Box<Move>),
 }
 
 impl WorkloadWrite {
@@ -43,6 +45,7 @@ impl WorkloadWrite {
         match self {
             Self::Status { object, events, .. } => !events.is_empty() || !object.spec.containers.is_empty(),
             Self::Metadata { object, .. } => !object.spec.containers.is_empty(),
+            Self::Move(_) => true,
             Self::Create { .. } | Self::Delete { .. } => false,
         }
     }
@@ -54,6 +57,7 @@ pub struct Round<'a> {
     pub facts: &'a Facts,
     pub chains: &'a Chains,
     pub replacements: &'a Replacements,
+    pub movers: &'a Movers,
     pub nodes: &'a [Amounts],
     pub now: Time,
 }
@@ -119,7 +123,7 @@ impl Round<'_> {
             }
         }
         let owner = newest.and_then(|pod| self.chains.workload_of(pod)).filter(|_| !object.has_owner).cloned();
-        let is_marked = !status.offers.is_empty();
+        let is_marked = status.has_offers();
         let mut writes = Vec::new();
         if object.status.as_ref() != Some(&status) {
             writes.push(WorkloadWrite::Status { object: object.clone().into(), status: status.into(), events });
@@ -127,7 +131,31 @@ impl Round<'_> {
         if owner.is_some() || is_marked != object.is_marked {
             writes.push(WorkloadWrite::Metadata { object: object.clone().into(), owner, is_marked });
         }
+        // A move is planned on a status that is up to date.
+        if writes.is_empty() && self.facts.serves(self.namespace) {
+            writes.extend(pods.live.iter().find_map(|pod| {
+                self.movers.open_request(pod, self.now)?;
+                self.plan_move(pod, &policy_of(pod), object, (pods, limits))
+            }));
+        }
         writes
+    }
+
+    fn plan_move(
+        &self,
+        pod: &PodMetadata,
+        policy: &PodPolicy,
+        object: &WorkloadSize,
+        (pods, limits): (&Pods, &Limits),
+    ) -> Option<WorkloadWrite> {
+        let request = pod.move_request.as_deref()?.clone();
+        let mut moving = object.clone();
+        let status = moving.status.as_mut().filter(|status| status.suspension.is_none_or(|it| !it.active))?;
+        let needs = request.needs.clone();
+        status.last_move = Some(LastMove { pod: pod.id.name.clone(), node: String::new(), at: self.now, needs });
+        let (status, _) = workload::next_status(&moving, pods, policy, limits, self.now);
+        let planned = Move { pod: pod.id.clone(), owner: pod.owner.clone()?, request, object: object.clone(), status };
+        self.movers.is_movable(pod, policy, self.facts).then(|| WorkloadWrite::Move(Box::new(planned)))
     }
 
     /// Stands for the next Pod of a workload that has none now.

@@ -51,11 +51,24 @@ pub struct Pod {
     pub awaits_readiness: bool,
     /// It is being removed by an eviction through the API, a preemption or a taint.
     pub is_disrupted: bool,
+    /// Why it must not be moved to another node, as far as the Pod itself shows.
+    pub anchor: Option<Anchor>,
     pub kubelet: Kubelet,
     pub annotations: Annotations,
     pub annotation_mistakes: Vec<AnnotationMistake>,
     /// The agent's condition that is true.
     pub condition: Option<Verdict>,
+}
+
+/// What ties a Pod to its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Anchor {
+    #[strum(to_string = "it has data on its node or on a claimed volume")]
+    Data,
+    #[strum(to_string = "it is marked as not to be disrupted")]
+    Mark,
+    #[strum(to_string = "it selects its node by name")]
+    NodeName,
 }
 
 /// A Pod's `status.phase`, or that it is being deleted.
@@ -169,6 +182,11 @@ impl Pod {
     /// The kubelet exempts such a Pod from swap, and from its refusals under pressure.
     pub fn is_critical(&self) -> bool {
         self.priority >= 2_000_000_000
+    }
+
+    /// Whether nothing in the Pod itself speaks against a move.
+    pub fn can_leave_its_node(&self) -> bool {
+        self.anchor.is_none() && !self.is_critical() && self.kueue.is_none() && self.pod_level().is_none()
     }
 
     /// The Pod's size as a `LimitRange` of the type `Pod` sees it.

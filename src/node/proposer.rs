@@ -53,6 +53,8 @@ pub struct ProposerContext<'a> {
     /// Those of a rescue, and how far dry runs have shown that one can go.
     pub ceilings: &'a Sizes,
     pub reach: Option<&'a Sizes>,
+    /// The requests that the node's forecast has just assigned to the Pod's containers.
+    pub shares: &'a Sizes,
     /// The source and the target of the Pod's request, if it has one.
     pub request: Option<(Source, &'a Sizes)>,
     /// Who changed the spec last.

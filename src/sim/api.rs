@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use crate::fleet::WorkloadWrite;
+use crate::fleet::{Move, WorkloadWrite};
 use crate::model::policy::workload::{Offer, WorkloadRef, WorkloadSize, WorkloadSpec};
-use crate::model::policy::{ClusterEvent, Named, OwnerRef, PodMetadata};
+use crate::model::policy::{ClusterEvent, Inspection, Named, OwnerRef, PodMetadata};
 use crate::model::{
     Amounts, Annotate, Annotations, Call, CallError, Container, Owner, Phase, Pod, PodId, Publication, Quantities,
     Reply, Resources, Sizes, Time, Uid, WatchEvent, annotations,
@@ -40,6 +40,7 @@ pub struct Template {
 pub struct StoredPod {
     pub pod: Pod,
     pub node: NodeId,
+    workload: usize,
     annotations: BTreeMap<String, String>,
     replica_set: OwnerRef,
     created: Time,
@@ -72,15 +73,30 @@ pub enum PodEvent {
     Deleted(Box<StoredPod>),
 }
 
+/// How often a Pod's spec has changed, and a WorkloadSize's status.
+#[derive(Clone, Copy, Default)]
+pub struct Writes {
+    pub resizes: u64,
+    pub statuses: u64,
+}
+
+impl Writes {
+    pub fn since(self, earlier: Self) -> Self {
+        Self { resizes: self.resizes - earlier.resizes, statuses: self.statuses - earlier.statuses }
+    }
+}
+
 #[derive(Default)]
 pub struct Api {
+    sizes_at_creation: bool,
     pods: HashMap<Uid, StoredPod>,
     /// By namespace.
     workload_sizes: HashMap<String, WorkloadSize>,
     pod_events: Vec<PodEvent>,
     cluster_events: Vec<ClusterEvent>,
     created: u64,
-    resizes: u64,
+    writes: Writes,
+    moved: Vec<usize>,
 }
 
 pub fn namespace(workload: usize) -> String {
@@ -101,12 +117,16 @@ fn only_requests(Amounts { cpu, memory }: Amounts) -> Resources {
 }
 
 impl Api {
+    pub fn new(sizes_at_creation: bool) -> Self {
+        Self { sizes_at_creation, ..Self::default() }
+    }
+
     pub fn pod(&self, uid: &Uid) -> Option<&StoredPod> {
         self.pods.get(uid)
     }
 
-    pub fn resizes(&self) -> u64 {
-        self.resizes
+    pub fn writes(&self) -> Writes {
+        self.writes
     }
 
     pub fn has_events(&self) -> bool {
@@ -144,15 +164,22 @@ impl Api {
             containers: vec![container],
             ..Pod::default()
         };
-        let mut stored =
-            StoredPod { pod, node: NodeId::default(), annotations: BTreeMap::new(), replica_set, created: now };
+        let workload = template.workload;
+        let mut stored = StoredPod {
+            pod,
+            node: NodeId::default(),
+            workload,
+            annotations: BTreeMap::new(),
+            replica_set,
+            created: now,
+        };
         stored.annotate(annotations::TEMPLATE, offer.map(|offer| offer.record.clone()));
         stored
     }
 
     /// The choice that `deploy/at-creation/policy.yaml` makes, for a Burstable Pod with one container and one image.
     fn offer(&self, namespace: &str, template: Resources) -> Option<&Offer> {
-        let object = self.workload_sizes.get(namespace).filter(|object| object.is_marked)?;
+        let object = self.workload_sizes.get(namespace).filter(|object| object.is_marked && self.sizes_at_creation)?;
         object.status.as_ref()?.offers.iter().find(|offer| offer.template == template)
     }
 
@@ -175,6 +202,22 @@ impl Api {
         }
     }
 
+    pub fn evict(&mut self, uid: &Uid) {
+        self.update(uid, |pod| (pod.phase, pod.is_disrupted) = (Phase::Terminating, true));
+    }
+
+    /// The Pod stands for one of two replicas, of which the other is always ready.
+    pub fn inspect(&self, uid: &Uid) -> Option<Inspection> {
+        let stored = self.pod(uid)?;
+        let pod = Pod { node: Some(stored.node.to_string()), ..stored.pod.clone() };
+        let sizes_at_creation = self.sizes_at_creation;
+        Some(Inspection { pod, replicas: 2, ready_replicas: 2, refusal: None, sizes_at_creation })
+    }
+
+    pub fn take_moved(&mut self) -> Vec<usize> {
+        std::mem::take(&mut self.moved)
+    }
+
     /// Returns the node that it was on.
     pub fn delete(&mut self, uid: &Uid) -> Option<NodeId> {
         let stored = self.pods.remove(uid)?;
@@ -190,7 +233,7 @@ impl Api {
     fn resize(&mut self, uid: &Uid, changes: &Sizes) {
         let spec = |stored: &StoredPod| Some(stored.pod.spec().with(changes)).filter(|new| *new != stored.pod.spec());
         let Some(spec) = self.pod(uid).and_then(spec) else { return };
-        self.resizes += 1;
+        self.writes.resizes += 1;
         self.update(uid, |pod| {
             pod.generation += 1;
             pod.containers.iter_mut().for_each(|container| container.spec = spec.of(&container.name));
@@ -250,7 +293,15 @@ impl Api {
                 }
             }
             WorkloadWrite::Status { object, status, .. } => {
+                self.writes.statuses += 1;
                 WorkloadSize { status: Some(*status), ..self.latest(*object) }
+            }
+            WorkloadWrite::Move(planned) => {
+                let Move { pod, object, status, .. } = *planned;
+                self.writes.statuses += 1;
+                self.evict(&pod.uid);
+                self.moved.extend(self.pods.get(&pod.uid).map(|stored| stored.workload));
+                WorkloadSize { is_marked: status.has_offers(), status: Some(status), ..self.latest(object) }
             }
             WorkloadWrite::Metadata { object, is_marked, .. } => WorkloadSize { is_marked, ..self.latest(*object) },
             WorkloadWrite::Delete { object } => {

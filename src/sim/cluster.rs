@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::api::{Api, NodeId, PodEvent, Template};
+use super::api::{Api, NodeId, PodEvent, Template, Writes};
 use super::clock::Clock;
 use super::controller::Controller;
 use super::node::Node;
@@ -30,14 +30,14 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(node_size: Amounts, sizer: Sizer, workloads: usize) -> Self {
+    pub fn new(node_size: Amounts, sizer: Sizer, workloads: usize, sizes_at_creation: bool) -> Self {
         let controller = match sizer {
             Sizer::Agent(block) => Some(Controller::new(block, workloads)),
             Sizer::Vpa | Sizer::Template => None,
         };
         Self {
             node_size,
-            api: Api::default(),
+            api: Api::new(sizes_at_creation),
             nodes: BTreeMap::new(),
             last_node: NodeId::default(),
             controller,
@@ -49,9 +49,13 @@ impl Cluster {
         self.nodes.values()
     }
 
-    /// How often a Pod's spec has changed so far.
-    pub fn resizes(&self) -> u64 {
-        self.api.resizes()
+    pub fn writes(&self) -> Writes {
+        self.api.writes()
+    }
+
+    /// The workloads whose Pods the controller has evicted since the last call.
+    pub fn take_moved(&mut self) -> Vec<usize> {
+        self.api.take_moved()
     }
 
     pub fn share_of_node(&self, request: Amounts) -> u64 {
@@ -114,7 +118,7 @@ impl Cluster {
     }
 
     pub fn evict(&mut self, uid: &Uid) {
-        self.api.update(uid, |pod| (pod.phase, pod.is_disrupted) = (Phase::Terminating, true));
+        self.api.evict(uid);
     }
 
     /// Returns the room that the Pod held.

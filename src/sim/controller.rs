@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::api::{self, Api};
-use crate::fleet::{Governor, Need, RESYNC};
+use crate::fleet::{Governor, Need, RESYNC, WorkloadWrite};
 use crate::model::policy::{
     ClusterEvent, ClusterPolicySpec, Labels, Mode, Named, PodMetadata, PolicyId, ResizePolicy, RightSizeBlock,
 };
@@ -19,7 +19,7 @@ pub struct Controller {
 
 impl Controller {
     pub fn new(block: RightSizeBlock, workloads: usize) -> Self {
-        let mut governor = Governor::new(Config::default());
+        let mut governor = Governor::new(Config::default()).with_every_pod_replicated();
         for name in (0..workloads).map(api::namespace) {
             let namespace = Named { namespace: name.clone(), name, value: Labels::default() };
             governor.on_event(ClusterEvent::Namespace(WatchEvent::Present(namespace)));
@@ -34,6 +34,7 @@ impl Controller {
             ClusterEvent::LimitRange(WatchEvent::ListEnded),
             ClusterEvent::WorkloadSize(WatchEvent::ListEnded),
             ClusterEvent::Quota(WatchEvent::ListEnded),
+            ClusterEvent::Budget(WatchEvent::ListEnded),
             ClusterEvent::Node(WatchEvent::ListEnded),
             ClusterEvent::FailedCreate(WatchEvent::ListEnded),
         ] {
@@ -72,7 +73,13 @@ impl Controller {
             reconcile(&mut self.governor, pod, api, now);
         }
         if self.governor.has_workloads_due() {
-            for write in self.governor.workload_writes(self.pods.values(), now) {
+            for mut write in self.governor.workload_writes(self.pods.values(), now) {
+                if let WorkloadWrite::Move(planned) = &mut write {
+                    let found = api.inspect(&planned.pod.uid);
+                    if found.is_none_or(|found| self.governor.permit_move(planned, &found, now).is_err()) {
+                        continue;
+                    }
+                }
                 api.write_workload_size(write);
             }
         }

@@ -37,6 +37,8 @@ pub struct Setup {
     pub sizer: Sizer,
     /// It decides when the rollouts come, which is at the same times for every sizer.
     pub seed: u64,
+    /// The admission policy that sizes new Pods is installed.
+    pub sizes_at_creation: bool,
 }
 
 #[derive(Debug, Default)]
@@ -56,13 +58,13 @@ pub fn run(traces: &[Trace], setup: Setup) -> Outcome {
     let midnight = Duration::from_secs(first.as_secs() - first.as_secs() % DAY.as_secs());
     let mut outcome = Outcome { unscored: UNSCORED.min(last.saturating_sub(first) / 2), ..Outcome::default() };
     let mut random = fastrand::Rng::with_seed(setup.seed);
-    let mut cluster = Cluster::new(setup.node_size, setup.sizer, traces.len());
+    let mut cluster = Cluster::new(setup.node_size, setup.sizer, traces.len(), setup.sizes_at_creation);
     let mut workloads: Vec<_> =
         traces.iter().enumerate().map(|(index, trace)| Workload::new(index, trace, setup.sizer)).collect();
 
     for beat in first.as_secs() / BEAT.as_secs()..=last.as_secs() / BEAT.as_secs() {
         let at = Duration::from_secs(beat * BEAT.as_secs());
-        let resizes = cluster.resizes();
+        let before = cluster.writes();
         cluster.begin_beat(Clock::at(at.saturating_sub(midnight)));
         for workload in &mut workloads {
             let has_rollout = random.u64(..BETWEEN_ROLLOUTS.as_secs()) < BEAT.as_secs();
@@ -80,7 +82,7 @@ pub fn run(traces: &[Trace], setup: Setup) -> Outcome {
         }
         outcome.nodes.push(cluster.nodes().count());
         if at + BEAT > first + outcome.unscored {
-            outcome.score.add_beat(cluster.nodes(), moves, cluster.resizes() - resizes);
+            outcome.score.add_beat(cluster.nodes(), moves, cluster.writes().since(before));
         }
     }
     outcome
@@ -89,6 +91,9 @@ pub fn run(traces: &[Trace], setup: Setup) -> Outcome {
 /// Lets the Pods that are to go end, and creates those that are missing. Returns how many were moved.
 fn replace_pods(workloads: &mut [Workload], cluster: &mut Cluster, at: Duration) -> u64 {
     cluster.settle();
+    for index in cluster.take_moved() {
+        workloads[index].replace(cluster, Replacement::Moved);
+    }
     for workload in &mut *workloads {
         workload.remove_leaving_pod(cluster);
     }

@@ -65,6 +65,10 @@ impl Node {
         self.tenants.values().map(|tenant| tenant.program.used()).sum()
     }
 
+    pub fn pods_above_memory_request(&self) -> usize {
+        self.tenants.values().filter(|tenant| tenant.program.used().memory > tenant.held.memory).count()
+    }
+
     /// Each Pod's, as the scheduler counts them.
     pub fn requests(&self) -> impl Iterator<Item = Amounts> {
         self.tenants.values().map(|tenant| tenant.held.max(tenant.desired))

@@ -1,5 +1,6 @@
 //! What a sizer has cost, and what it has done to the Pods.
 
+use super::api::Writes;
 use super::clock::{BEAT, DAY};
 use super::node::Node;
 
@@ -12,20 +13,25 @@ pub struct Score {
     /// The Pods on a node whose summed use is above its size.
     out_of_cpu: u64,
     out_of_memory: u64,
+    /// The Pods that use more memory than they request.
+    above_request: u64,
     moves: u64,
     resizes: u64,
+    status_writes: u64,
 }
 
 impl Score {
-    pub(super) fn add_beat<'a>(&mut self, nodes: impl Iterator<Item = &'a Node>, moves: u64, resizes: u64) {
+    pub(super) fn add_beat<'a>(&mut self, nodes: impl Iterator<Item = &'a Node>, moves: u64, writes: Writes) {
         self.beats += 1;
         self.moves += moves;
-        self.resizes += resizes;
+        self.resizes += writes.resizes;
+        self.status_writes += writes.statuses;
         for node in nodes {
             let pods = node.pod_count() as u64;
             let lacking = node.used() - node.size();
             self.nodes += 1;
             self.pods += pods;
+            self.above_request += node.pods_above_memory_request() as u64;
             self.out_of_cpu += if lacking.cpu.0 > 0 { pods } else { 0 };
             self.out_of_memory += if lacking.memory.0 > 0 { pods } else { 0 };
         }
@@ -42,6 +48,15 @@ impl Score {
 
     pub fn out_of_memory(&self) -> f64 {
         ratio(self.out_of_memory, self.pods)
+    }
+
+    pub fn above_memory_request(&self) -> f64 {
+        ratio(self.above_request, self.pods)
+    }
+
+    /// Those to a WorkloadSize's status.
+    pub fn status_writes_per_pod_day(&self) -> f64 {
+        self.per_pod_day(self.status_writes)
     }
 
     /// A move is any replacement of a Pod but a rollout's.

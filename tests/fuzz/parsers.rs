@@ -9,7 +9,7 @@ use resize_agent::internals::model::policy::workload::WorkloadStatus;
 use resize_agent::internals::model::policy::{PodPolicy, RightSizeBlock};
 use resize_agent::internals::model::{
     Amounts, Bytes, Config, EnvValue, HarmReport, Launch, MilliCpu, Quantities, RescueStatus, ReserveShare, Resources,
-    Status, TemplateRecord, UsageReport, quantity, resources_map,
+    Status, TemplateRecord, Time, UsageReport, quantity, resources_map,
 };
 use resize_agent::internals::node::usage::profile::{Cpu, Measurement, Profile};
 use resize_agent::internals::plugin::replay::samples;
@@ -143,7 +143,8 @@ fn advise(mut profile: Profile) {
             ..Measurement::default()
         });
     }
-    let terms = Terms::new(RightSizeBlock::default(), (size(), size()), true, Quantities::default(), &profile);
+    let terms =
+        Terms::new(RightSizeBlock::default(), (size(), size()), true, Quantities::default(), &profile, Time::default());
     let requests = Advice::new(&profile, &terms).next.requests.amounts();
     assert!(requests.fits_in(size().limits.amounts() + size().limits.amounts()), "{requests}");
 }
@@ -170,7 +171,7 @@ fn traces(text: &str) {
     let Ok(samples) = samples::parse(text) else { return };
     assert!(samples.is_sorted_by(|one, next| one.at < next.at));
     let mut replay = Replay::new(RightSizeBlock::default(), Resources { limits: Quantities::default(), ..size() });
-    for used in samples.iter().filter_map(|sample| sample.used) {
-        replay.see(used, Duration::from_mins(1));
+    for (at, used) in samples.iter().filter_map(|sample| Some((sample.at, sample.used?))) {
+        replay.see(used, Duration::from_mins(1), Time::default() + at);
     }
 }

@@ -1,5 +1,6 @@
 //! From a Pod of the API to the model's.
 
+mod anchor;
 mod containers;
 mod downward;
 pub mod health;
@@ -34,6 +35,7 @@ impl From<Object<PodSpec>> for Pod {
         let mut pod = Self {
             owner,
             kueue,
+            anchor: anchor::of(&spec, &annotations),
             annotation_mistakes: AnnotationMistake::find(&annotations, &metadata.labels.unwrap_or_default()),
             annotations: Annotations::read(metadata.uid.as_deref().unwrap_or_default(), annotations),
             id: PodId {

@@ -5,6 +5,7 @@ mod crds;
 mod hpa;
 mod kinds;
 mod lease;
+mod moves;
 mod pods;
 mod refusals;
 mod workload_sizes;
@@ -63,6 +64,7 @@ impl Cluster {
                 ClusterEvent::WorkloadSize,
             ),
             self.watch_all(|object| named(object, refusals::quota), ClusterEvent::Quota),
+            self.watch_all(|object| named(object, moves::budget), ClusterEvent::Budget),
             self.watch_all(|object| named(object, |node| Node::from(node).allocatable), ClusterEvent::Node),
             watch(Api::all(self.watch_client.clone()), refused, refusals::failed_create)
                 .map(ClusterEvent::FailedCreate)

@@ -15,7 +15,7 @@ use crate::model::policy::{GROUP, OwnerRef, VERSION};
 use crate::model::{CallError, Event, Time, text};
 
 /// The admission policy reads only the objects that have this label, because each one costs every new Pod some time.
-const MARK: &str = "resize-agent/sizes-new-pods";
+pub(super) const MARK: &str = "resize-agent/sizes-new-pods";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const MANAGER: &str = "resize-agent";
 

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 use self::api_slot::{ApiSlot, Finished};
 use self::reconciler::Reconciler;
+use crate::features::forecast::Resident;
 use crate::features::preemption::preemptor::Preemptor;
 use crate::features::right_size::profiler::{Profiler, Sources};
 use crate::model::{
@@ -171,9 +172,22 @@ impl PodState {
         self.profiler.profiles()
     }
 
+    pub fn as_resident(&mut self) -> Resident<'_> {
+        Resident { pod: &self.pod, profiles: self.profiler.profiles(), stake: self.reconciler.stake_mut() }
+    }
+
+    pub fn starved_containers(&self) -> usize {
+        self.reconciler.stake().shortage().starved.len()
+    }
+
+    /// When it is to be measured ahead of the sweep.
+    pub fn early_measurement(&self, config: &Config, now: Time) -> Option<Time> {
+        self.profiles().due_early(&self.pod, now).filter(|at| *at > now && self.may_act(config))
+    }
+
     /// Whether its next reading is to go to `measured` too.
     pub fn needs_measuring(&self, config: &Config, now: Time) -> bool {
-        (self.profiles().are_due(now) || self.profiles().has_start(&self.pod))
+        (self.profiles().are_due(&self.pod, now) || self.profiles().has_start(&self.pod))
             && self.settings.advises(&self.pod)
             && self.may_act(config)
     }
@@ -181,7 +195,8 @@ impl PodState {
     /// Takes in the CPU's totals, after a step or a sample. Returns whether a whole step is to follow.
     pub fn measured(&mut self, totals: &BTreeMap<String, CpuTotals>, lru: Lru, now: Time) -> bool {
         let Self { pod, settings, histories, reconciler, profiler, .. } = self;
-        let sources = Sources { pod, settings, histories, boosts: reconciler.boosts(), lru };
+        let sources =
+            Sources { pod, settings, histories, baseline: reconciler.baseline(), boosts: reconciler.boosts(), lru };
         profiler.measure(totals, sources, now);
         self.profiler.wants_step()
     }

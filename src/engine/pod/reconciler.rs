@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::api_slot::Finished;
 use super::proposers::{Proposals, Proposers};
 use super::select::select_request;
+use crate::features::forecast::stake::Stake;
 use crate::features::guard;
 use crate::features::kueue::Charger;
 use crate::features::preemption::consent;
@@ -43,7 +44,7 @@ use crate::node::usage::memory::Cache;
 pub struct Reconciler {
     templates: Templates,
     proposers: Proposers,
-
+    stake: Stake,
     victim: Victim,
     resizes: Resizes,
 
@@ -67,7 +68,7 @@ impl Reconciler {
         Self {
             templates,
             proposers: Proposers::default(),
-
+            stake: Stake::default(),
             victim: Victim::default(),
             resizes,
 
@@ -174,11 +175,12 @@ impl Reconciler {
         // size has been reached, so it must not come before that.
         let is_moving = self.resizes.spec_change().is_some_and(SpecChange::is_moving);
         let is_baseline_late = is_moving && self.publisher.lacks(intent.baseline());
+        let way_back = WayBack::new(self.proposers.rescuer.probe().reach(), ledger);
         let annotations = [
             self.proposers.rescuer.annotation(input.pod),
             self.witness.annotation(),
             self.templates.annotation(input, intent.baseline()).filter(|_| !is_baseline_late),
-            self.usage.annotation(input, intent, WayBack::new(self.proposers.rescuer.probe().reach(), ledger)),
+            self.usage.annotation(input, intent, way_back, self.stake.shortage()),
         ];
         let wanted = Published {
             baseline: (!is_moving).then_some(intent.baseline()),
@@ -214,6 +216,7 @@ impl Reconciler {
         self.actuator.set_abilities(input.abilities);
         self.resizes.cancel_all(input.pod);
         self.has_plans = false;
+        self.stake.withdraw();
         self.victim = Victim::default();
         self.proposers.rescuer = Rescuer::default();
         self.actuator.avoid_systemd(false);
@@ -240,13 +243,16 @@ impl Reconciler {
         let is_returning = *self.resizes.baseline() != pod.spec() || last_change == Some(Source::Boost);
         let may_act = input.is_delegated || input.settings.advises(pod) || input.settings.workload().is_some();
         if !can_read_cgroups || !(may_act || is_returning || !input.emergency.is_empty()) {
+            self.stake.withdraw();
             return Proposals::default();
         }
         let obstacle = support::obstacle(input);
         let is_moving = change.is_some_and(SpecChange::is_moving);
         let ceilings = self.proposers.rescuer.probe().max().clone();
         let reach = self.proposers.rescuer.probe().reach().cloned();
+        let shares = self.stake.shares().clone();
         let context = ProposerContext {
+            shares: &shares,
             baseline: self.resizes.baseline(),
             templates: &self.templates,
             boosts: self.resizes.boosts(),
@@ -264,6 +270,7 @@ impl Reconciler {
             is_paused: false,
         };
         self.victim.set_least(consent::least_sizes(input, self.resizes.baseline()).filter(|_| obstacle.is_none()));
+        self.stake.update(input, &context);
         self.proposers.propose(input, context, out)
     }
 
@@ -288,6 +295,7 @@ impl Reconciler {
         }
         holding.extend(warnings::about_timeout(input.pod));
         holding.extend(warnings::about_thrashing(input));
+        holding.extend(self.stake.warnings());
         holding.extend(warnings::about_annotations(input));
         let is_misplaced = input.pod.annotations.reserve.is_some();
         holding.extend(is_misplaced.then(|| reserve::trouble("a placeholder must be in the agent's own namespace")));
@@ -434,6 +442,14 @@ impl Reconciler {
         &self.victim
     }
 
+    pub fn stake(&self) -> &Stake {
+        &self.stake
+    }
+
+    pub fn stake_mut(&mut self) -> &mut Stake {
+        &mut self.stake
+    }
+
     pub fn request(&self) -> Option<&Request> {
         self.resizes.request()
     }
@@ -483,6 +499,7 @@ impl Reconciler {
         self.resizes.are_at_rest(pod)
             && !self.has_leftovers
             && !self.has_plans
+            && !self.stake.is_active()
             && !self.witness.is_waiting()
             && self.victim.order().is_none()
             && self.publisher.is_idle()

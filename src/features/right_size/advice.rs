@@ -1,9 +1,10 @@
 //! The size that fits a container, and whether to go there now: up at once, and down once that has become worth it.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use super::terms::Terms;
-use crate::model::{Bytes, MilliCpu, Resources, Unit, millis};
+use crate::model::{Bytes, MilliCpu, Quantities, Resources, Unit, millis};
 use crate::node::usage::profile::{NOISE, Outlook, Profile};
 use crate::node::usage::series::{ONE, Ratio};
 
@@ -51,17 +52,41 @@ impl Advice {
         advice
     }
 
+    /// For a container that shares its node's forecast: it goes to the requests in `shares`, and otherwise stays.
+    pub fn following(self, shares: Quantities, terms: &Terms) -> Self {
+        let mut advice = Self { size: self.size, next: terms.present, urge: Urge::None };
+        advice.follow::<MilliCpu>(shares.cpu, terms);
+        advice.follow::<Bytes>(shares.memory, terms);
+        advice
+    }
+
+    fn follow<U: Unit>(&mut self, share: Option<U>, terms: &Terms) {
+        let present = U::of(terms.present.requests).filter(|_| !terms.is_fixed::<U>());
+        let Some((share, present)) = share.zip(present) else { return };
+        let (request, limit) = bounded(share, present, terms);
+        self.next.set(Some(request), limit);
+        self.urge = self.urge.max(match request.cmp(&present) {
+            Ordering::Less => Urge::Shrink,
+            Ordering::Equal => Urge::None,
+            Ordering::Greater => Urge::Grow,
+        });
+    }
+
     fn add<U: Unit>(&mut self, outlook: Option<Outlook<U>>, pace: Pace, profile: &Profile, terms: &Terms) {
         let Some((outlook, present)) = outlook.zip(U::of(terms.present.requests)) else { return };
         if terms.is_fixed::<U>() {
             return;
         }
+        let chosen = U::part(terms.chosen.requests.amounts());
+        let outlook = terms.horizon.map_or(outlook, |horizon| horizon.widen(outlook, chosen));
         let (request, limit) = fitting(outlook, present, terms);
         self.size.set(Some(request), limit);
 
         let (learn, watched) = (terms.block.learn(), profile.watched());
         let may_grow = profile.steering.since_growth::<U>(watched).is_none_or(|since| since >= pace.gap);
-        let must_grow = Some(present) < U::of(terms.least) || (may_grow && is_short(outlook, pace, present, terms));
+        let is_under_peak = terms.horizon.is_some_and(|horizon| present < U::part(horizon.peak));
+        let is_short = is_under_peak || is_short(outlook, pace, present, terms);
+        let must_grow = Some(present) < U::of(terms.least) || (may_grow && is_short);
         let is_paused = profile.steering.is_paused(learn, watched);
         if request > present && must_grow {
             let margin = outlook.margin + profile.steering.headroom::<U>(watched);
@@ -114,10 +139,14 @@ fn is_short<U: Unit>(outlook: Outlook<U>, pace: Pace, present: U, terms: &Terms)
     with_margin(outlook.latest, outlook.cache_in_latest, alarm, terms) > present
 }
 
-/// The request and the limit.
 fn fitting<U: Unit>(outlook: Outlook<U>, present: U, terms: &Terms) -> (U, Option<U>) {
+    bounded(with_margin(outlook.level, outlook.cache_in_level, outlook.margin, terms), present, terms)
+}
+
+/// The request that is nearest to `wanted` within the terms, and the limit that goes with it.
+pub fn bounded<U: Unit>(wanted: U, present: U, terms: &Terms) -> (U, Option<U>) {
     let capped = |value: U| U::of(terms.most).map_or(value, |most| value.min(most));
-    let wanted = capped(with_margin(outlook.level, outlook.cache_in_level, outlook.margin, terms))
+    let wanted = capped(wanted)
         .max(U::of(terms.least).unwrap_or_default())
         .max(U::of(terms.floor).unwrap_or_default().min(present));
     let Some(limit) = U::of(terms.present.limits) else { return (wanted, None) };

@@ -1,6 +1,7 @@
 //! Right-sizing under `Apply`: one resize for all the containers of a Pod, when any of them calls for it.
 
 pub mod advice;
+pub mod horizon;
 pub mod profiler;
 pub mod replay;
 pub mod report;
@@ -20,10 +21,13 @@ use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Source, Time, Unit, Us
 use crate::node::proposer::{Proposal, Proposer, ProposerContext};
 use crate::node::step::Input;
 use crate::node::step::backoff::Failures;
+use crate::node::usage::profile::NOISE;
 
 /// The pause after a failure doubles with each one in a row.
 const FIRST_PAUSE: Duration = Duration::from_mins(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(256);
+/// A partial growth must not be followed at once by another.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
 /// A placeholder that is being replaced, or that a new agent has yet to see, is back within this time.
 const RESERVE_GRACE: Duration = Duration::from_secs(20);
 
@@ -31,6 +35,10 @@ const RESERVE_GRACE: Duration = Duration::from_secs(20);
 #[derive(Debug, Default)]
 pub struct RightSize {
     failures: Failures,
+    /// After a failure, nothing is proposed before this time.
+    retry_at: Time,
+    /// The last request waited for room, so room is a reason to try again sooner.
+    lacked_room: bool,
     no_reserve_since: Option<Time>,
     /// By container.
     trials: BTreeMap<String, CacheTrial>,
@@ -63,7 +71,10 @@ impl Proposer for RightSize {
             // Nothing is known of what a container that is down needs now.
             if let Some(reading) = input.reading(sizing.container).filter(|_| input.is_watched(sizing.container)) {
                 self.spare_hot_cache(&mut sizing, reading.usage, context);
-                let advice = sizing.advice();
+                let mut advice = sizing.advice();
+                if sizing.shares_forecast(input) {
+                    advice = advice.following(context.shares.of(&sizing.container.name).requests, &sizing.terms);
+                }
                 target.insert(sizing.container.name.clone(), advice.next);
                 urge = urge.max(advice.urge);
             }
@@ -82,7 +93,8 @@ impl Proposer for RightSize {
         let frees_room = !pod.room_desired().fits_in(pod.room_for(&target));
         let is_called_for = (urge == Urge::Grow && target != pod.spec()) || (urge == Urge::Shrink && frees_room);
         let is_due = is_called_for && input.ownership.is_known() && !is_rescue_near(input, context, &target);
-        proposal.target = is_due.then_some(target);
+        let is_paused = self.is_paused(input, context, &target);
+        proposal.target = (is_due && !is_paused).then_some(target);
         proposal
     }
 
@@ -97,17 +109,28 @@ impl Proposer for RightSize {
     }
 
     fn resized(&mut self, _: &Config) -> Option<Duration> {
-        self.failures = Failures::default();
-        // A partial growth must not be followed at once by another.
-        Some(Duration::from_secs(5))
+        (self.failures, self.retry_at) = Default::default();
+        Some(SHORTEST_PAUSE)
     }
 
-    fn failed(&mut self, _: &Input, _: &Sizes) -> Option<Duration> {
-        Some(self.failures.add(FIRST_PAUSE, LONGEST_PAUSE))
+    fn failed(&mut self, input: &Input, _: &Sizes) -> Option<Duration> {
+        self.retry_at = input.now + self.failures.add(FIRST_PAUSE, LONGEST_PAUSE);
+        Some(SHORTEST_PAUSE)
     }
 }
 
 impl RightSize {
+    fn is_paused(&mut self, input: &Input, context: &ProposerContext, target: &Sizes) -> bool {
+        let pod = input.pod;
+        let extra = |sizes: &Sizes| pod.room_for(sizes) - pod.room_desired();
+        if let Some((Source::RightSize, requested)) = context.request {
+            self.lacked_room = !extra(requested).fits_in(context.ledger.open_to(&pod.id.uid));
+            return false;
+        }
+        let has_room_now = self.lacked_room && !extra(target).min(context.ledger.spare()).fits_in(NOISE);
+        input.now < self.retry_at && !has_room_now
+    }
+
     fn spare_hot_cache(&mut self, sizing: &mut Sizing, usage: Usage, context: &ProposerContext) {
         let container = sizing.container;
         if sizing.terms.is_guaranteed {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::policy::Mode;
-use crate::model::{Amounts, Bytes, Container, CpuTotals, Lru, Pod, Source, Time};
+use crate::model::{Amounts, Bytes, Container, CpuTotals, Lru, Pod, Sizes, Source, Time};
 use crate::node::intent::boosts::Boosts;
 use crate::node::step::settings::Settings;
 use crate::node::usage::history::Histories;
@@ -25,7 +25,7 @@ pub struct Sources<'a> {
     pub pod: &'a Pod,
     pub settings: &'a Settings,
     pub histories: &'a Histories,
-
+    pub baseline: &'a Sizes,
     pub boosts: &'a Boosts,
     pub lru: Lru,
 }
@@ -51,22 +51,27 @@ impl Profiler {
     }
 
     pub fn measure(&mut self, totals: &BTreeMap<String, CpuTotals>, sources: Sources, now: Time) {
-        let is_due = self.profiles.are_due(now);
+        let is_due = self.profiles.are_due(sources.pod, now);
         for container in sources.pod.containers.iter().filter(|each| !each.is_pod_level() || each.running.is_some()) {
             let name = &container.name;
             let Some(setting) = sources.settings.right_size(container) else { continue };
             let Some((history, cpu)) = sources.histories.get(name).zip(totals.get(name)) else { continue };
             let start_peak = history.start().map_or(Bytes::ZERO, |start| start.peak);
             let before = self.profiles.get(name).map(latest_need);
-            let moment = Moment { cpu: *cpu, stage: stage(container, sources, now), lru: sources.lru, at: now };
+            let (stage, chosen) = (stage(container, sources, now), sources.baseline.of(name).requests.amounts().memory);
             if is_due {
+                let moment = Moment { cpu: *cpu, stage, lru: sources.lru, chosen, at: now };
                 self.profiles.measure(name, history, moment, start_peak);
+            }
+            if let Some(hours) = sources.settings.workload().and_then(|workload| workload.hours.get(name)) {
+                self.profiles.inherit(name, hours, now);
             }
             self.profiles.measure_start(container, *cpu, container.is_starting(now), now);
             let Some(profile) = self.profiles.get(name).filter(|_| is_due) else { continue };
 
             // The advice changes fastest while little is known.
-            let is_due = now.since(self.stepped_at) >= (profile.watched() / 8).min(SLOT);
+            let is_due = now.since(self.stepped_at) >= (profile.watched() / 8).min(SLOT)
+                || self.profiles.due_early(sources.pod, now).is_some();
             let (need, requests) = (latest_need(profile), container.spec.requests.amounts());
             let before = before.unwrap_or_default();
             let is_closing_in = (need.cpu > before.cpu && need.cpu > requests.cpu)

@@ -1,11 +1,11 @@
-//! The sizer for one container whose use is given, on a node that always has room.
+//! The sizer for one container whose use is given, on a node that always has room and whose forecast it does not share.
 
 use std::time::Duration;
 
 use super::advice::{Advice, Urge};
 use super::terms::Terms;
 use crate::model::policy::RightSizeBlock;
-use crate::model::{Amounts, Qos, Quantities, Resources, Sizes};
+use crate::model::{Amounts, Qos, Quantities, Resources, Sizes, Time};
 use crate::node::usage::profile::{Cpu, Measurement, Profile};
 use crate::node::usage::series::SLOT;
 use crate::node::usage::steering::Author;
@@ -34,13 +34,14 @@ impl Replay {
         self.profile.watched()
     }
 
-    /// Takes in one sample, which stands for the time `elapsed`.
-    pub fn see(&mut self, used: Amounts, elapsed: Duration) {
+    /// Takes in one sample, which stands for the time `elapsed` before `now`.
+    pub fn see(&mut self, used: Amounts, elapsed: Duration, now: Time) {
         let cpu = Cpu::Running { used: used.cpu, need: used.cpu, throttled: Duration::ZERO };
         // A sample that stands for several slots fills each of them.
         let slots = u32::try_from(elapsed.as_secs() / SLOT.as_secs()).unwrap_or(1).max(1);
-        for _ in 0..slots {
+        for later_slots in (0..slots).rev() {
             self.profile.record(Measurement {
+                at: now - elapsed / slots * later_slots,
                 elapsed: elapsed / slots,
                 floor: used.memory,
                 cpu,
@@ -48,7 +49,7 @@ impl Replay {
             });
         }
         let sizes = (self.size, self.chosen);
-        let mut terms = Terms::new(self.block, sizes, self.is_guaranteed, Quantities::default(), &self.profile);
+        let mut terms = Terms::new(self.block, sizes, self.is_guaranteed, Quantities::default(), &self.profile, now);
         if self.is_guaranteed {
             terms.keep_cpu_for_a_start();
         }

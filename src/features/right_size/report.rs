@@ -1,22 +1,34 @@
 //! What goes into a Pod's usage annotation, and when that is worth a write. It resizes nothing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::horizon::Horizon;
 use super::sizing::{Sizing, WayBack};
 use crate::model::policy::Mode;
 use crate::model::{
-    Amounts, Annotate, Bytes, Container, ContainerUsage, MilliCpu, Reason, Sizes, Time, Unit, UsageReport, annotations,
+    Amounts, Annotate, Bytes, Container, ContainerUsage, Hour, Hours, MilliCpu, MoveRequest, Phase, Quantities, Reason,
+    Sizes, Time, Unit, UsageReport, annotations,
 };
 use crate::node::intent::Intent;
 use crate::node::step::least_limit::least_memory;
 use crate::node::step::{Input, support};
 use crate::node::usage::profile::NOISE;
+use crate::node::usage::series::SLOT;
 
 const FIRST_AFTER: Duration = Duration::from_mins(1);
 /// With the first few, this makes at most twelve writes in a day for a steady Pod.
 const REFRESH: Duration = Duration::from_hours(3);
 const KILL_COUNTS_FOR: Duration = Duration::from_hours(24);
 const LONGEST_GAP_FOR_NEWS: Duration = Duration::from_mins(30);
+
+/// What the node's forecast has found about one Pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Shortage {
+    /// Each container that needs more than it requests and can get, with the resource.
+    pub starved: BTreeSet<(String, &'static str)>,
+    pub move_request: Option<Box<MoveRequest>>,
+}
 
 /// The Pod's sizes, as the report needs them.
 #[derive(Clone, Copy)]
@@ -27,34 +39,43 @@ struct Basis<'a> {
     way_back: WayBack<'a>,
     /// Why the agent will never resize the Pod.
     obstacle: Option<&'a str>,
+    shortage: &'a Shortage,
 }
 
 /// Keeps the text that the annotation is to have.
 #[derive(Debug, Default)]
 pub struct UsageReporter {
     text: Option<String>,
-    /// The time of the measurement that was last looked at.
-    looked_at: Time,
+    /// The time of the measurement that was last looked at, and the Pod's generation and shortage then.
+    looked_at: (Time, i64, Shortage),
 }
 
 impl UsageReporter {
     /// `None` leaves it as it is: before there is something to write, for a Pod that has ended, and while it marks a
     /// lowered memory limit.
-    pub fn annotation(&mut self, input: &Input, intent: &Intent, way_back: WayBack) -> Option<Annotate> {
+    pub fn annotation(
+        &mut self,
+        input: &Input,
+        intent: &Intent,
+        way_back: WayBack,
+        shortage: &Shortage,
+    ) -> Option<Annotate> {
         let Input { pod, settings, .. } = *input;
         if !pod.phase.is_live() {
-            return None;
+            let has_successor = pod.phase == Phase::Terminating && pod.owner.is_some();
+            return has_successor.then(|| self.with_last_hours(input)).flatten();
         }
         if !settings.advises(pod) {
             let is_lowered = pod.containers.iter().any(|container| settings.is_lowered(container));
             return (!is_lowered).then(|| self.removal());
         }
-        if input.profiles.measured_at() != self.looked_at || input.kills.has_unreported() {
+        let present = (input.profiles.measured_at(), pod.generation, shortage.clone());
+        if std::mem::replace(&mut self.looked_at, present) != self.looked_at || input.kills.has_unreported() {
             let obstacle = support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported);
             let baseline = intent.baseline();
             let present = &intent.boosts().without(pod.spec(), baseline);
             let obstacle = obstacle.as_ref().map(|verdict| verdict.message.as_str());
-            self.update(input, Basis { present, baseline, way_back, obstacle });
+            self.update(input, Basis { present, baseline, way_back, obstacle, shortage });
         }
         Some(Annotate { key: annotations::USAGE, value: Some(self.text.clone()?) })
     }
@@ -64,17 +85,39 @@ impl UsageReporter {
         Annotate { key: annotations::USAGE, value: None }
     }
 
+    fn last_report(&self, input: &Input) -> Option<UsageReport> {
+        UsageReport::parse(self.text.as_ref().or(input.pod.annotations.usage.as_ref())?, &input.pod.id.uid)
+    }
+
+    /// The hours since the last report would be lost to the workload with the Pod.
+    fn with_last_hours(&mut self, input: &Input) -> Option<Annotate> {
+        let mut report = self.last_report(input)?;
+        let last = report.clone();
+        for (name, usage) in &mut report.containers {
+            let later = input.profiles.get(name)?.hours.iter().filter(|(hour, _)| *hour >= Hour::of(last.at));
+            usage.hours.extend(later);
+        }
+        if report != last {
+            self.text = Some(report.to_text());
+        }
+        Some(Annotate { key: annotations::USAGE, value: Some(self.text.clone()?) })
+    }
+
     fn update(&mut self, input: &Input, basis: Basis) {
-        self.looked_at = input.profiles.measured_at();
-        let uid = &input.pod.id.uid;
-        let written = self.text.as_ref().or(input.pod.annotations.usage.as_ref());
-        let last =
-            written.and_then(|text| UsageReport::parse(text, uid)).map(|last| last.containers).unwrap_or_default();
+        let last = self.last_report(input);
+        let (last, last_request) = last.map(|last| (last.containers, last.move_request)).unwrap_or_default();
         let entry = |container: &Container| Some((container.name.clone(), usage(input, container, basis)?));
-        let containers = input.pod.containers.iter().filter_map(entry).collect();
-        let report = UsageReport { version: UsageReport::VERSION, uid: uid.to_string(), at: input.now, containers };
+        let report = UsageReport {
+            version: UsageReport::VERSION,
+            uid: input.pod.id.uid.to_string(),
+            at: input.now,
+            containers: input.pod.containers.iter().filter_map(entry).collect(),
+            move_request: basis.shortage.move_request.as_deref().cloned(),
+        };
+        let is_job = input.pod.is_owned_by("Job");
+        let has_news = |(name, new)| is_news(last.get(name), new) || (is_job && is_news_of_a_job(last.get(name), new));
         let has_lost_one = last.keys().any(|name| !report.containers.contains_key(name));
-        if has_lost_one || report.containers.iter().any(|(name, new)| is_news(last.get(name), new)) {
+        if has_lost_one || last_request != report.move_request || report.containers.iter().any(has_news) {
             self.text = Some(report.to_text());
         }
     }
@@ -87,6 +130,10 @@ fn usage(input: &Input, container: &Container, basis: Basis) -> Option<Container
     let needed_limit = needed_limit(input, &sizing);
     let applied = Sizing::to_apply(input, container, basis.baseline, basis.way_back);
     let sized = applied.as_ref().filter(|_| basis.obstacle.is_none()).map(sized_resources).unwrap_or_default();
+    let sharing = applied.as_ref().filter(|applied| applied.shares_forecast(input));
+    let share = sharing.map(sized_requests).unwrap_or_default();
+    let starved = basis.shortage.starved.iter().filter(|(name, _)| *name == container.name);
+    let hours = hours(input, &sizing);
     let notes = match (applied, basis.obstacle) {
         (Some(_), Some(obstacle)) => vec![obstacle.trim_end_matches('.').into()],
         (Some(applied), None) => applied.notes,
@@ -105,9 +152,29 @@ fn usage(input: &Input, container: &Container, basis: Basis) -> Option<Container
         needed_limit,
         throttled_percent: profile.throttled_percent(),
         advice,
+        share,
+        starved: starved.map(|(_, resource)| (*resource).into()).collect(),
+        hours,
         sized,
         notes,
     })
+}
+
+fn hours(input: &Input, Sizing { profile, terms, .. }: &Sizing) -> Hours {
+    let mut hours: Hours = profile.hours.recent(Horizon::kept_span(&terms.block), input.now).collect();
+    // A Job may end before its first five minutes are over, and so with no peak for CPU.
+    if let Some(outlook) = profile.cpu().filter(|_| input.pod.is_owned_by("Job") && profile.watched() < SLOT) {
+        hours.raise(Hour::of(input.now), Amounts { cpu: outlook.level, memory: Bytes::ZERO });
+    }
+    hours
+}
+
+fn sized_requests(Sizing { terms, .. }: &Sizing) -> Quantities {
+    let Quantities { cpu, memory } = terms.present.requests;
+    Quantities {
+        cpu: cpu.filter(|_| !terms.is_fixed::<MilliCpu>()),
+        memory: memory.filter(|_| !terms.is_fixed::<Bytes>()),
+    }
 }
 
 fn sized_resources(Sizing { terms, .. }: &Sizing) -> Vec<String> {
@@ -130,7 +197,12 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
     if new.needed_limit > last.and_then(|last| last.needed_limit).map(|known| known.share(21, 20)) {
         return true;
     }
-    let Some(last) = last else { return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 };
+    let Some(last) = last else {
+        return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 || !new.starved.is_empty();
+    };
+    // A node autoscaler plans a drain with the live requests, so a successor must not be offered more.
+    let has_lower_share =
+        last.share.is_empty() != new.share.is_empty() || !last.share.amounts().fits_in(new.share.amounts());
     let gap = last.watched.abs_diff(new.watched);
     let is_old = gap >= last.watched.saturating_mul(7).clamp(FIRST_AFTER, REFRESH);
     let has_moved = last.notes != new.notes
@@ -139,7 +211,15 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
     let may_follow = gap >= (last.watched / 4).min(LONGEST_GAP_FOR_NEWS);
     is_old
         || (has_moved && may_follow)
-        || (last.learned, last.kills, &last.sized) != (new.learned, new.kills, &new.sized)
+        || has_lower_share
+        || (last.learned, last.kills, &last.sized, &last.starved) != (new.learned, new.kills, &new.sized, &new.starved)
+}
+
+/// The controller does not see what is written to a Pod that has ended, and a Job's may end at any moment.
+fn is_news_of_a_job(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
+    let Some(last) = last else { return !new.watched.is_zero() };
+    let Amounts { cpu, memory } = last.advice.requests.amounts();
+    !new.advice.requests.amounts().fits_in(Amounts { cpu: cpu.share(11, 10), memory: memory.share(11, 10) } + NOISE)
 }
 
 /// By more than a quarter.

@@ -59,7 +59,7 @@ impl<'a> Sizing<'a> {
         let chosen = baseline.of(&container.name);
         let is_guaranteed = Qos::of(baseline) == Qos::Guaranteed;
         let ceilings = input.settings.max(container).map(|max| max.value.of(chosen).limits).unwrap_or_default();
-        let mut terms = Terms::new(block, (present, chosen), is_guaranteed, ceilings, profile);
+        let mut terms = Terms::new(block, (present, chosen), is_guaranteed, ceilings, profile, input.now);
         if container.is_pod_level() {
             terms.enclose::<MilliCpu>(input.pod.least_pod_level(&input.pod.spec()));
             terms.enclose::<Bytes>(input.pod.least_pod_level(&input.pod.spec()));
@@ -124,6 +124,13 @@ impl<'a> Sizing<'a> {
 
     pub fn advice(&self) -> Advice {
         Advice::new(self.profile, &self.terms)
+    }
+
+    /// Whether its requests are its share of the node's forecast. That leaves it short when its neighbours peak
+    /// with it, so it takes a Pod that can be moved, and a day's history to tell when they do.
+    pub fn shares_forecast(&self, input: &Input) -> bool {
+        let Terms { horizon, is_guaranteed, .. } = self.terms;
+        horizon.is_some_and(|horizon| horizon.is_known) && !is_guaranteed && input.is_movable()
     }
 
     /// The request that the sizer wants, if that resource is the sizer's.

@@ -1,7 +1,8 @@
 //! The bounds within which one container is sized.
 
+use super::horizon::Horizon;
 use crate::model::policy::RightSizeBlock;
-use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, Size, SizeBounds, Typed, Unit};
+use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, Size, SizeBounds, Time, Typed, Unit};
 use crate::node::usage::margin::{calm_limit, safe_limit};
 use crate::node::usage::profile::Profile;
 
@@ -15,6 +16,8 @@ pub struct Terms {
     /// The size that its user chose.
     pub chosen: Resources,
     pub is_guaranteed: bool,
+    /// `None` if only the last hour counts.
+    pub horizon: Option<Horizon>,
     /// A request that is under this is raised to it.
     pub least: Quantities,
     /// No request is lowered under this.
@@ -34,8 +37,10 @@ impl Terms {
         is_guaranteed: bool,
         ceilings: Quantities,
         profile: &Profile,
+        now: Time,
     ) -> Self {
-        let mut terms = Self { block, present, chosen, is_guaranteed, ..Self::default() };
+        let horizon = Horizon::of(&block, &profile.hours, now);
+        let mut terms = Self { block, present, chosen, is_guaranteed, horizon, ..Self::default() };
         terms.bound_by_policy(block.min.cpu, block.max.cpu, ceilings.cpu);
         terms.bound_by_policy(block.min.memory, block.max.memory, ceilings.memory);
         terms.keep_above(profile.held_while_filling().share(9, 8));

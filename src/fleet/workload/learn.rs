@@ -67,7 +67,10 @@ fn carry_over(earlier: Option<&ContainerSizes>, replica: &Replica) -> ContainerS
         sizes.needed_limit = None;
     }
     if (sizes.template, &sizes.image) != (replica.template, &replica.image) {
-        sizes.advice = Quantities::default();
+        let members = sizes.members.iter_mut().map(|member| &mut member.learned);
+        for learned in members.chain([&mut sizes.learned]) {
+            (learned.advice, learned.share) = Default::default();
+        }
     }
     let Replica { name, image, init, template, .. } = replica.clone();
     ContainerSizes { name, image, init, template, ..sizes }
@@ -90,8 +93,8 @@ fn lapse(old: &ContainerSizes, status: &WorkloadStatus) -> Option<String> {
 }
 
 pub fn take_in_usage(container: &mut ContainerSizes, pods: &Pods, now: Time) {
-    let (live, leaving) = (reports(&pods.live, container), reports(&pods.leaving, container));
-    let all: Vec<_> = live.iter().chain(&leaving).map(|(_, usage)| *usage).collect();
+    let reports = reports(pods, container);
+    let all: Vec<_> = reports.iter().map(|report| report.usage).collect();
     remember_peaks(container, &all, now);
 
     let kills = all.iter().fold(0_u32, |sum, usage| sum.saturating_add(usage.kills));
@@ -101,21 +104,42 @@ pub fn take_in_usage(container: &mut ContainerSizes, pods: &Pods, now: Time) {
     container.kills = kills.max(container.kills.saturating_add(new_kills.try_into().unwrap_or(u32::MAX)));
     container.last_kill_at = kill_times().max().max(container.last_kill_at);
 
-    let of_image = live.iter().chain(&leaving).filter(|(image, _)| **image == container.image);
-    let of_image: Vec<_> = of_image.map(|(_, usage)| *usage).collect();
+    let of_image: Vec<_> = reports.iter().filter(|report| report.has_present_image).collect();
     if !of_image.is_empty() {
-        let is_sized = |name: &&str| of_image.iter().all(|usage| usage.sized.iter().any(|sized| sized == name));
+        let is_sized = |name: &&str| of_image.iter().all(|report| report.usage.sized.iter().any(|sized| sized == name));
         container.sized = [MilliCpu::NAME, Bytes::NAME].into_iter().filter(is_sized).map(Into::into).collect();
-        advise::<MilliCpu>(container, &of_image);
-        advise::<Bytes>(container, &of_image);
     }
+    advise(&mut container.learned.advice, &reports);
 }
 
-/// The image and the usage of this container in each Pod that comes from the present template.
-fn reports<'a>(pods: &[&'a PodMetadata], container: &ContainerSizes) -> Vec<(&'a String, &'a ContainerUsage)> {
-    let replicas = pods.iter().flat_map(|pod| &pod.replicas);
-    let own = replicas.filter(|replica| (&replica.name, replica.template) == (&container.name, container.template));
-    own.filter_map(|replica| Some((&replica.image, replica.usage.as_deref()?))).collect()
+/// What one Pod's agent says about one container.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub pod: &'a String,
+    pub usage: &'a ContainerUsage,
+    pub is_leaving: bool,
+    has_present_image: bool,
+    /// It has been watched for the policy's `learn`, or for the whole run of a Job.
+    has_learned: bool,
+}
+
+/// Those of the Pods that come from the present template.
+pub fn reports<'a>(pods: &Pods<'a>, container: &ContainerSizes) -> Vec<Report<'a>> {
+    let report = |(pod, is_leaving): (&'a PodMetadata, bool)| {
+        let mut replicas = pod.replicas.iter();
+        let replica = replicas.find(|it| (&it.name, it.template) == (&container.name, container.template))?;
+        let usage = replica.usage.as_deref()?;
+        let has_run_to_its_end = is_leaving && !pod.is_terminating && pod.is_owned_by("Job");
+        Some(Report {
+            pod: &pod.id.name,
+            usage,
+            is_leaving,
+            has_present_image: replica.image == container.image,
+            has_learned: usage.learned || has_run_to_its_end,
+        })
+    };
+    let live = pods.live.iter().map(|pod| (*pod, false));
+    live.chain(pods.leaving.iter().map(|pod| (*pod, true))).filter_map(report).collect()
 }
 
 fn remember_peaks(container: &mut ContainerSizes, reports: &[&ContainerUsage], now: Time) {
@@ -145,15 +169,21 @@ fn raise<U: Unit>(peak: &mut U, new: U) {
 }
 
 /// A Pod that is still learning can raise the advice, and cannot lower it.
-fn advise<U: Unit>(container: &mut ContainerSizes, reports: &[&ContainerUsage]) {
-    let Some(highest) = reports.iter().filter_map(|usage| U::of(usage.advice.requests)).max() else { return };
-    let has_learned = reports.iter().any(|usage| usage.learned);
-    let is_news = match U::of(container.advice) {
+pub fn advise(advice: &mut Quantities, reports: &[Report]) {
+    advise_on::<MilliCpu>(advice, reports);
+    advise_on::<Bytes>(advice, reports);
+}
+
+fn advise_on<U: Unit>(advice: &mut Quantities, reports: &[Report]) {
+    let of_image = || reports.iter().filter(|report| report.has_present_image);
+    let Some(highest) = of_image().filter_map(|report| U::of(report.usage.advice.requests)).max() else { return };
+    let has_learned = of_image().any(|report| report.has_learned);
+    let is_news = match U::of(*advice) {
         None => has_learned,
         Some(known) if highest > known => highest > known.share(11, 10).max(known + U::part(NOISE)),
         Some(known) => has_learned && highest < known.share(4, 5).min(known - U::part(NOISE)),
     };
     if is_news {
-        *U::slot(&mut container.advice) = Some(highest);
+        *U::slot(advice) = Some(highest);
     }
 }

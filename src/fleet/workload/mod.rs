@@ -2,6 +2,7 @@
 //! created with it.
 
 mod check;
+mod history;
 mod learn;
 mod offer;
 mod summary;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 pub use self::check::Limits;
 pub use self::learn::Pods;
+pub use self::summary::total;
 use crate::model::policy::workload::{
     ContainerSizes, Keep, Offer, PodWorkload, State, Suspension, Withdrawal, WorkloadSize, WorkloadStatus,
 };
@@ -21,6 +23,9 @@ use crate::model::{Event, Time, text};
 const WITHDRAWAL: Duration = Duration::from_mins(10);
 /// Beside a kept size, learned ones stay away for longer, so that they do not get it refused again.
 const WITHDRAWAL_OF_LEARNED: Duration = Duration::from_hours(6);
+
+/// What a moved Pod's replacement needs is offered until that runs, and for no longer than this.
+const REPLACEMENT_COMES_WITHIN: Duration = Duration::from_mins(30);
 
 /// An older Pod is told of no size to start with.
 const NEW_POD: Duration = Duration::from_mins(10);
@@ -41,6 +46,14 @@ pub fn next_status(
     let mut events = Vec::from_iter(learn::follow_template(&mut status, &object.spec.containers, pods));
     for container in &mut status.containers {
         learn::take_in_usage(container, pods, now);
+    }
+    history::take_in(&mut status, pods, policy, has_members(object), now);
+    if let Some(last) = &mut status.last_move {
+        // A creation time is in whole seconds.
+        let is_replacement = |pod: &&PodMetadata| pod.created + Duration::from_secs(1) > last.at && has_reported(pod);
+        if now.since(last.at) >= REPLACEMENT_COMES_WITHIN || pods.live.iter().any(is_replacement) {
+            last.needs.clear();
+        }
     }
 
     let (suspension, about_harm) = suspension::next(old.suspension, pods, now);
@@ -65,6 +78,12 @@ pub fn next_status(
             }
             Err(Obstacle(state, cause)) => (Vec::new(), state, format!("New Pods get the template's size: {cause}.")),
         };
+    // They are bounded as the common offers are, and are no larger, so they stand and fall with those.
+    let is_learning = matches!(status.state, State::Template | State::Learned | State::Kept)
+        && policy.advice_only.is_none()
+        && policy.vpa.is_none()
+        && status.offers == offer::all(&status, policy);
+    status.member_offers = if is_learning { offer::for_members(&status, policy) } else { Vec::new() };
     if status.offers != old.offers {
         status.offered_at = now;
     }
@@ -76,6 +95,15 @@ pub fn next_status(
         _ => {}
     }
     (status, events)
+}
+
+/// Whether each Pod keeps its name, and often a role of its own.
+fn has_members(object: &WorkloadSize) -> bool {
+    object.spec.workload.kind == "StatefulSet"
+}
+
+fn has_reported(pod: &PodMetadata) -> bool {
+    pod.replicas.iter().any(|replica| replica.usage.is_some())
 }
 
 /// The status in a namespace that the agents do not serve.
@@ -164,8 +192,15 @@ pub fn for_pod(object: &WorkloadSize, policy: &PodPolicy, pod: &PodMetadata, now
             |offer: &Offer| if pod.was_sized { offer.cpu_once_started.is_some() } else { offer.is_learned() };
         let may_start = now.since(pod.created) < NEW_POD
             && policy.advice_only.is_none()
-            && status.offers.iter().any(is_outstanding);
-        let start = status.offers.iter().filter(|_| may_start);
+            && status.offers_for(&pod.id.name).any(is_outstanding);
+        let start = status.offers_for(&pod.id.name).filter(|_| may_start);
+        let hours = |container: &ContainerSizes| {
+            let member = container.members.iter().find(|member| member.pod == pod.id.name);
+            let hours = &member.map_or(&container.learned, |member| &member.learned).hours;
+            offer::block(&policy.right_size, &container.name).unwrap_or_default().horizon()?;
+            (!hours.is_empty()).then(|| (container.name.clone(), hours.clone()))
+        };
+        told.hours = status.containers.iter().filter(|_| !has_reported(pod)).filter_map(hours).collect();
         told.keep = status.containers.iter().filter_map(keep).collect();
         told.start = start.map(|offer| Offer { record: String::new(), ..offer.clone() }).collect();
         told.peaks = status.containers.iter().filter_map(peak).collect();

@@ -1,10 +1,11 @@
 //! The sizes that new Pods are offered. A node may lie, so whatever was learned is held within the policy's bounds.
 
 use crate::features::right_size::terms::start_cpu_request;
-use crate::model::policy::workload::{ContainerSizes, Offer, WorkloadStatus};
+use crate::model::policy::workload::{ContainerSizes, Learned, Member, Offer, WorkloadStatus};
 use crate::model::policy::{ByContainer, Mode, PodPolicy};
 use crate::model::{
-    Bytes, EVERY_CONTAINER, Given, MilliCpu, Qos, Resources, Size, SizeBounds, TemplateRecord, Typed, Unit,
+    Bytes, EVERY_CONTAINER, Given, Hours, MilliCpu, Qos, Quantities, Resources, Size, SizeBounds, TemplateRecord,
+    Typed, Unit,
 };
 
 /// Whether the advice was learned from the image that a new Pod has.
@@ -20,10 +21,9 @@ pub fn block<T: Copy>(blocks: &ByContainer<T>, container: &str) -> Option<T> {
 
 /// For each container, the offer for its present image comes before that for any other.
 pub fn all(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
-    let is_guaranteed = Qos::of(&status.templates()) == Qos::Guaranteed;
     let mut offers = Vec::new();
-    for container in status.containers.iter().filter(|container| !container.init && !container.unproven) {
-        let learner = Learner { container, policy, is_guaranteed, is_pinned: status.pod_owner == "DaemonSet" };
+    for learner in learners(status, policy) {
+        let container = learner.container;
         let (watched, other) = (learner.size(Image::Watched), learner.size(Image::Other));
         if watched != other {
             offers.push(learner.offer(Some(&container.image), watched));
@@ -35,9 +35,47 @@ pub fn all(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
     offers
 }
 
+/// One for each member that has been watched for long enough. It is made even where it is the template's size, because
+/// the common offer would take its place.
+pub fn for_members(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
+    let mut offers = Vec::new();
+    for common in learners(status, policy) {
+        let members = common.container.members.iter().filter(|member| !member.learned.advice.is_empty());
+        for Member { pod, learned } in members {
+            let is_moving = status.last_move.as_ref().is_some_and(|last| last.pod == *pod);
+            let needs = if is_moving { common.needs } else { Quantities::default() };
+            // Its own advice covers its own starts.
+            let learner = Learner { learned, needs, start_peak: Bytes::ZERO, ..common };
+            let offer = learner.offer(Some(&common.container.image), learner.size(Image::Watched));
+            offers.push(Offer { pod: Some(pod.clone()), ..offer });
+        }
+    }
+    let is_any_learned = offers.iter().any(Offer::is_learned) || status.offers.iter().any(Offer::is_learned);
+    if is_any_learned { offers } else { Vec::new() }
+}
+
+fn learners<'a>(status: &'a WorkloadStatus, policy: &'a PodPolicy) -> impl Iterator<Item = Learner<'a>> {
+    let is_guaranteed = Qos::of(&status.templates()) == Qos::Guaranteed;
+    let containers = status.containers.iter().filter(|container| !container.init && !container.unproven);
+    containers.map(move |container| Learner {
+        container,
+        learned: &container.learned,
+        start_peak: container.start_peak,
+        needs: status.last_move.as_ref().and_then(|last| last.needs.get(&container.name)).copied().unwrap_or_default(),
+        policy,
+        is_guaranteed,
+        is_pinned: status.pod_owner == "DaemonSet",
+    })
+}
+
 /// One container, and what bounds its learned size.
+#[derive(Clone, Copy)]
 struct Learner<'a> {
     container: &'a ContainerSizes,
+    learned: &'a Learned,
+    start_peak: Bytes,
+    /// Those of the replacement for a Pod that is being moved.
+    needs: Quantities,
     policy: &'a PodPolicy,
     is_guaranteed: bool,
     /// Each Pod has one node to go to, and what another node's Pod has needed may not fit there.
@@ -51,6 +89,7 @@ impl Learner<'_> {
         let given = Some(Given { size, chosen });
         Offer {
             container: name.clone(),
+            pod: None,
             image: image.cloned(),
             template: *template,
             chosen,
@@ -63,21 +102,22 @@ impl Learner<'_> {
 
     /// The size to start with, and the lower CPU request that is to follow the start.
     fn size(&self, image: Image) -> (Resources, Option<MilliCpu>) {
-        let ContainerSizes { name, advice, start_peak, start_cpu, needed_limit, .. } = self.container;
+        let ContainerSizes { name, start_cpu, needed_limit, .. } = self.container;
+        let Learned { advice, share, hours } = self.learned;
         let chosen = self.container.chosen();
         // Only the advice may raise a limit, because it leaves alone one that the program reads.
         let under_limit = chosen.limits.memory.map(|limit| limit - Bytes::GRAIN);
-        let start_peak = under_limit.into_iter().fold(start_peak.share(9, 8), Bytes::min);
+        let start_peak = under_limit.into_iter().fold(self.start_peak.share(9, 8), Bytes::min);
         let sizing = block(&self.policy.right_size, name).unwrap_or_default();
         let ceilings = block(&self.policy.rescue, name).unwrap_or_default().max;
         let cpu = Lesson {
-            advice: advice.cpu,
+            advice: share.cpu.or(advice.cpu),
             needed_limit: None,
             may_fall: image == Image::Watched,
             bounds: [sizing.min.cpu, sizing.max.cpu, ceilings.cpu],
         };
         let memory = Lesson {
-            advice: advice.memory.map(|advice| advice.max(start_peak)),
+            advice: share.memory.or(advice.memory.map(|advice| advice.max(start_peak))),
             needed_limit: *needed_limit,
             // In a Guaranteed Pod the limit would fall too, with no reserve behind it yet.
             may_fall: image == Image::Watched && !self.is_guaranteed,
@@ -88,7 +128,9 @@ impl Learner<'_> {
         self.apply::<Bytes>(memory, &mut size);
 
         let for_start = start_cpu_request(*start_cpu, chosen, self.is_guaranteed);
-        let once_started = size.requests.cpu.filter(|request| *request < for_start);
+        // A start that needs no more than the program does at other times is in the node's forecast, as those are.
+        let is_ordinary = share.cpu.is_some() && start_cpu.is_some_and(|need| need <= highest_cpu(hours).share(5, 4));
+        let once_started = size.requests.cpu.filter(|request| *request < for_start && !is_ordinary);
         if once_started.is_some() {
             size.set(Some(for_start), size.limits.cpu.max(chosen.limits.cpu));
         }
@@ -119,7 +161,10 @@ impl Learner<'_> {
         let allowed = |value: U| ranges.iter().filter_map(|range| U::of(range.max)).fold(value, U::min);
         let least = ranges.iter().filter_map(|range| U::of(range.min)).fold(least, U::max);
 
-        let advice = lesson.advice.filter(|_| is_right_sized);
+        let for_move = U::of(self.needs).map(|need| need.max(lesson.advice.unwrap_or(own_request)));
+        let advice = for_move.or(lesson.advice).filter(|_| is_right_sized);
+        // Where nothing bounds the request on a node, a replacement may have what its Pod has had there.
+        let most = if max.is_none() && own_limit.is_none() { most.max(for_move.unwrap_or_default()) } else { most };
         let request = advice.map_or(own_request, |advice| allowed(advice.min(most)).max(least));
         let request = if self.is_pinned { request.min(own_request) } else { request };
         let Some(own_limit) = own_limit else { return size.set(Some(request), None) };
@@ -137,6 +182,10 @@ impl Learner<'_> {
         let for_ratio = ranges.iter().filter_map(|range| Some(limit.in_ratio(U::THOUSAND, U::of(range.ratio)?)));
         size.set(Some(for_ratio.fold(request, U::max).min(limit)), Some(limit));
     }
+}
+
+fn highest_cpu(hours: &Hours) -> MilliCpu {
+    hours.iter().map(|(_, peak)| peak.cpu).max().unwrap_or_default()
 }
 
 /// What has been learned about one resource.

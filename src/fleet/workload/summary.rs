@@ -10,7 +10,7 @@ pub fn of(status: &WorkloadStatus) -> Summary {
     Summary {
         cpu: change::<MilliCpu>(template, new_pod),
         memory: change::<Bytes>(template, new_pod),
-        advice: shown(containers().map(|container| container.advice.amounts()).sum()),
+        advice: shown(containers().map(|container| container.learned.advice.amounts()).sum()),
         peak: shown(containers().map(|container| container.peak).sum()),
         kills: containers().fold(0, |sum, container| sum.saturating_add(container.kills)),
     }

@@ -1,6 +1,7 @@
 //! The annotations that the agent stores on a Pod. `docs/formats.md` gives each format.
 
 pub mod harm_report;
+pub mod hours;
 pub mod rescue_status;
 pub mod reserve;
 pub mod status;

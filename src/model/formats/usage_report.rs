@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Amounts, Bytes, MilliCpu, Resources, Time};
+use crate::model::{Amounts, Bytes, Hours, MilliCpu, Quantities, Resources, Time};
 
 /// `docs/formats.md` gives the format. A later release may add fields to this version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +14,21 @@ pub struct UsageReport {
     pub uid: String,
     pub at: Time,
     pub containers: BTreeMap<String, ContainerUsage>,
+    #[serde(default, rename = "move", skip_serializing_if = "Option::is_none")]
+    pub move_request: Option<MoveRequest>,
+}
+
+/// The agent asks the controller to evict the Pod, because its node has too little room.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MoveRequest {
+    pub at: Time,
+    /// What the node lacks, or is forecast to lack within the next hour.
+    pub lacking: Amounts,
+    /// The room that the node would have free without the Pod. A replacement that fits it could come back.
+    pub room: Amounts,
+    /// By container: the requests that the replacement needs.
+    pub needs: BTreeMap<String, Quantities>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +57,14 @@ pub struct ContainerUsage {
     /// The share of the time in which it waited for its CPU limit.
     pub throttled_percent: u64,
     pub advice: Resources,
+    /// Its requests, where they are its share of its node's forecast and not its own advice.
+    #[serde(skip_serializing_if = "Quantities::is_empty")]
+    pub share: Quantities,
+    /// The resources of which it needs more than it requests, while its node has no room.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub starved: Vec<String>,
+    #[serde(skip_serializing_if = "Hours::is_empty")]
+    pub hours: Hours,
     /// The resources that the agent right-sizes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sized: Vec<String>,

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod controllers;
+mod headroom;
 mod objects;
 mod pod_metadata;
 mod pod_policy;
@@ -14,11 +15,11 @@ pub mod workload;
 
 pub use blocks::{Block, BoostBlock};
 pub use controllers::{AdviceOnly, ControllerKind};
-pub use objects::{ClusterEvent, Hpa, Named, OwnerRef, PolicyId, ResizePolicy};
+pub use objects::{Budget, ClusterEvent, Hpa, Inspection, Named, OwnerRef, PolicyId, ResizePolicy};
 pub use pod_metadata::PodMetadata;
 pub use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
-pub use right_size::{Mode, RightSizeBlock};
-pub use selector::Labels;
+pub use right_size::{Mode, Moves, RightSizeBlock};
+pub use selector::{Labels, Selector};
 pub use spec::{ClusterPolicySpec, ContainerBlocks, PolicySpec};
 pub use status::{Overlap, PolicyCondition, PolicyStatus};
 

@@ -4,13 +4,13 @@ use std::fmt;
 
 use super::ControllerKind;
 use super::pod_policy::ScaledResource;
-use super::selector::Labels;
+use super::selector::{Labels, Selector};
 use super::spec::ClusterPolicySpec;
 use super::status::PolicyStatus;
 use super::workload::{FailedCreate, Quota, WorkloadSize};
 use crate::model::LimitRange;
 use crate::model::autoscaling::Vpa;
-use crate::model::pod::Owner;
+use crate::model::pod::{Owner, Pod};
 use crate::model::resources::Amounts;
 use crate::model::seen::WatchEvent;
 use crate::model::time::Time;
@@ -50,6 +50,28 @@ pub struct Hpa {
     pub resources: Vec<ScaledResource>,
 }
 
+/// A `PodDisruptionBudget`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// `None` selects no Pod.
+    pub selector: Option<Selector>,
+    /// It allows an eviction while all of its Pods are ready.
+    pub can_allow_one: bool,
+}
+
+/// What the API server says just before a Pod is moved.
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    pub pod: Pod,
+    /// Those of the Pod's controller, with the Pod.
+    pub replicas: u64,
+    pub ready_replicas: u64,
+    /// Its words, if it refuses a dry run of the eviction.
+    pub refusal: Option<String>,
+    /// The admission policy that sizes new Pods is installed.
+    pub sizes_at_creation: bool,
+}
+
 /// An object in a namespace. A Namespace counts as being in itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Named<T> {
@@ -71,6 +93,7 @@ pub enum ClusterEvent {
     LimitRange(WatchEvent<Named<LimitRange>>),
     WorkloadSize(WatchEvent<Named<Box<WorkloadSize>>>),
     Quota(WatchEvent<Named<Quota>>),
+    Budget(WatchEvent<Named<Budget>>),
     /// What it has allocatable.
     Node(WatchEvent<Named<Amounts>>),
     FailedCreate(WatchEvent<Named<FailedCreate>>),
@@ -86,6 +109,7 @@ impl ClusterEvent {
             Self::LimitRange(seen) => seen.trouble(),
             Self::WorkloadSize(seen) => seen.trouble(),
             Self::Quota(seen) => seen.trouble(),
+            Self::Budget(seen) => seen.trouble(),
             Self::Node(seen) => seen.trouble(),
             Self::FailedCreate(seen) => seen.trouble(),
         }

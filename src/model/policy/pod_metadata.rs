@@ -6,7 +6,9 @@ use super::blocks::Block;
 use super::objects::OwnerRef;
 use super::selector::Labels;
 use super::workload::Replica;
-use crate::model::{HarmReport, PodId, Status, TemplateRecord, Time, UsageReport, annotations, resources_map};
+use crate::model::{
+    HarmReport, MoveRequest, PodId, Status, TemplateRecord, Time, UsageReport, annotations, resources_map,
+};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
@@ -29,11 +31,16 @@ pub struct PodMetadata {
     /// When it last got a size that no user chose, and that no memory rescue needed.
     pub changed_at: Option<Time>,
     pub harm: Option<Box<HarmReport>>,
+    pub move_request: Option<Box<MoveRequest>>,
     /// What its agent has said about each container. It is empty for a bare Pod.
     pub replicas: Vec<Replica>,
 }
 
 impl PodMetadata {
+    pub fn is_owned_by(&self, kind: &str) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.owner.kind == kind)
+    }
+
     /// Fills in all that comes from the Pod's annotations.
     pub fn with_annotations(self, notes: &BTreeMap<String, String>) -> Self {
         // The agent ignores an annotation that has a mistake.
@@ -45,7 +52,11 @@ impl PodMetadata {
         let records = notes.get(annotations::TEMPLATE).filter(|_| self.owner.is_some());
         let records = records.map(|text| TemplateRecord::parse_all(text)).unwrap_or_default();
         let report = notes.get(annotations::USAGE).filter(|_| !records.is_empty());
-        let report = report.and_then(|text| UsageReport::parse(text, uid));
+        let mut report = report.and_then(|text| UsageReport::parse(text, uid));
+        let move_request = report.as_mut().and_then(|report| report.move_request.take()).map(|mut request| {
+            request.needs.retain(|name, _| records.iter().any(|record| record.container == *name));
+            Box::new(request)
+        });
         let status = notes.get(annotations::STATUS).filter(|_| self.owner.is_some());
         let resized_at = status.and_then(|text| Status::parse(text, uid)?.changed_at_will());
         let is_learned = records.iter().filter_map(|record| record.given).any(|given| given.size != given.chosen);
@@ -56,6 +67,7 @@ impl PodMetadata {
             annotated: Block::ALL.into_iter().filter(is_set).collect(),
             policy: notes.get(annotations::POLICY).cloned(),
             was_sized: records.iter().any(|record| record.given.is_some()),
+            move_request,
             replicas: Replica::all(records, report),
             ..self
         }

@@ -48,6 +48,9 @@ pub struct PodPolicy {
     pub over_quota: BTreeSet<Field>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advice_only: Option<AdviceOnly>,
+    /// Its policy, its workload and its `PodDisruptionBudget` let the controller move it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub movable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<PodWorkload>,
 }

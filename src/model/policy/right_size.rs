@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::headroom::Headroom;
 use super::schema;
 use crate::model::resources::Unit;
 use crate::model::size_rules::SizeList;
-use crate::model::{Size, text, yaml};
+use crate::model::{Hour, Hours, Size, text, yaml};
 
 /// Finds the requests that fit a container's use. Without this block, or with an empty one, the agent gives advice and
 /// changes nothing.
@@ -41,6 +42,27 @@ pub struct RightSizeBlock {
     /// rescue, and the node's reserve. The default is false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guaranteed: Option<bool>,
+    /// How far back a peak counts, from 1h to 7d. The default is 3d. With 1h the requests follow the use closely, and
+    /// keep no room for a daily peak.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "humantime_serde")]
+    #[schemars(schema_with = "schema::horizon")]
+    pub horizon: Option<Duration>,
+    /// What is added to the forecast. The default is 0% of CPU and 1% of memory.
+    #[serde(default, skip_serializing_if = "Headroom::is_empty")]
+    #[schemars(schema_with = "schema::headroom")]
+    pub headroom: Headroom,
+    /// WhenNeeded, which is the default, lets the controller evict the Pod from a node that has too little room. With
+    /// Never it stays, and its requests cover its own peak.
+    #[serde(default, rename = "move", skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::moves")]
+    pub moves: Option<Moves>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum Moves {
+    #[default]
+    WhenNeeded,
+    Never,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -79,7 +101,8 @@ impl From<Selection> for Vec<Resource> {
 }
 
 impl RightSizeBlock {
-    const KEYS: [&str; 6] = ["mode", "resources", "min", "max", "learn", "guaranteed"];
+    const KEYS: [&str; 9] = ["mode", "resources", "min", "max", "learn", "guaranteed", "horizon", "headroom", "move"];
+    const DEFAULT_HORIZON: Duration = Duration::from_hours(3 * 24);
 
     pub fn mode(&self) -> Mode {
         self.mode.unwrap_or_default()
@@ -87,6 +110,11 @@ impl RightSizeBlock {
 
     pub fn learn(&self) -> Duration {
         self.learn.unwrap_or(Duration::from_hours(2))
+    }
+
+    /// `None` if only the last hour counts.
+    pub fn horizon(&self) -> Option<Duration> {
+        Some(self.horizon.unwrap_or(Self::DEFAULT_HORIZON).min(Hours::LONGEST)).filter(|span| *span > Hour::LENGTH)
     }
 
     pub fn may_lower_guaranteed(&self) -> bool {
@@ -103,7 +131,10 @@ impl RightSizeBlock {
             let (Size::Exactly(min), Size::Exactly(max)) = min.zip(max)? else { return None };
             (min > max).then(|| format!("rightSize.min.{0}, {min}, is above rightSize.max.{0}, {max}", U::NAME))
         }
-        crossed(self.min.cpu, self.max.cpu).or_else(|| crossed(self.min.memory, self.max.memory))
+        let is_out_of_range = self.horizon.is_some_and(|span| !(Hour::LENGTH..=Hours::LONGEST).contains(&span));
+        crossed(self.min.cpu, self.max.cpu)
+            .or_else(|| crossed(self.min.memory, self.max.memory))
+            .or_else(|| is_out_of_range.then(|| "rightSize.horizon must be from 1h to 7d".into()))
     }
 
     /// A block that has a mistake only gives advice.
@@ -121,7 +152,8 @@ impl RightSizeBlock {
         let Some(block) = policy.get("spec").unwrap_or(&policy).get("rightSize") else {
             return Err("it has no spec.rightSize".into());
         };
-        let known: [(_, &[_]); 3] = [("", &Self::KEYS), ("/min", &["cpu", "memory"]), ("/max", &["cpu", "memory"])];
+        let both: &[_] = &["cpu", "memory"];
+        let known = [("", &Self::KEYS[..]), ("/min", both), ("/max", both), ("/headroom", both)];
         for (path, keys) in known {
             let mut written = block.pointer(path).and_then(Value::as_object).into_iter().flat_map(|map| map.keys());
             if let Some(key) = written.find(|key| !keys.contains(&key.as_str())) {

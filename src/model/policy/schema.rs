@@ -85,6 +85,10 @@ pub fn stored_quantities(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "additionalProperties": {"type": "string"}})
 }
 
+pub fn stored_quantities_by_name(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "additionalProperties": stored_quantities(generator)})
+}
+
 pub fn stored_resources(generator: &mut SchemaGenerator) -> Schema {
     let side = stored_quantities(generator);
     json_schema!({"type": "object", "properties": {"requests": side, "limits": side}})
@@ -151,6 +155,32 @@ pub fn timeout(_: &mut SchemaGenerator) -> Schema {
 
 pub fn learn(_: &mut SchemaGenerator) -> Schema {
     duration("10s", "168h", "30m or 24h")
+}
+
+/// CEL's durations have no days.
+pub fn horizon(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 16,
+        "x-kubernetes-validations": [{
+            "rule": "self.matches('^[1-7]d$') || (self.matches('^([0-9]{1,4}[smh])+$') && \
+                     duration(self) >= duration('1h') && duration(self) <= duration('168h'))",
+            "message": "must be a duration from 1h to 7d, such as 24h or 3d",
+        }],
+    })
+}
+
+pub fn headroom(_: &mut SchemaGenerator) -> Schema {
+    let percentage = json!({
+        "description": "A percentage, such as 3%.",
+        "type": "string",
+        "pattern": r"$ a percentage from 0% to 100%, such as 3% |^([0-9]{1,2}(\.[0-9])?|100)%$",
+    });
+    json_schema!({"type": "object", "properties": {"cpu": percentage, "memory": percentage}})
+}
+
+pub fn moves(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": ["WhenNeeded", "Never"]})
 }
 
 pub fn mode(_: &mut SchemaGenerator) -> Schema {

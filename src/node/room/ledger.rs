@@ -56,6 +56,8 @@ pub struct Ledger {
     /// The memory that each lowered Guaranteed Pod would need to get back to its baseline.
     ways_back: HashMap<Uid, Bytes>,
     vacancies: Vacancies,
+    /// The Pod that is being moved away to make room. Its successor is not to come here.
+    moving: Option<Uid>,
     /// The placeholder has come or gone since `take_affected`.
     has_reserve_changed: bool,
     /// When a Pod was last bound to the node.
@@ -118,7 +120,13 @@ impl Ledger {
     }
 
     fn vacate(&mut self, pod: &Pod, now: Time) {
-        self.vacancies.open(pod, self.held.get(&pod.id.uid).copied().unwrap_or_default(), now);
+        if self.moving.as_ref() != Some(&pod.id.uid) {
+            self.vacancies.open(pod, self.held.get(&pod.id.uid).copied().unwrap_or_default(), now);
+        }
+    }
+
+    pub fn set_moving(&mut self, uid: Option<Uid>) {
+        self.moving = uid;
     }
 
     pub fn forget(&mut self, pod: &Pod, now: Time) {

@@ -75,6 +75,11 @@ impl<'a> Input<'a> {
         Pins::new(self.pod, container, self.settings, self.now)
     }
 
+    /// Whether the controller may evict the Pod to make room on its node.
+    pub fn is_movable(&self) -> bool {
+        self.settings.policy().is_some_and(|policy| policy.movable) && self.pod.can_leave_its_node()
+    }
+
     /// Whether its usage shows what it needs. That of the Pod's own size does so only while all containers run.
     pub fn is_watched(&self, container: &Container) -> bool {
         self.reading(container).is_some() && (!container.is_pod_level() || container.running.is_some())

@@ -26,6 +26,8 @@ pub struct Moment {
     pub cpu: CpuTotals,
     pub stage: Stage,
     pub lru: Lru,
+    /// The memory request that the container's user chose.
+    pub chosen: Bytes,
     pub at: Time,
 }
 
@@ -77,7 +79,8 @@ impl Meter {
             (false, false) => (known, Bytes::ZERO),
         };
         let floor = memory.lasting_peak(elapsed, moment.at);
-        Some(Measurement { elapsed, floor, hot_cache, new_cache, cpu: cpu_between(before.moment, moment) })
+        let cpu = cpu_between(before.moment, moment);
+        Some(Measurement { at: moment.at, elapsed, floor, hot_cache, new_cache, chosen: moment.chosen, cpu })
     }
 }
 

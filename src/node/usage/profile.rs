@@ -1,6 +1,7 @@
 //! What one container has needed over the last week, in bounded space. `docs/formats.md` gives the stored format.
 //!
-//! Its clock is the time for which the container has been watched, so a gap neither ages it nor counts as quiet.
+//! Its clock is the time for which the container has been watched, so a gap neither ages it nor counts as quiet. Only
+//! its hours go by the wall clock, so that those of several containers can be added up.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -9,27 +10,32 @@ use serde::{Deserialize, Serialize};
 
 use super::series::{Ratio, SLOT, Series, Tuning};
 use super::steering::ResizeHistory;
-use crate::model::{Amounts, Bytes, ContainerUsage, MilliCpu, Time, millis};
+use crate::model::{Amounts, Bytes, ContainerUsage, Hour, Hours, MilliCpu, Time, millis};
 
 const CPU: Tuning = Tuning { cost_of_shortage: 4, padding: 10, days_remembered: 3 };
 const MEMORY: Tuning = Tuning { cost_of_shortage: 20, padding: 20, days_remembered: 7 };
 /// Smaller amounts are not worth a thought.
 pub const NOISE: Amounts = Amounts { cpu: MilliCpu(5), memory: Bytes::mib(4) };
-const DAY: Duration = Duration::from_hours(24);
+pub const DAY: Duration = Duration::from_hours(24);
 /// Today, and the week before.
 const DAYS: usize = 8;
 /// A mean is mostly about this much of the past.
 const MEAN_SPAN: Duration = Duration::from_hours(1);
+/// On a busy node every program waits a little each time that it wakes.
+const LEAST_WAIT: MilliCpu = MilliCpu(50);
 
 /// What a container did since it was last measured.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measurement {
+    pub at: Time,
     pub elapsed: Duration,
     /// The most memory that could not be reclaimed.
     pub floor: Bytes,
     pub hot_cache: Bytes,
     /// Page cache that is being filled, and may or may not be in use. It keeps a request up, and raises none.
     pub new_cache: Bytes,
+    /// The memory request that its user chose. Page cache fills whatever it is given, so it counts only up to there.
+    pub chosen: Bytes,
     pub cpu: Cpu,
 }
 
@@ -92,6 +98,9 @@ pub struct Profile {
     latest_cache: Bytes,
     #[serde(skip)]
     new_cache: Bytes,
+    /// In the last measurement it waited for a CPU, and not for its own limit.
+    #[serde(skip)]
+    waits_for_cpu: bool,
     means: Means,
     /// The highest need in any one measurement, for each day.
     days: VecDeque<Amounts>,
@@ -103,6 +112,9 @@ pub struct Profile {
     /// The time of the last OOM kill, and the memory limit then.
     pub last_kill: Option<(Time, Bytes)>,
     pub steering: ResizeHistory,
+    /// Those from before the Pod's creation are its workload's. For CPU the peak is that of the slots.
+    #[serde(default, skip_serializing_if = "Hours::is_empty")]
+    pub hours: Hours,
 }
 
 /// The stored form.
@@ -137,11 +149,27 @@ impl Profile {
             start_peak: usage.start_peak,
             start_cpu: usage.start_cpu,
             kills: usage.kills,
+            hours: usage.hours.clone(),
             ..Self::default()
         }
     }
 
-    pub fn record(&mut self, Measurement { elapsed, floor, hot_cache, new_cache, cpu }: Measurement) {
+    /// A history that was stored without hours keeps its peaks: that of each day's memory, and that of the last hour's
+    /// CPU. A day's CPU peak is that of a few seconds, which no request has to cover.
+    fn make_hours_from_days(&mut self, chosen: Bytes, now: Time) {
+        let without_cache = Bytes(self.floor.level());
+        for (age, day) in (0..).zip(&self.days) {
+            let memory = day.memory.min(chosen.max(without_cache));
+            self.hours.raise(Hour::of(now - DAY * age), Amounts { cpu: MilliCpu(self.cpu.level()), memory });
+        }
+    }
+
+    pub fn record(&mut self, Measurement { at, elapsed, floor, hot_cache, new_cache, chosen, cpu }: Measurement) {
+        // An hour's peak is rounded up to a whole MiB.
+        let most_for_cache = chosen.rounded_down(Bytes::MIB);
+        if self.hours.is_empty() {
+            self.make_hours_from_days(most_for_cache, at);
+        }
         let day = |watched: Duration| watched.as_secs() / DAY.as_secs();
         let before = self.watched;
         self.watched = self.watched.saturating_add(elapsed);
@@ -161,17 +189,19 @@ impl Profile {
         if let Some(today) = self.days.front_mut() {
             *today = today.max(Amounts { cpu, memory });
         }
-        if self.open.millis >= millis(SLOT) {
-            self.close_slot();
-        }
+        let of_slot = (self.open.millis >= millis(SLOT)).then(|| self.close_slot()).flatten();
+        let peak = Amounts { cpu: of_slot.unwrap_or_default(), memory: floor.max(memory.min(most_for_cache)) };
+        self.hours.raise(Hour::of(at), peak);
     }
 
     /// Returns the need.
     fn record_cpu(&mut self, cpu: Cpu, elapsed: Duration) -> MilliCpu {
+        self.waits_for_cpu = false;
         match cpu {
             Cpu::Unknown => MilliCpu::ZERO,
             Cpu::Starting { need } => need,
             Cpu::Running { used, need, throttled } => {
+                self.waits_for_cpu = throttled.is_zero() && need - used >= used.scaled(1, 5).max(LEAST_WAIT);
                 self.open.cpu = self.open.cpu.saturating_add(need.0.saturating_mul(millis(elapsed)));
                 self.open.cpu_millis = self.open.cpu_millis.saturating_add(millis(elapsed));
                 self.means.cpu = self.blend(self.means.cpu, used.0.saturating_mul(MILLION), elapsed);
@@ -189,12 +219,25 @@ impl Profile {
         blended.try_into().unwrap_or(u64::MAX)
     }
 
-    fn close_slot(&mut self) {
+    /// Returns its mean need for CPU.
+    fn close_slot(&mut self) -> Option<MilliCpu> {
         let slot = std::mem::take(&mut self.open);
         self.memory.push(slot.memory, NOISE.memory.0, MEMORY);
         self.floor.push(slot.floor, u64::MAX, MEMORY);
-        if let Some(mean) = slot.cpu.checked_div(slot.cpu_millis) {
-            self.cpu.push(mean, NOISE.cpu.0, CPU);
+        let mean = slot.cpu.checked_div(slot.cpu_millis)?;
+        self.cpu.push(mean, NOISE.cpu.0, CPU);
+        Some(MilliCpu(mean))
+    }
+
+    pub fn waits_for_cpu(&self) -> bool {
+        self.waits_for_cpu
+    }
+
+    /// What it needs now. Page cache counts only up to the `chosen` request.
+    pub fn need(&self, chosen: Bytes) -> Amounts {
+        Amounts {
+            cpu: self.cpu().map(|outlook| outlook.latest).unwrap_or_default(),
+            memory: self.latest_floor.max((self.latest_floor + self.latest_cache).min(chosen)),
         }
     }
 
@@ -268,6 +311,17 @@ mod tests {
     }
 
     #[test]
+    fn a_history_without_hours_keeps_the_peaks_of_its_days() {
+        let mut profile = Profile::parse(STORED).unwrap();
+        let (peak, level) = (profile.peak().memory, profile.cpu.level());
+        let at = Time(1_800_000_000_000);
+        profile.record(Measurement { at, chosen: Bytes::mib(4096), ..Measurement::default() });
+        assert!(peak > Bytes::ZERO && level > 0);
+        assert_eq!(profile.hours.peak(Hours::LONGEST, at), Amounts { cpu: MilliCpu(level), memory: peak.approx() });
+        assert_eq!(Profile::parse(&profile.to_text()).unwrap().hours, profile.hours);
+    }
+
+    #[test]
     fn a_damaged_history_and_a_later_version_are_named() {
         assert!(Profile::parse(&STORED[..100]).unwrap_err().contains("EOF"));
         assert!(Profile::parse(&STORED.replace(r#""version":1"#, r#""version":2"#)).unwrap_err().contains("version 2"));
@@ -279,11 +333,12 @@ mod tests {
         for slot in 0..30 * 288_u64 {
             let amount = if slot == 100 { 9000 } else { 100 + slot * 7919 % 1013 };
             let cpu = Cpu::Running { used: MilliCpu(amount), need: MilliCpu(amount), throttled: Duration::ZERO };
-            profile.record(Measurement { elapsed: SLOT, floor: Bytes::mib(amount), cpu, ..Measurement::default() });
+            let (at, floor) = (Time(slot * millis(SLOT)), Bytes::mib(amount));
+            profile.record(Measurement { at, elapsed: SLOT, floor, cpu, ..Measurement::default() });
             let is_remembered = profile.peak().memory == Bytes::mib(9000);
             assert!(is_remembered == (slot >= 100) || slot > 7 * 288 + 100, "slot {slot}");
         }
         assert_eq!(profile.peak().memory, Bytes::mib(1112));
-        assert!(profile.to_text().len() < 4096, "{}", profile.to_text().len());
+        assert!(profile.to_text().len() < 6144, "{}", profile.to_text().len());
     }
 }

@@ -8,10 +8,13 @@ use super::kills::Kill;
 use super::meter::{Meter, Moment, StartMeter};
 use super::profile::Profile;
 use super::steering::Author;
-use crate::model::{Bytes, Container, CpuTotals, Pod, Time, UsageReport};
+use crate::model::{Bytes, Container, CpuTotals, Hours, Pod, Time, UsageReport};
 
 /// The least time between two measurements, which is just under that between two sweeps.
 const GAP: Duration = Duration::from_secs(9);
+/// A Job may be over within seconds, so its first moments are measured more often.
+const GAP_IN_A_NEW_JOB: Duration = Duration::from_secs(2);
+const NEW_JOB: Duration = Duration::from_secs(30);
 
 /// By container name. They are boxed, because the map makes room for eleven at a time.
 #[derive(Debug, Default)]
@@ -45,8 +48,21 @@ impl Profiles {
         self.measured_at
     }
 
-    pub fn are_due(&self, now: Time) -> bool {
-        now.since(self.measured_at) >= GAP
+    pub fn are_due(&self, pod: &Pod, now: Time) -> bool {
+        now >= self.due_early(pod, now).unwrap_or(self.measured_at + GAP)
+    }
+
+    /// The time of the next measurement, if that cannot wait for the sweep.
+    pub fn due_early(&self, pod: &Pod, now: Time) -> Option<Time> {
+        let is_new = |container: &Container| container.running.as_ref().is_some_and(|it| now < it.started + NEW_JOB);
+        (pod.is_owned_by("Job") && pod.containers.iter().any(is_new)).then(|| self.measured_at + GAP_IN_A_NEW_JOB)
+    }
+
+    /// Takes in what earlier Pods of the workload have needed.
+    pub fn inherit(&mut self, container: &str, hours: &Hours, now: Time) {
+        if let Some((profile, ..)) = self.containers.get_mut(container).map(Box::as_mut) {
+            profile.hours.extend(hours.recent(Hours::LONGEST, now));
+        }
     }
 
     /// Whether a container is starting, so that each step is worth a look at its CPU.

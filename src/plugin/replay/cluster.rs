@@ -72,7 +72,7 @@ impl Trial {
             SizerName::Vpa => Sizer::Vpa,
             SizerName::Template => Sizer::Template,
         };
-        sim::run(traces, Setup { node_size: self.node_size, sizer, seed: self.seed })
+        sim::run(traces, Setup { node_size: self.node_size, sizer, seed: self.seed, sizes_at_creation: true })
     }
 }
 

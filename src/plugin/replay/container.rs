@@ -9,7 +9,7 @@ use anyhow::ensure;
 use super::{input, plot};
 use crate::features::right_size::replay::Replay;
 use crate::model::policy::RightSizeBlock;
-use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources};
+use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, Time};
 use crate::plugin::output::{ReplayFormat, Rounded, in_cores, lasted, say, width};
 use crate::plugin::table::{Cell, Table};
 use crate::sim::{Sample, Trace};
@@ -36,7 +36,8 @@ pub fn run(file: &Path, chosen: Resources, block: RightSizeBlock, format: Option
         steps.push(Step { sample, size: replay.size() });
         if let Some(used) = sample.used {
             let elapsed = sample.at.saturating_sub(last_seen.replace(sample.at).unwrap_or(sample.at));
-            replay.see(used, if elapsed > LONGEST_STEP.max(usual_step * 2) { usual_step } else { elapsed });
+            let elapsed = if elapsed > LONGEST_STEP.max(usual_step * 2) { usual_step } else { elapsed };
+            replay.see(used, elapsed, Time::default() + sample.at);
             ensure!(replay.watched() <= LONGEST_SPAN, "{} covers more than ten years", file.display());
         }
     }

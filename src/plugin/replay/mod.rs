@@ -2,7 +2,7 @@
 
 mod cluster;
 mod container;
-mod input;
+pub mod input;
 mod plot;
 pub mod samples;
 

@@ -33,7 +33,7 @@ impl Replica {
             let usage = usage.map(|mut usage| {
                 usage.sized.retain(|resource| ["cpu", "memory"].contains(&resource.as_str()));
                 usage.sized.truncate(2);
-                Box::new(ContainerUsage { notes: Vec::new(), ..usage })
+                Box::new(ContainerUsage { notes: Vec::new(), starved: Vec::new(), ..usage })
             });
             let is_short = |kept: &KeptSize| kept.kept_at.as_ref().is_none_or(|at| at.len() <= Self::LONGEST_NAME);
             let kept = record.kept.filter(is_short).map(Box::new);

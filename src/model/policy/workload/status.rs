@@ -12,7 +12,7 @@ use crate::model::policy::{AdviceOnly, schema};
 use crate::model::resources::{Amounts, Quantities, Resources, Sizes};
 use crate::model::time::Time;
 use crate::model::units::Bytes;
-use crate::model::{MilliCpu, Symptom};
+use crate::model::{Hours, MilliCpu, Symptom};
 
 /// What the controller has found, and what new Pods get. Only the controller writes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,9 @@ pub struct WorkloadStatus {
     pub containers: Vec<ContainerSizes>,
     /// A container of a new Pod gets the first of these that fits it.
     pub offers: Vec<Offer>,
+    /// For the members of a StatefulSet. A member's own come before the others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub member_offers: Vec<Offer>,
     /// When the offers last changed.
     #[schemars(with = "String")]
     pub offered_at: Time,
@@ -48,6 +51,52 @@ pub struct WorkloadStatus {
     /// The last time that harm stopped the workload's automatic resizes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspension: Option<Suspension>,
+    /// The last time that one of the Pods was moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_move: Option<LastMove>,
+    /// New hours are not written before this time, unless they hold a new peak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub hours_due_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LastMove {
+    /// The name of the Pod that was evicted.
+    pub pod: String,
+    /// The node that it left.
+    pub node: String,
+    /// When that was decided.
+    #[schemars(with = "String")]
+    pub at: Time,
+    /// By container: the least requests for new Pods, until the replacement has been created.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "schema::stored_quantities_by_name")]
+    pub needs: BTreeMap<String, Quantities>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Learned {
+    /// The highest requests that any Pod with this image is advised to have, once one has been watched for `learn`.
+    #[serde(default, skip_serializing_if = "Quantities::is_empty")]
+    #[schemars(schema_with = "schema::stored_quantities")]
+    pub advice: Quantities,
+    /// About the lowest requests of the Pods that share their nodes' forecasts. New Pods get these in place of the advice.
+    #[serde(default, skip_serializing_if = "Quantities::is_empty")]
+    #[schemars(schema_with = "schema::stored_quantities")]
+    pub share: Quantities,
+    /// The highest need in each hour: a version, the first hour, and then millicores/MiB for each hour or - for a gap.
+    #[serde(default, skip_serializing_if = "Hours::is_empty")]
+    #[schemars(with = "String")]
+    pub hours: Hours,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Member {
+    /// The Pod's name.
+    pub pod: String,
+    #[serde(flatten)]
+    pub learned: Learned,
 }
 
 /// New Pods get a Kept or a Learned size. In every other state they get the template's, and the message says why.
@@ -104,10 +153,11 @@ pub struct ContainerSizes {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::stored_kept_size")]
     pub lapsed: Option<KeptSize>,
-    /// The highest requests that any Pod with this image is advised to have, once one has been watched for `learn`.
-    #[serde(default, skip_serializing_if = "Quantities::is_empty")]
-    #[schemars(schema_with = "schema::stored_quantities")]
-    pub advice: Quantities,
+    #[serde(flatten)]
+    pub learned: Learned,
+    /// What each member of a StatefulSet has shown by itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<Member>,
     /// The resources that the agents right-size.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sized: Vec<String>,
@@ -148,6 +198,9 @@ impl ContainerSizes {
 pub struct Offer {
     /// The container's name.
     pub container: String,
+    /// The offer is for the Pod of this name only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
     /// The offer is for this image only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
@@ -214,9 +267,22 @@ impl WorkloadStatus {
 
     /// The sizes of a new Pod that has the newest images.
     pub fn new_pod(&self) -> Sizes {
+        self.new_pod_named("")
+    }
+
+    pub fn new_pod_named(&self, pod: &str) -> Sizes {
         let mut sizes = self.templates();
-        sizes.extend(self.offers.iter().rev().map(|offer| (offer.container.clone(), offer.size)));
+        sizes.extend(self.offers_for(pod).rev().map(|offer| (offer.container.clone(), offer.size)));
         sizes
+    }
+
+    pub fn has_offers(&self) -> bool {
+        !self.offers.is_empty() || !self.member_offers.is_empty()
+    }
+
+    /// In the order in which a new Pod of this name tries them.
+    pub fn offers_for(&self, pod: &str) -> impl DoubleEndedIterator<Item = &Offer> {
+        self.member_offers.iter().filter(move |offer| offer.pod.as_deref() == Some(pod)).chain(&self.offers)
     }
 }
 
@@ -234,6 +300,9 @@ pub struct PodWorkload {
     /// By container: the most memory that any Pod has needed, where a policy lets a limit be lowered.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub peaks: BTreeMap<String, Bytes>,
+    /// By container: the workload's hourly peaks, for a Pod that has reported none yet.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hours: BTreeMap<String, Hours>,
 }
 
 /// A kept size, and the template that it is kept on top of.

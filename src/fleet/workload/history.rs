@@ -1,0 +1,112 @@
+//! What changes all day: a workload's hourly peaks, its Pods' shares, and what each member of a StatefulSet needs.
+//! These are written at a pace, so that a workload costs only a few writes a day.
+
+use std::time::Duration;
+
+use super::learn::{self, Pods, Report};
+use super::offer;
+use crate::features::right_size::horizon::Horizon;
+use crate::model::policy::PodPolicy;
+use crate::model::policy::workload::{ContainerSizes, Learned, Member, WorkloadStatus};
+use crate::model::{Amounts, Bytes, Hours, MilliCpu, Time, Unit};
+
+const PACE: Duration = Duration::from_hours(3);
+/// What should not wait may be written this far ahead of the pace, and so at most ten writes a day are paced.
+const ADVANCE: Duration = Duration::from_hours(6);
+/// The admission policy reads the whole object for each new Pod. Further members get what holds for all.
+const MOST_MEMBERS: usize = 32;
+
+/// How soon a change has to be in the status.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Routine,
+    /// New Pods would be larger than those that they replace, or the hours of a Pod that leaves would be lost.
+    Pressing,
+    /// A Pod that leaves has needed more than its successor would get.
+    AtOnce,
+}
+
+pub fn take_in(status: &mut WorkloadStatus, pods: &Pods, policy: &PodPolicy, has_members: bool, now: Time) {
+    let mut containers = status.containers.clone();
+    let mut urgency = Urgency::Routine;
+    for container in &mut containers {
+        let span = Horizon::kept_span(&offer::block(&policy.right_size, &container.name).unwrap_or_default());
+        let reports = learn::reports(pods, container);
+        urgency = urgency.max(update(&mut container.learned, &reports, span, now));
+        if has_members {
+            urgency = urgency.max(update_members(container, &reports, span, now));
+        }
+    }
+    let due = status.hours_due_at.unwrap_or_default();
+    let is_due = match urgency {
+        Urgency::Routine => now >= due,
+        Urgency::Pressing => now + ADVANCE >= due,
+        Urgency::AtOnce => true,
+    };
+    if is_due && containers != status.containers {
+        status.containers = containers;
+        status.hours_due_at = Some(due.clamp(now, now + ADVANCE) + PACE);
+    }
+}
+
+fn update(learned: &mut Learned, reports: &[Report], span: Duration, now: Time) -> Urgency {
+    let mut urgency = update_share::<MilliCpu>(learned, reports).max(update_share::<Bytes>(learned, reports));
+    let known: Hours = learned.hours.recent(span, now).collect();
+    let Amounts { cpu, memory } = known.peak(span, now);
+    let nearly = Amounts { cpu: cpu.share(21, 20), memory: memory.share(21, 20) };
+    let mut hours = known.clone();
+    for Report { usage, is_leaving, .. } in reports {
+        hours.extend(usage.hours.recent(span, now));
+        if *is_leaving && !usage.hours.peak(span, now).fits_in(nearly) {
+            urgency = Urgency::AtOnce;
+        } else if *is_leaving && usage.hours.recent(span, now).any(|(hour, _)| known.at(hour).is_none()) {
+            urgency = urgency.max(Urgency::Pressing);
+        }
+    }
+    // Old hours are dropped only beside new ones, so a workload at rest costs no write.
+    if hours != known {
+        learned.hours = hours;
+    }
+    urgency
+}
+
+/// A node autoscaler plans a drain with the live requests, and loops if a replacement is larger. So the share follows
+/// them down at once, and stays a little under them.
+fn update_share<U: Unit>(learned: &mut Learned, reports: &[Report]) -> Urgency {
+    let mut live = reports.iter().filter(|report| !report.is_leaving).peekable();
+    if live.peek().is_none() {
+        return Urgency::Routine;
+    }
+    let (known, lowest) = (U::of(learned.share), live.filter_map(|report| U::of(report.usage.share)).min());
+    let urgency = match known.zip(lowest) {
+        Some((known, lowest)) if (known..=known.share(6, 5)).contains(&lowest) => return Urgency::Routine,
+        Some((known, lowest)) if lowest > known => Urgency::Routine,
+        _ if known == lowest => Urgency::Routine,
+        _ => Urgency::Pressing,
+    };
+    *U::slot(&mut learned.share) = lowest.map(|lowest| lowest.share(97, 100).min(lowest));
+    urgency
+}
+
+fn update_members(container: &mut ContainerSizes, reports: &[Report], span: Duration, now: Time) -> Urgency {
+    let members = &mut container.members;
+    let is_reported = |member: &Member| reports.iter().any(|report| *report.pod == member.pod);
+    members.retain(|member| is_reported(member) || member.learned.hours.recent(span, now).next().is_some());
+    let mut urgency = Urgency::Routine;
+    for report in reports {
+        if members.len() < MOST_MEMBERS && members.iter().all(|member| member.pod != *report.pod) {
+            members.push(Member { pod: report.pod.clone(), learned: Learned::default() });
+            members.sort_by(|one, other| one.pod.cmp(&other.pod));
+        }
+    }
+    for Member { pod, learned } in members {
+        let own: Vec<_> = reports.iter().copied().filter(|report| report.pod == pod).collect();
+        let advice = learned.advice;
+        learn::advise(&mut learned.advice, &own);
+        urgency = urgency.max(update(learned, &own, span, now));
+        if learned.advice != advice && own.iter().any(|report| report.is_leaving) {
+            urgency = Urgency::AtOnce;
+        }
+    }
+    urgency
+}
