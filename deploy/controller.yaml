@@ -1,4 +1,4 @@
-# The controller gives each Pod its policy. It has no access to any node.
+# The controller gives each Pod its policy, and moves Pods from nodes that are too full. It has no access to any node.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -47,6 +47,16 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [get]
+  # To move a Pod from a node that has too little room, and to know whether its replacement could come back.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicybindings]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -113,6 +113,21 @@ tests:
               description: List them with kubectl resize queue, then make room or cancel them.
   - interval: 1m
     input_series:
+      - series: 'resize_agent_starved{instance="troubled"}'
+        values: 0x19 1x40
+      - series: 'resize_agent_starved{instance="well"}'
+        values: 0x19 1 1 0x38
+    alert_rule_test:
+      - { alertname: ResizeAgentStarved, eval_time: 23m, exp_alerts: [] }
+      - alertname: ResizeAgentStarved
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: troubled }
+            exp_annotations:
+              summary: A container on troubled has needed more than it requests for 5 minutes, and the node is full.
+              description: No Pod could be moved. Find the container with kubectl resize top -A, and make room on the node.
+  - interval: 1m
+    input_series:
       - series: 'resize_agent_rescues_total{instance="troubled"}'
         values: 0x19 1+1x40
       - series: 'resize_agent_rescues_total{instance="well"}'

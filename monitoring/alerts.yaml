@@ -52,6 +52,13 @@ groups:
         annotations:
           summary: Resizes have waited for room on {{ $labels.instance }} for 30 minutes.
           description: List them with kubectl resize queue, then make room or cancel them.
+      - alert: ResizeAgentStarved
+        expr: resize_agent_starved > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A container on {{ $labels.instance }} has needed more than it requests for 5 minutes, and the node is full.
+          description: No Pod could be moved. Find the container with kubectl resize top -A, and make room on the node.
       - alert: ResizeAgentFrequentRescues
         expr: sum by (instance) (increase(resize_agent_rescues_total[1h])) > 10
         labels: { severity: info }

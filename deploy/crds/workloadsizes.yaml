@@ -177,6 +177,9 @@ spec:
                         The highest requests that any Pod with this image is advised to have, once one
                         has been watched for `learn`.
                       type: object
+                    hours:
+                      description: "The highest need in each hour: a version, the first hour, and then millicores/MiB for each hour or - for a gap."
+                      type: string
                     image:
                       description: The image in the newest Pod.
                       type: string
@@ -241,6 +244,34 @@ spec:
                       description: The time of the last one.
                       nullable: true
                       type: string
+                    members:
+                      description: What each member of a StatefulSet has shown by itself.
+                      items:
+                        properties:
+                          advice:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              The highest requests that any Pod with this image is advised to have, once one
+                              has been watched for `learn`.
+                            type: object
+                          hours:
+                            description: "The highest need in each hour: a version, the first hour, and then millicores/MiB for each hour or - for a gap."
+                            type: string
+                          pod:
+                            description: The Pod's name.
+                            type: string
+                          share:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              About the lowest requests of the Pods that share their nodes' forecasts. New
+                              Pods get these in place of the advice.
+                            type: object
+                        required:
+                        - pod
+                        type: object
+                      type: array
                     name:
                       description: The container's name.
                       type: string
@@ -258,6 +289,13 @@ spec:
                         When a memory peak last rose. A week later, those of the Pods that run take
                         their place.
                       type: string
+                    share:
+                      additionalProperties:
+                        type: string
+                      description: >-
+                        About the lowest requests of the Pods that share their nodes' forecasts. New
+                        Pods get these in place of the advice.
+                      type: object
                     sized:
                       description: The resources that the agents right-size.
                       items:
@@ -294,6 +332,125 @@ spec:
                   - peak
                   - peaksAt
                   - startPeak
+                  - template
+                  type: object
+                type: array
+              drains:
+                description: >-
+                  The last drains of Pods that had just been lowered, and whose replacements were
+                  larger.
+                nullable: true
+                properties:
+                  at:
+                    description: The time of the last one.
+                    type: string
+                  count:
+                    description: How many there have been in a row.
+                    format: int64
+                    type: integer
+                  until:
+                    description: The Pods that were created since then are not lowered before this time.
+                    type: string
+                required:
+                - at
+                - count
+                - until
+                type: object
+              hoursDueAt:
+                description: New hours are not written before this time, unless they hold a new peak.
+                nullable: true
+                type: string
+              lastMove:
+                description: The last time that one of the Pods was moved.
+                nullable: true
+                properties:
+                  at:
+                    description: When that was decided.
+                    type: string
+                  needs:
+                    additionalProperties:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    description: "By container: the least requests for new Pods, until the replacement has been created."
+                    type: object
+                  node:
+                    description: The node that it left.
+                    type: string
+                  pod:
+                    description: The name of the Pod that was evicted.
+                    type: string
+                required:
+                - at
+                - node
+                - pod
+                type: object
+              memberOffers:
+                description: For the members of a StatefulSet. A member's own come before the others.
+                items:
+                  properties:
+                    chosen:
+                      description: The template's size, with the kept one over it.
+                      properties:
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    container:
+                      description: The container's name.
+                      type: string
+                    cpuOnceStarted:
+                      description: The lower CPU request that it gets on its node, once it has started.
+                      nullable: true
+                      type: string
+                    guaranteed:
+                      description: It keeps a Guaranteed Pod Guaranteed.
+                      type: boolean
+                    image:
+                      description: The offer is for this image only.
+                      nullable: true
+                      type: string
+                    pod:
+                      description: The offer is for the Pod of this name only.
+                      nullable: true
+                      type: string
+                    record:
+                      description: The line for the Pod's annotation resize-agent/template.
+                      type: string
+                    size:
+                      description: The size that the container gets.
+                      properties:
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    template:
+                      description: The offer is for a container of this size only.
+                      properties:
+                        limits:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        requests:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                  required:
+                  - chosen
+                  - container
+                  - guaranteed
+                  - size
                   - template
                   type: object
                 type: array
@@ -335,6 +492,10 @@ spec:
                       type: boolean
                     image:
                       description: The offer is for this image only.
+                      nullable: true
+                      type: string
+                    pod:
+                      description: The offer is for the Pod of this name only.
                       nullable: true
                       type: string
                     record:

@@ -77,8 +77,9 @@ impl Proposer for Learned {
     fn propose(&mut self, input: &Input, context: &ProposerContext) -> Proposal {
         let spec = input.pod.spec();
         let is_untouched = matches!(context.last_change, None | Some(Source::Kept | Source::Learned | Source::Boost));
+        let is_held = input.settings.workload().is_some_and(|workload| workload.held);
         match self {
-            _ if !is_untouched => *self = Self::Over,
+            _ if !is_untouched || is_held => *self = Self::Over,
             Self::Open if input.pod.kubelet.admitted_at.is_some_and(|at| input.now.since(at) >= NEW) => {
                 *self = Self::Over;
             }

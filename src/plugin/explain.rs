@@ -14,6 +14,7 @@ use super::subject::Subject;
 use super::table::Table;
 use super::view::{KubeletState, State, View, current_status};
 use crate::cluster::{Cluster, PodDetails};
+use crate::model::policy::Moves;
 use crate::model::{Actuation, AnnotationMistake, Bytes, Condition, ContainerUsage, Footprint, Pod, UsageReport, text};
 use crate::node::step::settings::Settings;
 
@@ -81,7 +82,7 @@ impl<'a> Explanation<'a> {
             rescue: protection::rescue(pod, &settings),
             guard: protection::guard(pod, &settings),
             boost: protection::boost(pod, &settings),
-            right_size: advice(pod),
+            right_size: advice(pod, &settings),
             mistakes: pod.annotation_mistakes.iter().map(describe).chain(unreadable).collect(),
             resize,
             meaning: words,
@@ -151,7 +152,7 @@ impl<'a> Explanation<'a> {
     }
 }
 
-fn advice(pod: &Pod) -> Vec<String> {
+fn advice(pod: &Pod, settings: &Settings) -> Vec<String> {
     let Some(report) = pod.annotations.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid)) else {
         return Vec::new();
     };
@@ -159,9 +160,35 @@ fn advice(pod: &Pod) -> Vec<String> {
         let (used, watched, advice) = (usage.used, lasted(usage.watched), usage.advice.requests.amounts());
         let learning = if usage.learned { "" } else { " It is still learning, so nothing is lowered yet." };
         let notes = if usage.notes.is_empty() { String::new() } else { format!(" Note: {}.", usage.notes.join("; ")) };
-        format!("{name} uses {used}. After {watched} of watching, the advice is to request {advice}.{learning}{notes}")
+        let share = if usage.share.is_empty() {
+            String::new()
+        } else {
+            format!(" It requests {}, which is its share of its node's forecast.", usage.share.amounts())
+        };
+        format!(
+            "{name} uses {used}. After {watched} of watching, the advice is to request {advice}.{share}{learning}{notes}"
+        )
     };
-    report.containers.iter().map(describe).collect()
+    report.containers.iter().map(describe).chain(about_moves(pod, settings, &report)).collect()
+}
+
+/// `None` unless the agent sets the Pod's requests.
+fn about_moves(pod: &Pod, settings: &Settings, report: &UsageReport) -> Option<String> {
+    let policy = settings.policy().filter(|_| report.containers.values().any(|usage| !usage.sized.is_empty()))?;
+    let cause = if let Some(request) = &report.move_request {
+        return Some(format!("Its node lacks {}, so the agent has asked for this Pod to be moved.", request.lacking));
+    } else if policy.right_size.values().any(|sourced| sourced.block.moves == Some(Moves::Never)) {
+        "its policy has rightSize.move: Never".into()
+    } else if let Some(anchor) = pod.anchor {
+        anchor.to_string()
+    } else if !pod.can_leave_its_node() {
+        "it is critical to the system, is Kueue's, or has Pod-level resources".into()
+    } else if !policy.movable {
+        "it is not one of several replicas that a PodDisruptionBudget lets go".into()
+    } else {
+        return Some("The Pod may be moved if its node has too little room.".into());
+    };
+    Some(format!("The Pod is never moved, because {cause}."))
 }
 
 fn print_protection(name: &str, protection: &Protection) -> anyhow::Result<()> {

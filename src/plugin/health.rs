@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::output::age;
-use crate::model::{Cause, ContainerHealth, Exit, Health, Phase, Pod, RunState, Time, text};
+use crate::model::{Cause, ContainerHealth, Exit, Health, Phase, Pod, RunState, Time, UsageReport, text};
 
 /// A container that has run well for this long since it failed is healthy again.
 const RECENT: Duration = Duration::from_hours(1);
@@ -41,10 +41,11 @@ impl Problem {
     }
 }
 
-/// The gravest comes first. Empty for a Pod that runs and is ready.
+/// The gravest comes first. Empty for a Pod that runs, is ready and has the room that it needs.
 pub fn problems(pod: &Pod, health: &Health, now: Time) -> Vec<Problem> {
     let mut found = Vec::from_iter(of_whole_pod(pod, health));
     found.extend(health.containers.iter().filter_map(|container| recent_failure(container, now)));
+    found.extend(starved(pod));
     if found.is_empty() {
         found.extend(health.containers.iter().filter_map(not_up));
     }
@@ -66,6 +67,18 @@ fn of_whole_pod(pod: &Pod, health: &Health) -> Option<Problem> {
         (_, _, Some(cause)) => Some(Problem::from_cause(cause, "The Pod is not on a node.")),
         _ => None,
     }
+}
+
+fn starved(pod: &Pod) -> Vec<Problem> {
+    let text = pod.annotations.usage.as_ref().filter(|_| pod.phase.is_live());
+    let containers = text.and_then(|text| UsageReport::parse(text, &pod.id.uid)).map(|report| report.containers);
+    let problem = |name: &String, resources: &[String]| {
+        let message =
+            format!("{name} needs more {} than it requests, and its node has no room.", resources.join(" and "));
+        Problem::new("Starved", &message, Remedy::Events)
+    };
+    let starved = containers.iter().flatten().filter(|(_, usage)| !usage.starved.is_empty());
+    starved.map(|(name, usage)| problem(name, &usage.starved)).collect()
 }
 
 fn recent_failure(container: &ContainerHealth, now: Time) -> Option<Problem> {

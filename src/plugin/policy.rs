@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::model::policy::workload::{Keep, PodWorkload};
-use crate::model::policy::{Block, BoostBlock, Mode, RightSizeBlock};
+use crate::model::policy::{Block, BoostBlock, Mode, Moves, RightSizeBlock};
 use crate::model::{Bytes, MilliCpu, Pod, Role, SizeRule, Sizes, text};
 use crate::node::step::settings::{Origin, Settings};
 
@@ -125,6 +125,8 @@ fn describe_right_size(block: RightSizeBlock) -> String {
         (!block.min.is_empty()).then(|| format!("at least {}", block.min)),
         (!block.max.is_empty()).then(|| format!("at most {}", block.max)),
         Some(format!("lowered after {}", humantime::format_duration(block.learn()))),
+        block.horizon.map(|span| format!("peaks count for {}", humantime::format_duration(span))),
+        (block.moves == Some(Moves::Never)).then(|| "never moved".into()),
         block.may_lower_guaranteed().then(|| "a Guaranteed Pod's memory too".into()),
     ];
     text::list(parts.into_iter().flatten())

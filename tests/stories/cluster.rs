@@ -31,8 +31,16 @@ fn agent() -> Sizer {
     Sizer::Agent(RightSizeBlock::default())
 }
 
+fn under(keys: &str) -> Sizer {
+    Sizer::Agent(RightSizeBlock::from_policy_file(&format!("rightSize: {{{keys}}}")).unwrap())
+}
+
 fn run(traces: &[Trace], sizer: Sizer, seed: u64) -> Outcome {
-    let outcome = sim::run(traces, Setup { node_size: NODE, sizer, seed });
+    run_with(traces, Setup { node_size: NODE, sizer, seed, sizes_at_creation: true })
+}
+
+fn run_with(traces: &[Trace], setup: Setup) -> Outcome {
+    let outcome = sim::run(traces, setup);
     assert_eq!(outcome.rows.len(), traces.iter().map(|trace| trace.0.len()).sum::<usize>());
     let mut requested = BTreeMap::<_, Amounts>::new();
     for row in &outcome.rows {
@@ -50,12 +58,43 @@ fn rows_with(outcome: &Outcome, replacement: Replacement) -> impl Iterator<Item 
 #[test]
 fn the_agents_free_nodes_that_the_templates_keep() {
     let traces = vec![oversized(24); 4];
-    let [untouched, sized] = [Sizer::Template, agent()].map(|sizer| run(&traces, sizer, 1));
+    let [untouched, sized] = [Sizer::Template, under("horizon: 2h")].map(|sizer| run(&traces, sizer, 1));
     assert!(untouched.nodes.iter().all(|nodes| *nodes == 4));
     assert!(untouched.rows.iter().all(|row| row.request == traces[0].template()));
     assert_eq!((sized.nodes[0], sized.nodes.last()), (4, Some(&1)));
     assert!(rows_with(&sized, Replacement::Consolidated).count() > 0);
     assert!(sized.score.mean_nodes() < 2.0 && sized.score.out_of_memory() == 0.0, "{:?}", sized.score);
+}
+
+#[test]
+fn workloads_that_peak_at_different_hours_share_a_node_and_those_that_peak_together_do_not() {
+    let nodes_for = |hours_apart: u64, sizer| {
+        let peaking_at = |peak| trace(0..60, move |hour| (if hour % 24 == peak { 1500 } else { 400 }, 300));
+        let outcome = run(&[0, 1, 2, 3].map(|index| peaking_at(3 + index * hours_apart)), sizer, 1);
+        assert!(outcome.score.out_of_cpu() == 0.0, "{:?}", outcome.score);
+        outcome.nodes.last().copied()
+    };
+    let [moving, staying] = ["learn: 25h", "learn: 25h, move: Never"].map(under);
+    assert_eq!([nodes_for(5, moving), nodes_for(5, staying), nodes_for(0, moving)], [1, 2, 2].map(Some));
+}
+
+#[test]
+fn a_pod_is_moved_from_a_node_that_its_pods_outgrow() {
+    let traces = vec![trace(0..12, |hour| (100, if (2..9).contains(&hour) { 700 } else { 1500 })); 4];
+    let [moved, kept] = ["horizon: 2h", "horizon: 2h, move: Never"].map(|keys| run(&traces, under(keys), 1));
+    assert_eq!((moved.nodes[8 * 60], moved.nodes.last()), (1, Some(&2)));
+    assert_eq!([&moved, &kept].map(|outcome| rows_with(outcome, Replacement::Moved).count()), [2, 0]);
+    assert!(moved.score.out_of_memory() < kept.score.out_of_memory() / 10.0, "{:?} {:?}", moved.score, kept.score);
+}
+
+#[test]
+fn replacements_at_the_templates_size_get_no_node_drained_again_and_again() {
+    let traces = vec![oversized(48); 3];
+    let setup = Setup { node_size: NODE, sizer: under("horizon: 1h"), seed: 1, sizes_at_creation: false };
+    let wide = trace(0..48, |_| (1000, 1000));
+    let drains = rows_with(&run_with(&[traces, vec![wide]].concat(), setup), Replacement::Consolidated).count();
+    // The autoscaler looks 192 times.
+    assert!((1..=16).contains(&drains), "{drains}");
 }
 
 #[test]

@@ -15,4 +15,4 @@ mod vpa;
 mod workloads;
 mod world;
 
-use resize_agent::internals::{engine, fleet, model, node, sim};
+use resize_agent::internals::{engine, features, fleet, model, node, sim};

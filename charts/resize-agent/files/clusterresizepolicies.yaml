@@ -164,6 +164,29 @@ spec:
                             false.
                           nullable: true
                           type: boolean
+                        headroom:
+                          description: What is added to the forecast. The default is 0% of CPU and 1% of memory.
+                          properties:
+                            cpu:
+                              description: A percentage, such as 3%.
+                              pattern: $ a percentage from 0% to 100%, such as 3% |^([0-9]{1,2}(\.[0-9])?|100)%$
+                              type: string
+                            memory:
+                              description: A percentage, such as 3%.
+                              pattern: $ a percentage from 0% to 100%, such as 3% |^([0-9]{1,2}(\.[0-9])?|100)%$
+                              type: string
+                          type: object
+                        horizon:
+                          description: >-
+                            How far back a peak counts, from 1h to 7d. The default is 3d. With 1h the
+                            requests follow the use closely, and keep no room for a daily peak.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration from 1h to 7d, such as 24h or 3d
+                            rule: >-
+                              self.matches('^[1-7]d$') || (self.matches('^([0-9]{1,4}[smh])+$') &&
+                              duration(self) >= duration('1h') && duration(self) <= duration('168h'))
                         learn:
                           description: >-
                             How long a container is watched before a request is first lowered, from 10s to
@@ -237,6 +260,15 @@ spec:
                           enum:
                           - Recommend
                           - Apply
+                          - Never
+                          type: string
+                        move:
+                          description: >-
+                            WhenNeeded, which is the default, lets the controller evict the Pod from a node
+                            that has too little room. With Never it stays, and its requests cover its own
+                            peak.
+                          enum:
+                          - WhenNeeded
                           - Never
                           type: string
                         resources:
@@ -415,6 +447,29 @@ spec:
                       false.
                     nullable: true
                     type: boolean
+                  headroom:
+                    description: What is added to the forecast. The default is 0% of CPU and 1% of memory.
+                    properties:
+                      cpu:
+                        description: A percentage, such as 3%.
+                        pattern: $ a percentage from 0% to 100%, such as 3% |^([0-9]{1,2}(\.[0-9])?|100)%$
+                        type: string
+                      memory:
+                        description: A percentage, such as 3%.
+                        pattern: $ a percentage from 0% to 100%, such as 3% |^([0-9]{1,2}(\.[0-9])?|100)%$
+                        type: string
+                    type: object
+                  horizon:
+                    description: >-
+                      How far back a peak counts, from 1h to 7d. The default is 3d. With 1h the
+                      requests follow the use closely, and keep no room for a daily peak.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1h to 7d, such as 24h or 3d
+                      rule: >-
+                        self.matches('^[1-7]d$') || (self.matches('^([0-9]{1,4}[smh])+$') &&
+                        duration(self) >= duration('1h') && duration(self) <= duration('168h'))
                   learn:
                     description: >-
                       How long a container is watched before a request is first lowered, from 10s to
@@ -488,6 +543,15 @@ spec:
                     enum:
                     - Recommend
                     - Apply
+                    - Never
+                    type: string
+                  move:
+                    description: >-
+                      WhenNeeded, which is the default, lets the controller evict the Pod from a node
+                      that has too little room. With Never it stays, and its requests cover its own
+                      peak.
+                    enum:
+                    - WhenNeeded
                     - Never
                     type: string
                   resources:

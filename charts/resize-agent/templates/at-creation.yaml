@@ -42,10 +42,15 @@ spec:
       expression: >-
         variables.containers.all(c, ['cpu', 'memory'].all(r, c.?resources.?limits[?r].hasValue() &&
         quantity(c.resources.limits[r]).compareTo(quantity(c.resources.?requests[?r].orValue('0'))) == 0))
+    # A member of a StatefulSet has its name by now, and its own offers come first.
+    - name: open
+      expression: >-
+        params.status.?memberOffers.orValue([]).filter(o, o.pod == object.metadata.?name.orValue('')) +
+        params.status.offers
     # Nothing learned may change what a program reads through the downward API.
     - name: unread
       expression: >-
-        params.status.offers.filter(o, ['requests.cpu', 'requests.memory', 'limits.cpu', 'limits.memory'].all(f,
+        variables.open.filter(o, ['requests.cpu', 'requests.memory', 'limits.cpu', 'limits.memory'].all(f,
         o.size[?f.split('.')[0]][?f.split('.')[1]] == o.chosen[?f.split('.')[0]][?f.split('.')[1]] ||
         !(variables.containers.exists(c, c.?env.orValue([]).exists(e, e.?valueFrom.?resourceFieldRef.hasValue() &&
         e.valueFrom.resourceFieldRef.resource == f &&

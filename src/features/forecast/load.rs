@@ -21,7 +21,7 @@ pub struct Load {
 
 impl Load {
     /// A need above `largest` would fit no such node, as that of a program which takes every idle CPU. No move would
-    /// mend that, so it counts only up to its chosen request.
+    /// mend that, so it counts only as its request.
     pub fn of(resident: &Resident, largest: Amounts, now: Time) -> Self {
         if !resident.pod.phase.is_live() {
             return Self::default();
@@ -47,7 +47,7 @@ fn levels<U: Unit>(resident: &Resident, largest: Amounts, now: Time) -> [U; 5] {
     let demands: Vec<_> = resident.demands::<U>(now).collect();
     let not_sized = U::part(resident.room() - resident.yielded()) - sum(demands.iter().map(|demand| demand.request));
     let of_container = |demand: &Demand<U>| {
-        let servable = |need: U| if need > U::part(largest) { demand.chosen } else { need };
+        let servable = |need: U| if need > U::part(largest) { demand.chosen.min(demand.request) } else { need };
         let kept = demand.least_now().min(demand.request);
         [
             kept,

@@ -71,7 +71,9 @@ impl Planner {
         // The reserve's placeholder counts at its request, and gives that up to a growth.
         let node = ledger.node().allocatable + ledger.lendable();
         let on_every_node = residents.iter().filter(|resident| resident.pod.is_owned_by("DaemonSet"));
-        let largest = node - on_every_node.map(Resident::room).sum();
+        let Amounts { cpu, memory } = node - on_every_node.map(Resident::room).sum();
+        // The need of a program that takes all that it finds is a little under the whole.
+        let largest = Amounts { cpu: cpu.scaled(19, 20), memory: memory.scaled(19, 20) };
         let loads: Vec<_> = residents.iter().map(|resident| Load::of(resident, largest, now)).collect();
         let total: Load = loads.iter().copied().sum();
         self.mover.step(&Census { residents, loads: &loads, total, node, largest, free: free(residents, ledger), now });
@@ -105,10 +107,14 @@ fn add_shares<U: Unit>(
     let members = indices.iter().zip(&demands).map(|(index, demand)| {
         if residents[*index].stake.takes_shares(now) { Member::of(demand) } else { Member::fixed(demand.request) }
     });
+    let node = ledger.node().allocatable;
+    let in_proportion =
+        [U::part(node).share(free.cpu.0, node.cpu.0), U::part(node).share(free.memory.0, node.memory.0)];
     let pool = Pool {
+        plenty: U::part(free) - in_proportion[0].min(in_proportion[1]),
         members: members.collect(),
         forecast: shares::forecast(&demands, now),
-        node: U::part(ledger.node().allocatable),
+        node: U::part(node),
         free: U::part(free),
         coming: U::part(residents.iter().map(Resident::yielded).sum()),
         reserve: U::part(ledger.lendable()),

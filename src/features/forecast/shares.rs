@@ -13,6 +13,8 @@ const TOLERATED_LACK: Ratio = 10;
 const TOLERATED_EXCESS: Ratio = 40;
 const LEAST_EXCESS_OF_NODE: Ratio = 20;
 const LEAST_EXCESS_OF_SUM: Ratio = 250;
+/// This much of what the node has plenty of is tolerated too, because lowering that lets no further Pod in.
+const PLENTY: Ratio = 500;
 /// Unless the room is needed, a request is not changed by less.
 const LEAST_CHANGE: Ratio = 50;
 
@@ -64,6 +66,8 @@ pub struct Pool<U> {
     /// What the node has allocatable, and what nobody holds of that.
     pub node: U,
     pub free: U,
+    /// How much more of it is free than, in proportion, of the node's other resource.
+    pub plenty: U,
     /// What Pods are giving up now.
     pub coming: U,
     /// What the reserve can give up, which only a present need may take.
@@ -104,11 +108,12 @@ impl<U: Unit> Pool<U> {
 
     fn raise(&self, next: &mut [U], shares: &[U], target: U) {
         let tolerated = self.node.share(TOLERATED_LACK, ONE).min(target.share(TOLERATED_EXCESS, ONE));
-        let mut lack = target - sum(next.iter().copied()) - tolerated;
+        let mut lack = target - sum(next.iter().copied());
         for index in by_gap(shares, next) {
-            if lack > U::default() && is_worth_a_resize(next[index], shares[index]) {
-                lack = lack - (shares[index] - next[index]);
-                next[index] = shares[index];
+            let raised = shares[index].min((next[index] + lack).share(1, 1));
+            if lack > tolerated && is_worth_a_resize(next[index], raised) {
+                lack = lack - (raised - next[index]);
+                next[index] = raised;
             }
         }
     }
@@ -116,11 +121,12 @@ impl<U: Unit> Pool<U> {
     fn lower(&self, next: &mut [U], shares: &[U], target: U, room: U) {
         let mut total = sum(next.iter().copied());
         let least_excess = self.node.share(LEAST_EXCESS_OF_NODE, ONE).min(total.share(LEAST_EXCESS_OF_SUM, ONE));
-        let tolerated = target.share(TOLERATED_EXCESS, ONE).max(least_excess);
+        let tolerated = target.share(TOLERATED_EXCESS, ONE).max(least_excess).max(self.plenty.share(PLENTY, ONE));
         for index in by_gap(next, shares) {
-            if total > room || (total > target + tolerated && is_worth_a_resize(shares[index], next[index])) {
-                total = total - (next[index] - shares[index]);
-                next[index] = shares[index];
+            let lowered = shares[index].max((next[index] - (total - target) - U::GRAIN).share(1, 1));
+            if total > room || (total > target + tolerated && is_worth_a_resize(lowered, next[index])) {
+                total = total - (next[index] - lowered);
+                next[index] = lowered;
             }
         }
     }

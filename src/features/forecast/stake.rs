@@ -108,9 +108,9 @@ impl Stake {
         &self.shortage
     }
 
-    /// Whether the Pod needs a whole step for the planner's sake.
+    /// Whether the Pod needs a whole step: for the planner's news, or to take room as soon as there is any.
     pub fn is_active(&self) -> bool {
-        self.has_news || !self.shares.is_empty()
+        self.has_news || !self.shares.is_empty() || !self.shortage.starved.is_empty()
     }
 
     pub(super) fn has_news(&self) -> bool {

@@ -103,6 +103,12 @@ impl<'a> Sizing<'a> {
         if container.is_unready {
             sizing.terms.lower_nothing();
         }
+        if input.settings.workload().is_some_and(|workload| workload.held) {
+            sizing.terms.lower_nothing();
+            sizing
+                .notes
+                .push("nothing is lowered for now, because that kept getting its workload's nodes drained".into());
+        }
         if container.restarts_for::<MilliCpu>() {
             sizing.fix::<MilliCpu>("its resizePolicy restarts it for cpu".into());
         }

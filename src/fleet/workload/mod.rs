@@ -2,6 +2,7 @@
 //! created with it.
 
 mod check;
+mod drains;
 mod history;
 mod learn;
 mod offer;
@@ -56,6 +57,7 @@ pub fn next_status(
         }
     }
 
+    status.drains = drains::next(&status, pods, policy, now);
     let (suspension, about_harm) = suspension::next(old.suspension, pods, now);
     status.suspension = suspension;
     events.extend(about_harm);
@@ -190,7 +192,9 @@ pub fn for_pod(object: &WorkloadSize, policy: &PodPolicy, pod: &PodMetadata, now
         };
         let is_outstanding =
             |offer: &Offer| if pod.was_sized { offer.cpu_once_started.is_some() } else { offer.is_learned() };
+        told.held = status.drains.is_some_and(|drains| drains.holds_pod_from(pod.created) && now < drains.until);
         let may_start = now.since(pod.created) < NEW_POD
+            && !told.held
             && policy.advice_only.is_none()
             && status.offers_for(&pod.id.name).any(is_outstanding);
         let start = status.offers_for(&pod.id.name).filter(|_| may_start);

@@ -46,6 +46,8 @@ enum Grouping {
     Workload,
     #[value(alias = "namespaces", alias = "ns")]
     Namespace,
+    #[value(alias = "nodes", alias = "no")]
+    Node,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -91,25 +93,23 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
         Grouping::Pod => measured.iter().map(|(details, _)| Some(details.pod.id.name.clone())).collect(),
         Grouping::Workload => workloads(cluster, &measured).await.iter().map(|owner| Some(shown(owner))).collect(),
         Grouping::Namespace => vec![None; measured.len()],
+        Grouping::Node => measured.iter().map(|(details, _)| details.pod.node.clone()).collect(),
     };
     let row = |((details, report), name): (&(&PodDetails, UsageReport), _)| {
-        Row::of_pod(
-            Name { namespace: Some(details.pod.id.namespace.clone()), name },
-            details,
-            report,
-            args.by == Grouping::Pod,
-        )
+        let namespace = (args.by != Grouping::Node).then(|| details.pod.id.namespace.clone());
+        Row::of_pod(Name { namespace, name }, details, report, args.by == Grouping::Pod)
     };
     let rows = row::grouped(measured.iter().zip(names).map(row));
     let total = row::total(&rows);
     if for_machines(format, &serde_json::json!({"items": rows, "total": total}))? || rows.is_empty() {
         return Ok(());
     }
-    let namespaces = (args.all_namespaces || args.by == Grouping::Namespace).then_some("NAMESPACE");
-    let names = match args.by {
-        Grouping::Pod => Some("POD"),
-        Grouping::Workload => Some("WORKLOAD"),
-        Grouping::Namespace => None,
+    let namespaces = args.all_namespaces.then_some("NAMESPACE");
+    let (namespaces, names) = match args.by {
+        Grouping::Pod => (namespaces, Some("POD")),
+        Grouping::Workload => (namespaces, Some("WORKLOAD")),
+        Grouping::Namespace => (Some("NAMESPACE"), None),
+        Grouping::Node => (None, Some("NODE")),
     };
     table::print(&rows, &total, table::Headings { namespaces, names }, format)
 }

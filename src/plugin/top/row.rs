@@ -1,7 +1,7 @@
 //! The figures of `top`, for one Pod or summed over several. These are also the `-o json` form.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -40,6 +40,9 @@ pub struct Row {
     pub slack: Amounts,
     pub kills: u32,
     pub restarts: u32,
+    /// The resources of which a container needs more than it requests, on a node that has no room.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub starved: BTreeSet<String>,
     /// The highest of any container.
     pub throttled_percent: u64,
     /// The shortest of any container.
@@ -78,6 +81,7 @@ impl Row {
                 slack: request - usage.used,
                 kills: usage.kills,
                 restarts: own.fold(0, |sum, container| container.restarts.saturating_add(sum)),
+                starved: usage.starved.iter().cloned().collect(),
                 throttled_percent: usage.throttled_percent,
                 watched: usage.watched,
                 as_of: Some(report.at),
@@ -119,6 +123,7 @@ impl Row {
         self.slack = self.slack + other.slack;
         self.kills = self.kills.saturating_add(other.kills);
         self.restarts = self.restarts.saturating_add(other.restarts);
+        self.starved.extend(other.starved.iter().cloned());
         self.throttled_percent = self.throttled_percent.max(other.throttled_percent);
     }
 
@@ -134,14 +139,14 @@ pub fn chosen_and_present(pod: &Pod) -> (Sizes, Sizes) {
     (status.baseline, present)
 }
 
-/// One row for each name, the largest waste first.
+/// One row for each name: those that are starved, and then the largest waste first.
 pub fn grouped(rows: impl Iterator<Item = Row>) -> Vec<Row> {
     let mut groups = BTreeMap::<Name, Row>::new();
     for row in rows {
         groups.entry(row.name.clone()).and_modify(|group| group.add(&row)).or_insert(row);
     }
     let mut rows: Vec<_> = groups.into_values().collect();
-    rows.sort_by_key(|row| Reverse(row.waste()));
+    rows.sort_by_key(|row| (row.starved.is_empty(), Reverse(row.waste())));
     rows
 }
 

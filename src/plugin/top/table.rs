@@ -61,6 +61,7 @@ fn figures<U: Rounded>(row: &Row, has_bar: bool) -> [String; FIGURES.len()] {
         Some(percent) => format!("{percent}%"),
     };
     let trouble = match (U::NAME, row.throttled_percent, row.kills) {
+        (resource, ..) if row.starved.contains(resource) => "starved".into(),
         ("cpu", percent @ 1.., _) => format!("{percent}% throttled"),
         ("memory", _, kills) if kills > 0 || row.restarts > 0 => {
             // An OOM kill is a restart too.
@@ -91,5 +92,7 @@ fn summary(total: &Row) -> Vec<String> {
         let pods = format!("{} of {} Pods", total.learning, total.pods);
         format!("* The advice for {pods} may still change much, because their policy's learn time has not passed.")
     });
-    differences.into_iter().filter_map(sentence).chain(learning).collect()
+    let starved = (!total.starved.is_empty())
+        .then(|| "A starved container needs more than it requests, and its node has no room for that.".into());
+    differences.into_iter().filter_map(sentence).chain(starved).chain(learning).collect()
 }

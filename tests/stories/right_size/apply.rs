@@ -1,12 +1,12 @@
 //! `Apply` on Burstable Pods, and what it keeps out of the way of.
 
-use super::{APPLY, BURSTABLE, governed, sized};
+use super::{APPLY, BURSTABLE, FOLLOWING, governed, sized};
 use crate::model::{CallError, Kueue, Role};
 use crate::world::prelude::*;
 
 #[test]
 fn requests_fall_after_learning_and_follow_a_heap_at_once_and_the_limits_stay() {
-    let mut w = governed(BURSTABLE, APPLY);
+    let mut w = governed(BURSTABLE, FOLLOWING);
     w.run(60.0);
     assert_eq!(w.p().api.generation, 1);
     w.run(30.0);
@@ -189,7 +189,7 @@ fn factors_stay_those_of_the_users_size_and_all_goes_back_with_the_policy() {
 
 #[test]
 fn a_rescue_is_given_back_without_a_fight_over_the_request() {
-    let mut w = sized("memory=128Mi/256Mi", &format!("{APPLY}\nrescue: {{'*': {{max: {{memory: 4x}}}}}}"));
+    let mut w = sized("memory=128Mi/256Mi", &format!("{FOLLOWING}\nrescue: {{'*': {{max: {{memory: 4x}}}}}}"));
     w.p().heap(Heap::Climb { to: 700, per_second: 100 });
     w.run(60.0);
     w.p().heap(Heap::Steady(150));

@@ -2,9 +2,12 @@
 
 mod advice;
 mod apply;
+mod forecast;
 mod guaranteed;
 mod harm;
+mod horizon;
 mod mixed;
+mod moves;
 mod reserve;
 mod starts;
 
@@ -13,6 +16,7 @@ use crate::world::pod::SimPod;
 use crate::world::prelude::*;
 
 const APPLY: &str = "rightSize: {'*': {mode: Apply, learn: 1m}}";
+const FOLLOWING: &str = "rightSize: {'*': {mode: Apply, learn: 1m, horizon: 1h}}";
 const BURSTABLE: &str = "cpu=1/2 memory=768Mi/1Gi";
 const GUARANTEED: &str = "cpu=1/1 memory=768Mi/768Mi";
 const OPTED_IN: &str =

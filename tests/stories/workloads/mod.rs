@@ -2,5 +2,7 @@
 
 mod agent;
 mod controller;
+mod history;
+mod moves;
 mod shop;
 mod suspensions;

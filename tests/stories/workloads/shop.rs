@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::fleet::{Governor, WorkloadWrite};
+use crate::fleet::{Governor, Move, WorkloadWrite};
 use crate::model::policy::workload::{
     FailedCreate, KeptContainer, Replica, State, WorkloadRef, WorkloadSize, WorkloadSpec, WorkloadStatus,
 };
@@ -24,14 +24,19 @@ pub struct Shop {
     pub pods: Vec<PodMetadata>,
     pub object: Option<WorkloadSize>,
     pub events: Vec<Event>,
+    /// Those that the controller has planned, and that nobody has carried out.
+    pub moves: Vec<Move>,
     pub writes: usize,
     /// What the next keep says of its template.
     pub for_template: Resources,
     pub now: Time,
+    /// The Pods' controller, and their workload.
+    owners: [OwnerRef; 2],
 }
 
 pub fn owner(kind: &str, name: &str) -> OwnerRef {
-    OwnerRef { api_version: "apps/v1".into(), owner: Owner { kind: kind.into(), name: name.into() }, uid: name.into() }
+    let api_version = if kind.ends_with("Job") { "batch/v1" } else { "apps/v1" }.into();
+    OwnerRef { api_version, owner: Owner { kind: kind.into(), name: name.into() }, uid: name.into() }
 }
 
 /// A report that advises these requests, in millicores and MiB.
@@ -53,16 +58,26 @@ impl Shop {
         if let Some(spec) = spec {
             apply(&mut governor, policy("shop/web", 1, spec));
         }
-        governor.found_owners(&owner("ReplicaSet", "web-5d9"), vec![owner("Deployment", "web")], NOW);
+        let owners = [owner("ReplicaSet", "web-5d9"), owner("Deployment", "web")];
+        governor.found_owners(&owners[0], owners[1..].into(), NOW);
         Self {
+            owners,
             governor,
             pods: Vec::new(),
             object: None,
             events: Vec::new(),
+            moves: Vec::new(),
             writes: 0,
             for_template: Resources::default(),
             now: NOW,
         }
+    }
+
+    /// For another kind of workload.
+    pub fn of(mut self, controller: OwnerRef, workload: OwnerRef) -> Self {
+        self.owners = [controller, workload];
+        self.wait(0);
+        self
     }
 
     pub fn add(&mut self, template: &str, image: &str, usage: Option<ContainerUsage>) -> &mut Self {
@@ -70,7 +85,7 @@ impl Shop {
         let (image, template, usage) = (image.into(), resources(template), usage.map(Box::new));
         self.pods.push(PodMetadata {
             created: self.now,
-            owner: Some(owner("ReplicaSet", "web-5d9")),
+            owner: Some(self.owners[0].clone()),
             replicas: vec![Replica { name: "app".into(), image, init: false, template, kept: None, usage }],
             ..pod("shop", &format!("web-{}", self.now.0))
         });
@@ -85,7 +100,7 @@ impl Shop {
 
     pub fn keep(&mut self, container: &str, size: &str) -> &mut Self {
         let Resources { requests, limits } = resources(size);
-        let mut object = self.object.take().unwrap_or_else(blank);
+        let mut object = self.object.take().unwrap_or_else(|| blank(&self.owners[1]));
         object.generation += 1;
         object.spec.containers = vec![KeptContainer {
             name: container.into(),
@@ -106,7 +121,7 @@ impl Shop {
     pub fn wait(&mut self, minutes: u64) -> &mut Self {
         self.now = self.now + Duration::from_mins(minutes);
         self.governor.resync(self.now);
-        self.governor.found_owners(&owner("ReplicaSet", "web-5d9"), vec![owner("Deployment", "web")], self.now);
+        self.governor.found_owners(&self.owners[0], self.owners[1..].into(), self.now);
         self.settle()
     }
 
@@ -134,8 +149,8 @@ impl Shop {
         let present = self.object.take().unwrap_or_default();
         match write {
             WorkloadWrite::Create { workload, .. } => {
-                assert_eq!(workload, owner("Deployment", "web"));
-                self.store(WorkloadSize { is_automatic: true, has_owner: true, ..blank() });
+                assert_eq!(workload, self.owners[1]);
+                self.store(WorkloadSize { is_automatic: true, has_owner: true, ..blank(&workload) });
             }
             WorkloadWrite::Status { status, events, .. } => {
                 self.events.extend(events);
@@ -143,6 +158,10 @@ impl Shop {
             }
             WorkloadWrite::Metadata { owner, is_marked, .. } => {
                 self.store(WorkloadSize { has_owner: present.has_owner || owner.is_some(), is_marked, ..present });
+            }
+            WorkloadWrite::Move(planned) => {
+                self.object = Some(present);
+                self.moves.push(*planned);
             }
             WorkloadWrite::Delete { object } => {
                 self.governor.on_event(ClusterEvent::WorkloadSize(WatchEvent::Gone(named(
@@ -162,7 +181,7 @@ impl Shop {
     pub fn offers(&self, state: State, size: &str) {
         let status = self.status();
         assert_eq!((status.state, status.new_pod().of("app")), (state, resources(size)), "{status:#?}");
-        assert_eq!(self.object.as_ref().unwrap().is_marked, !status.offers.is_empty());
+        assert_eq!(self.object.as_ref().unwrap().is_marked, status.has_offers());
     }
 
     #[track_caller]
@@ -180,8 +199,8 @@ impl Shop {
     }
 }
 
-fn blank() -> WorkloadSize {
-    let workload = WorkloadRef { kind: "Deployment".into(), name: "web".into() };
+fn blank(workload: &OwnerRef) -> WorkloadSize {
+    let workload = WorkloadRef::from(&workload.owner);
     let (name, spec) = (workload.object_name(), WorkloadSpec { workload, containers: Vec::new() });
     WorkloadSize { namespace: "shop".into(), name, generation: 1, spec, ..WorkloadSize::default() }
 }

@@ -23,7 +23,7 @@ fn two_sized_pods() -> Shop {
 }
 
 impl Shop {
-    fn change(&mut self, index: usize, change: impl FnOnce(&mut PodMetadata)) -> &mut Self {
+    pub fn change(&mut self, index: usize, change: impl FnOnce(&mut PodMetadata)) -> &mut Self {
         self.now = self.now + Duration::from_secs(5);
         let before = self.pods[index].clone();
         change(&mut self.pods[index]);
@@ -48,7 +48,7 @@ impl Shop {
         self.settle()
     }
 
-    fn told(&self) -> Value {
+    pub fn told(&self) -> Value {
         let Need::Annotation(Some(text)) = self.governor.need(&self.pods[0], self.now) else { panic!("no policy") };
         serde_json::from_str(&text).unwrap()
     }

@@ -97,7 +97,7 @@ impl Backend for World {
 
     fn cpu_totals(&mut self, pod: &Pod) -> BTreeMap<String, CpuTotals> {
         let cgroups = self.pods.get(&pod.id.name).into_iter().flat_map(|pod| &pod.cgroups);
-        let totals = |totals: CpuTotals| CpuTotals { waited: totals.throttled, ..totals };
+        let totals = |totals: CpuTotals| CpuTotals { waited: totals.waited + totals.throttled, ..totals };
         cgroups.map(|(scope, cgroup)| (scope.name().to_owned(), totals(cgroup.cpu_time))).collect()
     }
 

@@ -87,6 +87,8 @@ pub struct Cgroup {
     pub reclaim_speed: Option<Bytes>,
     pub refaults: Bytes,
     pub cpu_demand: MilliCpu,
+    /// How much more it waits for, because the node's CPUs are busy.
+    pub cpu_wait: MilliCpu,
     pub cpu_time: CpuTotals,
     /// `high` is a tripwire, not a fence.
     pub tripwire: bool,
@@ -166,6 +168,7 @@ impl Cgroup {
     pub fn use_cpu(&mut self, ticks: u64) {
         let granted = self.cpu.min(Limit::At(self.cpu_demand)).finite().unwrap();
         self.cpu_time.used += Duration::from_micros(granted.0 * TICK * ticks);
+        self.cpu_time.waited += Duration::from_micros(self.cpu_wait.0 * TICK * ticks);
         self.cpu_time.periods += ticks;
         self.cpu_time.throttled_periods += u64::from(granted < self.cpu_demand) * ticks;
         self.cpu_time.throttled = Duration::from_millis(self.cpu_time.throttled_periods * TICK);

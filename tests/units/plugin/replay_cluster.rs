@@ -18,6 +18,9 @@ fn replay(files: &[(&str, &str)], args: &str) -> Result<(String, String), String
     if output.status.success() { Ok((printed, complaint)) } else { Err(complaint) }
 }
 
+/// Under it the peak of a `file` is soon forgotten.
+const FOLLOWING: (&str, &str) = ("policy.yaml", "spec: {rightSize: {horizon: 1h}}");
+
 /// Twelve hours from the second `start`, of which only the first row is high.
 fn file(start: u64) -> String {
     (1..144).fold(format!("seconds,cpu,memory\n{start},2,2000Mi"), |mut text, row| {
@@ -29,7 +32,8 @@ fn file(start: u64) -> String {
 #[test]
 fn the_summary_compares_the_sizers_in_a_table_and_a_plot_that_fits() {
     let file = file(0);
-    let (said, complaint) = replay(&[("a.csv", &file), ("b.csv", &file)], &format!(". {NODES}")).unwrap();
+    let files = [("a.csv", &*file), ("b.csv", &file), FOLLOWING];
+    let (said, complaint) = replay(&files, &format!(". {NODES} --policy policy.yaml")).unwrap();
     let row = |sizer| said.lines().find(|line| line.starts_with(sizer)).unwrap().split_whitespace().nth(1);
     assert_eq!([row("agent"), row("template")], [Some("1.0"), Some("2.0")], "{said}");
     mentions_in_order(&said, &["Workloads: 2, over 11h", "the first 5h", "OUT OF MEMORY", "vpa", "█ is 2", "▄"]);
@@ -39,8 +43,8 @@ fn the_summary_compares_the_sizers_in_a_table_and_a_plot_that_fits() {
 #[test]
 fn csv_has_a_row_for_each_row_read_under_the_files_stem() {
     let file = file(1_800_000_000);
-    let files = [("shop, web.CSV", &*file), ("\u{1b}[1m.csv", &file), ("._shop.csv", "\0"), ("notes.txt", "none")];
-    let (said, _) = replay(&files, &format!(". {NODES} -o csv")).unwrap();
+    let files = [("shop, web.CSV", &*file), ("\u{1b}[1m.csv", &file), ("._shop.csv", "\0"), FOLLOWING];
+    let (said, _) = replay(&files, &format!(". {NODES} -o csv --policy policy.yaml")).unwrap();
     let rows: Vec<_> = said.lines().collect();
     assert_eq!(rows.len(), 1 + 2 * 144);
     assert_eq!(rows[0], "seconds,workload,node,cpu_request,memory_request,event");
@@ -52,7 +56,7 @@ fn csv_has_a_row_for_each_row_read_under_the_files_stem() {
 
 #[test]
 fn a_policy_bounds_the_agents() {
-    let files = [("a.csv", &*file(0)), ("policy.yaml", "spec: {rightSize: {min: {cpu: 1}}}")];
+    let files = [("a.csv", &*file(0)), ("policy.yaml", "spec: {rightSize: {horizon: 1h, min: {cpu: 1}}}")];
     let (said, _) = replay(&files, &format!(". {NODES} -o csv --policy policy.yaml")).unwrap();
     assert!(said.lines().last().unwrap().contains(",1.000,"), "{said}");
 }

@@ -7,6 +7,6 @@ mod status;
 pub use facts::{Excess, FailedCreate, Quota, Replica};
 pub use spec::{KeptContainer, WorkloadRef, WorkloadSize, WorkloadSpec};
 pub use status::{
-    ContainerSizes, Keep, LastMove, Learned, Member, Offer, PodWorkload, State, Summary, Suspension, Withdrawal,
-    WorkloadStatus,
+    ContainerSizes, Drains, Keep, LastMove, Learned, Member, Offer, PodWorkload, State, Summary, Suspension,
+    Withdrawal, WorkloadStatus,
 };

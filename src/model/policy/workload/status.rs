@@ -2,6 +2,7 @@
 //! The doc comments of the status are what `kubectl explain` prints.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -54,10 +55,33 @@ pub struct WorkloadStatus {
     /// The last time that one of the Pods was moved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_move: Option<LastMove>,
+    /// The last drains of Pods that had just been lowered, and whose replacements were larger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drains: Option<Drains>,
     /// New hours are not written before this time, unless they hold a new peak.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub hours_due_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Drains {
+    /// How many there have been in a row.
+    #[schemars(with = "i64")]
+    pub count: u32,
+    /// The time of the last one.
+    #[schemars(with = "String")]
+    pub at: Time,
+    /// The Pods that were created since then are not lowered before this time.
+    #[schemars(with = "String")]
+    pub until: Time,
+}
+
+impl Drains {
+    /// A replacement is created a moment before its drain is seen.
+    pub fn holds_pod_from(self, created: Time) -> bool {
+        (self.at - Duration::from_secs(30)..self.until).contains(&created)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -303,6 +327,9 @@ pub struct PodWorkload {
     /// By container: the workload's hourly peaks, for a Pod that has reported none yet.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub hours: BTreeMap<String, Hours>,
+    /// Its requests are not to be lowered, because that keeps getting the workload's nodes drained.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
 }
 
 /// A kept size, and the template that it is kept on top of.

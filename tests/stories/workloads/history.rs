@@ -1,0 +1,91 @@
+//! What a WorkloadSize keeps of its Pods' hours and shares, and what that costs.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::shop::{APPLY, Shop, TEMPLATE, learned, owner};
+use crate::model::policy::workload::State;
+use crate::model::{Amounts, Bytes, ContainerUsage, Hour, Hours, MilliCpu, Time};
+use crate::world::pod::resources;
+
+fn peak(memory: u64) -> Amounts {
+    Amounts { cpu: MilliCpu(100), memory: Bytes::mib(memory) }
+}
+
+/// A report from a Pod that has needed so many MiB in the present hour.
+fn watched(now: Time, memory: u64) -> ContainerUsage {
+    ContainerUsage { hours: [(Hour::of(now), peak(memory))].into_iter().collect(), ..learned(100, memory) }
+}
+
+fn told_hours(shop: &Shop) -> Hours {
+    serde_json::from_value(shop.told()["workload"]["hours"]["app"].take()).unwrap_or_default()
+}
+
+#[test]
+fn a_new_pod_is_told_its_predecessors_hours_until_it_has_reported() {
+    let mut shop = Shop::new(Some(APPLY));
+    let first = shop.now;
+    shop.add(TEMPLATE, "v1", Some(watched(first, 200))).add(TEMPLATE, "v1", Some(watched(first, 300)));
+    shop.remove_all().wait(600).add(TEMPLATE, "v2", None);
+    assert_eq!(told_hours(&shop).iter().collect::<Vec<_>>(), [(Hour::of(first), peak(300))]);
+    let usage = watched(shop.now, 100);
+    shop.change(0, |pod| pod.replicas[0].usage = Some(usage.into()));
+    assert_eq!(shop.told()["workload"]["hours"], Value::Null);
+}
+
+#[test]
+fn a_day_of_reports_and_falling_shares_costs_at_most_twelve_writes() {
+    let mut shop = Shop::new(Some(APPLY));
+    (0..3).for_each(|_| _ = shop.add(TEMPLATE, "v1", Some(learned(100, 200))));
+    let mut writes = 0;
+    for day in 0..5 {
+        writes = shop.writes;
+        for step in 0..144_u64 {
+            let now = shop.wait(10).now;
+            shop.change(usize::try_from(step % 3).unwrap(), |pod| {
+                let usage = pod.replicas[0].usage.as_mut().unwrap();
+                usage.hours.raise(Hour::of(now), peak(150 + step % 40));
+                usage.share.cpu = Some(MilliCpu(1000 - day * 144 - step));
+            });
+        }
+        assert!((1..=12).contains(&(shop.writes - writes)), "{}", shop.writes - writes);
+    }
+    let hours = &shop.status().containers[0].learned.hours;
+    assert!((69..=73).contains(&hours.iter().count()) && shop.writes > writes, "{hours}");
+}
+
+#[test]
+fn a_new_pod_gets_no_more_than_the_lowest_share_and_the_advice_if_none_has_one() {
+    let sharing = |share| Some(ContainerUsage { share: resources(share).requests, ..learned(800, 400) });
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add(TEMPLATE, "v1", sharing("cpu=300m/ memory=300Mi/")).add(
+        TEMPLATE,
+        "v1",
+        sharing("cpu=200m/ memory=400Mi/"),
+    );
+    let offered = shop.status().new_pod().of("app").requests.amounts();
+    assert!((190..=200).contains(&offered.cpu.0) && (285..=300).contains(&(offered.memory.0 >> 20)), "{offered}");
+    shop.remove_all().wait(200).add(TEMPLATE, "v1", Some(learned(800, 400)));
+    shop.offers(State::Learned, "cpu=800m/2 memory=400Mi/768Mi");
+}
+
+#[test]
+fn a_job_teaches_its_successor_once_it_has_ended() {
+    let mut shop = Shop::new(Some(APPLY)).of(owner("Job", "web-1"), owner("CronJob", "web"));
+    let usage = ContainerUsage { learned: false, watched: Duration::from_secs(24), ..watched(shop.now, 200) };
+    shop.add(TEMPLATE, "v1", Some(usage)).offers(State::Template, TEMPLATE);
+    shop.remove_all().offers(State::Learned, "cpu=100m/2 memory=200Mi/768Mi");
+}
+
+#[test]
+fn each_member_of_a_stateful_set_keeps_its_own_size_and_hours() {
+    let mut shop = Shop::new(Some(APPLY)).of(owner("StatefulSet", "web"), owner("StatefulSet", "web"));
+    let now = shop.now;
+    shop.add(TEMPLATE, "v1", Some(watched(now, 700))).add(TEMPLATE, "v1", Some(watched(now, 100)));
+    let [leader, follower] = [0, 1].map(|index| shop.pods[index].id.name.clone());
+    shop.remove_all().add(TEMPLATE, "v1", None).change(0, |pod| pod.id.name.clone_from(&follower));
+    let offered = |name: &str| shop.status().new_pod_named(name).of("app").requests.memory;
+    assert_eq!([&leader, &follower, "newcomer"].map(offered), [700, 100, 700].map(|size| Some(Bytes::mib(size))));
+    assert_eq!(told_hours(&shop).peak(Hours::LONGEST, shop.now), peak(100));
+}
