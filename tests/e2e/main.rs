@@ -4,9 +4,11 @@ mod bench;
 mod cases;
 mod harness;
 mod soak;
+mod stand_in;
 
 fn main() -> std::process::ExitCode {
     harness::runner::run(match std::env::var("LAB_SUITE").as_deref() {
+        Ok("stand-ins") => return std::process::Termination::report(stand_in::main()),
         Ok("bench") => bench::all(),
         Ok("soak") => soak::all(),
         Ok("programs") => cases::programs::all(),

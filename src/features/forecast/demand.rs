@@ -10,9 +10,10 @@ use crate::node::usage::series::{ONE, Ratio};
 
 /// A memory request is raised when the working set comes this near.
 const ALARM: Ratio = 1010;
-/// Where the node has room, a memory request stays this far above the last day's peak. A lower one would save nothing,
-/// because it would have to follow the working set with many resizes.
+/// Where the node has room, a memory request stays this far above the peak of the last `RECENT`. A shorter time saves
+/// nodes and costs resizes, because the request then has to follow the working set.
 const MARGIN: Ratio = 1030;
+const RECENT: Duration = Duration::from_hours(20);
 
 /// A Pod on the node.
 pub struct Resident<'a> {
@@ -108,10 +109,10 @@ impl<U: Unit> Demand<'_, U> {
 
     /// The request that it keeps while the node has room. One that keeps rising gets more with each step.
     pub fn floor(&self) -> U {
-        let peak = self.profile.hours.peak(self.horizon().min(DAY), self.now);
-        let of_day = if Self::is_memory() { U::part(peak) } else { U::default() };
+        let peak = self.profile.hours.peak(self.horizon().min(RECENT), self.now);
+        let recent = if Self::is_memory() { U::part(peak) } else { U::default() };
         let climb = self.profile.steering.headroom::<U>(self.profile.watched());
-        self.with_margin(of_day, MARGIN).max(self.with_margin(self.need(), MARGIN + climb)).max(self.least_now())
+        self.with_margin(recent, MARGIN).max(self.with_margin(self.need(), MARGIN + climb)).max(self.least_now())
     }
 
     /// Its highest need in each hour of the last `span`. An hour that it has no figure for counts as the highest at

@@ -1,4 +1,5 @@
-//! Shares out a node's forecast for one resource, with as few resizes as will keep the requests' sum near it.
+//! Shares out a node's forecast for one resource, with as few resizes as will keep the requests' sum near it. The
+//! constants here and in `demand.rs` were chosen with the benchmark `tests/nodes`.
 
 use std::cmp::Reverse;
 
@@ -15,6 +16,8 @@ const LEAST_EXCESS_OF_NODE: Ratio = 20;
 const LEAST_EXCESS_OF_SUM: Ratio = 250;
 /// This much of what the node has plenty of is tolerated too, because lowering that lets no further Pod in.
 const PLENTY: Ratio = 500;
+/// Where room is needed, one member gives much instead of many a little. It keeps this much of its share's unused part.
+const KEPT_WHEN_FULL: Ratio = 250;
 /// Unless the room is needed, a request is not changed by less.
 const LEAST_CHANGE: Ratio = 50;
 
@@ -122,8 +125,13 @@ impl<U: Unit> Pool<U> {
         let mut total = sum(next.iter().copied());
         let least_excess = self.node.share(LEAST_EXCESS_OF_NODE, ONE).min(total.share(LEAST_EXCESS_OF_SUM, ONE));
         let tolerated = target.share(TOLERATED_EXCESS, ONE).max(least_excess).max(self.plenty.share(PLENTY, ONE));
-        for index in by_gap(next, shares) {
-            let lowered = shares[index].max((next[index] - (total - target) - U::GRAIN).share(1, 1));
+        let under_share = |(member, share): (&Member<U>, &U)| {
+            (member.least + (*share - member.least).share(KEPT_WHEN_FULL, ONE)).min(*share)
+        };
+        let lowest =
+            if total > room { self.members.iter().zip(shares).map(under_share).collect() } else { shares.to_vec() };
+        for index in by_gap(next, &lowest) {
+            let lowered = lowest[index].max((next[index] - (total - target) - U::GRAIN).share(1, 1));
             if total > room || (total > target + tolerated && is_worth_a_resize(lowered, next[index])) {
                 total = total - (next[index] - lowered);
                 next[index] = lowered;

@@ -202,7 +202,9 @@ pub fn for_pod(object: &WorkloadSize, policy: &PodPolicy, pod: &PodMetadata, now
             let member = container.members.iter().find(|member| member.pod == pod.id.name);
             let hours = &member.map_or(&container.learned, |member| &member.learned).hours;
             offer::block(&policy.right_size, &container.name).unwrap_or_default().horizon()?;
-            (!hours.is_empty()).then(|| (container.name.clone(), hours.clone()))
+            let most = offer::most(container, policy);
+            let bounded = hours.iter().map(|(hour, peak)| (hour, peak.min(most)));
+            (!hours.is_empty()).then(|| (container.name.clone(), bounded.collect()))
         };
         told.hours = status.containers.iter().filter(|_| !has_reported(pod)).filter_map(hours).collect();
         told.keep = status.containers.iter().filter_map(keep).collect();

@@ -4,8 +4,8 @@ use crate::features::right_size::terms::start_cpu_request;
 use crate::model::policy::workload::{ContainerSizes, Learned, Member, Offer, WorkloadStatus};
 use crate::model::policy::{ByContainer, Mode, PodPolicy};
 use crate::model::{
-    Bytes, EVERY_CONTAINER, Given, Hours, MilliCpu, Qos, Quantities, Resources, Size, SizeBounds, TemplateRecord,
-    Typed, Unit,
+    Amounts, Bytes, EVERY_CONTAINER, Given, Hours, MilliCpu, Qos, Quantities, Resources, Size, SizeBounds,
+    TemplateRecord, Typed, Unit,
 };
 
 /// Whether the advice was learned from the image that a new Pod has.
@@ -17,6 +17,20 @@ enum Image {
 
 pub fn block<T: Copy>(blocks: &ByContainer<T>, container: &str) -> Option<T> {
     blocks.get(container).or(blocks.get(EVERY_CONTAINER)).map(|sourced| sourced.block)
+}
+
+/// The highest requests that what other Pods have needed may lead to.
+pub fn most(container: &ContainerSizes, policy: &PodPolicy) -> Amounts {
+    let max = block(&policy.right_size, &container.name).unwrap_or_default().max;
+    let ceilings = block(&policy.rescue, &container.name).unwrap_or_default().max;
+    let chosen = container.chosen();
+    let top = chosen.limits.or(chosen.requests).amounts();
+    Amounts { cpu: highest(top.cpu, max.cpu, ceilings.cpu), memory: highest(top.memory, max.memory, ceilings.memory) }
+}
+
+/// `top` is the chosen limit or, without one, the chosen request.
+fn highest<U: Typed>(top: U, max: Option<Size<U>>, ceiling: Option<Size<U>>) -> U {
+    max.map_or(ceiling.map_or(top, |ceiling| ceiling.of(top)).max(top + top), |max| max.of(top))
 }
 
 /// For each container, the offer for its present image comes before that for any other.
@@ -152,9 +166,9 @@ impl Learner<'_> {
         }
         let [min, max, ceiling] = lesson.bounds;
         let own_top = own_limit.unwrap_or(own_request);
+        let most = highest(own_top, max, ceiling);
         let ceiling = ceiling.map_or(own_top, |ceiling| ceiling.of(own_top));
         let is_right_sized = self.is_right_sized::<U>();
-        let most = max.map_or(ceiling.max(own_top + own_top), |max| max.of(own_top));
         let least = min.map_or(own_request.share(1, 10), |min| min.of(own_request));
         let least = if lesson.may_fall { least } else { least.max(own_request) };
         let ranges: Vec<SizeBounds> = self.policy.limit_ranges.iter().copied().map(Into::into).collect();

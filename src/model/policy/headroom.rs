@@ -57,7 +57,7 @@ pub struct Headroom {
 }
 
 impl Headroom {
-    const DEFAULT_CPU: Percent = Percent(0);
+    const DEFAULT_CPU: Percent = Percent(20);
     const DEFAULT_MEMORY: Percent = Percent(10);
 
     pub fn is_empty(&self) -> bool {

@@ -77,7 +77,7 @@ const PAGE_CACHE: [&str; 8] = [
     "overbooked::a_neighbours_hot_cache_is_not_free_memory",
 ];
 
-/// Every case that needs no node, and those of [`QUICK`].
+/// Every case that needs no node and is not slow, and those of [`QUICK`].
 pub fn quick() -> Vec<Case> {
     let mut cases = all();
     for name in QUICK {
@@ -86,7 +86,7 @@ pub fn quick() -> Vec<Case> {
             "no case {name} on the main node"
         );
     }
-    cases.retain(|case| case.node == Node::ApiOnly || QUICK.contains(&case.name.as_str()));
+    cases.retain(|case| (case.node == Node::ApiOnly && !case.slow) || QUICK.contains(&case.name.as_str()));
     cases
 }
 

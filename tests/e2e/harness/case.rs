@@ -15,6 +15,7 @@ pub struct Case {
     pub install: Install,
     pub lru: Lru,
     pub alone: bool,
+    pub slow: bool,
 }
 
 pub type Stage = (Node, Install, Lru);
@@ -30,12 +31,18 @@ macro_rules! case {
 impl Case {
     pub fn new(module: &str, function: &str, body: fn() -> Result<()>) -> Self {
         let name = format!("{}::{function}", module.rsplit("::").next().unwrap_or(module));
-        Self { name, body, node: Node::Main, install: Install::DaemonSet, lru: Lru::MultiGenerational, alone: false }
+        let (node, install, lru) = (Node::Main, Install::DaemonSet, Lru::MultiGenerational);
+        Self { name, body, node, install, lru, alone: false, slow: false }
     }
 
     /// For a case that disturbs the node, the agent or the API server.
     pub fn alone(self) -> Self {
         Self { alone: true, ..self }
+    }
+
+    /// For a case that needs no node, and yet takes too long to run for every change.
+    pub fn slow(self) -> Self {
+        Self { slow: true, ..self }
     }
 
     pub fn on(self, node: Node) -> Self {

@@ -18,6 +18,7 @@ pub mod program;
 pub mod resize;
 pub mod runner;
 pub mod sizes;
+pub mod stand_ins;
 pub mod trials;
 pub mod user;
 pub mod watch;

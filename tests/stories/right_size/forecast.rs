@@ -46,7 +46,7 @@ fn a_pod_that_cannot_be_moved_keeps_its_own_peak() {
     let mut w = day_and_night(16);
     w.pod("day").api.anchor = Some(Anchor::Data);
     w.run(300.0);
-    assert_eq!((w.pod("day").requests(), w.pod("day").usage().share.is_empty()), ((1575, 530), true));
+    assert_eq!((w.pod("day").requests(), w.pod("day").usage().share.is_empty()), ((1605, 530), true));
     assert_eq!(w.pod("night").usage().share, w.pod("night").api.spec().of("app").requests);
 }
 

@@ -35,6 +35,14 @@ fn a_new_pod_is_told_its_predecessors_hours_until_it_has_reported() {
 }
 
 #[test]
+fn absurd_hours_reach_other_nodes_only_within_the_policys_bounds() {
+    let mut shop = Shop::new(Some(APPLY));
+    let usage = watched(shop.now, 1 << 30);
+    shop.add(TEMPLATE, "v1", Some(usage)).remove_all().add(TEMPLATE, "v1", None);
+    assert_eq!(told_hours(&shop).peak(Hours::LONGEST, shop.now), peak(2 * 768));
+}
+
+#[test]
 fn a_day_of_reports_and_falling_shares_costs_at_most_twelve_writes() {
     let mut shop = Shop::new(Some(APPLY));
     (0..3).for_each(|_| _ = shop.add(TEMPLATE, "v1", Some(learned(100, 200))));

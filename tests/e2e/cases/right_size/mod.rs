@@ -1,6 +1,7 @@
 //! Right-sizing with a short `learn`, and the reserve.
 
 mod burstable;
+mod moves;
 pub mod reserve;
 
 use serde_json::Value;
@@ -11,7 +12,7 @@ use crate::harness::prelude::*;
 use crate::harness::sizes::bytes;
 
 pub fn cases() -> Vec<Case> {
-    [burstable::cases, reserve::cases].into_iter().flat_map(|cases| cases()).collect()
+    [burstable::cases, moves::cases, reserve::cases].into_iter().flat_map(|cases| cases()).collect()
 }
 
 /// Governs the Pods with the label `app=NAME`. `spec` has the policy's other blocks, and more of `rightSize`.
