@@ -1,4 +1,4 @@
-//! Replays a directory of traces with `kubectl resize replay`, beside a model of VPA's recommender.
+//! Replays a directory of traces with `kubectl resize replay` under `horizon: 1h`, beside a model of VPA's recommender.
 //!
 //! The targets are at most 0.4 of VPA's memory slack with 0.1% of samples over the request, 0.65 of its CPU slack with
 //! 1.2% over, and 12 resizes a day.

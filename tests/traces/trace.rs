@@ -41,7 +41,10 @@ pub struct Trace(pub Vec<Row>);
 impl Trace {
     pub fn replay(path: &Path) -> Result<Self> {
         let mut replay = Command::new(env!("CARGO_BIN_EXE_kubectl-resize"));
-        let output = replay.arg("replay").arg(path).args(["--requests", FIRST_REQUESTS, "-o", "csv"]).output()?;
+        let policy = tempfile::NamedTempFile::new()?;
+        std::fs::write(&policy, "rightSize: {horizon: 1h}")?;
+        replay.arg("replay").arg(path).arg("--policy").arg(policy.path());
+        let output = replay.args(["--requests", FIRST_REQUESTS, "-o", "csv"]).output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let mut rows = Vec::new();
         let mut start = None;
