@@ -54,8 +54,12 @@ fn an_oom_kill_that_containerd_misses_is_reported() -> Result<()> {
     lab::until(&format!("[ ! -e {processes} ]"))?;
     lab::ssh(&thaw)?;
 
-    let restarted = pod.wait("a restart", |pod| status_of(pod, "app")["restartCount"] == 1)?;
-    same("the kubelet's reason", &status_of(&restarted, "app")["lastState"]["terminated"]["reason"], "Error")?;
+    // The kubelet may have removed the run, and forgotten its reason, by the time that it reports the restart.
+    pod.wait("a restart", |pod| status_of(pod, "app")["restartCount"] == 1)?;
+    let versions = pod.history();
+    let mut states = versions.iter().flat_map(|pod| ["state", "lastState"].map(|state| &status_of(pod, "app")[state]));
+    let reason = states.find_map(|state| state["terminated"]["reason"].as_str());
+    same("the kubelet's reason", &reason, &Some("Error"))?;
     mentions(text(&pod.event("ContainerOOMKilled")?["message"]), &["limit of 64Mi", "no memory ceiling"])
 }
 
