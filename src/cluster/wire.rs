@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::NodeAffinity;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -14,7 +15,8 @@ use crate::model::{Node, Quantities, Resources, Time};
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub node_name: Option<String>,
-    pub node_selector: BTreeMap<String, IgnoredAny>,
+    pub node_selector: BTreeMap<String, String>,
+    pub affinity: Affinity,
     pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
     pub overhead: ResourceList,
@@ -42,6 +44,13 @@ impl PodSpec {
 impl Kind for PodSpec {
     const NAMES: [&'static str; 4] = ["", "v1", "Pod", "pods"];
     type Status = PodStatus;
+}
+
+/// A Pod's `affinity`, as far as it is about nodes.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Affinity {
+    pub node_affinity: Option<Box<NodeAffinity>>,
 }
 
 /// A container in a Pod's `spec`.

@@ -28,6 +28,8 @@ pub struct Move {
     pub pod: PodId,
     pub owner: OwnerRef,
     pub request: MoveRequest,
+    /// The workload has Pods of another controller too, whose readiness `owner` does not count.
+    pub is_in_rollout: bool,
     pub object: WorkloadSize,
     /// It records the move, and has the offers for the replacement. It is written before the eviction.
     pub status: WorkloadStatus,
@@ -154,6 +156,8 @@ fn check_workload(planned: &Move, found: &Inspection, now: Time) -> Result<(), S
     }
     if others_ready < found.replicas.saturating_sub(1).max(1) {
         Err("it is its workload's only replica, or another is not ready".into())
+    } else if planned.is_in_rollout {
+        Err("its workload is in a rollout".into())
     } else if last.is_some_and(|last| now.since(last.at) < BETWEEN_MOVES_OF_A_WORKLOAD) {
         Err("another Pod of its workload has just been moved".into())
     } else if workload::total(&planned.status, &replacement).requests.amounts().fits_in(planned.request.room) {

@@ -154,7 +154,8 @@ impl Round<'_> {
         let needs = request.needs.clone();
         status.last_move = Some(LastMove { pod: pod.id.name.clone(), node: String::new(), at: self.now, needs });
         let (status, _) = workload::next_status(&moving, pods, policy, limits, self.now);
-        let planned = Move { pod: pod.id.clone(), owner: pod.owner.clone()?, request, object: object.clone(), status };
+        let (owner, is_in_rollout) = (pod.owner.clone()?, pods.live.iter().any(|other| other.owner != pod.owner));
+        let planned = Move { pod: pod.id.clone(), owner, request, is_in_rollout, object: object.clone(), status };
         self.movers.is_movable(pod, policy, self.facts).then(|| WorkloadWrite::Move(Box::new(planned)))
     }
 

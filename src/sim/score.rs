@@ -50,11 +50,13 @@ impl Score {
         ratio(self.out_of_memory, self.pods)
     }
 
+    #[cfg(feature = "internals")]
     pub fn above_memory_request(&self) -> f64 {
         ratio(self.above_request, self.pods)
     }
 
     /// Those to a WorkloadSize's status.
+    #[cfg(feature = "internals")]
     pub fn status_writes_per_pod_day(&self) -> f64 {
         self.per_pod_day(self.status_writes)
     }

@@ -165,7 +165,7 @@ spec:
                           nullable: true
                           type: boolean
                         headroom:
-                          description: What is added to the forecast. The default is 2% of CPU and 1% of memory.
+                          description: What is added to the forecast. The default is 2% of CPU and 3% of memory.
                           properties:
                             cpu:
                               description: A percentage, such as 3%.
@@ -448,7 +448,7 @@ spec:
                     nullable: true
                     type: boolean
                   headroom:
-                    description: What is added to the forecast. The default is 2% of CPU and 1% of memory.
+                    description: What is added to the forecast. The default is 2% of CPU and 3% of memory.
                     properties:
                       cpu:
                         description: A percentage, such as 3%.

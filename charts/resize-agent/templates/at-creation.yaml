@@ -68,7 +68,7 @@ spec:
         quantity(o.template.?limits[?r].orValue('0')).sub(quantity(c.?resources.?limits[?r].orValue('0')))
         ].all(gap, !gap.isLessThan(quantity('0')) && gap.isLessThan(quantity(r == 'cpu' ? '1m' : '1'))))))
     - name: offers
-      expression: variables.fitting.filter(o, o.record == variables.fitting.filter(p, p.container == o.container)[0].record)
+      expression: variables.fitting.filter(o, o == variables.fitting.filter(p, p.container == o.container)[0])
   mutations:
     - patchType: ApplyConfiguration
       applyConfiguration:

@@ -26,8 +26,17 @@ pub fn of(spec: &PodSpec, notes: &BTreeMap<String, String>) -> Option<Anchor> {
     } else if spec.volumes.iter().any(holds_data) {
         Some(Anchor::Data)
     } else {
-        spec.node_selector.contains_key(HOSTNAME).then_some(Anchor::NodeName)
+        names_its_nodes(spec).then_some(Anchor::NodeName)
     }
+}
+
+fn names_its_nodes(spec: &PodSpec) -> bool {
+    let required =
+        spec.affinity.node_affinity.iter().flat_map(|it| &it.required_during_scheduling_ignored_during_execution);
+    let terms = required.flat_map(|selector| &selector.node_selector_terms);
+    let mut rules = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields).flatten());
+    spec.node_selector.contains_key(HOSTNAME)
+        || rules.any(|rule| [HOSTNAME, "metadata.name"].contains(&rule.key.as_str()) && rule.operator == "In")
 }
 
 #[cfg(test)]
@@ -40,7 +49,14 @@ mod tests {
     fn data_a_mark_and_a_node_name_tie_a_pod_to_its_node() {
         let with = |source: &str, fields| json!({"volumes": [{"name": "tmp", source: fields}]});
         let scratch = || with("emptyDir", json!({}));
+        let requiring = |key: &str| {
+            let terms = json!([{"matchExpressions": [{"key": key, "operator": "In", "values": ["a"]}]}]);
+            let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+            json!({"affinity": {"nodeAffinity": required}})
+        };
         for (spec, note, anchor) in [
+            (requiring(HOSTNAME), ("a", ""), Some(Anchor::NodeName)),
+            (requiring("topology.kubernetes.io/zone"), ("a", ""), None),
             (with("configMap", json!({"name": "a"})), ("a", ""), None),
             (with("emptyDir", json!({"medium": "Memory"})), ("a", ""), None),
             (scratch(), ("a", ""), Some(Anchor::Data)),

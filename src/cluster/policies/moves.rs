@@ -11,7 +11,7 @@ use crate::cluster::calls::pods;
 use crate::cluster::object::{Kind, Object, is_name, named};
 use crate::cluster::wire::PodSpec;
 use crate::model::policy::{Budget, Inspection, OwnerRef, Selector};
-use crate::model::{CallError, Pod, PodId};
+use crate::model::{Anchor, CallError, Pod, PodId};
 
 /// A `PodDisruptionBudget`'s `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,10 +45,14 @@ impl Cluster {
     pub async fn inspect(&self, id: &PodId, owner: &OwnerRef) -> Result<Inspection, CallError> {
         let listed: List<Object<PodSpec>> = self.fetch(pods(id).list(&named(&id.name))).await?;
         let pod = listed.items.into_iter().flatten().map(Pod::from).find(|pod| pod.id.uid == id.uid);
-        let pod = pod.filter(|_| is_name(&owner.owner.name)).ok_or(CallError::Stale)?;
+        let mut pod = pod.filter(|_| is_name(&owner.owner.name)).ok_or(CallError::Stale)?;
         let path = format!("/apis/apps/v1/namespaces/{}/{}s", id.namespace, owner.owner.kind.to_lowercase());
         let controller: Value = self.fetch(Request::new(path).get(&owner.owner.name, &GetParams::default())).await?;
         let count = |pointer| controller.pointer(pointer).and_then(Value::as_u64).unwrap_or_default();
+        // A Pod does not show whether its template or the scheduler has named its node.
+        if controller.pointer("/spec/template/spec/nodeName").is_some() {
+            pod.anchor = Some(Anchor::NodeName);
+        }
         let refusal = match self.evict(id, true).await {
             Err(CallError::Rejected(words)) => Some(words),
             other => other.map(|()| None)?,

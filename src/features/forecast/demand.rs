@@ -97,9 +97,21 @@ impl<U: Unit> Demand<'_, U> {
         if amount <= self.chosen { request.min(self.chosen) } else { request }
     }
 
-    /// What its request has to cover now. CPU above a request costs a container nothing until it waits.
+    /// What its request has to cover now. CPU above a request costs a container nothing until it waits. A program may
+    /// want all the CPU that there is, so it takes no more from its neighbours than its user chose.
     pub fn need(&self) -> U {
-        if Self::is_memory() || self.profile.waits_for_cpu() { self.used } else { U::default() }
+        if Self::is_memory() {
+            self.used
+        } else if self.profile.waits_for_cpu() {
+            self.used.min(self.chosen)
+        } else {
+            U::default()
+        }
+    }
+
+    /// Whether it waits for more CPU than its user chose.
+    pub fn is_greedy(&self) -> bool {
+        !Self::is_memory() && self.profile.waits_for_cpu() && self.used > self.chosen
     }
 
     /// A request under this is raised at once.
@@ -138,16 +150,18 @@ impl<U: Unit> Demand<'_, U> {
         U::part(peak).min(if hour < self.came_in { self.chosen } else { self.most })
     }
 
-    /// The peak that a container which shares no forecast is to have room for.
-    pub fn trusted_peak(&self) -> U {
-        let hours = self.profile.hours.recent(self.horizon(), self.now).filter(|_| !self.horizon().is_zero());
-        hours.map(|(hour, peak)| self.trusted(hour, peak)).fold(self.need(), U::max)
+    /// What the others make room for, if it shares no forecast.
+    pub fn due(&self) -> U {
+        let peak = if self.horizon().is_zero() { U::default() } else { self.peak() };
+        peak.min(self.chosen).max(self.need())
     }
 
-    /// What it has needed in the hour of `time` on each of the last days. A single burst is no reason for a move.
+    /// What it has needed in the hour of `time` on each day within the horizon. A single burst is no reason for a move.
     pub fn daily_need_at(&self, time: Time) -> U {
         let days = (1..).map(|day| DAY * day).take_while(|ago| *ago <= self.horizon());
         let hours = days.map(|ago| Hour::of(time - ago));
-        hours.filter_map(|hour| Some(self.trusted(hour, self.profile.hours.at(hour)?))).min().unwrap_or_default()
+        let needs = hours.filter_map(|hour| Some(self.trusted(hour, self.profile.hours.at(hour)?)));
+        let (days, least) = needs.fold((0, self.most), |(days, least), need| (days + 1, least.min(need)));
+        if days >= 2 { least } else { U::default() }
     }
 }

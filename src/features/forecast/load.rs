@@ -47,7 +47,10 @@ fn levels<U: Unit>(resident: &Resident, largest: Amounts, now: Time) -> [U; 5] {
     let demands: Vec<_> = resident.demands::<U>(now).collect();
     let not_sized = U::part(resident.room() - resident.yielded()) - sum(demands.iter().map(|demand| demand.request));
     let of_container = |demand: &Demand<U>| {
-        let servable = |need: U| if need > U::part(largest) { demand.chosen.min(demand.request) } else { need };
+        // Its neighbours must not leave one by one for a program that takes whatever CPU they leave.
+        let most = if U::NAME == MilliCpu::NAME && !resident.stake.is_movable { demand.chosen } else { demand.most };
+        let servable =
+            |need: U| if need > U::part(largest) { demand.chosen.min(demand.request) } else { need.min(most) };
         let kept = demand.least_now().min(demand.request);
         [
             kept,

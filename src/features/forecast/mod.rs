@@ -105,7 +105,11 @@ fn add_shares<U: Unit>(
     }
     let (indices, demands): (Vec<_>, Vec<_>) = sharing.into_iter().unzip();
     let members = indices.iter().zip(&demands).map(|(index, demand)| {
-        if residents[*index].stake.takes_shares(now) { Member::of(demand) } else { Member::fixed(demand.request) }
+        if residents[*index].stake.takes_shares(demand.request < demand.least_now(), now) {
+            Member::of(demand)
+        } else {
+            Member::fixed(demand.request)
+        }
     });
     let node = ledger.node().allocatable;
     let in_proportion =
@@ -118,7 +122,7 @@ fn add_shares<U: Unit>(
         free: U::part(free),
         coming: U::part(residents.iter().map(Resident::yielded).sum()),
         reserve: U::part(ledger.lendable()),
-        owed: sum(others.iter().map(|(_, demand)| demand.trusted_peak() - demand.request)),
+        owed: sum(others.iter().map(|(_, demand)| demand.due() - demand.request)),
     };
     for ((index, demand), request) in indices.into_iter().zip(&demands).zip(pool.requests()) {
         if request != demand.request {

@@ -106,7 +106,18 @@ impl Mover {
             let left = census.part(census.lacking(*load, Amounts::default()));
             let is_tight = !census.lacking(*load, spare).min(lacking).is_zero();
             let size = census.part(load.used.max(resident.room()));
-            (left, may_come_back, resident.pod.priority, is_tight, size, Reverse(resident.pod.kubelet.admitted_at))
+            // It would take the CPU that any other leaves, and the node would be as full as before.
+            let is_greedy =
+                lacking.cpu > MilliCpu::ZERO && resident.demands::<MilliCpu>(census.now).any(|it| it.is_greedy());
+            (
+                left,
+                !is_greedy,
+                resident.pod.priority,
+                may_come_back,
+                is_tight,
+                size,
+                Reverse(resident.pod.kubelet.admitted_at),
+            )
         };
         let (resident, _, request) = candidates.into_iter().min_by_key(cost)?;
         Some(State::Asking(resident.pod.id.uid.clone(), Box::new(request)))

@@ -75,7 +75,7 @@ pub struct Pool<U> {
     pub coming: U,
     /// What the reserve can give up, which only a present need may take.
     pub reserve: U,
-    /// What the containers that share no forecast lack of their own peaks.
+    /// What the containers that share no forecast lack of their own peaks, up to their baselines.
     pub owed: U,
 }
 

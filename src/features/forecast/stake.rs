@@ -6,7 +6,9 @@ use crate::features::right_size::advice::bounded;
 use crate::features::right_size::report::Shortage;
 use crate::features::right_size::sizing::Sizing;
 use crate::model::policy::RightSizeBlock;
-use crate::model::{Amounts, Bytes, Event, MilliCpu, Pod, Quantities, Sizes, Source, Time, Unit, counted_events};
+use crate::model::{
+    Amounts, Bytes, Container, Event, MilliCpu, Pod, Quantities, Sizes, Source, Time, Unit, counted_events,
+};
 use crate::node::proposer::ProposerContext;
 use crate::node::step::Input;
 
@@ -46,13 +48,17 @@ impl SizedContainer {
 
 /// The lowest and the highest request that the container may get now.
 fn range<U: Unit>(sizing: &Sizing, input: &Input) -> Option<(U, U)> {
-    let Sizing { terms, profile, .. } = sizing;
+    let Sizing { container, terms, profile, .. } = sizing;
     let present = U::of(terms.present.requests).filter(|_| !terms.is_fixed::<U>())?;
     let [least, most] = [U::default(), U::part(input.node.allocatable)].map(|wanted| bounded(wanted, present, terms).0);
     let (learn, watched) = (terms.block.learn(), profile.watched());
+    // An init container that is as large keeps the room all the same.
+    let of_others =
+        |each: &Container| if each.name == container.name { Amounts::default() } else { each.spec.requests.amounts() };
+    let frees_room = U::part(input.pod.room(of_others)) < U::part(input.pod.room_desired());
     Some(if profile.steering.is_paused(learn, watched) {
         (present, most.min(U::part(terms.chosen.requests.amounts())).max(present))
-    } else if watched < learn || !sizing.shares_forecast(input) {
+    } else if watched < learn || !frees_room || !sizing.shares_forecast(input) {
         (least.max(present), most.max(present))
     } else {
         (least, most)
@@ -129,8 +135,9 @@ impl Stake {
         !self.shares.is_empty()
     }
 
-    pub(super) fn takes_shares(&self, now: Time) -> bool {
-        !self.is_busy && now >= self.until
+    /// One that `is_short` does not wait for earlier shares.
+    pub(super) fn takes_shares(&self, is_short: bool, now: Time) -> bool {
+        !self.is_busy && (is_short || now >= self.until)
     }
 
     pub(super) fn set_shares(&mut self, shares: Sizes, now: Time) {

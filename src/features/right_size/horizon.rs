@@ -43,13 +43,6 @@ impl Horizon {
         if U::NAME == MilliCpu::NAME { self.cpu_margin } else { self.memory_margin }
     }
 
-    /// The least request that covers the peak.
-    pub fn request<U: Unit>(&self, chosen: U) -> U {
-        let peak = U::part(self.peak);
-        let request = peak.share(self.margin::<U>(), ONE);
-        if peak <= chosen { request.min(chosen) } else { request }
-    }
-
     /// The last hour's margin is for surprises that a longer history already holds.
     pub fn widen<U: Unit>(&self, recent: Outlook<U>, chosen: U) -> Outlook<U> {
         let (peak, margin) = (U::part(self.peak), self.margin::<U>());

@@ -73,7 +73,7 @@ fn update(learned: &mut Learned, reports: &[Report], span: Duration, now: Time) 
 /// A node autoscaler plans a drain with the live requests, and loops if a replacement is larger. So the share follows
 /// them down at once, and stays a little under them.
 fn update_share<U: Unit>(learned: &mut Learned, reports: &[Report]) -> Urgency {
-    let mut live = reports.iter().filter(|report| !report.is_leaving).peekable();
+    let mut live = reports.iter().filter(|report| !report.is_leaving && report.has_present_image).peekable();
     if live.peek().is_none() {
         return Urgency::Routine;
     }

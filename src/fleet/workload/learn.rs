@@ -118,7 +118,7 @@ pub struct Report<'a> {
     pub pod: &'a String,
     pub usage: &'a ContainerUsage,
     pub is_leaving: bool,
-    has_present_image: bool,
+    pub has_present_image: bool,
     /// It has been watched for the policy's `learn`, or for the whole run of a Job.
     has_learned: bool,
 }

@@ -59,9 +59,14 @@ pub fn for_members(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
             let is_moving = status.last_move.as_ref().is_some_and(|last| last.pod == *pod);
             let needs = if is_moving { common.needs } else { Quantities::default() };
             // Its own advice covers its own starts.
-            let learner = Learner { learned, needs, start_peak: Bytes::ZERO, ..common };
+            let learner = Learner { learned, needs, takes_share: true, start_peak: Bytes::ZERO, ..common };
             let offer = learner.offer(Some(&common.container.image), learner.size(Image::Watched));
-            offers.push(Offer { pod: Some(pod.clone()), ..offer });
+            // Only the common offers are checked against quotas, and withdrawn.
+            let checked = status.new_pod().of(&offer.container);
+            let [requests, limits] = [checked.requests, checked.limits].map(Quantities::amounts);
+            if offer.size.requests.amounts().fits_in(requests) && offer.size.limits.amounts().fits_in(limits) {
+                offers.push(Offer { pod: Some(pod.clone()), ..offer });
+            }
         }
     }
     let is_any_learned = offers.iter().any(Offer::is_learned) || status.offers.iter().any(Offer::is_learned);
@@ -74,6 +79,7 @@ fn learners<'a>(status: &'a WorkloadStatus, policy: &'a PodPolicy) -> impl Itera
     containers.map(move |container| Learner {
         container,
         learned: &container.learned,
+        takes_share: container.members.is_empty(),
         start_peak: container.start_peak,
         needs: status.last_move.as_ref().and_then(|last| last.needs.get(&container.name)).copied().unwrap_or_default(),
         policy,
@@ -87,6 +93,8 @@ fn learners<'a>(status: &'a WorkloadStatus, policy: &'a PodPolicy) -> impl Itera
 struct Learner<'a> {
     container: &'a ContainerSizes,
     learned: &'a Learned,
+    /// The common offer of a StatefulSet is for its largest member, and not for the one with the lowest share.
+    takes_share: bool,
     start_peak: Bytes,
     /// Those of the replacement for a Pod that is being moved.
     needs: Quantities,
@@ -118,6 +126,7 @@ impl Learner<'_> {
     fn size(&self, image: Image) -> (Resources, Option<MilliCpu>) {
         let ContainerSizes { name, start_cpu, needed_limit, .. } = self.container;
         let Learned { advice, share, hours } = self.learned;
+        let share = if self.takes_share && !advice.is_empty() { *share } else { Quantities::default() };
         let chosen = self.container.chosen();
         // Only the advice may raise a limit, because it leaves alone one that the program reads.
         let under_limit = chosen.limits.memory.map(|limit| limit - Bytes::GRAIN);

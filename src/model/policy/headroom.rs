@@ -58,7 +58,7 @@ pub struct Headroom {
 
 impl Headroom {
     const DEFAULT_CPU: Percent = Percent(20);
-    const DEFAULT_MEMORY: Percent = Percent(10);
+    const DEFAULT_MEMORY: Percent = Percent(30);
 
     pub fn is_empty(&self) -> bool {
         *self == Self::default()

@@ -47,7 +47,7 @@ pub struct RightSizeBlock {
     #[serde(default, skip_serializing_if = "Option::is_none", with = "humantime_serde")]
     #[schemars(schema_with = "schema::horizon")]
     pub horizon: Option<Duration>,
-    /// What is added to the forecast. The default is 2% of CPU and 1% of memory.
+    /// What is added to the forecast. The default is 2% of CPU and 3% of memory.
     #[serde(default, skip_serializing_if = "Headroom::is_empty")]
     #[schemars(schema_with = "schema::headroom")]
     pub headroom: Headroom,

@@ -46,7 +46,7 @@ fn a_pod_that_cannot_be_moved_keeps_its_own_peak() {
     let mut w = day_and_night(16);
     w.pod("day").api.anchor = Some(Anchor::Data);
     w.run(300.0);
-    assert_eq!((w.pod("day").requests(), w.pod("day").usage().share.is_empty()), ((1605, 530), true));
+    assert_eq!((w.pod("day").requests(), w.pod("day").usage().share.is_empty()), ((1605, 540), true));
     assert_eq!(w.pod("night").usage().share, w.pod("night").api.spec().of("app").requests);
 }
 
@@ -87,6 +87,21 @@ fn a_container_gets_more_cpu_once_it_waits_for_it() {
         w.run(660.0);
         assert_eq!(w.pod("day").requests().0 >= 1200, waits, "{:?}", w.pod("day").requests());
     }
+}
+
+#[test]
+fn a_neighbour_that_takes_every_idle_cpu_takes_no_share_from_the_others() {
+    let mut w = day_and_night(16);
+    w.add("hog", "cpu=200m/ memory=128Mi/").govern(APPLY);
+    w.run(300.0);
+    w.fill();
+    let before = ["day", "night"].map(|name| w.pod(name).requests());
+    let cgroup = w.pod("hog").cgroup("app");
+    (cgroup.cpu_demand, cgroup.cpu_wait) = (MilliCpu(2500), MilliCpu(1000));
+    w.run(900.0);
+    let after = ["day", "night"].map(|name| w.pod(name).requests().0);
+    assert!(after[0] + after[1] + 200 >= before[0].0 + before[1].0, "{before:?} {after:?}");
+    assert!(w.pod("hog").requests().0 >= 200 && w.asked_for(300).is_empty());
 }
 
 fn member() -> impl Strategy<Value = Member<MilliCpu>> {

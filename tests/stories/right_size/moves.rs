@@ -18,15 +18,13 @@ impl World {
     }
 
     /// Those that are asked for within so many seconds, each once.
-    fn asked_for(&mut self, seconds: u32) -> Vec<String> {
+    pub fn asked_for(&mut self, seconds: u32) -> Vec<String> {
         let mut names = Vec::new();
         for _ in 0..seconds / 5 {
             self.run(5.0);
             let requests = self.move_requests();
             assert!(requests.len() <= 1, "{requests:?}");
-            names.extend(
-                requests.into_iter().map(|(name, _)| name.to_owned()).filter(|name| !names.contains(name)).next(),
-            );
+            names.extend(requests.into_iter().map(|(name, _)| name.to_owned()).find(|name| !names.contains(name)));
         }
         names
     }

@@ -79,6 +79,14 @@ fn a_new_pod_gets_no_more_than_the_lowest_share_and_the_advice_if_none_has_one()
 }
 
 #[test]
+fn a_new_image_gets_no_share_of_the_old_one() {
+    let sharing = ContainerUsage { share: resources("cpu=200m/ memory=300Mi/").requests, ..learned(800, 400) };
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add(TEMPLATE, "v1", Some(sharing)).offers(State::Learned, "cpu=194m/2 memory=291Mi/768Mi");
+    shop.add(TEMPLATE, "v2", None).wait(200).offers(State::Template, TEMPLATE);
+}
+
+#[test]
 fn a_job_teaches_its_successor_once_it_has_ended() {
     let mut shop = Shop::new(Some(APPLY)).of(owner("Job", "web-1"), owner("CronJob", "web"));
     let usage = ContainerUsage { learned: false, watched: Duration::from_secs(24), ..watched(shop.now, 200) };

@@ -107,6 +107,15 @@ fn each_refusal_names_its_cause_and_changes_no_offer() {
 }
 
 #[test]
+fn no_pod_is_moved_during_a_rollout() {
+    let mut shop = replicas(3, APPLY);
+    let next = owner("ReplicaSet", "web-77c");
+    shop.governor.found_owners(&next, vec![owner("Deployment", "web")], shop.now);
+    shop.change(2, |pod| pod.owner = Some(next));
+    assert!(shop.ask(0, "300Mi", |_| ()).unwrap_err().contains("in a rollout"));
+}
+
+#[test]
 fn a_node_that_asks_without_end_loses_six_pods_an_hour() {
     let mut shop = replicas(2, APPLY);
     let moved = (0..55).filter(|_| shop.wait(1).ask(0, "300Mi", |_| ()).is_ok()).count();

@@ -68,7 +68,10 @@ fn as_agent(pod: &Value, key: &str, value: &str) -> Result<()> {
 
 /// Records the template of the workload's one Pod, and returns that Pod.
 fn record(app: &str) -> Result<Value> {
-    let pod = pods(app, 1)?.remove(0);
+    recorded(pods(app, 1)?.remove(0))
+}
+
+fn recorded(pod: Value) -> Result<Value> {
     let line = |container: &Value| {
         let (name, image, size) = (&container["name"], &container["image"], &container["resources"]);
         format!("{}\n", json!({"version": 1, "container": name, "image": image, "template": size}))
@@ -104,6 +107,7 @@ fn new_pods_get_their_size_and_are_made_whatever_breaks() -> Result<()> {
     every_kind_of_workload_is_sized_and_takes_its_size_with_it()?;
     a_fractional_template_matches_and_an_orphan_keeps_its_size()?;
     a_node_that_lies_is_held_to_the_policys_bounds()?;
+    each_member_of_a_stateful_set_gets_its_own_size()?;
     let pod = a_lowered_quota_withdraws_the_size()?;
     same("the failed calls", &controller.metric("api_errors_total")?, &0)?;
     controller.terminate()?;
@@ -200,6 +204,29 @@ fn a_node_that_lies_is_held_to_the_policys_bounds() -> Result<()> {
         let report = json!({"version": 1, "uid": pod["metadata"]["uid"], "at": "2026-01-01T00:00:00Z", "containers": {"app": usage}});
         as_agent(&pod, "resize-agent/usage", &report.to_string())?;
         gets(&template("duped"), &pod, bounded)?;
+    }
+    Ok(())
+}
+
+fn each_member_of_a_stateful_set_gets_its_own_size() -> Result<()> {
+    govern(&policy("ring", json!({"rightSize": {"mode": "Apply"}})))?;
+    let mut ring = template("ring").deployment("ring", 2);
+    (ring["kind"], ring["spec"]["podManagementPolicy"]) = ("StatefulSet".into(), "Parallel".into());
+    temporary(&ring)?;
+    let members = pods("ring", 2)?.into_iter().map(recorded).collect::<Result<Vec<_>>>()?;
+    let sizes = ["cpu=80m/1 memory=100Mi/128Mi", "cpu=20m/1 memory=40Mi/128Mi"];
+    for (pod, size) in members.iter().zip(sizes) {
+        let hours = format!("v1 {} 10/30", text(&pod["metadata"]["creationTimestamp"]));
+        let usage = json!({"learned": true, "sized": ["cpu", "memory"], "startCpu": "0", "advice": resources(size), "hours": hours});
+        let report = json!({"version": 1, "uid": pod["metadata"]["uid"], "at": "2026-01-01T00:00:00Z", "containers": {"app": usage}});
+        as_agent(pod, "resize-agent/usage", &report.to_string())?;
+    }
+    kubectl(&["scale", "statefulset/ring", "--replicas=0"])?;
+    pods("ring", 0)?;
+    for (name, size) in [("ring-1", sizes[1]), ("ring-0", sizes[0]), ("ring-2", sizes[0])] {
+        let mut next = template("ring");
+        next.0["metadata"]["name"] = name.into();
+        gets(&next, &members[0], size)?;
     }
     Ok(())
 }
