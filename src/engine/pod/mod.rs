@@ -173,7 +173,8 @@ impl PodState {
     }
 
     pub fn as_resident(&mut self) -> Resident<'_> {
-        Resident { pod: &self.pod, profiles: self.profiler.profiles(), stake: self.reconciler.stake_mut() }
+        let Self { pod, histories, profiler, reconciler, .. } = self;
+        Resident { pod, histories, profiles: profiler.profiles(), stake: reconciler.stake_mut() }
     }
 
     pub fn starved_containers(&self) -> usize {

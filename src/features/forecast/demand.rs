@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::stake::{SizedContainer, Stake};
 use crate::model::{Amounts, Bytes, Hour, Pod, Time, Unit};
+use crate::node::usage::history::Histories;
 use crate::node::usage::profile::{DAY, Profile};
 use crate::node::usage::profiles::Profiles;
 use crate::node::usage::series::{ONE, Ratio};
@@ -18,6 +19,7 @@ const RECENT: Duration = Duration::from_hours(20);
 /// A Pod on the node.
 pub struct Resident<'a> {
     pub pod: &'a Pod,
+    pub histories: &'a Histories,
     pub profiles: &'a Profiles,
     pub stake: &'a mut Stake,
 }
@@ -31,7 +33,14 @@ impl Resident<'_> {
         self.pod.room_counted().max(self.pod.room_desired()).max(self.room_with_shares().unwrap_or_default())
     }
 
-    /// What it is about to give up of that.
+    /// The memory that its programs hold now, whether the agent sizes them or not.
+    pub(super) fn heap(&self) -> Bytes {
+        let running = self.pod.real_containers().filter(|container| container.running.is_some());
+        let samples = running.filter_map(|container| self.histories.memory(&container.name));
+        samples.fold(Bytes::ZERO, |sum, memory| sum + memory.usage().heap)
+    }
+
+    /// What it is about to give up of its room.
     pub(super) fn yielded(&self) -> Amounts {
         self.room_with_shares().map(|then| self.room() - then).unwrap_or_default()
     }

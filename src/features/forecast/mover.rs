@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use super::demand::Resident;
 use super::load::Load;
+use super::shares::sum;
 use crate::model::{Amounts, Bytes, MilliCpu, MoveRequest, Phase, Quantities, Time, Uid, Unit};
 
-/// A lack that is over sooner is not worth an eviction.
+/// A lack that is over sooner is not worth an eviction, unless the node is really running out of memory.
 const LASTING: Duration = Duration::from_secs(15);
 /// A Pod that is still there after this long was refused, or the controller is down. Another is asked for then.
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
@@ -77,8 +78,11 @@ impl Mover {
                 State::Moved(uid, at)
             }
             _ if !is_lacking => State::Fitting,
+            State::Fitting | State::Moved(..) if census.is_running_out() => {
+                self.ask(census).unwrap_or(State::Lacking { since: now })
+            }
             State::Fitting | State::Moved(..) => State::Lacking { since: now },
-            State::Lacking { since } if now < since + LASTING => State::Lacking { since },
+            State::Lacking { since } if now < since + LASTING && !census.is_running_out() => State::Lacking { since },
             State::Lacking { since } => self.ask(census).unwrap_or(State::Lacking { since }),
             State::Asking(uid, request) if now < request.at + ANSWER_WITHIN => State::Asking(uid, request),
             State::Asking(uid, request) => {
@@ -128,6 +132,11 @@ impl Census<'_, '_> {
     /// How much of the node this is: the sum of both resources' parts, in millionths.
     fn part(&self, Amounts { cpu, memory }: Amounts) -> u64 {
         cpu.scaled(1_000_000, self.node.cpu.0).0.saturating_add(memory.scaled(1_000_000, self.node.memory.0).0)
+    }
+
+    /// Whether the kubelet is about to evict a Pod of its own choice.
+    fn is_running_out(&self) -> bool {
+        sum(self.residents.iter().map(Resident::heap)) >= self.node.memory.share(1000 - SPARE, 1000)
     }
 
     /// What the node lacks once `gone` has left. A resource of which the agent has lowered no request is not its affair.

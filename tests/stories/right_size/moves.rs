@@ -75,6 +75,20 @@ fn a_brief_lack_moves_nobody() {
 }
 
 #[test]
+fn a_node_that_really_runs_out_of_memory_does_not_wait() {
+    for (is_used, is_asked) in [(true, true), (false, false)] {
+        let mut w = full_node();
+        let filler = w.pod("filler-3");
+        let heap = if is_used { filler.requests().1 } else { 20 };
+        filler.heap(Heap::Steady(heap));
+        w.run(60.0);
+        w.p().heap(Heap::Steady(1200));
+        w.run(12.0);
+        assert_eq!(!w.move_requests().is_empty(), is_asked);
+    }
+}
+
+#[test]
 fn a_pod_that_is_tied_to_its_node_stays_and_so_does_one_whose_going_would_not_help() {
     let mut w = full_node();
     w.pod("large").touch().anchor = Some(Anchor::Mark);
