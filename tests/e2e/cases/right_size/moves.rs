@@ -17,12 +17,16 @@ use crate::harness::stand_ins::StandIns;
 use crate::stand_in::{NAME, Script};
 
 pub fn cases() -> Vec<Case> {
-    vec![
+    let mut cases = vec![
         case!(a_service_that_climbs_back_on_a_full_node_is_moved).alone(),
         case!(only_a_pod_that_may_go_is_moved_and_only_one_of_its_workload).on(Node::ApiOnly).alone().slow(),
-        case!(fifty_nodes_come_to_rest_with_sizes_at_creation).on(Node::ApiOnly).alone().slow(),
-        case!(fifty_nodes_come_to_rest_without_them).on(Node::ApiOnly).alone().slow(),
-    ]
+    ];
+    if long() {
+        let days =
+            [case!(fifty_nodes_come_to_rest_with_sizes_at_creation), case!(fifty_nodes_come_to_rest_without_them)];
+        cases.extend(days.map(|case| case.on(Node::ApiOnly).alone().slow()));
+    }
+    cases
 }
 
 /// Selects the Pods of this file's cases.
