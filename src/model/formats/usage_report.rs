@@ -94,7 +94,9 @@ mod tests {
 
     #[test]
     fn a_stored_annotation_is_written_back_as_it_was() {
-        assert_eq!(UsageReport::parse(STORED, "1f0c").unwrap().to_text(), STORED.trim());
+        for stored in [STORED, include_str!("../../../tests/fixtures/usage-v1-move.json")] {
+            assert_eq!(UsageReport::parse(stored, "1f0c").unwrap().to_text(), stored.trim());
+        }
     }
 
     #[test]

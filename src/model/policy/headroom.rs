@@ -48,7 +48,7 @@ impl<'de> Deserialize<'de> for Percent {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, expecting = "a percentage for each resource, such as cpu: 2% and memory: 3%")]
 pub struct Headroom {
     #[serde(skip_serializing_if = "Option::is_none")]
     cpu: Option<Percent>,

@@ -55,6 +55,20 @@ fn rows_are_summed_by_workload_or_namespace_and_notes_stay_text() {
 }
 
 #[test]
+fn a_starved_pod_comes_first_marks_its_node_and_is_explained() {
+    let mut starved = measured("1f0c", 0, true);
+    starved["metadata"]["annotations"]["resize-agent/usage"] = include_str!("../../fixtures/usage-v1-move.json").into();
+    starved["spec"]["nodeName"] = "node2".into();
+    let api = Api::with([measured("db-0", 100, true), measured("db-1", 300, true), starved]);
+    let by_node = squeezed(&api.run("top -A --by node").unwrap());
+    let rows = ["NODE", "node2 memory 1Gi 310Mi 402Mi 435Mi", "starved", "node1 memory 2Gi 400Mi", "has no room"];
+    mentions_in_order(&by_node, &rows);
+    assert!(!by_node.contains("NAMESPACE") && !api.run("top db-0").unwrap().contains("starved"), "{by_node}");
+    let explained = api.run("explain 1f0c").unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+    mentions_in_order(&explained, &["Starved", "app needs more memory", "its share of its node's forecast"]);
+}
+
+#[test]
 fn a_saving_is_counted_on_the_room_that_the_pod_takes() {
     let mut pod = measured("db-0", 100, true);
     let chosen = json!({"app": {"requests": {"cpu": "4", "memory": "1Gi"}}, "init": {"requests": {"memory": "1Gi"}}});
