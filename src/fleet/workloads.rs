@@ -148,7 +148,7 @@ impl Round<'_> {
         object: &WorkloadSize,
         (pods, limits): (&Pods, &Limits),
     ) -> Option<WorkloadWrite> {
-        let request = pod.move_request.as_deref()?.clone();
+        let request = pod.move_request.as_deref().filter(|_| self.movers.is_movable(pod, policy, self.facts))?.clone();
         let mut moving = object.clone();
         let status = moving.status.as_mut().filter(|status| status.suspension.is_none_or(|it| !it.active))?;
         let needs = request.needs.clone();
@@ -156,7 +156,7 @@ impl Round<'_> {
         let (status, _) = workload::next_status(&moving, pods, policy, limits, self.now);
         let (owner, is_in_rollout) = (pod.owner.clone()?, pods.live.iter().any(|other| other.owner != pod.owner));
         let planned = Move { pod: pod.id.clone(), owner, request, is_in_rollout, object: object.clone(), status };
-        self.movers.is_movable(pod, policy, self.facts).then(|| WorkloadWrite::Move(Box::new(planned)))
+        Some(WorkloadWrite::Move(Box::new(planned)))
     }
 
     /// Stands for the next Pod of a workload that has none now.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{
     Amounts, AnnotationMistake, Annotations, Bytes, Container, Kueue, MilliCpu, Quantities, Reason, Resources, Role,
-    Sizes, Time, Uid, Unit, Verdict,
+    Sizes, Time, Uid, Unit, UsageReport, Verdict,
 };
 
 /// Names a Pod in calls and messages. The UID tells it from a namesake.
@@ -167,6 +167,10 @@ impl Qos {
 }
 
 impl Pod {
+    pub fn usage_report(&self) -> Option<UsageReport> {
+        UsageReport::parse(self.annotations.usage.as_ref()?, &self.id.uid)
+    }
+
     pub fn container(&self, name: &str) -> Option<&Container> {
         self.containers.iter().find(|container| container.name == name)
     }

@@ -147,6 +147,11 @@ pub struct Amounts {
 }
 
 impl Amounts {
+    /// How much of a node this is: the sum of both resources' parts, in millionths.
+    pub fn part_of(self, node: Self) -> u64 {
+        self.cpu.scaled(1_000_000, node.cpu.0).0.saturating_add(self.memory.scaled(1_000_000, node.memory.0).0)
+    }
+
     pub fn is_zero(self) -> bool {
         self == Self::default()
     }

@@ -153,7 +153,7 @@ impl<'a> Explanation<'a> {
 }
 
 fn advice(pod: &Pod, settings: &Settings) -> Vec<String> {
-    let Some(report) = pod.annotations.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid)) else {
+    let Some(report) = pod.usage_report() else {
         return Vec::new();
     };
     let describe = |(name, usage): (&String, &ContainerUsage)| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::output::age;
-use crate::model::{Cause, ContainerHealth, Exit, Health, Phase, Pod, RunState, Time, UsageReport, text};
+use crate::model::{Cause, ContainerHealth, Exit, Health, Phase, Pod, RunState, Time, text};
 
 /// A container that has run well for this long since it failed is healthy again.
 const RECENT: Duration = Duration::from_hours(1);
@@ -70,8 +70,7 @@ fn of_whole_pod(pod: &Pod, health: &Health) -> Option<Problem> {
 }
 
 fn starved(pod: &Pod) -> Vec<Problem> {
-    let text = pod.annotations.usage.as_ref().filter(|_| pod.phase.is_live());
-    let containers = text.and_then(|text| UsageReport::parse(text, &pod.id.uid)).map(|report| report.containers);
+    let containers = pod.usage_report().filter(|_| pod.phase.is_live()).map(|report| report.containers);
     let problem = |name: &String, resources: &[String]| {
         let message =
             format!("{name} needs more {} than it requests, and its node has no room.", resources.join(" and "));

@@ -59,7 +59,7 @@ impl Cluster {
     }
 
     pub fn share_of_node(&self, request: Amounts) -> u64 {
-        scheduler::share(request, self.node_size)
+        request.part_of(self.node_size)
     }
 
     pub fn begin_beat(&mut self, clock: Clock) {

@@ -7,11 +7,6 @@ use super::api::NodeId;
 use super::node::Node;
 use crate::model::Amounts;
 
-/// How much of a node this is: the sum of both resources' shares, in millionths.
-pub fn share(amounts: Amounts, node: Amounts) -> u64 {
-    amounts.cpu.scaled(1_000_000, node.cpu.0).0.saturating_add(amounts.memory.scaled(1_000_000, node.memory.0).0)
-}
-
 /// A node that takes new Pods.
 struct Bin {
     id: NodeId,
@@ -26,7 +21,7 @@ fn bins(nodes: &BTreeMap<NodeId, Node>) -> Vec<Bin> {
 
 fn fullest_with_room(bins: &mut [Bin], request: Amounts) -> Option<&mut Bin> {
     let with_room = bins.iter_mut().filter(|bin| (bin.requested + request).fits_in(bin.size));
-    with_room.max_by_key(|bin| share(bin.requested, bin.size))
+    with_room.max_by_key(|bin| bin.requested.part_of(bin.size))
 }
 
 /// The node for a new Pod.
@@ -37,10 +32,10 @@ pub fn place(nodes: &BTreeMap<NodeId, Node>, request: Amounts) -> Option<NodeId>
 /// The emptiest node, if all of its Pods fit on the others. As in real autoscalers, the plan goes by the live requests.
 pub fn to_drain(nodes: &BTreeMap<NodeId, Node>) -> Option<NodeId> {
     let mut others = bins(nodes);
-    let (index, _) = others.iter().enumerate().min_by_key(|(_, bin)| share(bin.requested, bin.size))?;
+    let (index, _) = others.iter().enumerate().min_by_key(|(_, bin)| bin.requested.part_of(bin.size))?;
     let emptiest = others.remove(index);
     let mut requests: Vec<_> = nodes.get(&emptiest.id)?.requests().collect();
-    requests.sort_by_key(|request| Reverse(share(*request, emptiest.size)));
+    requests.sort_by_key(|request| Reverse(request.part_of(emptiest.size)));
     for request in requests {
         let bin = fullest_with_room(&mut others, request)?;
         bin.requested = bin.requested + request;

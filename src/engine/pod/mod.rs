@@ -16,7 +16,7 @@ use crate::features::preemption::preemptor::Preemptor;
 use crate::features::right_size::profiler::{Profiler, Sources};
 use crate::model::{
     Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Status, Time,
-    Usage, UsageReport, WriteError,
+    Usage, WriteError,
 };
 use crate::node::room::ledger::Ledger;
 use crate::node::step::namespaces::Namespace;
@@ -105,7 +105,7 @@ pub struct PodState {
 
 impl PodState {
     pub fn new(mut pod: Pod, relation: Relation, stored: Stored, now: Time) -> Self {
-        let report = pod.annotations.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
+        let report = pod.usage_report();
         let specs = SpecLog::recover(&mut pod, now);
         let mut state = Self {
             reconciler: Reconciler::recover(&pod, stored.patches, now),

@@ -129,9 +129,8 @@ impl Mover {
 }
 
 impl Census<'_, '_> {
-    /// How much of the node this is: the sum of both resources' parts, in millionths.
-    fn part(&self, Amounts { cpu, memory }: Amounts) -> u64 {
-        cpu.scaled(1_000_000, self.node.cpu.0).0.saturating_add(memory.scaled(1_000_000, self.node.memory.0).0)
+    fn part(&self, amounts: Amounts) -> u64 {
+        amounts.part_of(self.node)
     }
 
     /// Whether the kubelet is about to evict a Pod of its own choice.

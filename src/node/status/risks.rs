@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::model::{
-    Bytes, Container, Limit, MemorySetting, MilliCpu, Pod, Resources, Role, Sizes, Start, Unit, UsageReport,
-};
+use crate::model::{Bytes, Container, Limit, MemorySetting, MilliCpu, Pod, Resources, Role, Sizes, Start, Unit};
 use crate::node::step::Input;
 use crate::node::step::least_limit::{Bound, Known, Need};
 use crate::node::step::settings::Settings;
@@ -91,7 +89,7 @@ pub fn from_pod(pod: &Pod, target: &Sizes) -> Risks {
 /// The deadly risks that the agent's annotations show, for a dry run that cannot ask the agent.
 pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
     let previous = pod.spec();
-    let report = pod.annotations.usage.as_ref().and_then(|text| UsageReport::parse(text, &pod.id.uid));
+    let report = pod.usage_report();
     let floors = pod.annotations.floors_of(&pod.id.uid);
     let of_change = |change: Change| {
         let (container, limit) = (change.container, change.lower_limit::<Bytes>()?);

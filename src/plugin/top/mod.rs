@@ -63,9 +63,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     let subject = Subject::resolve(cluster, namespace, &args.subject, args.selector.as_deref()).await?;
     let mut pods = subject.all_details(cluster).await?;
     pods.retain(|details| details.pod.phase.is_live() && details.pod.annotations.reserve.is_none());
-    let with_report =
-        |PodDetails { pod, .. }: &PodDetails| UsageReport::parse(pod.annotations.usage.as_ref()?, &pod.id.uid);
-    let measured: Vec<_> = pods.iter().filter_map(|details| Some((details, with_report(details)?))).collect();
+    let measured: Vec<_> = pods.iter().filter_map(|details| Some((details, details.pod.usage_report()?))).collect();
     match (pods.len(), pods.len() - measured.len()) {
         (0, _) => eprintln!("No running Pods found."),
         (_, 0) => {}
