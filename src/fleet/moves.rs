@@ -150,17 +150,16 @@ fn check_pod(planned: &Move, Inspection { pod, refusal, .. }: &Inspection) -> Re
 fn check_workload(planned: &Move, found: &Inspection, now: Time) -> Result<(), String> {
     let last = planned.object.status.as_ref().and_then(|status| status.last_move.as_ref());
     let others_ready = found.ready_replicas.saturating_sub((!found.pod.awaits_readiness).into());
-    let mut replacement = planned.status.templates();
-    if found.sizes_at_creation {
-        replacement = planned.status.new_pod_named(&planned.pod.name);
-    }
+    let status = &planned.status;
+    let replacement =
+        if found.sizes_at_creation { status.new_pod_named(&planned.pod.name) } else { status.templates() };
     if others_ready < found.replicas.saturating_sub(1).max(1) {
         Err("it is its workload's only replica, or another is not ready".into())
     } else if planned.is_in_rollout {
         Err("its workload is in a rollout".into())
     } else if last.is_some_and(|last| now.since(last.at) < BETWEEN_MOVES_OF_A_WORKLOAD) {
         Err("another Pod of its workload has just been moved".into())
-    } else if workload::total(&planned.status, &replacement).requests.amounts().fits_in(planned.request.room) {
+    } else if workload::total(status, &replacement).requests.amounts().fits_in(planned.request.room) {
         Err("its replacement would fit the room that it leaves, and could come back".into())
     } else {
         Ok(())

@@ -107,6 +107,12 @@ pub fn stored_cpu(quantity: &str) -> Result<MilliCpu, Error> {
     saturating(parse(quantity, 3)).map(MilliCpu)
 }
 
+/// Reads a decimal number that has no sign, exponent or unit.
+pub fn thousandths(number: &str) -> Option<u64> {
+    let is_plain = number.chars().all(|c| c.is_ascii_digit() || c == '.');
+    saturating(parse(number, 3)).ok().filter(|_| is_plain)
+}
+
 impl<'de> Deserialize<'de> for Bytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         stored_memory(&String::deserialize(deserializer)?).map_err(de::Error::custom)

@@ -152,6 +152,15 @@ impl Amounts {
         self.cpu.scaled(1_000_000, node.cpu.0).0.saturating_add(self.memory.scaled(1_000_000, node.memory.0).0)
     }
 
+    pub fn scaled(self, numerator: u64, denominator: u64) -> Self {
+        Self { cpu: self.cpu.scaled(numerator, denominator), memory: self.memory.scaled(numerator, denominator) }
+    }
+
+    /// As `scaled`, and rounded up as requests are.
+    pub fn share(self, numerator: u64, denominator: u64) -> Self {
+        Self { cpu: self.cpu.share(numerator, denominator), memory: self.memory.share(numerator, denominator) }
+    }
+
     pub fn is_zero(self) -> bool {
         self == Self::default()
     }

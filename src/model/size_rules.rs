@@ -21,9 +21,7 @@ impl Factor {
     /// `None` if the text does not end as a factor does.
     fn parse(input: &str) -> Option<Result<Self, String>> {
         let number = input.strip_suffix(['x', 'X', '×'])?.trim_end();
-        let is_plain = number.chars().all(|c| c.is_ascii_digit() || c == '.');
-        let thousandths = quantity::stored_cpu(number).ok().filter(|_| is_plain).map(|MilliCpu(count)| count);
-        let factor = thousandths.filter(|count| (1..=Self::LARGEST).contains(count)).map(Self);
+        let factor = quantity::thousandths(number).filter(|count| (1..=Self::LARGEST).contains(count)).map(Self);
         Some(factor.ok_or_else(|| {
             format!("\"{}\" is not a factor; write one such as 4x or 0.25x, up to 1000x", text::plain(input, 64))
         }))

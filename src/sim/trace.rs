@@ -29,12 +29,12 @@ impl Trace {
         let first_day = self.known().take_while(|(at, _)| *at < day_ends_at);
         let least = Amounts { cpu: MilliCpu::GRAIN, memory: Bytes::GRAIN };
         let peak = first_day.map(|(_, used)| used).fold(least, Amounts::max);
-        Amounts { cpu: peak.cpu.share(3, 2), memory: peak.memory.share(3, 2) }
+        peak.share(3, 2)
     }
 
     /// Whether its peak is at most 0.6 of such a node. The template of a larger one may fit no node.
     pub fn suits(&self, node: Amounts) -> bool {
-        let most = Amounts { cpu: node.cpu.scaled(3, 5), memory: node.memory.scaled(3, 5) };
+        let most = node.scaled(3, 5);
         self.known().all(|(_, used)| used.fits_in(most)) && self.template().fits_in(node)
     }
 

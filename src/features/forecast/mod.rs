@@ -71,9 +71,8 @@ impl Planner {
         // The reserve's placeholder counts at its request, and gives that up to a growth.
         let node = ledger.node().allocatable + ledger.lendable();
         let on_every_node = residents.iter().filter(|resident| resident.pod.is_owned_by("DaemonSet"));
-        let Amounts { cpu, memory } = node - on_every_node.map(Resident::room).sum();
         // The need of a program that takes all that it finds is a little under the whole.
-        let largest = Amounts { cpu: cpu.scaled(19, 20), memory: memory.scaled(19, 20) };
+        let largest = (node - on_every_node.map(Resident::room).sum()).scaled(19, 20);
         let loads: Vec<_> = residents.iter().map(|resident| Load::of(resident, largest, now)).collect();
         let total: Load = loads.iter().copied().sum();
         self.mover.step(&Census { residents, loads: &loads, total, node, largest, free: free(residents, ledger), now });

@@ -218,13 +218,12 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
 /// The controller does not see what is written to a Pod that has ended, and a Job's may end at any moment.
 fn is_news_of_a_job(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
     let Some(last) = last else { return !new.watched.is_zero() };
-    let Amounts { cpu, memory } = last.advice.requests.amounts();
-    !new.advice.requests.amounts().fits_in(Amounts { cpu: cpu.share(11, 10), memory: memory.share(11, 10) } + NOISE)
+    !new.advice.requests.amounts().fits_in(last.advice.requests.amounts().share(11, 10) + NOISE)
 }
 
 /// By more than a quarter.
 fn differs(one: Amounts, other: Amounts) -> bool {
     let (low, high) = (one.min(other), one.max(other));
-    let tolerance = Amounts { cpu: low.cpu.scaled(1, 4), memory: low.memory.scaled(1, 4) };
+    let tolerance = low.scaled(1, 4);
     !(high - low).fits_in(tolerance.max(NOISE + NOISE))
 }

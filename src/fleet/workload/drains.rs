@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use super::Pods;
+use crate::model::Time;
 use crate::model::policy::workload::{Drains, WorkloadStatus};
 use crate::model::policy::{PodMetadata, PodPolicy};
-use crate::model::{Amounts, Time};
 use crate::node::step::backoff::doubled;
 
 /// An autoscaler has drained a node by this long after its Pods were lowered.
@@ -45,9 +45,8 @@ fn has_larger_successor(pod: &PodMetadata, status: &WorkloadStatus) -> bool {
     let successor = if pod.was_sized { status.new_pod_named(&pod.id.name) } else { status.templates() };
     pod.replicas.iter().any(|replica| {
         let live = replica.usage.as_ref().map(|usage| usage.share.or(usage.advice.requests));
-        let Amounts { cpu, memory } = live.unwrap_or(replica.template.requests).amounts();
         // The advice may have moved a little since the last resize.
-        let nearly = Amounts { cpu: cpu.scaled(5, 4), memory: memory.scaled(5, 4) };
+        let nearly = live.unwrap_or(replica.template.requests).amounts().scaled(5, 4);
         !successor.of(&replica.name).requests.amounts().fits_in(nearly)
     })
 }

@@ -8,7 +8,7 @@ use super::offer;
 use crate::features::right_size::horizon::Horizon;
 use crate::model::policy::PodPolicy;
 use crate::model::policy::workload::{ContainerSizes, Learned, Member, WorkloadStatus};
-use crate::model::{Amounts, Bytes, Hours, MilliCpu, Time, Unit};
+use crate::model::{Bytes, Hours, MilliCpu, Time, Unit};
 
 const PACE: Duration = Duration::from_hours(3);
 /// What should not wait may be written this far ahead of the pace, and so at most ten writes a day are paced.
@@ -52,8 +52,7 @@ pub fn take_in(status: &mut WorkloadStatus, pods: &Pods, policy: &PodPolicy, has
 fn update(learned: &mut Learned, reports: &[Report], span: Duration, now: Time) -> Urgency {
     let mut urgency = update_share::<MilliCpu>(learned, reports).max(update_share::<Bytes>(learned, reports));
     let known: Hours = learned.hours.recent(span, now).collect();
-    let Amounts { cpu, memory } = known.peak(span, now);
-    let nearly = Amounts { cpu: cpu.share(21, 20), memory: memory.share(21, 20) };
+    let nearly = known.peak(span, now).share(21, 20);
     let mut hours = known.clone();
     for Report { usage, is_leaving, .. } in reports {
         hours.extend(usage.hours.recent(span, now));

@@ -53,7 +53,11 @@ pub fn all(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
 /// the common offer would take its place.
 pub fn for_members(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
     let mut offers = Vec::new();
+    // Only the common offers are checked against quotas, and withdrawn.
+    let new_pod = status.new_pod();
     for common in learners(status, policy) {
+        let checked = new_pod.of(&common.container.name);
+        let [requests, limits] = [checked.requests, checked.limits].map(Quantities::amounts);
         let members = common.container.members.iter().filter(|member| !member.learned.advice.is_empty());
         for Member { pod, learned } in members {
             let is_moving = status.last_move.as_ref().is_some_and(|last| last.pod == *pod);
@@ -61,9 +65,6 @@ pub fn for_members(status: &WorkloadStatus, policy: &PodPolicy) -> Vec<Offer> {
             // Its own advice covers its own starts.
             let learner = Learner { learned, needs, takes_share: true, start_peak: Bytes::ZERO, ..common };
             let offer = learner.offer(Some(&common.container.image), learner.size(Image::Watched));
-            // Only the common offers are checked against quotas, and withdrawn.
-            let checked = status.new_pod().of(&offer.container);
-            let [requests, limits] = [checked.requests, checked.limits].map(Quantities::amounts);
             if offer.size.requests.amounts().fits_in(requests) && offer.size.limits.amounts().fits_in(limits) {
                 offers.push(Offer { pod: Some(pod.clone()), ..offer });
             }

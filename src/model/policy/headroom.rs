@@ -16,9 +16,7 @@ impl Percent {
 
     fn parse(input: &str) -> Option<Self> {
         let number = input.trim().strip_suffix('%')?.trim_end();
-        let is_plain = number.chars().all(|c| c.is_ascii_digit() || c == '.');
-        let MilliCpu(thousandths_of_a_percent) = quantity::stored_cpu(number).ok().filter(|_| is_plain)?;
-        Some(Self(thousandths_of_a_percent.div_ceil(100))).filter(|percent| percent.0 <= Self::WHOLE)
+        Some(Self(quantity::thousandths(number)?.div_ceil(100))).filter(|percent| percent.0 <= Self::WHOLE)
     }
 }
 

@@ -58,9 +58,8 @@ pub struct RightSizeBlock {
     pub moves: Option<Moves>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Moves {
-    #[default]
     WhenNeeded,
     Never,
 }
