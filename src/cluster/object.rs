@@ -40,10 +40,15 @@ pub struct Metadata {
     pub metadata: ObjectMeta,
 }
 
-/// A list of objects of any kind.
 #[derive(Deserialize)]
-pub struct MetadataList {
-    pub items: Option<Vec<Metadata>>,
+pub struct List<T> {
+    items: Option<Vec<T>>,
+}
+
+impl<T> List<T> {
+    pub fn into_items(self) -> Vec<T> {
+        self.items.unwrap_or_default()
+    }
 }
 
 /// Whether free text, as in an annotation or an owner reference, can go into a path or a selector as it is.

@@ -6,7 +6,7 @@ use kube::core::Request;
 
 use super::Cluster;
 use super::calls::pods;
-use super::object::{Metadata, MetadataList, controller, controller_reference, is_name, named};
+use super::object::{List, Metadata, controller, controller_reference, is_name, named};
 use crate::model::policy::OwnerRef;
 use crate::model::{CallError, Owner, Pod};
 
@@ -72,8 +72,8 @@ impl Cluster {
             return Ok(Vec::new());
         }
         // An `Owner` has no API group, so the Pod is read again.
-        let list: MetadataList = self.fetch(pods(&pod.id).list_metadata(&named(&pod.id.name))).await?;
-        let mut found = list.items.into_iter().flatten().map(|item| item.metadata);
+        let list: List<Metadata> = self.fetch(pods(&pod.id).list_metadata(&named(&pod.id.name))).await?;
+        let mut found = list.into_items().into_iter().map(|item| item.metadata);
         let Some(own) = found.find(|metadata| metadata.uid.as_deref() == Some(&*pod.id.uid)) else {
             return Ok(Vec::new());
         };

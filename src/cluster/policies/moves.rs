@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::workload_sizes::MARK;
 use crate::cluster::Cluster;
 use crate::cluster::calls::pods;
-use crate::cluster::object::{Kind, Object, is_name, named};
+use crate::cluster::object::{Kind, List, Object, is_name, named};
 use crate::cluster::wire::PodSpec;
 use crate::model::policy::{Budget, Inspection, OwnerRef, Selector};
 use crate::model::{Anchor, CallError, Pod, PodId};
@@ -35,16 +35,11 @@ pub fn budget(Object { spec, status, .. }: Object<BudgetSpec>) -> Budget {
     Budget { selector: spec.selector, can_allow_one: status.expected_pods > status.desired_healthy }
 }
 
-#[derive(Deserialize)]
-struct List<T> {
-    items: Option<Vec<T>>,
-}
-
 impl Cluster {
     /// `owner` is a ReplicaSet or a StatefulSet. The error is `Stale` if it or the Pod has gone.
     pub async fn inspect(&self, id: &PodId, owner: &OwnerRef) -> Result<Inspection, CallError> {
         let listed: List<Object<PodSpec>> = self.fetch(pods(id).list(&named(&id.name))).await?;
-        let pod = listed.items.into_iter().flatten().map(Pod::from).find(|pod| pod.id.uid == id.uid);
+        let pod = listed.into_items().into_iter().map(Pod::from).find(|pod| pod.id.uid == id.uid);
         let mut pod = pod.filter(|_| is_name(&owner.owner.name)).ok_or(CallError::Stale)?;
         let path = format!("/apis/apps/v1/namespaces/{}/{}s", id.namespace, owner.owner.kind.to_lowercase());
         let controller: Value = self.fetch(Request::new(path).get(&owner.owner.name, &GetParams::default())).await?;
@@ -75,7 +70,7 @@ impl Cluster {
                 other => other?,
             };
             let is_ours = |binding: &Value| binding["spec"]["paramRef"]["selector"]["matchLabels"][MARK].is_string();
-            return Ok(bindings.items.iter().flatten().any(is_ours));
+            return Ok(bindings.into_items().iter().any(is_ours));
         }
         Ok(false)
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::cluster::object::{Kind, Metadata, MetadataList, Object};
+use crate::cluster::object::{Kind, List, Metadata, Object};
 use crate::cluster::patch::{self, metadata_path};
 use crate::model::policy::workload::{WorkloadRef, WorkloadSize, WorkloadSpec, WorkloadStatus};
 use crate::model::policy::{GROUP, OwnerRef, VERSION};
@@ -79,6 +79,15 @@ impl Cluster {
         }
     }
 
+    /// Those of one namespace, or of all. There are none if the cluster lacks the kind.
+    pub async fn workload_sizes(&self, namespace: Option<&str>) -> Result<Vec<WorkloadSize>, CallError> {
+        let all = Request::new(Object::<UnparsedSpec>::url_path(&(), namespace));
+        match self.fetch::<List<_>>(all.list(&ListParams::default())).await {
+            Err(CallError::Stale) => Ok(Vec::new()),
+            other => Ok(other?.into_items().into_iter().map(workload_size).collect()),
+        }
+    }
+
     async fn create(
         &self,
         namespace: &str,
@@ -145,9 +154,9 @@ impl Cluster {
     /// Takes the label of the admission policy from every WorkloadSize, and returns how many had it.
     pub async fn stop_sizing_new_pods(&self) -> Result<usize, CallError> {
         let all = Request::new(Object::<UnparsedSpec>::url_path(&(), None));
-        let marked = match self.fetch::<MetadataList>(all.list_metadata(&ListParams::default().labels(MARK))).await {
+        let marked = match self.fetch::<List<Metadata>>(all.list_metadata(&ListParams::default().labels(MARK))).await {
             Err(CallError::Stale) => return Ok(0),
-            other => other?.items.unwrap_or_default(),
+            other => other?.into_items(),
         };
         let patch = Patch::Merge(json!({"metadata": {"labels": {MARK: null}}}));
         for Metadata { metadata } in &marked {

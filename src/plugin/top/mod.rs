@@ -1,5 +1,6 @@
-//! `kubectl resize top`: what Pods request, beside what they use. It reads only the Pods.
+//! `kubectl resize top`: what Pods request, beside what they use.
 
+mod idle;
 mod patch;
 mod row;
 mod table;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use clap::{Args, ValueEnum};
 use futures::{StreamExt, stream};
 
+use self::idle::Idle;
 use self::row::{Name, Row};
 use super::output::{Format, for_machines};
 use super::subject::Subject;
@@ -64,8 +66,11 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     let mut pods = subject.all_details(cluster).await?;
     pods.retain(|details| details.pod.phase.is_live() && details.pod.annotations.reserve.is_none());
     let measured: Vec<_> = pods.iter().filter_map(|details| Some((details, details.pod.usage_report()?))).collect();
+    let by = if subject.named.is_some() && pods.is_empty() { Grouping::Workload } else { args.by };
+    let is_by_workload = by == Grouping::Workload || args.output == Some(TopFormat::Patch);
+    let idle = if is_by_workload { idle::find(cluster, &subject, &pods).await? } else { Vec::new() };
     match (pods.len(), pods.len() - measured.len()) {
-        (0, _) => eprintln!("No running Pods found."),
+        (0, _) if idle.is_empty() => eprintln!("No running Pods found."),
         (_, 0) => {}
         (all, unmeasured) => eprintln!(
             "{unmeasured} of {all} Pods have no usage yet. A Pod gets it about a minute after a ResizePolicy or a \
@@ -76,34 +81,35 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     let format = match args.output {
         Some(TopFormat::Patch) => {
             let workloads = workloads(cluster, &measured).await;
-            return patch::print(
-                cluster,
-                measured.iter().zip(workloads).map(|((details, report), owner)| (&details.pod, report, owner)),
-            )
-            .await;
+            let each = measured.iter().zip(workloads).map(|((details, report), owner)| (&details.pod, report, owner));
+            return patch::print(cluster, each, &idle).await;
         }
         Some(TopFormat::Wide) => Some(Format::Wide),
         Some(TopFormat::Json) => Some(Format::Json),
         Some(TopFormat::Yaml) => Some(Format::Yaml),
         None => None,
     };
-    let names: Vec<_> = match args.by {
+    let names: Vec<_> = match by {
         Grouping::Pod => measured.iter().map(|(details, _)| Some(details.pod.id.name.clone())).collect(),
         Grouping::Workload => workloads(cluster, &measured).await.iter().map(|owner| Some(shown(owner))).collect(),
         Grouping::Namespace => vec![None; measured.len()],
         Grouping::Node => measured.iter().map(|(details, _)| details.pod.node.clone()).collect(),
     };
     let row = |((details, report), name): (&(&PodDetails, UsageReport), _)| {
-        let namespace = (args.by != Grouping::Node).then(|| details.pod.id.namespace.clone());
-        Row::of_pod(Name { namespace, name }, details, report, args.by == Grouping::Pod)
+        let namespace = (by != Grouping::Node).then(|| details.pod.id.namespace.clone());
+        Row::of_pod(Name { namespace, name }, details, report, by == Grouping::Pod)
     };
-    let rows = row::grouped(measured.iter().zip(names).map(row));
+    let mut rows = row::grouped(measured.iter().zip(names).map(row));
     let total = row::total(&rows);
+    // A Job that was started by hand has a name that does not show its CronJob.
+    let is_unlisted = |idle: &Row| rows.iter().all(|row| row.name != idle.name);
+    let unlisted: Vec<_> = idle.iter().map(Idle::row).filter(is_unlisted).collect();
+    rows.extend(unlisted);
     if for_machines(format, &serde_json::json!({"items": rows, "total": total}))? || rows.is_empty() {
         return Ok(());
     }
     let namespaces = args.all_namespaces.then_some("NAMESPACE");
-    let (namespaces, names) = match args.by {
+    let (namespaces, names) = match by {
         Grouping::Pod => (namespaces, Some("POD")),
         Grouping::Workload => (namespaces, Some("WORKLOAD")),
         Grouping::Namespace => (Some("NAMESPACE"), None),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::idle::Idle;
 use super::row::chosen_and_present;
 use crate::cluster::{Cluster, TemplatePlace};
 use crate::model::{
@@ -22,6 +23,7 @@ struct Advice {
 pub async fn print<'a>(
     cluster: &Cluster,
     pods: impl Iterator<Item = (&'a Pod, &'a UsageReport, Owner)>,
+    idle: &'a [Idle],
 ) -> anyhow::Result<()> {
     let mut workloads = BTreeMap::<_, Advice>::new();
     for (pod, report, Owner { kind, name }) in pods {
@@ -34,6 +36,10 @@ pub async fn print<'a>(
                 limits: highest(size.limits, usage.advice.limits),
             };
         }
+    }
+    for each in idle {
+        let key = (&each.namespace, each.workload.kind.clone(), each.workload.name.clone());
+        workloads.entry(key).or_insert_with(|| Advice { sizes: each.advice(), chosen: each.chosen() });
     }
     for ((namespace, kind, name), mut advice) in workloads {
         let warn = |words: &str| eprintln!("{}", text::plain(&format!("{namespace}/{kind}/{name}: {words}"), 500));

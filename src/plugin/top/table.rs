@@ -39,14 +39,17 @@ pub fn print(rows: &[Row], total: &Row, headings: Headings, format: Option<Forma
             add(container, [namespace, name, container.name.name.as_deref().unwrap_or_default()]);
         }
     }
-    if rows.len() > 1 || has_containers {
+    if total.pods > 0 && (rows.len() > 1 || has_containers) {
         add(total, if headings.namespaces.is_some() { ["TOTAL", "", ""] } else { ["", "TOTAL", ""] });
     }
     let names = [headings.namespaces, headings.names, has_containers.then_some("CONTAINER")].into_iter().flatten();
     let more = ["PODS", "AS-OF", "NOTES"].into_iter().filter(|_| is_wide);
     Table::new(names.chain(FIGURES).chain(more), format).print(cells)?;
     say("")?;
-    summary(total).iter().try_for_each(|sentence| say(paragraph(sentence).trim_start()))
+    let idle = rows.iter().any(|row| row.pods == 0).then(|| {
+        "A workload that has no Pod shows the request and the advice for its next one, and is not in the total.".into()
+    });
+    summary(total).iter().chain(&idle).try_for_each(|sentence| say(paragraph(sentence).trim_start()))
 }
 
 fn figures<U: Rounded>(row: &Row, has_bar: bool) -> [String; FIGURES.len()] {
@@ -71,6 +74,9 @@ fn figures<U: Rounded>(row: &Row, has_bar: bool) -> [String; FIGURES.len()] {
         }
         _ => "-".into(),
     };
+    if row.pods == 0 {
+        return [U::NAME.into(), request, "-".into(), peak, advice, "-".into(), trouble, "no Pod".into()];
+    }
     let mark = if row.learning > 0 { "*" } else { "" };
     [U::NAME.into(), request, used, peak, advice, slack, trouble, lasted(row.watched) + mark]
 }

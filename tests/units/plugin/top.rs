@@ -107,6 +107,31 @@ fn a_patch_has_neither_a_rescued_limit_nor_a_lower_memory_limit() {
 }
 
 #[test]
+fn a_workload_that_has_no_pod_has_its_advice_and_a_patch() {
+    let with_size = |pods: &[Value]| {
+        let mut template = template();
+        template["template"]["spec"]["containers"][0]["name"] = "db".into();
+        let api = Api::with_workload(pods.to_vec(), template);
+        let object: Value = serde_json::from_str(include_str!("../../fixtures/workload-size-v1alpha1.json")).unwrap();
+        let path = "/apis/policy.resize-agent/v1alpha1/namespaces/default/workloadsizes";
+        api.state().objects.insert(path.into(), json!({"items": [object]}));
+        api.state().objects.insert(format!("{path}/statefulset-db"), object);
+        api
+    };
+    let api = with_size(&[]);
+    for command in ["top --by workload", "top sts/db"] {
+        let said = squeezed(&api.run(command).unwrap());
+        mentions_in_order(&said, &["statefulset/db memory 512Mi - 700Mi 600Mi - 1 kill no Pod", "for its next one"]);
+        assert!(!said.contains("No running") && !said.contains("TOTAL"), "{said}");
+    }
+    let patch: Value = serde_saphyr::from_str(&api.run("top -o patch").unwrap()).unwrap();
+    let resources = &patch["spec"]["template"]["spec"]["containers"][0]["resources"];
+    assert_eq!(resources, &json!({"requests": {"cpu": "250m", "memory": "600Mi"}}), "{patch}");
+    let said = with_size(&[measured("db-0", 100, true)]).run("top --by workload").unwrap();
+    assert!(said.contains("statefulset/db") && !said.contains("no Pod"), "{said}");
+}
+
+#[test]
 fn what_gets_no_patch_is_told_why() {
     let injected = json!({"template": {"spec": {"containers": [{"name": "main"}]}}});
     for (api, cause) in [
