@@ -18,14 +18,15 @@ spec:
         resources: [pods]
   matchConditions:
     # This runs for each WorkloadSize in the namespace, so the test that fails most often comes first. A ReplicaSet's
-    # name is its Deployment's and a hash, and a Job's is its CronJob's and a time.
+    # name is its Deployment's and a hash, and a Job's is its owner's and a number or a generated ending.
     - name: its-workload
       expression: >-
         object.metadata.?ownerReferences.orValue([]).exists(owner,
         owner.name.startsWith(params.spec.workload.name) && owner.?controller.orValue(false) &&
         owner.kind == params.status.podOwner &&
         owner.name.substring(size(params.spec.workload.name)).matches(
-        owner.kind == params.spec.workload.kind ? '^$' : owner.kind == 'Job' ? '^-[0-9]+$' : '^-[^-]+$')) &&
+        owner.kind == params.spec.workload.kind ? '^$' :
+        owner.kind == 'Job' ? '^-([0-9]+|[bcdfghjklmnpqrstvwxz2456789]{5})$' : '^-[^-]+$')) &&
         params.status.observedGeneration == params.metadata.generation && !has(object.spec.resources) &&
         object.metadata.?annotations[?'resize-agent/ignore'].orValue('').trim().lowerAscii() != 'true'
   variables:

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use crate::model::policy::workload::WorkloadRef;
 use crate::model::policy::{OwnerRef, PodMetadata};
 use crate::model::{Owner, Time, Uid};
 
@@ -41,7 +42,7 @@ impl Chains {
         let next = || self.0.get(&owner.uid).map(|(above, _)| above.first());
         let above = match owner.owner.kind.as_str() {
             "ReplicaSet" => next()?,
-            "Job" => next()?.filter(|above| above.owner.kind == "CronJob"),
+            "Job" => next()?.filter(|above| WorkloadRef::from(&above.owner).runs_job(&owner.owner.name)),
             _ => None,
         };
         Some(above.unwrap_or(owner))

@@ -135,6 +135,7 @@ impl Governor {
     /// Forgets what has grown old, and has every Pod and every WorkloadSize looked at again.
     pub fn resync(&mut self, now: Time) {
         self.chains.forget_old(now);
+        self.turns.forget_old(now);
         self.replacements.forget_old(now);
         self.movers.forget_old(&self.facts, now);
         self.written.retain(|_, (_, at)| now.since(*at) < WATCH_LAG);
@@ -161,6 +162,7 @@ impl Governor {
     /// A workload that some chains lead to is no more, so they are looked up again.
     pub fn owner_is_gone(&mut self, namespace: &str, owner: &OwnerRef) {
         self.chains.forget_through(owner);
+        self.turns.give_up(owner);
         self.outdate(Affected::Namespace(namespace.into()));
     }
 
@@ -229,6 +231,7 @@ impl Governor {
         let workload = self.chains.workload_of(pod).filter(|_| !pod.is_exempt && self.facts.serves(namespace));
         let object =
             workload.and_then(|it| self.facts.workload_size(namespace, &WorkloadRef::from(&it.owner).object_name()));
+        let object = object.filter(|object| !pod.is_owned_by("Job") || object.may_be_for_jobs());
         if policies.is_empty() && object.is_none() {
             return None;
         }
@@ -278,10 +281,11 @@ impl Governor {
                 chains: &self.chains,
                 replacements: &self.replacements,
                 movers: &self.movers,
+                turns: &self.turns,
                 nodes: &nodes,
                 now,
             };
-            let mut own = round.writes(pods, self.turns.gone(&namespace));
+            let mut own = round.writes(pods);
             self.turns.had_turn(&namespace, own.is_empty() && !lacks_pods);
             own.sort_by_key(|write| !write.is_awaited());
             writes.extend(own);
@@ -291,8 +295,10 @@ impl Governor {
         }
         writes.truncate(BATCH);
         for write in &writes {
-            if let WorkloadWrite::Move(planned) = write {
-                self.movers.trying(planned, now);
+            match write {
+                WorkloadWrite::Move(planned) => self.movers.trying(planned, now),
+                WorkloadWrite::Create { workload, .. } => self.turns.creating(workload, now),
+                _ => {}
             }
         }
         writes

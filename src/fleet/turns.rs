@@ -1,11 +1,15 @@
 //! The namespaces whose WorkloadSizes may be out of date, and which of them is next.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
-use crate::model::policy::PodMetadata;
+use crate::model::policy::{OwnerRef, PodMetadata};
+use crate::model::{Time, Uid};
 
 /// A namespace that churns through Pods while its writes fail must not fill the memory.
 const MOST_GONE: usize = 256;
+/// A workload that has no Pod left may have been deleted, so its WorkloadSize is tried for only this long.
+const TRIED_FOR: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct Turns {
@@ -16,6 +20,8 @@ pub struct Turns {
     last: String,
     /// By namespace: the Pods that have gone, until their last reports are in a status.
     gone: HashMap<String, Vec<PodMetadata>>,
+    /// By workload: when the tries to create its WorkloadSize end, unless it has a Pod.
+    tried_until: HashMap<Uid, Time>,
 }
 
 impl Turns {
@@ -41,6 +47,22 @@ impl Turns {
 
     pub fn gone(&self, namespace: &str) -> &[PodMetadata] {
         self.gone.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn creating(&mut self, workload: &OwnerRef, now: Time) {
+        self.tried_until.entry(workload.uid.clone()).or_insert(now + TRIED_FOR);
+    }
+
+    pub fn give_up(&mut self, workload: &OwnerRef) {
+        self.tried_until.insert(workload.uid.clone(), Time::default());
+    }
+
+    pub fn has_given_up(&self, workload: &OwnerRef, now: Time) -> bool {
+        self.tried_until.get(&workload.uid).is_some_and(|until| now >= *until)
+    }
+
+    pub fn forget_old(&mut self, now: Time) {
+        self.tried_until.retain(|_, until| now < *until);
     }
 
     /// The urgent ones, and then the others from where the last round has stopped.

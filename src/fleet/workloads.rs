@@ -7,6 +7,7 @@ use super::facts::Facts;
 use super::merge;
 use super::moves::{Move, Movers};
 use super::replacements::Replacements;
+use super::turns::Turns;
 use super::workload::{self, Limits, Pods};
 use crate::model::policy::workload::{LastMove, WorkloadRef, WorkloadSize, WorkloadStatus};
 use crate::model::policy::{OwnerRef, PodMetadata, PodPolicy};
@@ -58,13 +59,14 @@ pub struct Round<'a> {
     pub chains: &'a Chains,
     pub replacements: &'a Replacements,
     pub movers: &'a Movers,
+    pub turns: &'a Turns,
     pub nodes: &'a [Amounts],
     pub now: Time,
 }
 
 impl Round<'_> {
-    /// `gone` are Pods that the watch has shown for the last time.
-    pub fn writes<'a>(&self, present: &[&'a PodMetadata], gone: &'a [PodMetadata]) -> Vec<WorkloadWrite> {
+    pub fn writes(&self, present: &[&PodMetadata]) -> Vec<WorkloadWrite> {
+        let gone = self.turns.gone(self.namespace);
         let mut workloads = BTreeMap::<String, Pods>::new();
         let present = present.iter().map(|pod| (*pod, pod.is_terminating));
         for (pod, is_leaving) in present.chain(gone.iter().map(|pod| (pod, true))).filter(|(pod, _)| !pod.is_exempt) {
@@ -82,11 +84,13 @@ impl Round<'_> {
         };
         let mut writes = Vec::new();
         for object in self.facts.workload_sizes(self.namespace) {
-            writes.extend(self.update(object, &workloads.remove(&object.name).unwrap_or_default(), &limits));
+            let pods = workloads.remove(&object.name).unwrap_or_default();
+            writes.extend(self.update(object, &of_one_kind(pods, object), &limits));
         }
         for (_, pods) in workloads.iter().filter(|(name, _)| name.len() <= LONGEST_NAME) {
             let governed = newest(pods).filter(|pod| !self.facts.policies_of(pod).is_empty());
-            let workload = governed.and_then(|pod| self.chains.workload_of(pod)).cloned();
+            let is_open = |workload: &&OwnerRef| !pods.live.is_empty() || !self.turns.has_given_up(workload, self.now);
+            let workload = governed.and_then(|pod| self.chains.workload_of(pod)).filter(is_open).cloned();
             writes
                 .extend(workload.map(|workload| WorkloadWrite::Create { namespace: self.namespace.into(), workload }));
         }
@@ -122,7 +126,8 @@ impl Round<'_> {
                 status.pod_labels = pod.labels.clone();
             }
         }
-        let owner = newest.and_then(|pod| self.chains.workload_of(pod)).filter(|_| !object.has_owner).cloned();
+        let may_adopt = !object.has_owner && !pods.live.is_empty();
+        let owner = newest.and_then(|pod| self.chains.workload_of(pod)).filter(|_| may_adopt).cloned();
         let is_marked = status.has_offers();
         let mut writes = Vec::new();
         if object.status.as_ref() != Some(&status) {
@@ -171,6 +176,18 @@ impl Round<'_> {
     }
 }
 
+/// A Pod may come and go between two turns of its namespace, and is then all that is known of its workload.
 fn newest<'a>(pods: &Pods<'a>) -> Option<&'a PodMetadata> {
-    pods.live.iter().copied().max_by_key(|pod| (pod.created, &pod.id.name))
+    let each = if pods.live.is_empty() { &pods.leaving } else { &pods.live };
+    each.iter().copied().max_by_key(|pod| (pod.created, &pod.id.name))
+}
+
+/// An operator's object may run Jobs beside its other Pods, and those come from another template.
+fn of_one_kind<'a>(mut pods: Pods<'a>, object: &WorkloadSize) -> Pods<'a> {
+    let is_other = |pod: &&PodMetadata| !pod.is_owned_by("Job");
+    if !object.may_be_for_jobs() || pods.live.iter().chain(&pods.leaving).any(is_other) {
+        pods.live.retain(is_other);
+        pods.leaving.retain(is_other);
+    }
+    pods
 }

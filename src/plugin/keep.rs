@@ -29,7 +29,7 @@ pub async fn workload_of(cluster: &Cluster, subject: &Subject, pod: Option<&Pod>
     let workload = subject.named.clone().context("--keep takes a workload, such as deploy/web or sts/db")?;
     if let Some(pod) = pod.filter(|_| ["ReplicaSet", "Job"].contains(&workload.kind.as_str()))
         && let Some(above) = cluster.grandparent(pod).await?
-        && (workload.kind == "ReplicaSet" || above.kind == "CronJob")
+        && (workload.kind == "ReplicaSet" || WorkloadRef::from(&above).runs_job(&workload.name))
     {
         bail!(
             "{workload} comes from {}; keep the size there",

@@ -33,8 +33,8 @@ pub fn named_workload(words: &[String]) -> anyhow::Result<WorkloadRef> {
 async fn find_kind(cluster: &Cluster, selection: &Selection, named: &mut WorkloadRef) -> anyhow::Result<String> {
     for pod in cluster.pods(selection).await? {
         let Some(owner) = pod.owner.clone() else { continue };
-        let is_through_set = owner.kind == "ReplicaSet" && named.is_behind(&owner);
-        let workload = if is_through_set { cluster.grandparent(&pod).await? } else { Some(owner.clone()) };
+        let is_between = ["ReplicaSet", "Job"].contains(&&*owner.kind) && named.is_behind(&owner);
+        let workload = if is_between { cluster.grandparent(&pod).await? } else { Some(owner.clone()) };
         if let Some(found) = workload.filter(|it| it.kind.eq_ignore_ascii_case(&named.kind) && it.name == named.name) {
             named.kind = found.kind;
             return Ok(owner.kind);

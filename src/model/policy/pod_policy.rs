@@ -202,7 +202,9 @@ mod tests {
 
     #[test]
     fn a_stored_annotation_is_written_back_as_it_was() {
-        assert_eq!(PodPolicy::parse(STORED, "1f0c").unwrap().unwrap().to_text(), STORED.trim());
+        for stored in [STORED, include_str!("../../../tests/fixtures/policy-v1-forecast.json")] {
+            assert_eq!(PodPolicy::parse(stored, "1f0c").unwrap().unwrap().to_text(), stored.trim());
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::shop::{APPLY, Shop, TEMPLATE, learned, owner};
-use crate::model::policy::workload::State;
+use crate::model::policy::workload::{State, WorkloadRef};
 use crate::model::{Amounts, Bytes, ContainerUsage, Hour, Hours, MilliCpu, Time};
 use crate::world::pod::resources;
 
@@ -92,6 +92,43 @@ fn a_job_teaches_its_successor_once_it_has_ended() {
     let usage = ContainerUsage { learned: false, watched: Duration::from_secs(24), ..watched(shop.now, 200) };
     shop.add(TEMPLATE, "v1", Some(usage)).offers(State::Template, TEMPLATE);
     shop.remove_all().offers(State::Learned, "cpu=100m/2 memory=200Mi/768Mi");
+}
+
+#[test]
+fn a_pod_that_comes_and_goes_between_two_turns_still_teaches() {
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add_unseen(TEMPLATE, "v1", Some(learned(100, 200))).remove_all().wait(60);
+    shop.offers(State::Learned, "cpu=100m/2 memory=200Mi/768Mi");
+}
+
+#[test]
+fn a_workload_that_has_gone_with_its_pods_is_given_up() {
+    let mut shop = Shop::new(Some(APPLY)).of(owner("StatefulSet", "web"), owner("StatefulSet", "web"));
+    let pod = shop.add_unseen(TEMPLATE, "v1", Some(learned(100, 200))).pods.remove(0);
+    shop.governor.pod_changed(Some(&pod), &pod, true, shop.now);
+    let mut tries = |seconds| shop.governor.workload_writes([].iter(), shop.now + Duration::from_secs(seconds)).len();
+    assert_eq!([0, 1, 10].map(&mut tries), [1, 1, 0]);
+    assert!(!shop.governor.has_workloads_due());
+}
+
+#[test]
+fn jobs_that_are_named_after_their_owner_teach_each_other() {
+    let mut shop = Shop::new(Some(APPLY)).of(owner("Job", "web-x7k2p"), owner("ScaledJob", "web"));
+    shop.add(TEMPLATE, "v1", Some(learned(100, 200))).remove_all();
+    shop.next_controller(owner("Job", "web-1767225600")).add(TEMPLATE, "v1", None);
+    assert_eq!(shop.told()["workload"]["start"][0]["size"]["requests"]["memory"], "200Mi");
+
+    let owner = WorkloadRef { kind: "ScaledJob".into(), name: "web".into() };
+    assert!(!["web-backup", "web-1-initdb", "web-", "other-x7k2p"].iter().any(|name| owner.runs_job(name)));
+}
+
+#[test]
+fn a_job_does_not_pass_for_a_new_template_of_its_owners_other_pods() {
+    let mut shop = Shop::new(Some(APPLY)).of(owner("ReplicaSet", "web-5d9"), owner("Stack", "web"));
+    shop.add(TEMPLATE, "v1", None).keep("app", "memory=/1Gi").remove_all();
+    shop.next_controller(owner("Job", "web-x7k2p")).add("cpu=1/ memory=64Mi/", "backup", None);
+    shop.offers(State::Kept, "cpu=1/2 memory=512Mi/1Gi");
+    assert_eq!(shop.told()["workload"], Value::Null);
 }
 
 #[test]

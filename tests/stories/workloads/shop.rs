@@ -80,7 +80,18 @@ impl Shop {
         self
     }
 
+    /// Later Pods have this controller, which belongs to the same workload.
+    pub fn next_controller(&mut self, controller: OwnerRef) -> &mut Self {
+        self.owners[0] = controller;
+        self.wait(0)
+    }
+
     pub fn add(&mut self, template: &str, image: &str, usage: Option<ContainerUsage>) -> &mut Self {
+        self.add_unseen(template, image, usage).settle()
+    }
+
+    /// The Pod's namespace has no turn yet.
+    pub fn add_unseen(&mut self, template: &str, image: &str, usage: Option<ContainerUsage>) -> &mut Self {
         self.now = self.now + Duration::from_secs(10);
         let (image, template, usage) = (image.into(), resources(template), usage.map(Box::new));
         self.pods.push(PodMetadata {
@@ -90,7 +101,7 @@ impl Shop {
             ..pod("shop", &format!("web-{}", self.now.0))
         });
         self.governor.pod_changed(None, self.pods.last().unwrap(), false, self.now);
-        self.settle()
+        self
     }
 
     pub fn remove_all(&mut self) -> &mut Self {

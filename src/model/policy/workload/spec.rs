@@ -10,6 +10,8 @@ use crate::model::policy::schema;
 use crate::model::resources::{Quantities, Resources};
 use crate::model::uid::Uid;
 
+const RUN_NO_JOBS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"];
+
 /// The object, as far as it is read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WorkloadSize {
@@ -27,6 +29,13 @@ pub struct WorkloadSize {
     /// Why `spec.containers` cannot be read.
     pub mistake: Option<String>,
     pub status: Option<WorkloadStatus>,
+}
+
+impl WorkloadSize {
+    /// Whether it has known no Pod but those of Jobs.
+    pub fn may_be_for_jobs(&self) -> bool {
+        self.status.as_ref().is_none_or(|status| ["", "Job"].contains(&status.pod_owner.as_str()))
+    }
 }
 
 /// The workload, and the sizes that its Pods are to keep. They lapse when the resources in its template change.
@@ -90,14 +99,29 @@ impl WorkloadRef {
 
     /// Whether a Pod's controller is this workload or, by its name, comes from it. The admission policy has the same rule.
     pub fn is_behind(&self, controller: &Owner) -> bool {
-        let ending = controller.name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix('-'));
+        let ending = self.ending_of(&controller.name);
         match controller.kind.as_str() {
             kind if kind == self.kind => controller.name == self.name,
-            "Job" => self.kind == "CronJob" && ending.is_some_and(|time| time.parse::<u64>().is_ok()),
+            "Job" => !RUN_NO_JOBS.contains(&self.kind.as_str()) && ending.is_some_and(is_generated),
             "ReplicaSet" => self.kind != "CronJob" && ending.is_some_and(|hash| !hash.contains('-')),
             _ => false,
         }
     }
+
+    /// Whether a Job that this object owns is one of a series of runs, and so no workload of its own.
+    pub fn runs_job(&self, name: &str) -> bool {
+        self.kind == "CronJob" || self.is_behind(&Owner { kind: "Job".into(), name: name.into() })
+    }
+
+    fn ending_of<'a>(&self, name: &'a str) -> Option<&'a str> {
+        name.strip_prefix(&self.name)?.strip_prefix('-')
+    }
+}
+
+/// A time or a count, or the five characters that the API server adds to a `generateName`.
+fn is_generated(ending: &str) -> bool {
+    let is_number = !ending.is_empty() && ending.chars().all(|c| c.is_ascii_digit());
+    is_number || (ending.len() == 5 && ending.chars().all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c)))
 }
 
 impl From<&Owner> for WorkloadRef {

@@ -346,8 +346,12 @@ mod tests {
 
     #[test]
     fn a_stored_status_is_written_back_as_it_was() {
-        let stored: serde_json::Value =
-            serde_json::from_str(include_str!("../../../../tests/fixtures/workload-size-v1alpha1.json")).unwrap();
-        assert_eq!(serde_json::json!(WorkloadStatus::deserialize(&stored["status"]).unwrap()), stored["status"]);
+        for text in [
+            include_str!("../../../../tests/fixtures/workload-size-v1alpha1.json"),
+            include_str!("../../../../tests/fixtures/workload-size-v1alpha1-forecast.json"),
+        ] {
+            let stored: serde_json::Value = serde_json::from_str(text).unwrap();
+            assert_eq!(serde_json::json!(WorkloadStatus::deserialize(&stored["status"]).unwrap()), stored["status"]);
+        }
     }
 }

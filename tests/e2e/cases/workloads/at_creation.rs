@@ -66,6 +66,11 @@ fn as_agent(pod: &Value, key: &str, value: &str) -> Result<()> {
     User::named(&format!("resize-agent:{NODE}"), "resize-agent")?.merge_at(&path, &change).map(drop)
 }
 
+fn report(pod: &Value, usage: &Value) -> Result<()> {
+    let report = json!({"version": 1, "uid": pod["metadata"]["uid"], "at": "2026-01-01T00:00:00Z", "containers": {"app": usage}});
+    as_agent(pod, "resize-agent/usage", &report.to_string())
+}
+
 /// Records the template of the workload's one Pod, and returns that Pod.
 fn record(app: &str) -> Result<Value> {
     recorded(pods(app, 1)?.remove(0))
@@ -108,6 +113,7 @@ fn new_pods_get_their_size_and_are_made_whatever_breaks() -> Result<()> {
     a_fractional_template_matches_and_an_orphan_keeps_its_size()?;
     a_node_that_lies_is_held_to_the_policys_bounds()?;
     each_member_of_a_stateful_set_gets_its_own_size()?;
+    jobs_under_one_owner_teach_each_other()?;
     let pod = a_lowered_quota_withdraws_the_size()?;
     same("the failed calls", &controller.metric("api_errors_total")?, &0)?;
     controller.terminate()?;
@@ -201,8 +207,7 @@ fn a_node_that_lies_is_held_to_the_policys_bounds() -> Result<()> {
             "learned": true, "sized": ["cpu", "memory"], "neededLimit": "9Ti", "startCpu": start_cpu,
             "advice": resources(advice),
         });
-        let report = json!({"version": 1, "uid": pod["metadata"]["uid"], "at": "2026-01-01T00:00:00Z", "containers": {"app": usage}});
-        as_agent(&pod, "resize-agent/usage", &report.to_string())?;
+        report(&pod, &usage)?;
         gets(&template("duped"), &pod, bounded)?;
     }
     Ok(())
@@ -218,8 +223,7 @@ fn each_member_of_a_stateful_set_gets_its_own_size() -> Result<()> {
     for (pod, size) in members.iter().zip(sizes) {
         let hours = format!("v1 {} 10/30", text(&pod["metadata"]["creationTimestamp"]));
         let usage = json!({"learned": true, "sized": ["cpu", "memory"], "startCpu": "0", "advice": resources(size), "hours": hours});
-        let report = json!({"version": 1, "uid": pod["metadata"]["uid"], "at": "2026-01-01T00:00:00Z", "containers": {"app": usage}});
-        as_agent(pod, "resize-agent/usage", &report.to_string())?;
+        report(pod, &usage)?;
     }
     kubectl(&["scale", "statefulset/ring", "--replicas=0"])?;
     pods("ring", 0)?;
@@ -229,6 +233,24 @@ fn each_member_of_a_stateful_set_gets_its_own_size() -> Result<()> {
         gets(&next, &members[0], size)?;
     }
     Ok(())
+}
+
+fn jobs_under_one_owner_teach_each_other() -> Result<()> {
+    govern(&policy("batch", json!({"rightSize": {"mode": "Apply"}})))?;
+    let owner = stack("batch")?;
+    let run = |name: &str| {
+        let metadata = json!({"name": name, "namespace": NAMESPACE, "ownerReferences": [owner]});
+        let spec = json!({"template": template("batch").set("restartPolicy", "Never").template()});
+        temporary(&json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}))?;
+        anyhow::Ok(pods("batch", 1)?.remove(0))
+    };
+    let (first, size) = (recorded(run("batch-x7k2p")?)?, "cpu=20m/1 memory=40Mi/128Mi");
+    report(&first, &json!({"learned": true, "sized": ["cpu", "memory"], "startCpu": "0", "advice": resources(size)}))?;
+    reaches("stack-batch", "Learned")?;
+    kubectl(&["delete", "job/batch-x7k2p", "--cascade=foreground"])?;
+    mentions(&shell(None, "kubectl resize top --by workload")?, &["stack/batch", "40Mi", "no Pod"])?;
+    gets(&template("batch"), &run("batch-q9zzt")?, size)?;
+    kubectl(&["delete", "job/batch-q9zzt", "--cascade=foreground"]).map(drop)
 }
 
 /// Returns a Pod of the Deployment `tight`, whose size is kept again.
@@ -307,10 +329,14 @@ fn a_workload_size_needs_the_right_to_resize_and_a_sound_spec() -> Result<()> {
     refused(controller.post(&path, &keep("StatefulSet", "other", &[("app", "cpu=2/")])), &["pods/resize"])?;
     let emptied = json!({"spec": {"containers": null}});
     refused(controller.merge_at(&format!("{path}/statefulset-sound"), &emptied), &["pods/resize"])?;
-    let stored: Value =
-        serde_json::from_slice(&std::fs::read(lab::source("tests/fixtures/workload-size-v1alpha1.json"))?)?;
-    let (path, status) = (format!("{path}/statefulset-sound/status"), json!({"status": stored["status"]}));
-    refused(User::of("admin.conf")?.merge_at(&path, &status), &["only resize-agent's controller"])?;
-    controller.merge_at(&path, &status)?;
-    same("the status that is read back", &workload_size("statefulset-sound")?["status"], &stored["status"])
+    let path = format!("{path}/statefulset-sound/status");
+    for fixture in ["workload-size-v1alpha1", "workload-size-v1alpha1-forecast"] {
+        let stored: Value =
+            serde_json::from_slice(&std::fs::read(lab::source(&format!("tests/fixtures/{fixture}.json")))?)?;
+        let status = json!({"status": stored["status"]});
+        refused(User::of("admin.conf")?.merge_at(&path, &status), &["only resize-agent's controller"])?;
+        controller.merge_at(&path, &status)?;
+        same("the status that is read back", &workload_size("statefulset-sound")?["status"], &stored["status"])?;
+    }
+    Ok(())
 }

@@ -5,11 +5,12 @@ use serde_json::Value;
 use super::{at_creation, event, kubectl, reaches, size, status_of, workload_size};
 use crate::case;
 use crate::cases::rescue::armed;
+use crate::cases::right_size::{has_memory, usage};
 use crate::harness::controller::{govern, policy};
 use crate::harness::manifest::resources;
 use crate::harness::objects::{pod_of, pods_of, temporary};
 use crate::harness::plugin::shell;
-use crate::harness::pod::text;
+use crate::harness::pod::{NAMESPACE, text};
 use crate::harness::prelude::*;
 use crate::harness::program::Program;
 use crate::harness::sizes::bytes;
@@ -19,6 +20,7 @@ pub fn cases() -> Vec<Case> {
         case!(a_database_comes_back_at_its_kept_size),
         case!(a_kept_size_outlasts_all_but_a_new_template),
         case!(the_next_pod_starts_with_what_the_last_one_needed),
+        case!(a_short_run_of_a_cron_job_teaches_the_next),
         case!(with_the_admission_policy_each_pod_is_created_at_its_size).alone(),
     ]
 }
@@ -40,6 +42,30 @@ fn a_kept_size_outlasts_all_but_a_new_template() -> Result<()> {
 
 fn the_next_pod_starts_with_what_the_last_one_needed() -> Result<()> {
     learned("pupil", Sizer::Agent)
+}
+
+/// The policy's `learn` is two hours, and a run ends as soon as it has been measured.
+fn a_short_run_of_a_cron_job_teaches_the_next() -> Result<()> {
+    govern(&policy("brief", json!({"rightSize": {"mode": "Apply"}})))?;
+    let manifest = Manifest::new("brief", "anon=40", "cpu=100m/ memory=400Mi/").label("app", "brief");
+    let job = json!({"spec": {"template": manifest.set("restartPolicy", "Never").template()}});
+    temporary(&json!({
+        "apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "brief", "namespace": NAMESPACE},
+        "spec": {"schedule": "0 0 29 2 *", "jobTemplate": job},
+    }))?;
+    let run = |name: &str| {
+        kubectl(&["create", "job", name, "--from=cronjob/brief"])?;
+        pod_of(&format!("job-name={name}"))
+    };
+    let first = run("brief-29000000")?;
+    let advice = |pod: &Value| bytes(&usage(pod)["advice"]["requests"]["memory"]).unwrap_or_default();
+    first.wait("advice", |pod| advice(pod) >= mib(30))?;
+    first.app().signal("TERM")?;
+    reaches("cronjob-brief", "Learned")?;
+    mentions(&shell(None, "kubectl resize top cronjob/brief")?, &["cronjob/brief", "no Pod"])?;
+    let second = run("brief-29000001")?;
+    has_memory(&second, 30..100)?;
+    second.unharmed()
 }
 
 fn with_the_admission_policy_each_pod_is_created_at_its_size() -> Result<()> {
