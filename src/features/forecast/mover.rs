@@ -95,15 +95,18 @@ impl Mover {
     /// The smallest Pod whose going mends the lack. If it takes several, the one that mends most goes first.
     fn ask(&self, census: &Census) -> Option<State> {
         let lacking = census.lacking(Load::default(), Amounts::default());
-        let is_open = |(resident, _): &(&Resident, &Load)| !self.passed_over.contains_key(&resident.pod.id.uid);
-        let each = census.residents.iter().zip(census.loads).filter(is_open);
-        let candidates: Vec<_> =
+        let is_open = |resident: &Resident| !self.passed_over.contains_key(&resident.pod.id.uid);
+        let each = census.residents.iter().zip(census.loads);
+        let mut candidates: Vec<_> =
             each.filter_map(|(it, load)| Some((it, *load, census.request(it, lacking)?))).collect();
-        let all = candidates.iter().map(|(_, load, _)| *load).sum();
+        // A node that is running out does not wait for a refused Pod to be open again before it begins with the others.
+        let is_urgent = census.is_running_out();
+        let all = candidates.iter().filter(|(it, ..)| is_urgent || is_open(it)).map(|(_, load, _)| *load).sum();
+        candidates.retain(|(it, ..)| is_open(it));
         if !census.lacking(all, Amounts::default()).is_zero() {
             return None;
         }
-        let spare = Amounts { cpu: census.node.cpu.share(SPARE, 1000), memory: census.node.memory.share(SPARE, 1000) };
+        let spare = census.node.share(SPARE, 1000);
         let cost = |(resident, load, request): &(&Resident, Load, MoveRequest)| {
             // The controller refuses such a Pod unless it finds that new Pods are sized at creation.
             let may_come_back = resident.stake.template.is_some_and(|template| template.fits_in(request.room));

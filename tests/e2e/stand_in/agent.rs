@@ -63,7 +63,7 @@ impl Programs {
         let started = pod.container(CONTAINER)?.running.as_ref()?.started;
         let script = self.script.borrow();
         let listed = script.memory.iter().rfind(|(start, _)| pod.id.name.starts_with(*start));
-        let heap = Bytes::mib(listed.map_or(1, |(_, used)| *used));
+        let heap = Bytes::mib(*script.misread.get(&self.node).or(listed.map(|(_, used)| used)).unwrap_or(&1));
         let faulted = self.faulted.entry(pod.id.uid.clone()).or_default();
         *faulted = heap.max(*faulted);
         let usage = Usage {

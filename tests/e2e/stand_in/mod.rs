@@ -30,6 +30,8 @@ pub struct Script {
     pub consolidates: bool,
     /// The MiB that each Pod uses, by the longest beginning of its name that is listed. Each uses 50m of CPU.
     pub memory: BTreeMap<String, u64>,
+    /// By node: the MiB that each of its Pods seems to use, in place of that.
+    pub misread: BTreeMap<String, u64>,
 }
 
 type Shared = Rc<RefCell<Script>>;

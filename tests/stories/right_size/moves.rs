@@ -89,6 +89,16 @@ fn a_node_that_really_runs_out_of_memory_does_not_wait() {
 }
 
 #[test]
+fn a_node_that_runs_out_goes_on_to_other_pods_when_some_that_must_leave_are_refused() {
+    let mut w = World::new("");
+    let names = ["a", "b", "c", "d"];
+    names.iter().for_each(|name| _ = w.add_replica(name, TEMPLATE, |_| (100, 100)));
+    w.run(300.0);
+    names.iter().for_each(|name| _ = w.pod(name).heap(Heap::Steady(5000)));
+    assert_eq!(w.asked_for(110).len(), 4);
+}
+
+#[test]
 fn a_pod_that_is_tied_to_its_node_stays_and_so_does_one_whose_going_would_not_help() {
     let mut w = full_node();
     w.pod("large").touch().anchor = Some(Anchor::Mark);

@@ -20,6 +20,7 @@ pub fn cases() -> Vec<Case> {
     let mut cases = vec![
         case!(a_service_that_climbs_back_on_a_full_node_is_moved).alone(),
         case!(only_a_pod_that_may_go_is_moved_and_only_one_of_its_workload).on(Node::ApiOnly).alone().slow(),
+        case!(a_node_that_reports_absurd_usage_loses_only_its_own_pods_and_slowly).on(Node::ApiOnly).alone().slow(),
     ];
     if long() {
         let days =
@@ -136,6 +137,49 @@ fn only_a_pod_that_may_go_is_moved_and_only_one_of_its_workload() -> Result<()> 
     let gone: Vec<_> = before.difference(&names()?).cloned().collect();
     ensure!(matches!(&gone[..], [pod] if pod.contains("free")), "these have gone: {gone:?}");
     same("the nodes", &nodes.history()?, &(2, 0))
+}
+
+/// The controller is killed between the first move's status and its eviction.
+fn a_node_that_reports_absurd_usage_loses_only_its_own_pods_and_slowly() -> Result<()> {
+    at_creation::install()?;
+    let controller = start_controller()?;
+    let mut nodes = StandIns::start(Script { least_nodes: 2, most_nodes: 8, ..Script::default() })?;
+    nodes.uses("", 200)?;
+    govern_all()?;
+    for name in ["red", "green", "blue", "grey"] {
+        let own = json!({"labelSelector": {"matchLabels": {"app": name}}, "topologyKey": "kubernetes.io/hostname"});
+        let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [own]}});
+        temporary(&replica(name, "", "900Mi").set("affinity", apart).deployment(name, 2))?;
+    }
+    let is_lowered = |pod: &&Value| memory(pod).is_some_and(|memory| memory < mib(400));
+    poll("lower requests", || nodes.history().and(Ok(all_pods()?.iter().filter(is_lowered).count() == 8)))?;
+    let liar = format!("{NAME}-1");
+    let (its_own, others): (Vec<_>, Vec<_>) = all_pods()?.into_iter().partition(|pod| pod["spec"]["nodeName"] == liar);
+
+    let mark = audit::mark()?;
+    let evictions = || {
+        let is_eviction = |call: &audit::Call| call.uri.contains("/eviction") && !call.uri.contains("dryRun");
+        anyhow::Ok(mark.everyones_calls()?.into_iter().filter(is_eviction).collect::<Vec<_>>())
+    };
+    nodes.change(|script| _ = script.misread.insert(liar.clone(), 3000))?;
+    let moved = ["get", "workloadsizes", "-n", NAMESPACE, "-o", "jsonpath={..lastMove.pod}"];
+    poll("a move's status", || Ok(!lab::kubectl(&moved)?.is_empty()))?;
+    drop(controller);
+    let _controller = start_controller()?;
+    poll("two evictions", || Ok(evictions()?.len() >= 2))?;
+
+    let evictions = evictions()?;
+    let names: BTreeSet<_> = evictions.iter().map(|call| call.name.as_str()).collect();
+    let is_its_own = |name: &&str| its_own.iter().any(|pod| pod["metadata"]["name"] == *name);
+    ensure!(names.len() == evictions.len() && names.iter().all(is_its_own), "it has evicted {evictions:?}");
+    let gap = evictions[1].received.duration_since(evictions[0].received)?;
+    ensure!(gap >= Duration::from_secs(30), "two evictions were {gap:?} apart");
+    let now = all_pods()?;
+    let is_as_before = |old: &Value| {
+        now.iter().any(|pod| pod["metadata"]["uid"] == old["metadata"]["uid"] && memory(pod) == memory(old))
+    };
+    ensure!(others.len() == 4 && others.iter().all(is_as_before), "a Pod on another node has changed");
+    Ok(())
 }
 
 fn fifty_nodes_come_to_rest_with_sizes_at_creation() -> Result<()> {
