@@ -50,7 +50,7 @@ atCreation:
 # A placeholder Pod on each node, which keeps room from the scheduler for running Pods to grow into.
 reserve:
   enabled: false
-  share: 10% # of the node's allocatable CPU and memory; or such as cpu=5%,memory=10%
+  share: up to 10% # of the node's memory, for Guaranteed Pods; 10% or cpu=5%,memory=10% is always held
   nodeSelector: {} # empty means the agent's
 
 # The admission policy that refuses a deadly shrink of a guarded Pod.

@@ -26,8 +26,8 @@ spec:
       labels:
         app.kubernetes.io/name: resize-agent-reserve
       annotations:
-        # The share of the node's allocatable CPU and memory, to which the agent grows the requests.
-        resize-agent/reserve: "10%"
+        # The agent grows the memory request as far as Guaranteed Pods need it. "10%" always holds CPU and memory.
+        resize-agent/reserve: "up to 10%"
     spec:
       priorityClassName: resize-agent-reserve
       automountServiceAccountToken: false
@@ -36,6 +36,13 @@ spec:
         kubernetes.io/os: linux
       tolerations:
         - operator: Exists
+      # Every node has this label. Karpenter does not know it for a node that it has yet to launch, and so does not
+      # take one node's placeholder for the overhead of every instance type.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{ key: kubernetes.io/hostname, operator: Exists }]
       containers:
         - name: placeholder
           image: resize-agent:0.1.0

@@ -135,8 +135,13 @@ impl Metrics {
                 Family::default(),
             ),
             reserved: add(r, "reserved", "Cores and bytes that the reserve holds for growth", Family::default()),
-            vacated: add(r, "vacated", "Cores and bytes that are kept for the successors of Pods", Family::default())
-                .into(),
+            vacated: add(
+                r,
+                "vacated",
+                "Cores and bytes that are kept for Pods on their way to the node",
+                Family::default(),
+            )
+            .into(),
             registry,
         }
     }

@@ -22,14 +22,17 @@ const PAGE: u32 = 50;
 pub(super) const WATCH_SECONDS: u32 = 45;
 
 impl Cluster {
-    /// The node, and the Pods that are bound to it.
+    /// The node, the Pods that are bound to it, and those that are about to be.
     pub fn watch_node(&self, name: &str) -> impl Stream<Item = NodeEvent> + Send + use<> {
         let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
         let node = self.watch::<NodeSpec, _>(None, only, Node::from).map(NodeEvent::Node);
         let pods = self
             .watch::<PodSpec, _>(None, Selection::on_node(name).config(), |pod| Box::new(pod.into()))
             .map(NodeEvent::Pod);
-        stream::select(node, pods)
+        // The API server indexes Pods by `spec.nodeName`, so with it this watch costs nothing for those that are bound.
+        let unbound = watcher::Config::default().fields(&format!("spec.nodeName=,status.nominatedNodeName={name}"));
+        let nominees = self.watch::<PodSpec, _>(None, unbound, |pod| Box::new(pod.into())).map(NodeEvent::Nominee);
+        stream::select(node, stream::select(pods, nominees))
     }
 
     pub(super) fn watch<K: Kind, T>(

@@ -153,6 +153,7 @@ impl Engine {
                     commands.extend(self.pod_gone(&uid, now));
                 }
             }
+            NodeEvent::Nominee(event) => self.ledger.nominated(event, now),
             NodeEvent::Vpa(namespace, event) => {
                 self.namespaces.apply_vpa(&namespace, event);
                 self.wake_soon(self.namespaces.pods_in(&namespace));

@@ -39,6 +39,8 @@ impl<T> WatchEvent<Option<T>> {
 pub enum NodeEvent {
     Node(WatchEvent<Node>),
     Pod(WatchEvent<Box<Pod>>),
+    /// A Pod that the scheduler has chosen this node for, and has yet to bind.
+    Nominee(WatchEvent<Box<Pod>>),
     /// With the namespace.
     Vpa(String, WatchEvent<Box<Vpa>>),
     LimitRange(String, WatchEvent<LimitRange>),
@@ -49,7 +51,7 @@ impl NodeEvent {
     pub fn trouble(&self) -> Option<&str> {
         match self {
             Self::Node(seen) => seen.trouble(),
-            Self::Pod(seen) => seen.trouble(),
+            Self::Pod(seen) | Self::Nominee(seen) => seen.trouble(),
             Self::Vpa(_, seen) => seen.trouble(),
             Self::LimitRange(_, seen) => seen.trouble(),
             Self::Charge(seen) => seen.trouble(),

@@ -127,7 +127,7 @@ fn factors(text: &str) {
     }
     let node = Amounts { cpu: MilliCpu(u64::MAX), memory: Bytes(u64::MAX) };
     match ReserveShare::parse(text) {
-        Ok(share) => assert!((share.of(node) + share.of(node)).fits_in(node)),
+        Ok(share) => assert!((share.of(node, node.memory) + share.of(node, node.memory)).fits_in(node)),
         Err(error) => is_one_plain_line(&error),
     }
 }

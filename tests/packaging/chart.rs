@@ -125,6 +125,23 @@ fn optional_rights_come_with_their_setting_and_match_the_kustomizations() {
 }
 
 #[test]
+fn the_reserve_keeps_the_agents_affinity_beside_its_own() {
+    let pool = json!({"key": "pool", "operator": "In", "values": ["db"]});
+    let with = |expressions: Value| {
+        let terms = json!([{"matchExpressions": expressions}]);
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}})
+    };
+    let affinity = format!("--set-json=affinity={}", with(json!([pool])));
+    let all = objects(&run(
+        "helm",
+        &["template", "resize-agent", CHART, "--kube-version=1.34.0", "--set=reserve.enabled=true", &affinity],
+    ));
+    let found: Vec<_> = all.values().filter_map(|object| object.pointer("/spec/template/spec/affinity")).collect();
+    let both = json!([pool, {"key": "kubernetes.io/hostname", "operator": "Exists"}]);
+    assert!(found.contains(&&with(json!([pool]))) && found.contains(&&with(both)), "{found:?}");
+}
+
+#[test]
 fn the_policy_for_new_pods_comes_where_its_api_is_and_matches_the_overlays() {
     let defaults = chart(&[]);
     for (version, directory) in [("v1", "deploy/at-creation"), ("v1beta1", "deploy/at-creation-beta")] {

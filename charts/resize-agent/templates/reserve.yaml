@@ -27,8 +27,7 @@ spec:
       labels:
         app.kubernetes.io/name: resize-agent-reserve
       annotations:
-        # The share of the node's allocatable CPU and memory, to which the agent grows the requests.
-        resize-agent/reserve: {{ .Values.reserve.share | default "10%" | quote }}
+        resize-agent/reserve: {{ .Values.reserve.share | default "up to 10%" | quote }}
     spec:
       priorityClassName: "{{ .Release.Name }}-reserve"
       automountServiceAccountToken: false
@@ -40,9 +39,15 @@ spec:
       {{- with .Values.tolerations }}
       tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.affinity }}
-      affinity: {{- toYaml . | nindent 8 }}
+      # Every node has the label kubernetes.io/hostname. Karpenter does not know it for a node that it has yet to
+      # launch, and so does not take one node's placeholder for the overhead of every instance type.
+      {{- $affinity := deepCopy (.Values.affinity | default dict) }}
+      {{- $terms := dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" (list dict) $affinity }}
+      {{- range $terms }}
+      {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) (dict "key" "kubernetes.io/hostname" "operator" "Exists")) }}
       {{- end }}
+      {{- $required := dict "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) }}
+      affinity: {{- toYaml (mergeOverwrite $affinity (dict "nodeAffinity" $required)) | nindent 8 }}
       containers:
         - name: placeholder
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"

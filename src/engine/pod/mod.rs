@@ -14,6 +14,7 @@ use self::reconciler::Reconciler;
 use crate::features::forecast::Resident;
 use crate::features::preemption::preemptor::Preemptor;
 use crate::features::right_size::profiler::{Profiler, Sources};
+use crate::features::right_size::reserve;
 use crate::model::{
     Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Status, Time,
     Usage, WriteError,
@@ -183,14 +184,16 @@ impl PodState {
 
     /// When it is to be measured ahead of the sweep.
     pub fn early_measurement(&self, config: &Config, now: Time) -> Option<Time> {
-        self.profiles().due_early(&self.pod, now).filter(|at| *at > now && self.may_act(config))
+        self.profiles().due_early(&self.pod, now).filter(|at| *at > now && self.is_measured(config))
     }
 
     /// Whether its next reading is to go to `measured` too.
     pub fn needs_measuring(&self, config: &Config, now: Time) -> bool {
-        (self.profiles().are_due(&self.pod, now) || self.profiles().has_start(&self.pod))
-            && self.settings.advises(&self.pod)
-            && self.may_act(config)
+        (self.profiles().are_due(&self.pod, now) || self.profiles().has_start(&self.pod)) && self.is_measured(config)
+    }
+
+    fn is_measured(&self, config: &Config) -> bool {
+        self.settings.advises(&self.pod) && self.may_act(config)
     }
 
     /// Takes in the CPU's totals, after a step or a sample. Returns whether a whole step is to follow.
@@ -207,7 +210,7 @@ impl PodState {
         let advised = self.pod.containers.iter().filter(|container| self.settings.right_size(container).is_some());
         let mut used = advised.filter_map(|container| Some(self.profiles().get(&container.name)?.used())).peekable();
         let baseline = self.reconciler.baseline();
-        (used.peek().is_some() && self.settings.advises(&self.pod) && self.may_act(config)).then(|| Totals {
+        (used.peek().is_some() && self.is_measured(config)).then(|| Totals {
             chosen: self.pod.room_for(baseline),
             requested: self.pod.room_for(&self.reconciler.boosts().without(self.pod.spec(), baseline)),
             used: used.sum(),
@@ -289,13 +292,7 @@ impl PodState {
 
     pub fn record_in(&self, ledger: &mut Ledger, now: Time) {
         ledger.record(&self.pod, now);
-        let unfinished = self.pod.containers.iter().filter(|container| !container.is_finished);
-        let lowered = unfinished.filter(|container| self.settings.is_lowered(container));
-        let way_back = lowered.fold(Bytes::ZERO, |sum, container| {
-            let chosen = self.reconciler.baseline().of(&container.name);
-            sum + (chosen.limits.amounts().memory - container.spec.limits.amounts().memory)
-        });
-        ledger.set_way_back(&self.pod.id.uid, if self.pod.phase.is_live() { way_back } else { Bytes::ZERO });
+        ledger.set_reliance(&self.pod.id.uid, reserve::reliance(&self.pod, &self.settings, self.reconciler.baseline()));
     }
 
     /// Takes in a version of the Pod from the watch, unless the reply to a patch has shown a later one.

@@ -1,15 +1,18 @@
 //! The node's reserve: a placeholder Pod whose requests keep room from the scheduler, and give it up to a growth.
+//! A Guaranteed Pod's memory is lowered only beside it.
 //!
 //! Its spec asks for as much of its share as is free. More would keep the scheduler from placing any Pod on the node,
 //! even the successor of one that has just left it.
 
 use std::time::Duration;
 
+use crate::model::policy::Mode;
 use crate::model::{
-    Amounts, Bytes, Call, CallError, Event, MilliCpu, Quantities, Reason, ReserveShare, Resources, Sizes, Time,
-    annotations, counted_events,
+    Amounts, Bytes, Call, CallError, Event, MilliCpu, Pod, Qos, Quantities, Reason, ReserveShare, Resources, Sizes,
+    Time, annotations, counted_events,
 };
-use crate::node::room::ledger::{Holding, Ledger};
+use crate::node::room::ledger::{Holding, Ledger, Reliance};
+use crate::node::step::settings::Settings;
 use crate::node::step::{Caller, Input, Plan};
 
 /// What the placeholder keeps for its own process. Kubernetes cannot remove a request.
@@ -46,7 +49,7 @@ impl Placeholder {
                 return Some(trouble(&cause));
             }
         };
-        let full = share.of(ledger.node().allocatable).max(OWN);
+        let full = share.of(ledger.node().allocatable, ledger.relied_on()).max(OWN);
         let holding = Holding { full, desired: pod.room_desired(), own: OWN + pod.overhead };
         let is_stuck = is_infeasible || self.refusal.is_some();
         if !ledger.set_reserve(uid, Some(holding).filter(|_| !is_stuck)) {
@@ -84,6 +87,24 @@ impl Placeholder {
     pub fn only_logged(&mut self, now: Time) {
         self.refusal = Some(("the agent runs with --dry-run".into(), now));
     }
+}
+
+pub fn reliance(pod: &Pod, settings: &Settings, baseline: &Sizes) -> Reliance {
+    let mut sum = Reliance::default();
+    for container in pod.containers.iter().filter(|container| pod.phase.is_live() && !container.is_finished) {
+        let chosen = baseline.of(&container.name).limits.amounts().memory;
+        let is_lowered = settings.is_lowered(container);
+        let opts_in = settings.right_size(container).map(|setting| setting.value).is_some_and(|block| {
+            block.mode() == Mode::Apply && block.covers::<Bytes>() && block.may_lower_guaranteed()
+        });
+        if is_lowered {
+            sum.way_back = sum.way_back + (chosen - container.spec.limits.amounts().memory);
+        }
+        if is_lowered || (opts_in && Qos::of(baseline) == Qos::Guaranteed) {
+            sum.baseline = sum.baseline + chosen;
+        }
+    }
+    sum
 }
 
 pub fn trouble(cause: &str) -> Event {

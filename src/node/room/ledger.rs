@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::free_memory::{FreeMemory, MemoryClaim};
 use super::queue::{self, Claim, ClaimKind, Rank, Standing};
 use super::vacancies::Vacancies;
-use crate::model::{Amounts, Bytes, MilliCpu, Node, Pod, Reason, Strategy, Time, Uid, Verdict};
+use crate::model::{Amounts, Bytes, MilliCpu, Node, Pod, Reason, Strategy, Time, Uid, Verdict, WatchEvent};
 
 /// Where a growth is written down. A Pod can have a claim for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +44,15 @@ pub struct Holding {
     pub own: Amounts,
 }
 
+/// The memory for which a Guaranteed Pod counts on the reserve.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reliance {
+    /// That of the containers that are lowered, or may be.
+    pub baseline: Bytes,
+    /// What they would need to get back to it.
+    pub way_back: Bytes,
+}
+
 /// The account of the node's room. The engine owns the only one, so room cannot be granted twice.
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -53,8 +62,7 @@ pub struct Ledger {
     claims: BTreeMap<(Uid, Via), Claim>,
     free_memory: FreeMemory,
     reserve: Option<(Uid, Holding)>,
-    /// The memory that each lowered Guaranteed Pod would need to get back to its baseline.
-    ways_back: HashMap<Uid, Bytes>,
+    reliances: HashMap<Uid, Reliance>,
     vacancies: Vacancies,
     /// The Pod that is being moved away to make room. Its successor is not to come here.
     moving: Option<Uid>,
@@ -125,6 +133,18 @@ impl Ledger {
         }
     }
 
+    /// Takes in an event about the Pods that the scheduler is about to bind to the node.
+    pub fn nominated(&mut self, event: WatchEvent<Box<Pod>>, now: Time) {
+        match event {
+            // The watch of the node's own Pods may be ahead of this one.
+            WatchEvent::Present(pod) if !self.held.contains_key(&pod.id.uid) => self.vacancies.expect(&pod),
+            WatchEvent::Gone(pod) => self.vacancies.let_lapse(|uid| *uid == pod.id.uid, now),
+            WatchEvent::ListBegan => self.vacancies.let_lapse(|_| true, now),
+            _ => return,
+        }
+        self.has_changed = true;
+    }
+
     pub fn set_moving(&mut self, uid: Option<Uid>) {
         self.moving = uid;
     }
@@ -137,21 +157,29 @@ impl Ledger {
         self.set_claim(uid, Via::Request, None);
         self.set_memory_claim(uid, MemoryClaim::default());
         self.set_reserve(uid, None);
-        self.set_way_back(uid, Bytes::ZERO);
+        self.set_reliance(uid, Reliance::default());
     }
 
-    pub fn set_way_back(&mut self, uid: &Uid, memory: Bytes) {
-        if memory == Bytes::ZERO {
-            self.ways_back.remove(uid);
+    pub fn set_reliance(&mut self, uid: &Uid, reliance: Reliance) {
+        if reliance == Reliance::default() {
+            self.reliances.remove(uid);
         } else {
-            self.ways_back.insert(uid.clone(), memory);
+            self.reliances.insert(uid.clone(), reliance);
         }
+    }
+
+    pub fn relied_on(&self) -> Bytes {
+        self.reliances.values().fold(Bytes::ZERO, |sum, reliance| sum + reliance.baseline)
+    }
+
+    fn ways_back(&self) -> impl Iterator<Item = (&Uid, Bytes)> {
+        self.reliances.iter().map(|(uid, it)| (uid, it.way_back)).filter(|(_, memory)| *memory > Bytes::ZERO)
     }
 
     /// The memory that a Pod can take and still leave any one lowered Pod its way back. `None` if it need not care.
     pub fn beside_ways_back(&self, uid: &Uid) -> Option<Bytes> {
-        let largest = self.ways_back.values().max().filter(|_| !self.ways_back.contains_key(uid))?;
-        Some(self.open_to(uid).memory - *largest)
+        let largest = self.ways_back().map(|(_, memory)| memory).max()?;
+        self.ways_back().all(|(lowered, _)| lowered != uid).then(|| self.open_to(uid).memory - largest)
     }
 
     fn is_reserve(&self, uid: &Uid) -> bool {
@@ -188,7 +216,7 @@ impl Ledger {
         Some((self.free() - claimed).min(holding.desired - holding.own))
     }
 
-    /// The room that Pods have just left, which no automatic growth takes.
+    /// The room that Pods have just left or are about to get, which no automatic growth takes.
     pub fn vacated(&self) -> Amounts {
         self.vacancies.room()
     }
@@ -264,7 +292,7 @@ impl Ledger {
         if std::mem::take(&mut self.has_changed) {
             let placeholder = self.reserve.iter().map(|(uid, _)| uid);
             let has_reserve_changed = std::mem::take(&mut self.has_reserve_changed);
-            let lowered = self.ways_back.keys().filter(|_| has_reserve_changed);
+            let lowered = self.ways_back().map(|(uid, _)| uid).filter(|_| has_reserve_changed);
             self.claims.keys().map(|(uid, _)| uid).chain(placeholder).chain(lowered).cloned().collect()
         } else {
             Vec::new()

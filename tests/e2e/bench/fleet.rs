@@ -36,7 +36,7 @@ fn is_watch(call: &audit::Call) -> bool {
 }
 
 fn all_watch(mark: &audit::Mark) -> Result<()> {
-    poll("every agent's two watches", || Ok(mark.calls()?.iter().filter(|call| is_watch(call)).count() >= 2 * AGENTS))
+    poll("every agent's three watches", || Ok(mark.calls()?.iter().filter(|call| is_watch(call)).count() >= 3 * AGENTS))
 }
 
 fn two_hundred_agents_and_the_controller() -> Result<()> {

@@ -8,6 +8,7 @@ mod harm;
 mod horizon;
 mod mixed;
 mod moves;
+mod nominees;
 mod reserve;
 mod starts;
 

@@ -1,5 +1,6 @@
 //! The reserve's placeholder.
 
+use super::{APPLY, BURSTABLE, GUARANTEED, OPTED_IN, governed};
 use crate::model::{CallError, Owner, Phase};
 use crate::world::prelude::*;
 
@@ -43,6 +44,33 @@ fn a_growth_gets_its_room_and_the_scheduler_never_sees_any() {
         let reserve = w.pod("reserve");
         assert_eq!((reserve.holds().memory, reserve.events.len(), reserve.verdicts.len()), (Bytes::mib(819), 0, 0));
     }
+}
+
+#[test]
+fn by_default_it_holds_only_the_memory_that_guaranteed_pods_count_on() {
+    let mut w = governed(BURSTABLE, OPTED_IN);
+    w.add("wary", GUARANTEED).govern(APPLY);
+    w.add_reserve("up to 10%");
+    w.run(120.0);
+    assert_eq!(w.pod("reserve").api.generation, 1);
+    for (name, held) in [("first", "memory=512Mi/"), ("second", "memory=819Mi/")] {
+        w.add(name, "cpu=100m/100m memory=512Mi/512Mi").govern(OPTED_IN).heap(Heap::Steady(100));
+        w.run(120.0);
+        w.pod(name).rests_at("memory=125Mi/125Mi");
+        w.pod("reserve").rests_at(&format!("cpu=1m/ {held}"));
+    }
+    w.delete("second");
+    w.start_agent();
+    w.run(60.0);
+    w.pod("reserve").rests_at("memory=512Mi/");
+
+    w.fill();
+    w.pod("first").heap(Heap::Climb { to: 450, per_second: 200 });
+    w.run(60.0);
+    assert_eq!((w.pod("first").app().heap, w.pod("first").kills), (Bytes::mib(450), 0));
+    w.delete("first");
+    w.run(60.0);
+    w.pod("reserve").rests_at("memory=4Mi/");
 }
 
 #[test]

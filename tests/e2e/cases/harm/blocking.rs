@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::case;
 use crate::cases::right_size::reserve::reserve;
-use crate::cases::right_size::{filler, free_memory};
+use crate::cases::right_size::{apply, filler, free_memory, has_memory};
 use crate::cases::workloads::at_creation::{install, keep};
 use crate::cases::workloads::{kubectl, reaches};
 use crate::harness::controller::{self, govern, policy};
@@ -17,6 +17,7 @@ pub fn cases() -> Vec<Case> {
         case!(a_boost_gives_way_to_a_pod_that_the_quota_refuses),
         case!(a_kept_size_keeps_no_pod_from_being_made_while_the_controller_is_down),
         case!(daemon_sets_roll_beside_the_reserve_on_a_full_node),
+        case!(right_sizing_leaves_its_room_to_a_pod_that_waits_to_be_bound),
     ];
     cases.map(Case::alone).into()
 }
@@ -62,6 +63,28 @@ fn a_kept_size_keeps_no_pod_from_being_made_while_the_controller_is_down() -> Re
     poll("the agent to stand in", || Ok(list("workloadsizes", "resize-agent/sizes-new-pods")?.is_empty()))?;
     // The ReplicaSet doubles its pause after each refusal, so this can take as long again.
     poll("three Pods", || Ok(list("pods", "app=three")?.len() == 3))
+}
+
+/// The case is that Pod's scheduler, because Kubernetes' own nominates such a Pod only from 1.35 on.
+fn right_sizing_leaves_its_room_to_a_pod_that_waits_to_be_bound() -> Result<()> {
+    agent::empty_the_node()?;
+    apply("eager", json!({"rightSize": {"resources": ["memory"]}}))?;
+    let eager = Manifest::new("eager", "anon=20 climb=200,100", "memory=32Mi/").label("app", "eager").start()?;
+    eager.is_given("/rightSize/*/mode", "Apply")?;
+    let waiting = filler(free_memory()? - 100).set("schedulerName", "nobody").create()?;
+    waiting.kubectl("patch", &["--subresource=status", r#"--patch={"status": {"nominatedNodeName": "node1"}}"#])?;
+    poll("the agent to know of it", || Ok(agent::metric("resize_agent_vacated")? > 0.0))?;
+    eager.app().signal("USR2")?;
+    has_memory(&eager, 64..2000)?;
+    eager.lives_to_say("climbed")?;
+    agent::let_sweeps_pass(2);
+
+    let binding =
+        json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": waiting.name}, "target": {"name": "node1"}});
+    User::of("admin.conf")?.post(&format!("/api/v1/namespaces/{NAMESPACE}/pods/{}/binding", waiting.name), &binding)?;
+    waiting.started()?;
+    waiting.kubectl("delete", &["--now"])?;
+    has_memory(&eager, 220..400)
 }
 
 fn daemon_sets_roll_beside_the_reserve_on_a_full_node() -> Result<()> {

@@ -20,6 +20,14 @@ pub fn cases() -> Vec<Case> {
 
 /// Installs the reserve until the case ends, and returns its placeholder once that holds its share.
 pub fn reserve(percent: u64) -> Result<Pod> {
+    let placeholder = as_shipped()?;
+    placeholder.annotate(&format!("resize-agent/reserve=memory={percent}%"))?;
+    let allocatable = bytes(&lab::kubectl_json(&["get", "node/node1"])?["status"]["allocatable"]["memory"])?;
+    placeholder.wait("its share", |pod| held(pod) == (allocatable / 100 * percent) >> 20)?;
+    Ok(placeholder)
+}
+
+fn as_shipped() -> Result<Pod> {
     let manifests = lab::source("deploy/reserve");
     let selector = "-lapp.kubernetes.io/name=resize-agent-reserve";
     lab::kubectl(&["apply", "-k", &manifests])?;
@@ -29,11 +37,7 @@ pub fn reserve(percent: u64) -> Result<Pod> {
         found = lab::kubectl_json(&["get", "pods", "-n", "resize-agent", selector])?["items"][0].take();
         Ok(found["status"]["phase"] == "Running")
     })?;
-    let placeholder = Pod::adopt(&found)?;
-    placeholder.annotate(&format!("resize-agent/reserve=memory={percent}%"))?;
-    let allocatable = bytes(&lab::kubectl_json(&["get", "node/node1"])?["status"]["allocatable"]["memory"])?;
-    placeholder.wait("its share", |pod| held(pod) == (allocatable / 100 * percent) >> 20)?;
-    Ok(placeholder)
+    Pod::adopt(&found)
 }
 
 /// In MiB.
@@ -95,7 +99,11 @@ fn a_lowered_guaranteed_pod_restarts_and_climbs_back_on_a_full_node() -> Result<
         pod.app().signal("USR1")?;
     }
     is_not_lowered(&pods[0], "no reserve")?;
-    reserve(45)?;
+    let placeholder = as_shipped()?;
+    if long() {
+        placeholder.annotate("resize-agent/reserve=up to 50%")?;
+    }
+    placeholder.wait("the memory of those that opt in", |pod| held(pod) == 256 * pods.len() as u64)?;
     pods.iter().try_for_each(|pod| has_memory(pod, 40..100))?;
     is_not_lowered(&wary, "rightSize.guaranteed")?;
     filler(free_memory()?).start()?;
