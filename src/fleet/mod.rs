@@ -231,7 +231,6 @@ impl Governor {
         let workload = self.chains.workload_of(pod).filter(|_| !pod.is_exempt && self.facts.serves(namespace));
         let object =
             workload.and_then(|it| self.facts.workload_size(namespace, &WorkloadRef::from(&it.owner).object_name()));
-        let object = object.filter(|object| !pod.is_owned_by("Job") || object.may_be_for_jobs());
         if policies.is_empty() && object.is_none() {
             return None;
         }
@@ -267,7 +266,8 @@ impl Governor {
         let mut writes = Vec::new();
         for (namespace, is_urgent) in self.turns.in_order() {
             let pods = by_namespace.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
-            if self.movers.count_replicas(&namespace, pods) {
+            let have_jobs_changed = self.chains.find_own_pods(&namespace, pods, self.facts.workload_sizes(&namespace));
+            if self.movers.count_replicas(&namespace, pods) || have_jobs_changed {
                 self.outdate(Affected::Namespace(namespace.clone()));
             }
             // A status that is made from some of the Pods would have to be written again.

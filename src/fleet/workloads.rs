@@ -84,8 +84,7 @@ impl Round<'_> {
         };
         let mut writes = Vec::new();
         for object in self.facts.workload_sizes(self.namespace) {
-            let pods = workloads.remove(&object.name).unwrap_or_default();
-            writes.extend(self.update(object, &of_one_kind(pods, object), &limits));
+            writes.extend(self.update(object, &workloads.remove(&object.name).unwrap_or_default(), &limits));
         }
         for (_, pods) in workloads.iter().filter(|(name, _)| name.len() <= LONGEST_NAME) {
             let governed = newest(pods).filter(|pod| !self.facts.policies_of(pod).is_empty());
@@ -98,8 +97,14 @@ impl Round<'_> {
     }
 
     fn update(&self, object: &WorkloadSize, pods: &Pods, limits: &Limits) -> Vec<WorkloadWrite> {
-        let old = object.status.clone().unwrap_or_default();
         let newest = newest(pods);
+        // What an operator's first Jobs have shown says nothing about the Pods that follow them.
+        let is_outgrown =
+            |status: &WorkloadStatus| status.pod_owner == "Job" && newest.is_some_and(|pod| !pod.is_owned_by("Job"));
+        let afresh =
+            object.status.as_ref().is_some_and(is_outgrown).then(|| WorkloadSize { status: None, ..object.clone() });
+        let object = afresh.as_ref().unwrap_or(object);
+        let old = object.status.clone().unwrap_or_default();
         let stored = self.stand_in(&old);
         let WorkloadRef { kind, name } = object.spec.workload.clone();
         let workload = Owner { kind, name };
@@ -180,14 +185,4 @@ impl Round<'_> {
 fn newest<'a>(pods: &Pods<'a>) -> Option<&'a PodMetadata> {
     let each = if pods.live.is_empty() { &pods.leaving } else { &pods.live };
     each.iter().copied().max_by_key(|pod| (pod.created, &pod.id.name))
-}
-
-/// An operator's object may run Jobs beside its other Pods, and those come from another template.
-fn of_one_kind<'a>(mut pods: Pods<'a>, object: &WorkloadSize) -> Pods<'a> {
-    let is_other = |pod: &&PodMetadata| !pod.is_owned_by("Job");
-    if !object.may_be_for_jobs() || pods.live.iter().chain(&pods.leaving).any(is_other) {
-        pods.live.retain(is_other);
-        pods.leaving.retain(is_other);
-    }
-    pods
 }

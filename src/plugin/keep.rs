@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
 
-use super::subject::Subject;
+use super::subject::{Subject, is_run_of};
 use crate::cluster::Cluster;
 use crate::model::policy::workload::{KeptContainer, State, WorkloadRef, WorkloadSize, WorkloadSpec, WorkloadStatus};
 use crate::model::{CallError, Pod, Resources, Sizes, text};
@@ -29,7 +29,8 @@ pub async fn workload_of(cluster: &Cluster, subject: &Subject, pod: Option<&Pod>
     let workload = subject.named.clone().context("--keep takes a workload, such as deploy/web or sts/db")?;
     if let Some(pod) = pod.filter(|_| ["ReplicaSet", "Job"].contains(&workload.kind.as_str()))
         && let Some(above) = cluster.grandparent(pod).await?
-        && (workload.kind == "ReplicaSet" || WorkloadRef::from(&above).runs_job(&workload.name))
+        && (workload.kind == "ReplicaSet"
+            || is_run_of(cluster, &pod.id.namespace, &workload.name, (&above).into()).await?)
     {
         bail!(
             "{workload} comes from {}; keep the size there",

@@ -31,7 +31,10 @@ pub fn named_workload(words: &[String]) -> anyhow::Result<WorkloadRef> {
 
 /// Spells an operator's kind as its Pods do, and returns the kind of their own controller.
 async fn find_kind(cluster: &Cluster, selection: &Selection, named: &mut WorkloadRef) -> anyhow::Result<String> {
-    for pod in cluster.pods(selection).await? {
+    let mut pods = cluster.pods(selection).await?;
+    // Jobs stand for an object only if it has no Pods of its own.
+    pods.sort_by_key(|pod| pod.is_owned_by("Job"));
+    for pod in pods {
         let Some(owner) = pod.owner.clone() else { continue };
         let is_between = ["ReplicaSet", "Job"].contains(&&*owner.kind) && named.is_behind(&owner);
         let workload = if is_between { cluster.grandparent(&pod).await? } else { Some(owner.clone()) };
@@ -45,6 +48,12 @@ async fn find_kind(cluster: &Cluster, selection: &Selection, named: &mut Workloa
          cronjob, or an operator's kind",
         named.kind
     )
+}
+
+/// Whether this Job is one of a series of runs that have their owner as their workload.
+pub async fn is_run_of(cluster: &Cluster, namespace: &str, job: &str, mut owner: WorkloadRef) -> anyhow::Result<bool> {
+    let everything = Selection { namespace: Some(namespace.into()), labels: None, field: None };
+    Ok(owner.kind == "CronJob" || (owner.runs_job(job) && find_kind(cluster, &everything, &mut owner).await? == "Job"))
 }
 
 fn kind_and_name(words: &[String]) -> Option<(&str, &str)> {

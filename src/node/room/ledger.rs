@@ -137,8 +137,10 @@ impl Ledger {
     pub fn nominated(&mut self, event: WatchEvent<Box<Pod>>, now: Time) {
         match event {
             // The watch of the node's own Pods may be ahead of this one.
-            WatchEvent::Present(pod) if !self.held.contains_key(&pod.id.uid) => self.vacancies.expect(&pod),
-            WatchEvent::Gone(pod) => self.vacancies.let_lapse(|uid| *uid == pod.id.uid, now),
+            WatchEvent::Present(pod) if pod.phase.is_live() && !self.held.contains_key(&pod.id.uid) => {
+                self.vacancies.expect(&pod);
+            }
+            WatchEvent::Present(pod) | WatchEvent::Gone(pod) => self.vacancies.let_lapse(|uid| *uid == pod.id.uid, now),
             WatchEvent::ListBegan => self.vacancies.let_lapse(|_| true, now),
             _ => return,
         }

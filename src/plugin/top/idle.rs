@@ -20,7 +20,11 @@ pub async fn find(cluster: &Cluster, subject: &Subject, live: &[PodDetails]) -> 
         Some(named) if live.is_empty() => {
             cluster.workload_size(namespace.unwrap_or_default(), named).await.map(Vec::from_iter)
         }
-        None if selection.labels.is_none() && selection.field.is_none() => cluster.workload_sizes(namespace).await,
+        None if selection.labels.is_none() && selection.field.is_none() => {
+            // A Job that has no Pod has ended for good.
+            let may_run_again = |object: &WorkloadSize| object.spec.workload.kind != "Job";
+            cluster.workload_sizes(namespace).await.map(|all| all.into_iter().filter(may_run_again).collect())
+        }
         _ => Ok(Vec::new()),
     };
     let objects = match found {
@@ -38,6 +42,11 @@ pub async fn find(cluster: &Cluster, subject: &Subject, live: &[PodDetails]) -> 
 }
 
 impl Idle {
+    /// Those of its last Pod.
+    pub fn templates(&self) -> Sizes {
+        self.status.templates()
+    }
+
     pub fn chosen(&self) -> Sizes {
         self.status.containers.iter().map(|container| (container.name.clone(), container.chosen())).collect()
     }

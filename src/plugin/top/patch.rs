@@ -18,6 +18,8 @@ struct Advice {
     /// The highest of all its Pods that have been watched for long enough.
     sizes: Sizes,
     chosen: Sizes,
+    /// For a workload that has no Pod: the template's sizes when it last had one.
+    last_template: Option<Sizes>,
 }
 
 pub async fn print<'a>(
@@ -39,7 +41,11 @@ pub async fn print<'a>(
     }
     for each in idle {
         let key = (&each.namespace, each.workload.kind.clone(), each.workload.name.clone());
-        workloads.entry(key).or_insert_with(|| Advice { sizes: each.advice(), chosen: each.chosen() });
+        workloads.entry(key).or_insert_with(|| Advice {
+            sizes: each.advice(),
+            chosen: each.chosen(),
+            last_template: Some(each.templates()),
+        });
     }
     for ((namespace, kind, name), mut advice) in workloads {
         let warn = |words: &str| eprintln!("{}", text::plain(&format!("{namespace}/{kind}/{name}: {words}"), 500));
@@ -51,6 +57,10 @@ pub async fn print<'a>(
             warn("no patch, because this kind has no Pod template that the plugin knows; -o wide shows its advice");
             continue;
         };
+        if advice.last_template.is_some_and(|last| last.with(&place.sizes) != last) {
+            warn("no patch, because the resources in its template have changed since its last Pod");
+            continue;
+        }
         let is_guaranteed = Qos::of(&advice.chosen) == Qos::Guaranteed;
         for (container, size) in advice.sizes.iter_mut() {
             let template = place.sizes.get(container).copied().unwrap_or(advice.chosen.of(container));

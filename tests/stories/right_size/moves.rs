@@ -92,9 +92,13 @@ fn a_node_that_really_runs_out_of_memory_does_not_wait() {
 fn a_node_that_runs_out_goes_on_to_other_pods_when_some_that_must_leave_are_refused() {
     let mut w = World::new("");
     let names = ["a", "b", "c", "d"];
-    names.iter().for_each(|name| _ = w.add_replica(name, TEMPLATE, |_| (100, 100)));
+    for name in names {
+        w.add_replica(name, TEMPLATE, |_| (100, 100));
+    }
     w.run(300.0);
-    names.iter().for_each(|name| _ = w.pod(name).heap(Heap::Steady(5000)));
+    for name in names {
+        w.pod(name).heap(Heap::Steady(5000));
+    }
     assert_eq!(w.asked_for(110).len(), 4);
 }
 

@@ -1,7 +1,7 @@
 //! Pods that the scheduler has chosen the node for, and has yet to bind.
 
 use super::{APPLY, sized};
-use crate::model::{NodeEvent, Pod, WatchEvent};
+use crate::model::{NodeEvent, Phase, Pod, WatchEvent};
 use crate::world::pod::{SimPod, sizes};
 use crate::world::prelude::*;
 
@@ -37,10 +37,16 @@ fn a_growth_leaves_a_nominee_its_room_until_it_has_come() {
 
 #[test]
 fn the_room_is_free_again_when_the_nomination_ends() {
-    for is_seen in [true, false] {
+    type Ending = fn(Box<Pod>) -> WatchEvent<Box<Pod>>;
+    let endings: [Ending; 3] = [
+        WatchEvent::Gone,
+        |_| WatchEvent::ListBegan,
+        |pod| WatchEvent::Present(Box::new(Pod { phase: Phase::Terminating, ..*pod })),
+    ];
+    for (index, ending) in endings.into_iter().enumerate() {
         let (mut w, nominee) = climbed_beside_a_nominee();
-        w.tell(NodeEvent::Nominee(if is_seen { WatchEvent::Gone(nominee) } else { WatchEvent::ListBegan }));
+        w.tell(NodeEvent::Nominee(ending(nominee)));
         w.run(30.0);
-        assert!(w.p().requests().1 >= 400, "{is_seen}");
+        assert!(w.p().requests().1 >= 400, "{index}");
     }
 }

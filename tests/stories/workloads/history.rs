@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::shop::{APPLY, Shop, TEMPLATE, learned, owner};
+use crate::fleet::WorkloadWrite;
 use crate::model::policy::workload::{State, WorkloadRef};
 use crate::model::{Amounts, Bytes, ContainerUsage, Hour, Hours, MilliCpu, Time};
 use crate::world::pod::resources;
@@ -126,9 +127,19 @@ fn jobs_that_are_named_after_their_owner_teach_each_other() {
 fn a_job_does_not_pass_for_a_new_template_of_its_owners_other_pods() {
     let mut shop = Shop::new(Some(APPLY)).of(owner("ReplicaSet", "web-5d9"), owner("Stack", "web"));
     shop.add(TEMPLATE, "v1", None).keep("app", "memory=/1Gi").remove_all();
-    shop.next_controller(owner("Job", "web-x7k2p")).add("cpu=1/ memory=64Mi/", "backup", None);
+    shop.next_controller(owner("Job", "web-x7k2p")).add_unseen("cpu=1/ memory=64Mi/", "backup", None);
+    let writes = shop.governor.workload_writes(shop.pods.iter(), shop.now);
+    let is_its_own = matches!(&writes[..], [WorkloadWrite::Create { workload, .. }] if workload.owner.kind == "Job");
+    assert!(is_its_own && shop.told()["workload"].is_null(), "{writes:?}");
+}
+
+#[test]
+fn a_kept_size_outlasts_a_job_that_comes_before_its_owners_other_pods() {
+    let mut shop = Shop::new(Some(APPLY)).of(owner("Job", "web-x7k2p"), owner("Stack", "web"));
+    shop.keep("app", "memory=/1Gi").add("cpu=1/ memory=64Mi/128Mi", "setup", Some(learned(100, 50))).remove_all();
+    shop.next_controller(owner("ReplicaSet", "web-5d9")).add(TEMPLATE, "v1", None);
     shop.offers(State::Kept, "cpu=1/2 memory=512Mi/1Gi");
-    assert_eq!(shop.told()["workload"], Value::Null);
+    assert!(shop.events.is_empty() && shop.status().containers[0].peak.is_zero(), "{:?}", shop.events);
 }
 
 #[test]

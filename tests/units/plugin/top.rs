@@ -108,9 +108,9 @@ fn a_patch_has_neither_a_rescued_limit_nor_a_lower_memory_limit() {
 
 #[test]
 fn a_workload_that_has_no_pod_has_its_advice_and_a_patch() {
-    let with_size = |pods: &[Value]| {
-        let mut template = template();
-        template["template"]["spec"]["containers"][0]["name"] = "db".into();
+    let with_template = |pods: &[Value], memory: &str| {
+        let container = json!({"name": "db", "resources": {"requests": {"cpu": "1", "memory": memory}}});
+        let template = json!({"template": {"spec": {"containers": [container]}}});
         let api = Api::with_workload(pods.to_vec(), template);
         let object: Value = serde_json::from_str(include_str!("../../fixtures/workload-size-v1alpha1.json")).unwrap();
         let path = "/apis/policy.resize-agent/v1alpha1/namespaces/default/workloadsizes";
@@ -118,7 +118,7 @@ fn a_workload_that_has_no_pod_has_its_advice_and_a_patch() {
         api.state().objects.insert(format!("{path}/statefulset-db"), object);
         api
     };
-    let api = with_size(&[]);
+    let api = with_template(&[], "512Mi");
     for command in ["top --by workload", "top sts/db"] {
         let said = squeezed(&api.run(command).unwrap());
         mentions_in_order(&said, &["statefulset/db memory 512Mi - 700Mi 600Mi - 1 kill no Pod", "for its next one"]);
@@ -127,7 +127,9 @@ fn a_workload_that_has_no_pod_has_its_advice_and_a_patch() {
     let patch: Value = serde_saphyr::from_str(&api.run("top -o patch").unwrap()).unwrap();
     let resources = &patch["spec"]["template"]["spec"]["containers"][0]["resources"];
     assert_eq!(resources, &json!({"requests": {"cpu": "250m", "memory": "600Mi"}}), "{patch}");
-    let said = with_size(&[measured("db-0", 100, true)]).run("top --by workload").unwrap();
+    let said = with_template(&[], "4Gi").run("top -o patch").unwrap();
+    assert!(said.contains("changed since its last Pod") && !said.contains("---"), "{said}");
+    let said = with_template(&[measured("db-0", 100, true)], "512Mi").run("top --by workload").unwrap();
     assert!(said.contains("statefulset/db") && !said.contains("no Pod"), "{said}");
 }
 

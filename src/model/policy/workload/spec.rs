@@ -10,8 +10,6 @@ use crate::model::policy::schema;
 use crate::model::resources::{Quantities, Resources};
 use crate::model::uid::Uid;
 
-const RUN_NO_JOBS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"];
-
 /// The object, as far as it is read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WorkloadSize {
@@ -32,9 +30,9 @@ pub struct WorkloadSize {
 }
 
 impl WorkloadSize {
-    /// Whether it has known no Pod but those of Jobs.
-    pub fn may_be_for_jobs(&self) -> bool {
-        self.status.as_ref().is_none_or(|status| ["", "Job"].contains(&status.pod_owner.as_str()))
+    /// Whether its status is about Pods that come from no Job.
+    pub fn has_had_own_pods(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| !["", "Job"].contains(&status.pod_owner.as_str()))
     }
 }
 
@@ -49,7 +47,7 @@ pub struct WorkloadSpec {
 }
 
 /// The Pods' controller. For a ReplicaSet's Pods it is the Deployment, and for those of a CronJob's Job the CronJob.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct WorkloadRef {
     /// Such as Deployment, StatefulSet, DaemonSet, CronJob, or an operator's own kind.
     #[schemars(length(max = 63), pattern(r"^[A-Z][A-Za-z0-9]*$"))]
@@ -102,10 +100,14 @@ impl WorkloadRef {
         let ending = self.ending_of(&controller.name);
         match controller.kind.as_str() {
             kind if kind == self.kind => controller.name == self.name,
-            "Job" => !RUN_NO_JOBS.contains(&self.kind.as_str()) && ending.is_some_and(is_generated),
+            "Job" => self.may_run_jobs() && ending.is_some_and(is_generated),
             "ReplicaSet" => self.kind != "CronJob" && ending.is_some_and(|hash| !hash.contains('-')),
             _ => false,
         }
+    }
+
+    pub fn may_run_jobs(&self) -> bool {
+        !["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"].contains(&self.kind.as_str())
     }
 
     /// Whether a Job that this object owns is one of a series of runs, and so no workload of its own.
