@@ -38,8 +38,9 @@ fn survived(rate: u32, tripwire: bool) -> Result<usize> {
         }
         pod.settles_above(mib(600))?;
         pod.app().signal("USR1")?;
-        // A request waits until the peak has aged, so that each climb is new to the agent.
-        pod.request("memory=/256Mi")?.completes()?;
+        // The peak ages first, so that each climb is new to the agent. The first may count as the start-up peak.
+        agent::let_sweeps_pass(1);
+        pod.insist("memory=/256Mi")?.completes()?;
     }
     Ok(10)
 }
@@ -55,7 +56,8 @@ fn climbs() -> Result<()> {
     }
     figure(&format!("allocation with no limit: {rates:?} MiB/s"));
     let config = std::fs::read_to_string(lab::source("tests/e2e/overlay/config.yaml"))?
-        .replace("observe: 5s", "observe: 2s\n  hold: 0s");
+        .replace("observe: 5s", "observe: 2s\n  hold: 0s")
+        .replace("history: 1m", "history: 5s");
     for tripwire in [true, false] {
         agent::replace_config(&format!("{config}rescue: {{tripwire: {tripwire}}}"))?;
         for rate in [UNLIMITED, 800, 400, 200, 100] {
