@@ -1,16 +1,13 @@
 //! The controller on a large cluster. It runs natively on the host, and the audit log is the clock.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::time::Instant;
 
-use serde_json::Value;
-
+use super::bulk::{self, AT_ONCE, Call};
 use super::footprint::{create_all, nodes, realistic};
 use super::{figure, percentile};
 use crate::case;
 use crate::harness::controller::{Controller, USER, cluster_policy, govern};
-use crate::harness::pod::text;
 use crate::harness::prelude::*;
 use crate::harness::watch::UNWATCHED;
 
@@ -18,31 +15,31 @@ pub fn cases() -> Vec<Case> {
     vec![case!(twenty_thousand_pods).on(Node::ApiOnly)]
 }
 
-const NAMESPACES: usize = 200;
+pub const NAMESPACES: usize = 200;
 const PODS: usize = 20_000;
 const PROBES: usize = 100;
 
-/// Creates Pods by curl, which has no rate limit of its own. `pace` are its flags.
+/// As many namespaces as nodes, with the same names.
+pub fn paper_cluster() -> Result<()> {
+    let names: Vec<_> = (0..NAMESPACES).map(|index| format!("paper-{index}")).collect();
+    // Deleting them all would take longer than a new lab does.
+    afterwards(|| lab::run(&["down"]).and_then(|_| Node::ApiOnly.boot()));
+    nodes(&names)?;
+    create_all(names.iter().map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})))?;
+    let accounts = ["get", "serviceaccounts", "-A", "--field-selector=metadata.name=default", "-o", "name"];
+    poll("the namespaces' accounts", || Ok(lab::kubectl(&accounts)?.lines().count() > NAMESPACES + 4))
+}
+
+/// `pace` are curl's flags.
 fn create(indexes: std::ops::Range<usize>, pace: &[&str]) -> Result<()> {
-    let admin: Value = serde_json::from_slice(&std::fs::read(lab::file("admin.conf")?)?)?;
-    let (server, token) = (text(&admin["clusters"][0]["cluster"]["server"]), text(&admin["users"][0]["user"]["token"]));
-    let authority = lab::file("tls.crt")?;
-    let mut requests = Vec::new();
-    for index in indexes {
-        let (mut pod, shard) = (realistic(index), index % NAMESPACES);
-        pod["metadata"]["namespace"] = format!("paper-{shard}").into();
-        pod["metadata"]["labels"][UNWATCHED] = "".into();
-        pod["spec"]["nodeName"] = format!("paper-{shard}").into();
-        let mut request =
-            format!("url = {server}/api/v1/namespaces/paper-{shard}/pods\njson = {}\n", json!(pod.to_string()));
-        write!(
-            request,
-            "oauth2-bearer = {token}\ncacert = {}\nnoproxy = *\nfail\noutput = /dev/null\n",
-            authority.display()
-        )?;
-        requests.push(request);
-    }
-    lab::feed(&[&["exec", "curl", "-sS", "--fail-early", "-K", "-"], pace].concat(), &requests.join("next\n")).map(drop)
+    let call = |index| {
+        let (mut object, shard) = (realistic(index), format!("paper-{}", index % NAMESPACES));
+        object["metadata"]["namespace"] = shard.clone().into();
+        object["metadata"]["labels"][UNWATCHED] = "".into();
+        object["spec"]["nodeName"] = shard.clone().into();
+        Call::Create { path: format!("/api/v1/namespaces/{shard}/pods"), object }
+    };
+    bulk::send(indexes.map(call), pace)
 }
 
 /// Creates Pods one by one. Returns the median and the longest time from the end of a creation to the end of the
@@ -82,21 +79,13 @@ fn writes_from(mark: &audit::Mark) -> Result<usize> {
 
 fn twenty_thousand_pods() -> Result<()> {
     let binary = agent::binary()?;
-    let names: Vec<_> = (0..NAMESPACES).map(|index| format!("paper-{index}")).collect();
-    // Deleting them all would take longer than a new lab does.
-    afterwards(|| lab::run(&["down"]).and_then(|_| Node::ApiOnly.boot()));
-    nodes(&names)?;
-    create_all(names.iter().map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})))?;
-    let accounts = ["get", "serviceaccounts", "-A", "--field-selector=metadata.name=default", "-o", "name"];
-    poll("the namespaces' accounts", || Ok(lab::kubectl(&accounts)?.lines().count() > NAMESPACES + 4))?;
+    paper_cluster()?;
 
     let controller = Controller::start(&binary, 9465)?;
     let blocks = json!({"selector": {}, "guard": true, "rescue": {"max": {"memory": "2x"}}, "boost": {"cpu": "4x"}});
     let mut policy = cluster_policy("everything", blocks);
     govern(&policy)?;
-    for first in (0..PODS).step_by(1000) {
-        create(first..first + 1000, &["--parallel", "--parallel-max", "4"])?;
-    }
+    create(0..PODS, &AT_ONCE)?;
     controller.comes_to_rest()?;
     figure(&format!("{PODS} Pods, at rest: {}", probe(&controller, PODS)?));
 

@@ -3,6 +3,7 @@
 mod at_creation;
 pub mod bad_weather;
 mod boost;
+mod bulk;
 mod controller;
 mod cpu_request;
 mod fleet;
@@ -11,6 +12,7 @@ mod growth;
 mod rescue;
 mod shrink;
 mod timing;
+mod workloads;
 
 use std::time::Duration;
 
@@ -28,6 +30,7 @@ pub fn all() -> Vec<Case> {
         (boost::cases(), Install::Shipped),
         (at_creation::cases(), Install::Stopped),
         (controller::cases(), Install::Stopped),
+        (workloads::cases(), Install::Stopped),
     ];
     let staged = |(cases, install): (Vec<Case>, Install)| cases.into_iter().map(move |case| case.with(install).alone());
     subjects.into_iter().flat_map(staged).collect()
