@@ -40,7 +40,7 @@ impl StandIns {
 
     /// The Pods whose names begin with `start` use so many MiB from now on.
     pub fn uses(&mut self, start: &str, mebibytes: u64) -> Result<()> {
-        self.change(|script| _ = script.memory.insert(start.into(), mebibytes))
+        self.change(|script| _ = script.memory.insert(start.into(), vec![mebibytes]))
     }
 
     /// How many nodes the autoscaler has added, and how many it has drained.

@@ -61,9 +61,7 @@ struct Programs {
 impl Programs {
     fn reading(&mut self, pod: &Pod) -> Option<Reading> {
         let started = pod.container(CONTAINER)?.running.as_ref()?.started;
-        let script = self.script.borrow();
-        let listed = script.memory.iter().rfind(|(start, _)| pod.id.name.starts_with(*start));
-        let heap = Bytes::mib(*script.misread.get(&self.node).or(listed.map(|(_, used)| used)).unwrap_or(&1));
+        let heap = self.script.borrow().uses(&self.node, &pod.id.name, now());
         let faulted = self.faulted.entry(pod.id.uid.clone()).or_default();
         *faulted = heap.max(*faulted);
         let usage = Usage {

@@ -20,6 +20,8 @@ use serde::{Deserialize, Serialize};
 /// How their names begin, and their label.
 pub const NAME: &str = "stand-in";
 pub const SIZE: model::Amounts = model::Amounts { cpu: model::MilliCpu(4000), memory: model::Bytes::mib(4096) };
+/// How long each value of a trace lasts. The agent measures once in that time.
+pub const HOUR: Duration = Duration::from_secs(10);
 
 /// What a case wants of them now.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,10 +30,20 @@ pub struct Script {
     pub least_nodes: usize,
     pub most_nodes: usize,
     pub consolidates: bool,
-    /// The MiB that each Pod uses, by the longest beginning of its name that is listed. Each uses 50m of CPU.
-    pub memory: BTreeMap<String, u64>,
+    /// Each Pod's trace, by the longest beginning of its name that is listed: the MiB that it uses in each `HOUR`, over
+    /// and over. Each uses 50m of CPU.
+    pub memory: BTreeMap<String, Vec<u64>>,
     /// By node: the MiB that each of its Pods seems to use, in place of that.
     pub misread: BTreeMap<String, u64>,
+}
+
+impl Script {
+    fn uses(&self, node: &str, pod: &str, now: model::Time) -> model::Bytes {
+        let trace = self.memory.iter().rfind(|(start, _)| pod.starts_with(*start)).map(|(_, trace)| trace);
+        let hour = usize::try_from(now.since(model::Time::default()).as_secs() / HOUR.as_secs()).unwrap_or_default();
+        let played = trace.and_then(|trace| trace.get(hour.checked_rem(trace.len())?));
+        model::Bytes::mib(*self.misread.get(node).or(played).unwrap_or(&1))
+    }
 }
 
 type Shared = Rc<RefCell<Script>>;

@@ -14,7 +14,7 @@ use crate::harness::pod::{NAMESPACE, condition, items, spec_of, text};
 use crate::harness::prelude::*;
 use crate::harness::sizes::bytes;
 use crate::harness::stand_ins::StandIns;
-use crate::stand_in::{NAME, Script};
+use crate::stand_in::{HOUR, NAME, Script};
 
 pub fn cases() -> Vec<Case> {
     let mut cases = vec![
@@ -184,17 +184,17 @@ fn a_node_that_reports_absurd_usage_loses_only_its_own_pods_and_slowly() -> Resu
 
 fn fifty_nodes_come_to_rest_with_sizes_at_creation() -> Result<()> {
     at_creation::install()?;
-    let nodes = two_days()?;
+    let nodes = daily_cycle()?;
     ensure!(nodes <= 25, "it has {nodes} nodes");
     Ok(())
 }
 
 fn fifty_nodes_come_to_rest_without_them() -> Result<()> {
-    two_days().map(drop)
+    daily_cycle().map(drop)
 }
 
 /// 100 Pods, whose templates fill 50 nodes. Returns the number of nodes at the end.
-fn two_days() -> Result<usize> {
+fn daily_cycle() -> Result<usize> {
     let _controller = start_controller()?;
     let mut nodes = StandIns::start(Script { least_nodes: 50, most_nodes: 80, ..Script::default() })?;
     nodes.uses("", 400)?;
@@ -205,23 +205,26 @@ fn two_days() -> Result<usize> {
     poll("lower requests", || nodes.history().and(Ok(all_pods()?.iter().filter(is_lowered).count() == 100)))?;
     nodes.change(|script| (script.least_nodes, script.consolidates) = (1, true))?;
 
-    let mut at_rest = Vec::new();
-    for mebibytes in [400, 560, 400, 560] {
-        nodes.uses("", mebibytes)?;
-        at_rest.push(comes_to_rest(&mut nodes)?);
-    }
-    let ((added, drained), moves) = at_rest[1];
-    ensure!(drained > 0 && added <= 100 && drained <= 100 && moves <= 100, "it has taken {at_rest:?}");
-    same("the changes on the second day", &at_rest[3], &at_rest[1])?;
+    let packed = comes_to_rest(&mut nodes, Duration::from_mins(1))?;
+    // Each day rises by 160 MiB and falls again, and the workloads peak at eight different hours.
+    let day = |peak: u64| (0..24_u64).map(|hour| 560 - 20 * hour.abs_diff(peak).min(8)).collect();
+    nodes
+        .change(|script| script.memory.extend((0..25).map(|index| (format!("shop-{index:02}"), day(8 + index % 8)))))?;
+    let ((added, drained), moves) = comes_to_rest(&mut nodes, 24 * HOUR)?;
+    eprintln!(
+        "  => nodes added and drained, and moves: {packed:?} at first, and {:?} in the end",
+        ((added, drained), moves)
+    );
+    ensure!(drained > 0 && added <= 100 && drained <= 100 && moves <= 100, "that is too many");
     Ok(added - drained)
 }
 
-/// Waits until every Pod is served, and no node or Pod has come or gone for a minute. Returns how many nodes were added
+/// Waits until every Pod is served, and no node or Pod has come or gone for `calm`. Returns how many nodes were added
 /// and drained by then, and how many Pods were moved.
-fn comes_to_rest(nodes: &mut StandIns) -> Result<((usize, usize), usize)> {
-    let deadline = Instant::now() + Duration::from_mins(15);
+fn comes_to_rest(nodes: &mut StandIns, calm: Duration) -> Result<((usize, usize), usize)> {
+    let deadline = Instant::now() + Duration::from_mins(20);
     let mut last = (((0, 0), 0), Instant::now());
-    while last.1.elapsed() < Duration::from_mins(1) {
+    while last.1.elapsed() < calm {
         let present = (nodes.history()?, events("ContainerMoved", "shop")?.len());
         ensure!(Instant::now() < deadline, "there is no rest after {present:?}");
         if present != last.0 || !all_pods()?.iter().all(is_served) {
