@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use serde_json::Value;
+
 use super::bulk::{self, AT_ONCE, Call};
 use super::footprint::{create_all, nodes, realistic};
 use super::{figure, percentile};
@@ -15,13 +17,13 @@ pub fn cases() -> Vec<Case> {
     vec![case!(twenty_thousand_pods).on(Node::ApiOnly)]
 }
 
-pub const NAMESPACES: usize = 200;
+const NAMESPACES: usize = 200;
 const PODS: usize = 20_000;
 const PROBES: usize = 100;
 
 /// As many namespaces as nodes, with the same names.
 pub fn paper_cluster() -> Result<()> {
-    let names: Vec<_> = (0..NAMESPACES).map(|index| format!("paper-{index}")).collect();
+    let names: Vec<_> = (0..NAMESPACES).map(shard).collect();
     // Deleting them all would take longer than a new lab does.
     afterwards(|| lab::run(&["down"]).and_then(|_| Node::ApiOnly.boot()));
     nodes(&names)?;
@@ -30,16 +32,23 @@ pub fn paper_cluster() -> Result<()> {
     poll("the namespaces' accounts", || Ok(lab::kubectl(&accounts)?.lines().count() > NAMESPACES + 4))
 }
 
+/// The name of both a namespace and a node.
+pub fn shard(index: usize) -> String {
+    format!("paper-{}", index % NAMESPACES)
+}
+
+pub fn paper_pod(number: usize, shard: &str, owners: Value) -> Call {
+    let mut object = realistic(number);
+    object["metadata"]["namespace"] = shard.into();
+    object["metadata"]["labels"][UNWATCHED] = "".into();
+    object["metadata"]["ownerReferences"] = owners;
+    object["spec"]["nodeName"] = shard.into();
+    Call::Create { path: format!("/api/v1/namespaces/{shard}/pods"), object }
+}
+
 /// `pace` are curl's flags.
 fn create(indexes: std::ops::Range<usize>, pace: &[&str]) -> Result<()> {
-    let call = |index| {
-        let (mut object, shard) = (realistic(index), format!("paper-{}", index % NAMESPACES));
-        object["metadata"]["namespace"] = shard.clone().into();
-        object["metadata"]["labels"][UNWATCHED] = "".into();
-        object["spec"]["nodeName"] = shard.clone().into();
-        Call::Create { path: format!("/api/v1/namespaces/{shard}/pods"), object }
-    };
-    bulk::send(indexes.map(call), pace)
+    bulk::send(indexes.map(|index| paper_pod(index, &shard(index), json!([]))), pace)
 }
 
 /// Creates Pods one by one. Returns the median and the longest time from the end of a creation to the end of the

@@ -7,15 +7,13 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::Value;
 
 use super::bulk::{self, AT_ONCE, Call};
-use super::controller::{NAMESPACES, paper_cluster};
+use super::controller::{paper_cluster, paper_pod, shard};
 use super::figure;
-use super::footprint::realistic;
 use crate::case;
 use crate::harness::controller::{Controller, USER, cluster_policy, govern};
 use crate::harness::manifest::resources;
 use crate::harness::pod::{items, text};
 use crate::harness::prelude::*;
-use crate::harness::watch::UNWATCHED;
 
 pub fn cases() -> Vec<Case> {
     vec![case!(five_thousand_workloads).on(Node::ApiOnly)]
@@ -23,10 +21,6 @@ pub fn cases() -> Vec<Case> {
 
 const WORKLOADS: usize = 5000;
 const REPLICAS: usize = 3;
-
-fn shard(workload: usize) -> String {
-    format!("paper-{}", workload % NAMESPACES)
-}
 
 /// The metadata of every object at this path, by its name.
 fn listed(path: &str) -> Result<BTreeMap<String, Value>> {
@@ -54,12 +48,8 @@ fn create_workloads() -> Result<()> {
     bulk::send((0..WORKLOADS).map(set), &AT_ONCE)?;
     let sets = listed("/apis/apps/v1/replicasets")?;
     let pod = |number| {
-        let (mut object, index) = (realistic(number), number / REPLICAS);
-        object["metadata"]["namespace"] = shard(index).into();
-        object["metadata"]["labels"][UNWATCHED] = "".into();
-        object["metadata"]["ownerReferences"] = owned_by("ReplicaSet", &sets[&format!("shop{index}-5d9")]);
-        object["spec"]["nodeName"] = shard(index).into();
-        Call::Create { path: format!("/api/v1/namespaces/{}/pods", shard(index)), object }
+        let index = number / REPLICAS;
+        paper_pod(number, &shard(index), owned_by("ReplicaSet", &sets[&format!("shop{index}-5d9")]))
     };
     bulk::send((0..WORKLOADS * REPLICAS).map(pod), &AT_ONCE)
 }

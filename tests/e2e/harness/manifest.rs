@@ -91,6 +91,17 @@ impl Manifest {
         })
     }
 
+    /// It runs only when a Job is made from it.
+    pub fn cron_job(self, name: &str) -> Value {
+        let job = json!({"spec": {"template": self.label("app", name).set("restartPolicy", "Never").template()}});
+        json!({
+            "apiVersion": "batch/v1",
+            "kind": "CronJob",
+            "metadata": {"name": name, "namespace": NAMESPACE},
+            "spec": {"schedule": "0 0 29 2 *", "jobTemplate": job},
+        })
+    }
+
     pub fn namespace(mut self, namespace: &str) -> Self {
         self.0["metadata"]["namespace"] = namespace.into();
         self

@@ -158,3 +158,33 @@ fn restarts_beyond_the_kills_are_trouble_too() {
     pod["status"]["containerStatuses"][0]["restartCount"] = 7.into();
     mentions_in_order(&squeezed(&Api::with([pod]).run("top").unwrap()), &["memory", "2 kills", "5 restarts"]);
 }
+
+#[test]
+fn a_job_that_has_ended_is_not_listed() {
+    let stored = include_str!("../../fixtures/workload-size-v1alpha1.json");
+    for (kind, is_listed) in [("CronJob", true), ("Job", false)] {
+        let mut object: Value = serde_json::from_str(stored).unwrap();
+        object["spec"]["workload"]["kind"] = kind.into();
+        object["metadata"]["name"] = format!("{}-db", kind.to_lowercase()).into();
+        let api = Api::with([]);
+        let path = "/apis/policy.resize-agent/v1alpha1/namespaces/default/workloadsizes";
+        api.state().objects.insert(path.into(), json!({"items": [object]}));
+        assert_eq!(api.run("top --by workload").unwrap().contains("job/db"), is_listed);
+    }
+}
+
+#[test]
+fn an_operators_object_stands_for_its_jobs_only_if_it_has_no_pods_of_its_own() {
+    let owned_by = |version: &str, kind: &str, name: &str| json!([{"apiVersion": version, "kind": kind, "name": name, "uid": name, "controller": true}]);
+    let stack = owned_by("example.com/v1", "Stack", "db");
+    let (mut backup, mut own) = (measured("backup", 100, true), measured("server", 100, true));
+    backup["metadata"]["ownerReferences"] = owned_by("batch/v1", "Job", "db-1");
+    own["metadata"]["ownerReferences"] = stack.clone();
+    for (pods, shown) in [(vec![backup.clone(), own], [false, true]), (vec![backup], [true, false])] {
+        let api = Api::with(pods);
+        let job = json!({"metadata": {"name": "db-1", "ownerReferences": stack}});
+        api.state().objects.insert("/apis/batch/v1/namespaces/default/jobs/db-1".into(), job);
+        let said = api.run("top stack/db").unwrap();
+        assert_eq!(["backup", "server"].map(|name| said.contains(name)), shown, "{said}");
+    }
+}

@@ -205,28 +205,27 @@ fn daily_cycle() -> Result<usize> {
     poll("lower requests", || nodes.history().and(Ok(all_pods()?.iter().filter(is_lowered).count() == 100)))?;
     nodes.change(|script| (script.least_nodes, script.consolidates) = (1, true))?;
 
-    let packed = comes_to_rest(&mut nodes, Duration::from_mins(1))?;
+    let packed = comes_to_rest(&mut nodes, Duration::ZERO)?;
     // Each day rises by 160 MiB and falls again, and the workloads peak at eight different hours.
     let day = |peak: u64| (0..24_u64).map(|hour| 560 - 20 * hour.abs_diff(peak).min(8)).collect();
     nodes
         .change(|script| script.memory.extend((0..25).map(|index| (format!("shop-{index:02}"), day(8 + index % 8)))))?;
-    let ((added, drained), moves) = comes_to_rest(&mut nodes, 24 * HOUR)?;
-    eprintln!(
-        "  => nodes added and drained, and moves: {packed:?} at first, and {:?} in the end",
-        ((added, drained), moves)
-    );
+    let first_day = comes_to_rest(&mut nodes, 24 * HOUR)?;
+    eprintln!("  => nodes added and drained, and moves: {packed:?} at first, and {first_day:?} after a day");
+    let ((added, drained), moves) = first_day;
     ensure!(drained > 0 && added <= 100 && drained <= 100 && moves <= 100, "that is too many");
+    same("the changes on the second day", &comes_to_rest(&mut nodes, 24 * HOUR)?, &first_day)?;
     Ok(added - drained)
 }
 
-/// Waits until every Pod is served, and no node or Pod has come or gone for `calm`. Returns how many nodes were added
-/// and drained by then, and how many Pods were moved.
-fn comes_to_rest(nodes: &mut StandIns, calm: Duration) -> Result<((usize, usize), usize)> {
-    let deadline = Instant::now() + Duration::from_mins(20);
-    let mut last = (((0, 0), 0), Instant::now());
-    while last.1.elapsed() < calm {
+/// Plays the traces for at least `span`, and then until every Pod is served, and no node or Pod has come or gone for a
+/// minute. Returns how many nodes were added and drained by then, and how many Pods were moved.
+fn comes_to_rest(nodes: &mut StandIns, span: Duration) -> Result<((usize, usize), usize)> {
+    let began = Instant::now();
+    let mut last = (((0, 0), 0), began);
+    while began.elapsed() < span || last.1.elapsed() < Duration::from_mins(1) {
         let present = (nodes.history()?, events("ContainerMoved", "shop")?.len());
-        ensure!(Instant::now() < deadline, "there is no rest after {present:?}");
+        ensure!(began.elapsed() < Duration::from_mins(15), "there is no rest after {present:?}");
         if present != last.0 || !all_pods()?.iter().all(is_served) {
             last = (present, Instant::now());
         }

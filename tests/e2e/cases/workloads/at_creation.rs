@@ -150,14 +150,10 @@ fn every_kind_of_workload_is_sized_and_takes_its_size_with_it() -> Result<()> {
     let mut daemons = guaranteed("daemon").deployment("daemon", 1);
     daemons["kind"] = "DaemonSet".into();
     daemons["spec"].as_object_mut().context("a spec")?.remove("replicas");
-    let job = json!({"spec": {"template": guaranteed("nightly").set("restartPolicy", "Never").template()}});
-    let metadata = json!({"name": "nightly", "namespace": NAMESPACE});
-    let schedule = json!({"schedule": "0 0 29 2 *", "jobTemplate": job});
+    let nightly = guaranteed("nightly").cron_job("nightly");
     let mut operated = guaranteed("store").0;
     operated["metadata"]["ownerReferences"] = json!([stack("store")?]);
-    temporary(&json!({"apiVersion": "v1", "kind": "List", "items": [
-        daemons, operated, {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": schedule},
-    ]}))?;
+    temporary(&json!({"apiVersion": "v1", "kind": "List", "items": [daemons, operated, nightly]}))?;
     kubectl(&["create", "job", "nightly-29000000", "--from=cronjob/nightly"])?;
 
     for (kind, app) in [("DaemonSet", "daemon"), ("CronJob", "nightly"), ("Stack", "store")] {

@@ -10,7 +10,7 @@ use crate::harness::controller::{govern, policy};
 use crate::harness::manifest::resources;
 use crate::harness::objects::{pod_of, pods_of, temporary};
 use crate::harness::plugin::shell;
-use crate::harness::pod::{NAMESPACE, text};
+use crate::harness::pod::text;
 use crate::harness::prelude::*;
 use crate::harness::program::Program;
 use crate::harness::sizes::bytes;
@@ -47,12 +47,7 @@ fn the_next_pod_starts_with_what_the_last_one_needed() -> Result<()> {
 /// The policy's `learn` is two hours, and a run ends as soon as it has been measured.
 fn a_short_run_of_a_cron_job_teaches_the_next() -> Result<()> {
     govern(&policy("brief", json!({"rightSize": {"mode": "Apply"}})))?;
-    let manifest = Manifest::new("brief", "anon=40", "cpu=100m/ memory=400Mi/").label("app", "brief");
-    let job = json!({"spec": {"template": manifest.set("restartPolicy", "Never").template()}});
-    temporary(&json!({
-        "apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "brief", "namespace": NAMESPACE},
-        "spec": {"schedule": "0 0 29 2 *", "jobTemplate": job},
-    }))?;
+    temporary(&Manifest::new("brief", "anon=40", "cpu=100m/ memory=400Mi/").cron_job("brief"))?;
     let run = |name: &str| {
         kubectl(&["create", "job", name, "--from=cronjob/brief"])?;
         pod_of(&format!("job-name={name}"))
