@@ -30,8 +30,7 @@ pub enum Precision {
 pub struct MemorySample {
     /// With all slab counted as heap.
     pub usage: Usage,
-    /// As the kubelet counts it.
-    pub working_set: Bytes,
+
     pub reclaimable_slab: Bytes,
 }
 
@@ -150,9 +149,10 @@ impl Dir {
             faulted: page.scaled(counters.faults, 1) + huge_page.scaled(counters.huge_faults, 1),
             evicted: page.scaled(counters.evicted_pages, 1),
             hot_cache: counters.hot_cache,
+            inactive_cache: stat.inactive,
             ..Usage::default()
         };
-        Ok(MemorySample { usage, working_set: current - stat.inactive, reclaimable_slab: counters.reclaimable_slab })
+        Ok(MemorySample { usage, reclaimable_slab: counters.reclaimable_slab })
     }
 
     pub(super) fn cpu_totals(&self) -> Result<CpuTotals, Error> {

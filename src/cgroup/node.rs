@@ -48,7 +48,7 @@ fn measure(info: &Meminfo, parents: &[PathBuf]) -> Option<NodeMemory> {
     let mut memory = NodeMemory { total, available, ..NodeMemory::default() };
     for parent in parents.iter().filter_map(|path| Dir::open(path).ok()) {
         let (Ok(sample), Ok(limit)) = (parent.sample(), parent.memory_max()) else { continue };
-        memory.pods_use = memory.pods_use + sample.working_set;
+        memory.pods_use = memory.pods_use + sample.usage.working_set();
         memory.pods_limit = memory.pods_limit.max(limit.finite().map(|limit| limit - huge_pages));
     }
     Some(memory)

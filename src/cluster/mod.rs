@@ -30,7 +30,7 @@ pub use details::PodDetails;
 pub use kubeconfig::Access;
 pub use kubeconfig::Overrides;
 pub use lookup::{Selection, Workload};
-pub use policies::{Election, PodEntry};
+pub use policies::{Election, PodEntry, hpa_from_json};
 pub use template::{Template, TemplatePlace};
 
 /// Reads a Pod as `kubectl get -o json` prints it.

@@ -53,6 +53,8 @@ pub struct Engine {
     namespaces: WatchedNamespaces,
     charges: Store<Charge>,
     schedule: Schedule,
+    /// Those at Pods under an HPA. They come after any turn that is due.
+    glances: Schedule,
 }
 
 impl Engine {
@@ -69,6 +71,7 @@ impl Engine {
             namespaces: WatchedNamespaces::default(),
             charges: Store::default(),
             schedule: Schedule::default(),
+            glances: Schedule::default(),
         }
     }
 
@@ -209,6 +212,7 @@ impl Engine {
         let id = &state.pod().id;
         self.deliver(id, commands, now);
         self.schedule.set(uid, None);
+        self.glances.set(uid, None);
         self.ledger.forget(state.pod(), now);
         let unwatch = self.namespaces.leave(id).then(|| WatchCommand::Unwatch(id.namespace.clone()));
         unwatch.into_iter().chain([WatchCommand::Forget(uid.clone())]).collect()

@@ -35,6 +35,11 @@ impl Schedule {
         self.in_order.first()
     }
 
+    /// The first, if it is due.
+    pub fn due(&self, now: Time) -> Option<Uid> {
+        self.first().filter(|(due, _)| due.time() <= now).map(|(_, uid)| uid.clone())
+    }
+
     pub fn no_later_than(&mut self, uid: &Uid, due: Due) {
         if self.by_pod.get(uid).is_none_or(|present| due < *present) {
             self.set(uid, Some(due));

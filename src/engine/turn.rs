@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Engine;
 use super::pod::Surroundings;
-use super::schedule::Due;
+use super::schedule::{Due, Schedule};
 use crate::model::{CpuTotals, Lru, Pod, ReadPlan, Reply, Scope, Snapshot, Time, Uid, Usage, Write, WriteError};
 use crate::node::step::{Plan, SWEEP};
 
@@ -34,16 +34,17 @@ pub trait Backend {
 impl Engine {
     /// When the next Pod is due.
     pub fn due_at(&self) -> Option<Time> {
-        self.schedule.first().filter(|_| self.is_ready()).map(|(due, _)| due.time())
+        let firsts = [&self.schedule, &self.glances].into_iter().filter_map(Schedule::first);
+        firsts.map(|(due, _)| due.time()).min().filter(|_| self.is_ready())
     }
 
     /// Gives one Pod its turn, if one is due.
     pub fn turn(&mut self, backend: &mut impl Backend, now: Time) {
-        let Some((_, uid)) = self.schedule.first().filter(|(due, _)| due.time() <= now && self.is_ready()) else {
+        if !self.is_ready() {
             return;
-        };
-        let Some(state) = self.pods.get(uid) else { return };
-        let uid = uid.clone();
+        }
+        let Some(uid) = self.schedule.due(now) else { return self.glance(backend, now) };
+        let Some(state) = self.pods.get(&uid) else { return };
         if state.wants_head_start(&self.config)
             && let Some(snapshot) = backend.read_limits(state.pod())
         {
@@ -60,12 +61,33 @@ impl Engine {
             self.sampled(&uid, samples, now);
         }
         self.measure(&uid, backend, now);
+        if let Some(time) = self.pods.get_mut(&uid).and_then(|state| state.next_glance(&self.config, now)) {
+            self.glances.no_later_than(&uid, Due::At(time));
+        }
         self.plan(now);
+    }
+
+    fn glance(&mut self, backend: &mut impl Backend, now: Time) {
+        let Some(uid) = self.glances.due(now) else { return };
+        let Some(state) = self.pods.get_mut(&uid) else { return self.glances.set(&uid, None) };
+        let next = state.next_glance(&self.config, now);
+        self.glances.set(&uid, next.map(Due::At));
+        if next.is_none() || state.is_writing() {
+            return;
+        }
+        if state.glances_at_memory(now) {
+            for (container, usage) in backend.sample(state.pod()) {
+                state.sampled(&container, usage, &self.config, now);
+            }
+        }
+        if state.glanced(&backend.cpu_totals(state.pod()), now) {
+            self.wake(&uid, Due::Soon);
+        }
     }
 
     /// Shares out the node's forecast, once the Pods that were due have been measured.
     fn plan(&mut self, now: Time) {
-        if self.planner.is_due(self.due_at().is_some_and(|due| due <= now), now) {
+        if self.planner.is_due(self.schedule.due(now).is_some(), now) {
             let residents = self.pods.values_mut().map(|state| state.as_resident()).collect();
             for uid in self.planner.plan(residents, &mut self.ledger, now) {
                 self.wake(&uid, Due::At(now));

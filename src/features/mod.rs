@@ -4,6 +4,7 @@ pub mod baseline;
 pub mod boost;
 pub mod forecast;
 pub mod guard;
+pub mod hpa;
 pub mod kueue;
 pub mod preemption;
 pub mod rescue;

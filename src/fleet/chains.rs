@@ -41,9 +41,10 @@ impl Chains {
         objects: impl Iterator<Item = &'a WorkloadSize>,
     ) -> bool {
         let running = pods.iter().filter(|pod| !pod.is_owned_by("Job")).filter_map(|pod| self.workload_of(pod));
-        let known = objects.filter(|object| object.has_had_own_pods()).map(|object| object.spec.workload.clone());
-        let each = running.map(|workload| WorkloadRef::from(&workload.owner)).chain(known);
-        let found: BTreeSet<_> = each.filter(WorkloadRef::may_run_jobs).collect();
+        let running = running.map(|workload| &workload.owner).filter(|owner| WorkloadRef::may_run_jobs(&owner.kind));
+        let known = objects.filter(|object| object.has_had_own_pods()).map(|object| &object.spec.workload);
+        let known = known.filter(|workload| WorkloadRef::may_run_jobs(&workload.kind));
+        let found: BTreeSet<_> = running.map(WorkloadRef::from).chain(known.cloned()).collect();
         let has_changed = found != self.with_own_pods.remove(namespace).unwrap_or_default();
         if !found.is_empty() {
             self.with_own_pods.insert(namespace.into(), found);

@@ -7,6 +7,7 @@ mod chains;
 mod facts;
 mod merge;
 mod moves;
+mod near_target;
 mod replacements;
 mod turns;
 pub mod workload;
@@ -20,6 +21,7 @@ use self::chains::Chains;
 use self::facts::{Affected, Facts};
 pub use self::moves::Move;
 use self::moves::Movers;
+use self::near_target::NearTarget;
 use self::replacements::Replacements;
 use self::turns::Turns;
 use self::workload::suspension;
@@ -69,6 +71,7 @@ pub struct Governor {
     chains: Chains,
     replacements: Replacements,
     movers: Movers,
+    near_target: NearTarget,
     /// By Pod: the writes that the watch has yet to show.
     written: HashMap<Uid, (Option<String>, Time)>,
     outdated: Option<Outdated>,
@@ -83,6 +86,7 @@ impl Governor {
             chains: Chains::default(),
             replacements: Replacements::default(),
             movers: Movers::new(2),
+            near_target: NearTarget::default(),
             written: HashMap::new(),
             outdated: Some(Outdated::Everything),
             turns: Turns::default(),
@@ -181,7 +185,10 @@ impl Governor {
         if pod.harm.as_ref().is_some_and(|report| report.disrupted) {
             self.replacements.excuse(pod);
         }
-        if !is_gone && self.movers.open_request(pod, now).is_some() && self.facts.can_size_workloads() {
+        let has_come_near_target =
+            !pod.near_target.is_empty() && before.is_none_or(|it| it.near_target != pod.near_target);
+        let is_urgent = has_come_near_target || self.movers.open_request(pod, now).is_some();
+        if !is_gone && is_urgent && self.facts.can_size_workloads() {
             self.turns.add_urgent(&pod.id.namespace);
         } else if pod.owner.is_some() {
             self.turns.add(&pod.id.namespace);
@@ -234,7 +241,9 @@ impl Governor {
         if policies.is_empty() && object.is_none() {
             return None;
         }
-        let mut policy = merge::pod_policy(pod, &policies, &self.chains.of(pod).unwrap_or_default(), &self.facts, now);
+        let chain = self.chains.of(pod).unwrap_or_default();
+        let mut policy = merge::pod_policy(pod, &policies, &chain, &self.facts, now);
+        self.near_target.pass_on(namespace, &chain, &mut policy.hpa);
         // A successor's boost would begin before the status is written.
         let last = object.and_then(|object| object.status.as_ref()?.suspension);
         let suspension = self.replacements.harm(pod).and_then(|harm| suspension::after(last, harm, now)).or(last);
@@ -267,7 +276,8 @@ impl Governor {
         for (namespace, is_urgent) in self.turns.in_order() {
             let pods = by_namespace.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
             let have_jobs_changed = self.chains.find_own_pods(&namespace, pods, self.facts.workload_sizes(&namespace));
-            if self.movers.count_replicas(&namespace, pods) || have_jobs_changed {
+            let has_load_changed = self.near_target.find(&namespace, pods, &self.chains);
+            if self.movers.count_replicas(&namespace, pods) || have_jobs_changed || has_load_changed {
                 self.outdate(Affected::Namespace(namespace.clone()));
             }
             // A status that is made from some of the Pods would have to be written again.

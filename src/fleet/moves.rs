@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use super::facts::Facts;
-use super::workload;
 use crate::model::policy::workload::{LastMove, WorkloadSize, WorkloadStatus};
 use crate::model::policy::{Inspection, Mode, Moves, OwnerRef, PodMetadata, PodPolicy};
 use crate::model::{Event, MoveRequest, Phase, PodId, Time, Uid, UsageReport, text};
@@ -159,7 +158,7 @@ fn check_workload(planned: &Move, found: &Inspection, now: Time) -> Result<(), S
         Err("its workload is in a rollout".into())
     } else if last.is_some_and(|last| now.since(last.at) < BETWEEN_MOVES_OF_A_WORKLOAD) {
         Err("another Pod of its workload has just been moved".into())
-    } else if workload::total(status, &replacement).requests.amounts().fits_in(planned.request.room) {
+    } else if status.total(&replacement).requests.amounts().fits_in(planned.request.room) {
         Err("its replacement would fit the room that it leaves, and could come back".into())
     } else {
         Ok(())

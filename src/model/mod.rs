@@ -27,7 +27,7 @@ pub mod text;
 mod time;
 mod uid;
 mod units;
-mod yaml;
+pub mod yaml;
 
 pub use action::*;
 pub use annotation_mistakes::AnnotationMistake;

@@ -246,6 +246,12 @@ impl Sizes {
         self.changes_from(&self.changes_from(other))
     }
 
+    /// Whether one of its requests is more than a tenth higher.
+    pub fn asks_much_more_than(&self, other: &Self) -> bool {
+        self.iter()
+            .any(|(name, size)| !size.requests.amounts().fits_in(other.of(name).requests.amounts().share(11, 10)))
+    }
+
     pub fn raises_a_limit_of(&self, old: &Self) -> bool {
         self.iter().any(|(name, new)| {
             let old = old.of(name).limits;

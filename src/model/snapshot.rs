@@ -81,9 +81,16 @@ pub struct Usage {
     pub pinned_slab: Bytes,
     /// The page cache that has been used more than once, or is mapped.
     pub hot_cache: Bytes,
+    /// The page cache that the kernel would reclaim first.
+    pub inactive_cache: Bytes,
 }
 
 impl Usage {
+    /// As the kubelet counts it.
+    pub fn working_set(&self) -> Bytes {
+        self.current - self.inactive_cache
+    }
+
     /// All that can be reclaimed.
     pub fn cache(&self) -> Bytes {
         self.current - self.heap

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::health::{self, Problem};
+use super::hpa::UnderHpa;
 use super::meaning;
 use super::output::{Format, age, for_machines, lasted, paint, paragraph, say, width};
 use super::policy::EffectivePolicy;
@@ -169,7 +170,11 @@ fn advice(pod: &Pod, settings: &Settings) -> Vec<String> {
             "{name} uses {used}. After {watched} of watching, the advice is to request {advice}.{share}{learning}{notes}"
         )
     };
-    report.containers.iter().map(describe).chain(about_moves(pod, settings, &report)).collect()
+    let under_hpa =
+        UnderHpa { pod, settings, report: &report, chosen: &pod.status().map_or(pod.spec(), |status| status.baseline) };
+    let waste = under_hpa.waste().into_iter().map(|clause| format!("Only its owner can change this: {clause}."));
+    let about_hpas = under_hpa.standings().into_iter().chain(waste);
+    report.containers.iter().map(describe).chain(about_hpas).chain(about_moves(pod, settings, &report)).collect()
 }
 
 /// `None` unless the agent sets the Pod's requests.

@@ -127,6 +127,7 @@ fn describe_right_size(block: RightSizeBlock) -> String {
         Some(format!("lowered after {}", humantime::format_duration(block.learn()))),
         block.horizon.map(|span| format!("peaks count for {}", humantime::format_duration(span))),
         (block.moves == Some(Moves::Never)).then(|| "never moved".into()),
+        (!block.may_lower_under_hpa()).then(|| "no request that an HPA divides by".into()),
         block.may_lower_guaranteed().then(|| "a Guaranteed Pod's memory too".into()),
     ];
     text::list(parts.into_iter().flatten())

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::fleet::{Move, WorkloadWrite};
 use crate::model::policy::workload::{Offer, WorkloadRef, WorkloadSize, WorkloadSpec};
-use crate::model::policy::{ClusterEvent, Inspection, Named, OwnerRef, PodMetadata};
+use crate::model::policy::{ClusterEvent, Hpa, Inspection, Named, OwnerRef, PodMetadata, ScaledResource};
 use crate::model::{
     Amounts, Annotate, Annotations, Call, CallError, Container, Owner, Phase, Pod, PodId, Publication, Quantities,
     Reply, Resources, Sizes, Time, Uid, WatchEvent, annotations,
@@ -315,6 +315,16 @@ impl Api {
 
     fn latest(&mut self, known: WorkloadSize) -> WorkloadSize {
         self.workload_sizes.remove(&known.namespace).unwrap_or(known)
+    }
+
+    pub fn write_hpa(&mut self, workload: usize, resources: Vec<ScaledResource>) {
+        let namespace = namespace(workload);
+        let value = Hpa { target: deployment(&namespace).owner, resources };
+        self.cluster_events.push(ClusterEvent::Hpa(WatchEvent::Present(Named {
+            namespace,
+            name: CONTAINER.into(),
+            value,
+        })));
     }
 
     pub fn add_node(&mut self, id: NodeId, size: Amounts) {

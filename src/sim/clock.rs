@@ -16,14 +16,20 @@ const ORIGIN: Time = Time(1_799_971_200_000);
 #[derive(Default)]
 pub struct Clock {
     now: Time,
+    beat: Duration,
     next_beat: Time,
 }
 
 impl Clock {
-    /// At the start of the beat that comes this long after the first midnight.
-    pub fn at(since_midnight: Duration) -> Self {
-        let now = ORIGIN + since_midnight;
-        Self { now, next_beat: now + BEAT }
+    /// At the start of a beat. `at` and `first` are on the clock of the traces, which begin at `first`.
+    pub fn at(at: Duration, first: Duration, beat: Duration) -> Self {
+        let midnight = Duration::from_secs(first.as_secs() - first.as_secs() % DAY.as_secs());
+        let now = ORIGIN + at.saturating_sub(midnight);
+        Self { now, beat, next_beat: now + beat }
+    }
+
+    pub fn beat(&self) -> Duration {
+        self.beat
     }
 
     pub fn now(&self) -> Time {

@@ -1,14 +1,28 @@
 //! The parts of the cluster, and the watches between them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::api::{Api, NodeId, PodEvent, Template, Writes};
 use super::clock::Clock;
 use super::controller::Controller;
 use super::node::Node;
 use super::scheduler;
-use crate::model::policy::RightSizeBlock;
+use crate::model::policy::{RightSizeBlock, ScaledResource};
 use crate::model::{Amounts, Phase, Uid};
+
+pub const BETWEEN_DRAINS: Duration = Duration::from_mins(15);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// What each node has allocatable.
+    pub node_size: Amounts,
+    pub sizer: Sizer,
+    /// It decides all that comes by chance, such as the rollouts, which is the same for every sizer.
+    pub seed: u64,
+    /// The admission policy that sizes new Pods is installed.
+    pub sizes_at_creation: bool,
+}
 
 /// Who chooses the Pods' requests.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +44,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(node_size: Amounts, sizer: Sizer, workloads: usize, sizes_at_creation: bool) -> Self {
+    pub fn new(Setup { node_size, sizer, sizes_at_creation, .. }: Setup, workloads: usize) -> Self {
         let controller = match sizer {
             Sizer::Agent(block) => Some(Controller::new(block, workloads)),
             Sizer::Vpa | Sizer::Template => None,
@@ -113,6 +127,23 @@ impl Cluster {
         self.api.insert(stored)
     }
 
+    /// What the Pod's spec asks for.
+    pub fn request(&self, uid: &Uid) -> Amounts {
+        self.api.pod(uid).map(|stored| stored.pod.room_desired()).unwrap_or_default()
+    }
+
+    pub fn is_terminating(&self, uid: &Uid) -> bool {
+        self.api.pod(uid).is_some_and(|stored| stored.pod.phase == Phase::Terminating)
+    }
+
+    pub fn is_on_cordoned_node(&self, uid: &Uid) -> bool {
+        self.api.pod(uid).and_then(|stored| self.nodes.get(&stored.node)).is_some_and(Node::is_cordoned)
+    }
+
+    pub fn show_hpa(&mut self, workload: usize, resources: Vec<ScaledResource>) {
+        self.api.write_hpa(workload, resources);
+    }
+
     pub fn terminate(&mut self, uid: &Uid) {
         self.api.update(uid, |pod| pod.phase = Phase::Terminating);
     }
@@ -141,7 +172,7 @@ impl Cluster {
     /// The Pod's program uses this much until the next beat. Returns its node, and the room that it holds there.
     pub fn run_program(&mut self, uid: &Uid, used: Amounts) -> Option<(NodeId, Amounts)> {
         let node = self.api.pod(uid)?.node;
-        Some((node, self.nodes.get_mut(&node)?.run_program(uid, used)?))
+        Some((node, self.nodes.get_mut(&node)?.run_program(uid, used, self.clock.beat())?))
     }
 
     /// Cordons the node that the autoscaler would drain now, and returns its Pods' workloads.

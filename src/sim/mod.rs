@@ -8,40 +8,28 @@ mod node;
 mod program;
 mod scheduler;
 mod score;
+pub mod services;
 mod trace;
 pub mod vpa;
 mod workload;
 
 use std::time::Duration;
 
-pub use self::cluster::Sizer;
+pub use self::cluster::{Setup, Sizer};
 pub use self::score::Score;
 pub use self::trace::{Sample, Trace};
 pub use self::workload::{Replacement, Row};
 
-use self::clock::{BEAT, Clock, DAY};
-use self::cluster::Cluster;
+use self::clock::{BEAT, Clock};
+use self::cluster::{BETWEEN_DRAINS, Cluster};
 use self::workload::Workload;
-use crate::model::Amounts;
 
-const BETWEEN_DRAINS: Duration = Duration::from_mins(15);
 /// The mean time between two rollouts of a workload.
 const BETWEEN_ROLLOUTS: Duration = Duration::from_hours(3 * 24);
 /// Every sizer is still learning then.
 const UNSCORED: Duration = Duration::from_hours(3 * 24);
 
-#[derive(Clone, Copy, Debug)]
-pub struct Setup {
-    /// What each node has allocatable.
-    pub node_size: Amounts,
-    pub sizer: Sizer,
-    /// It decides when the rollouts come, which is at the same times for every sizer.
-    pub seed: u64,
-    /// The admission policy that sizes new Pods is installed.
-    pub sizes_at_creation: bool,
-}
-
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Outcome {
     pub score: Score,
     /// The time at the start that the score leaves out.
@@ -54,18 +42,18 @@ pub struct Outcome {
 
 /// Plays each trace as a Deployment of one Pod, which runs from the trace's first sample to its last.
 pub fn run(traces: &[Trace], setup: Setup) -> Outcome {
-    let Some((first, last)) = Trace::span(traces) else { return Outcome::default() };
-    let midnight = Duration::from_secs(first.as_secs() - first.as_secs() % DAY.as_secs());
-    let mut outcome = Outcome { unscored: UNSCORED.min(last.saturating_sub(first) / 2), ..Outcome::default() };
+    let (first, last) = Trace::span(traces).unwrap_or_default();
+    let unscored = UNSCORED.min(last.saturating_sub(first) / 2);
+    let mut outcome = Outcome { score: Score::new(BEAT), unscored, nodes: Vec::new(), rows: Vec::new() };
     let mut random = fastrand::Rng::with_seed(setup.seed);
-    let mut cluster = Cluster::new(setup.node_size, setup.sizer, traces.len(), setup.sizes_at_creation);
+    let mut cluster = Cluster::new(setup, traces.len());
     let mut workloads: Vec<_> =
         traces.iter().enumerate().map(|(index, trace)| Workload::new(index, trace, setup.sizer)).collect();
 
     for beat in first.as_secs() / BEAT.as_secs()..=last.as_secs() / BEAT.as_secs() {
         let at = Duration::from_secs(beat * BEAT.as_secs());
         let before = cluster.writes();
-        cluster.begin_beat(Clock::at(at.saturating_sub(midnight)));
+        cluster.begin_beat(Clock::at(at, first, BEAT));
         for workload in &mut workloads {
             let has_rollout = random.u64(..BETWEEN_ROLLOUTS.as_secs()) < BEAT.as_secs();
             workload.change(&mut cluster, at, has_rollout);

@@ -1,6 +1,7 @@
 //! One node: its programs, a kubelet that does at once what it has room for, and the agent's engine.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::api::{Api, CONTAINER};
 use super::program::Program;
@@ -103,9 +104,9 @@ impl Node {
     }
 
     /// Returns the room that the Pod holds.
-    pub fn run_program(&mut self, uid: &Uid, used: Amounts) -> Option<Amounts> {
+    pub fn run_program(&mut self, uid: &Uid, used: Amounts, beat: Duration) -> Option<Amounts> {
         let tenant = self.tenants.get_mut(uid)?;
-        tenant.program.run(used);
+        tenant.program.run(used, beat);
         Some(tenant.held)
     }
 

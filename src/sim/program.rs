@@ -1,6 +1,7 @@
 //! A container's program, and what the kernel shows of it. All of its memory is heap, and it has no limits.
 
-use super::clock::BEAT;
+use std::time::Duration;
+
 use crate::model::{Amounts, Bytes, CpuTotals, Reading, Usage};
 
 #[derive(Debug, Default)]
@@ -13,8 +14,8 @@ pub struct Program {
 
 impl Program {
     /// One beat. It gets all that it wants, also on a node that has less.
-    pub fn run(&mut self, used: Amounts) {
-        self.cpu.used += BEAT.saturating_mul(used.cpu.0.try_into().unwrap_or(u32::MAX)) / 1000;
+    pub fn run(&mut self, used: Amounts, beat: Duration) {
+        self.cpu.used += beat.saturating_mul(used.cpu.0.try_into().unwrap_or(u32::MAX)) / 1000;
         self.faulted = self.faulted + (used.memory - self.used.memory);
         self.peak = self.peak.max(used.memory);
         self.used = used;

@@ -1,12 +1,15 @@
 //! What a sizer has cost, and what it has done to the Pods.
 
+use std::time::Duration;
+
 use super::api::Writes;
-use super::clock::{BEAT, DAY};
+use super::clock::DAY;
 use super::node::Node;
 
 /// Sums over the beats that are scored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Score {
+    beat: Duration,
     beats: u64,
     nodes: u64,
     pods: u64,
@@ -21,6 +24,10 @@ pub struct Score {
 }
 
 impl Score {
+    pub(super) fn new(beat: Duration) -> Self {
+        Self { beat, ..Self::default() }
+    }
+
     pub(super) fn add_beat<'a>(&mut self, nodes: impl Iterator<Item = &'a Node>, moves: u64, writes: Writes) {
         self.beats += 1;
         self.moves += moves;
@@ -71,11 +78,11 @@ impl Score {
     }
 
     fn per_pod_day(&self, count: u64) -> f64 {
-        ratio(count, self.pods) * DAY.div_duration_f64(BEAT)
+        ratio(count, self.pods) * DAY.div_duration_f64(self.beat)
     }
 }
 
 #[expect(clippy::cast_precision_loss, reason = "the figures have a few digits")]
-fn ratio(part: u64, whole: u64) -> f64 {
+pub(super) fn ratio(part: u64, whole: u64) -> f64 {
     part as f64 / whole.max(1) as f64
 }

@@ -18,9 +18,9 @@ pub struct Trace(pub Vec<Sample>);
 
 impl Trace {
     /// The times of the first and of the last sample in any of them.
-    pub fn span(traces: &[Self]) -> Option<(Duration, Duration)> {
-        let first = traces.iter().filter_map(|trace| trace.0.first()).map(|sample| sample.at).min();
-        first.zip(traces.iter().filter_map(|trace| trace.0.last()).map(|sample| sample.at).max())
+    pub fn span<'a>(traces: impl IntoIterator<Item = &'a Self>) -> Option<(Duration, Duration)> {
+        let spans = traces.into_iter().filter_map(|trace| Some((trace.0.first()?.at, trace.0.last()?.at)));
+        spans.reduce(|one, other| (one.0.min(other.0), one.1.max(other.1)))
     }
 
     /// What a user would request who has watched it for a day: half as much again as that day's peak.

@@ -8,11 +8,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
-use resize_agent::internals::model::policy::RightSizeBlock;
 use resize_agent::internals::model::{Quantities, resources_map};
 use resize_agent::internals::plugin::replay::input;
+use resize_agent::internals::plugin::replay::policy_file::PolicyFile;
 use resize_agent::internals::sim::{self, Sample, Score, Setup, Sizer, Trace};
 
 const DAY: u64 = 86_400;
@@ -66,8 +66,8 @@ fn main() -> Result<()> {
     let of_vpa = scores(Sizer::Vpa);
     print_row("VPA's model", &of_vpa, &of_vpa);
     for text in &args.blocks {
-        let block = RightSizeBlock::from_policy_file(&format!("rightSize: {text}")).map_err(|cause| anyhow!(cause));
-        print_row(text, &scores(Sizer::Agent(block.with_context(|| text.clone())?)), &of_vpa);
+        let block = PolicyFile::parse(&format!("rightSize: {text}")).with_context(|| text.clone())?.block;
+        print_row(text, &scores(Sizer::Agent(block)), &of_vpa);
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::model::policy::RightSizeBlock;
 use crate::model::{Amounts, Bytes, MilliCpu};
+use crate::plugin::replay::policy_file::PolicyFile;
 use crate::sim::{self, Outcome, Replacement, Row, Sample, Setup, Sizer, Trace};
 
 const NODE: Amounts = Amounts { cpu: MilliCpu(4000), memory: Bytes::mib(4096) };
@@ -32,7 +33,7 @@ fn agent() -> Sizer {
 }
 
 fn under(keys: &str) -> Sizer {
-    Sizer::Agent(RightSizeBlock::from_policy_file(&format!("rightSize: {{{keys}}}")).unwrap())
+    Sizer::Agent(PolicyFile::parse(&format!("rightSize: {{{keys}}}")).unwrap().block)
 }
 
 fn run(traces: &[Trace], sizer: Sizer, seed: u64) -> Outcome {

@@ -10,9 +10,10 @@ mod rescue;
 mod resize;
 mod right_size;
 mod room;
+mod services;
 mod shrink;
 mod vpa;
 mod workloads;
 mod world;
 
-use resize_agent::internals::{engine, features, fleet, model, node, sim};
+use resize_agent::internals::{engine, features, fleet, model, node, plugin, sim};

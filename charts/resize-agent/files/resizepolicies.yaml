@@ -281,6 +281,12 @@ spec:
                           minItems: 1
                           type: array
                           x-kubernetes-list-type: set
+                        underHPA:
+                          description: >-
+                            Whether a request that an HPA divides by may be lowered while the workload is
+                            at minReplicas. With false it stays at its baseline. The default is true.
+                          nullable: true
+                          type: boolean
                       type: object
                     yield:
                       description: >-
@@ -519,6 +525,12 @@ spec:
                     minItems: 1
                     type: array
                     x-kubernetes-list-type: set
+                  underHPA:
+                    description: >-
+                      Whether a request that an HPA divides by may be lowered while the workload is
+                      at minReplicas. With false it stays at its baseline. The default is true.
+                    nullable: true
+                    type: boolean
                 type: object
               selector:
                 description: Selects Pods by their labels. Without it, the policy governs every Pod.

@@ -152,7 +152,7 @@ impl Cgroup {
 
     /// It begins a new interval for the recent peak.
     pub fn usage(&mut self) -> Result<Usage, Error> {
-        let MemorySample { usage, reclaimable_slab, .. } = self.dir.sample()?;
+        let MemorySample { usage, reclaimable_slab } = self.dir.sample()?;
         self.pinned_slab = self.pinned_slab.min(reclaimable_slab);
         let slab = if self.can_reclaim { reclaimable_slab - self.pinned_slab } else { Bytes::ZERO };
         Ok(Usage {

@@ -17,6 +17,7 @@ use kube::{Api, ResourceExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+pub use self::hpa::hpa_from_json;
 use self::kinds::{ClusterPolicy, NamespacedPolicy};
 pub use self::lease::Election;
 pub use self::pods::PodEntry;

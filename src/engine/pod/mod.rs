@@ -1,6 +1,7 @@
 //! One Pod: what is known about it, and its reconcile step. `reconciler.rs` has the order of that step.
 
 mod api_slot;
+mod glance;
 mod preemption;
 pub mod proposers;
 mod reconciler;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use self::api_slot::{ApiSlot, Finished};
 use self::reconciler::Reconciler;
 use crate::features::forecast::Resident;
+use crate::features::hpa::watch::Watch;
 use crate::features::preemption::preemptor::Preemptor;
 use crate::features::right_size::profiler::{Profiler, Sources};
 use crate::features::right_size::reserve;
@@ -97,6 +99,7 @@ pub struct PodState {
     kills: Kills,
 
     profiler: Profiler,
+    hpa_watch: Watch,
     reconciler: Reconciler,
     preemptor: Preemptor,
     api: ApiSlot,
@@ -114,6 +117,7 @@ impl PodState {
 
             settings: Settings::read(&pod),
             profiler: Profiler::new(Profiles::recover(&pod, stored.profiles, report.as_ref())),
+            hpa_watch: Watch::default(),
             pod,
 
             specs,

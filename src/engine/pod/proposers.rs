@@ -11,6 +11,7 @@ use crate::features::baseline::give_back::GiveBack;
 use crate::features::baseline::put_back::PutBack;
 use crate::features::baseline::restore::Restore;
 use crate::features::boost::Boost;
+use crate::features::hpa::AheadOfHpa;
 use crate::features::rescue::Rescuer;
 use crate::features::right_size::RightSize;
 use crate::features::right_size::start::Start;
@@ -71,6 +72,7 @@ impl Default for Proposers {
             Box::new(FollowVpa),
             Box::new(PutBack::default()),
             Box::new(Learned::default()),
+            Box::new(AheadOfHpa),
             Box::new(RightSize::default()),
             Box::new(GiveBack),
             Box::new(Restore),

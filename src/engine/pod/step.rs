@@ -59,6 +59,7 @@ impl PodState {
             emergency: &emergency,
 
             profiles: self.profiler.profiles(),
+            gauges: self.hpa_watch.gauges(),
             config,
             is_delegated,
             ownership: Ownership::of(&self.pod, &self.settings, namespace, &self.ancestors),

@@ -61,7 +61,7 @@ fn put_back<U: Unit>(input: &Input, container: &Container, size: &mut Resources,
     let may_fall = U::NAME != Bytes::NAME || limit == chosen_limit;
     let is_urgent = |pin: &Pin| may_fall && pin.is_urgent();
     let pin = if request < chosen_request {
-        let pin = pins.against_fall::<U>()?;
+        let pin = pins.against_sizing::<U>()?;
         size.set(chosen_request, limit.max(chosen_limit));
         pin
     } else if let Some(pin) = pins.against_limit_rise::<U>().find(is_urgent).filter(|_| limit > chosen_limit) {

@@ -100,6 +100,11 @@ impl<U: Unit> Demand<'_, U> {
         amount.share(ONE + self.sized.block.headroom.of::<U>(), ONE).min(self.most)
     }
 
+    /// Under an HPA a need calls for a larger request, and the forecast keeps room for that. No Pod is moved for it.
+    pub fn calls_for(&self, need: U) -> U {
+        self.sized.under_hpa.request_for(need).min(self.most)
+    }
+
     /// Page cache that fills the chosen request is no reason to pass it.
     fn with_margin(&self, amount: U, margin: Ratio) -> U {
         let request = amount.share(margin, ONE).min(self.most);
@@ -136,7 +141,7 @@ impl<U: Unit> Demand<'_, U> {
         self.with_margin(recent, MARGIN).max(self.with_margin(self.need(), MARGIN + climb)).max(self.least_now())
     }
 
-    /// Its highest need in each hour of the last `span`. An hour that it has no figure for counts as the highest at
+    /// What it has called for in each hour of the last `span`. An hour that it has no figure for counts as the highest at
     /// that time of day, or else as its peak.
     pub fn hourly(&self, span: Duration) -> impl Iterator<Item = U> {
         let mut of_day = [None; Hour::IN_A_DAY];
@@ -146,12 +151,12 @@ impl<U: Unit> Demand<'_, U> {
         let (peak, oldest) = (self.peak(), Hour::of(self.now - self.horizon()));
         Hour::within(span, self.now).map(move |hour| {
             let known = self.profile.hours.at(hour).filter(|_| hour >= oldest).map(U::part);
-            known.or(of_day[hour.of_day()]).unwrap_or(peak)
+            known.or(of_day[hour.of_day()]).map_or(peak, |need| self.calls_for(need))
         })
     }
 
     pub fn peak(&self) -> U {
-        U::part(self.profile.hours.peak(self.horizon(), self.now)).max(self.used).min(self.most)
+        self.calls_for(U::part(self.profile.hours.peak(self.horizon(), self.now)).max(self.used))
     }
 
     /// Another node's word counts only up to the chosen request, so that a wrong one takes nothing from other Pods.

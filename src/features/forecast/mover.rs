@@ -110,9 +110,9 @@ impl Mover {
         let cost = |(resident, load, request): &(&Resident, Load, MoveRequest)| {
             // The controller refuses such a Pod unless it finds that new Pods are sized at creation.
             let may_come_back = resident.stake.template.is_some_and(|template| template.fits_in(request.room));
-            let left = census.part(census.lacking(*load, Amounts::default()));
+            let left = census.lacking(*load, Amounts::default()).part_of(census.node);
             let is_tight = !census.lacking(*load, spare).min(lacking).is_zero();
-            let size = census.part(load.used.max(resident.room()));
+            let size = load.used.max(resident.room()).part_of(census.node);
             // It would take the CPU that any other leaves, and the node would be as full as before.
             let is_greedy =
                 lacking.cpu > MilliCpu::ZERO && resident.demands::<MilliCpu>(census.now).any(|it| it.is_greedy());
@@ -132,10 +132,6 @@ impl Mover {
 }
 
 impl Census<'_, '_> {
-    fn part(&self, amounts: Amounts) -> u64 {
-        amounts.part_of(self.node)
-    }
-
     /// Whether the kubelet is about to evict a Pod of its own choice.
     fn is_running_out(&self) -> bool {
         sum(self.residents.iter().map(Resident::heap)) >= self.node.memory.share(1000 - SPARE, 1000)

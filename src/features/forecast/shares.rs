@@ -52,9 +52,9 @@ pub fn forecast<U: Unit>(demands: &[Demand<U>], now: Time) -> U {
     let span = demands.iter().map(Demand::horizon).max().unwrap_or_default();
     let mut sums = vec![U::default(); Hour::within(span, now).count()];
     for demand in demands {
-        sums.iter_mut().zip(demand.hourly(span)).for_each(|(sum, need)| *sum = *sum + need.min(demand.most));
+        sums.iter_mut().zip(demand.hourly(span)).for_each(|(sum, need)| *sum = *sum + need);
     }
-    let highest = sums.into_iter().fold(sum(demands.iter().map(|demand| demand.used)), U::max);
+    let highest = sums.into_iter().fold(sum(demands.iter().map(|demand| demand.calls_for(demand.used))), U::max);
     let headroom = demands.iter().map(|demand| demand.sized.block.headroom.of::<U>()).max().unwrap_or_default();
     highest.share(ONE + headroom, ONE)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::features::right_size::advice::bounded;
 use crate::features::right_size::report::Shortage;
 use crate::features::right_size::sizing::Sizing;
+use crate::features::right_size::terms::UnderHpa;
 use crate::model::policy::RightSizeBlock;
 use crate::model::{
     Amounts, Bytes, Container, Event, MilliCpu, Pod, Quantities, Sizes, Source, Time, Unit, counted_events,
@@ -28,6 +29,7 @@ pub struct SizedContainer {
     /// The requests that cover its own peak.
     pub advice: Amounts,
     pub chosen: Amounts,
+    pub under_hpa: UnderHpa,
 }
 
 impl SizedContainer {
@@ -42,6 +44,7 @@ impl SizedContainer {
             most: Amounts { cpu: cpu.unwrap_or_default().1, memory: memory.unwrap_or_default().1 },
             advice: sizing.advice().size.requests.amounts(),
             chosen: sizing.terms.chosen.requests.amounts(),
+            under_hpa: sizing.terms.under_hpa,
         }
     }
 }
@@ -98,8 +101,8 @@ impl Stake {
         let templates: Sizes = records().map(|record| (record.container.clone(), record.template)).collect();
         self.template = records().all(|record| record.given.is_none()).then(|| pod.room_for(&templates));
         self.is_movable = input.is_movable();
-        self.is_busy =
-            context.unfinished_change.is_some() || context.request.is_some_and(|(by, _)| by != Source::RightSize);
+        let is_anothers = |(by, _): (Source, _)| !matches!(by, Source::RightSize | Source::Hpa);
+        self.is_busy = context.unfinished_change.is_some() || context.request.is_some_and(is_anothers);
     }
 
     pub fn withdraw(&mut self) {

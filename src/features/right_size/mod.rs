@@ -17,7 +17,7 @@ use std::time::Duration;
 use self::advice::Urge;
 use self::sizing::Sizing;
 use super::rescue::pressure::MemoryPressure;
-use crate::model::{Bytes, Config, Event, MilliCpu, Sizes, Source, Time, Unit, Usage, counted_events};
+use crate::model::{Bytes, Config, Event, Sizes, Source, Time, Unit, Usage, counted_events};
 use crate::node::proposer::{Proposal, Proposer, ProposerContext};
 use crate::node::step::Input;
 use crate::node::step::backoff::Failures;
@@ -99,13 +99,7 @@ impl Proposer for RightSize {
     }
 
     fn supersedes(&self, _: &Input, proposed: &Sizes, requested: &Sizes) -> bool {
-        fn is_far_above<U: Unit>(proposed: Option<U>, requested: Option<U>) -> bool {
-            proposed > requested.map(|requested| requested.share(11, 10))
-        }
-        proposed.iter().any(|(name, new)| {
-            let (new, old) = (new.requests, requested.of(name).requests);
-            is_far_above::<MilliCpu>(new.cpu, old.cpu) || is_far_above::<Bytes>(new.memory, old.memory)
-        })
+        proposed.asks_much_more_than(requested)
     }
 
     fn resized(&mut self, _: &Config) -> Option<Duration> {

@@ -50,6 +50,10 @@ impl Profiler {
         self.wants_step
     }
 
+    pub fn ask_for_step(&mut self) {
+        self.wants_step = true;
+    }
+
     pub fn measure(&mut self, totals: &BTreeMap<String, CpuTotals>, sources: Sources, now: Time) {
         let is_due = self.profiles.are_due(sources.pod, now);
         for container in sources.pod.containers.iter().filter(|each| !each.is_pod_level() || each.running.is_some()) {

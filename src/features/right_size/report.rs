@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::horizon::Horizon;
 use super::sizing::{Sizing, WayBack};
+use super::terms::Terms;
+use crate::features::hpa::bounds::Scaled;
 use crate::model::policy::Mode;
 use crate::model::{
     Amounts, Annotate, Bytes, Container, ContainerUsage, Hour, Hours, MilliCpu, MoveRequest, Phase, Quantities, Reason,
@@ -40,14 +42,15 @@ struct Basis<'a> {
     /// Why the agent will never resize the Pod.
     obstacle: Option<&'a str>,
     shortage: &'a Shortage,
+    near_target: &'a BTreeSet<String>,
 }
 
 /// Keeps the text that the annotation is to have.
 #[derive(Debug, Default)]
 pub struct UsageReporter {
     text: Option<String>,
-    /// The time of the measurement that was last looked at, and the Pod's generation and shortage then.
-    looked_at: (Time, i64, Shortage),
+    /// The time of the measurement that was last looked at, and the Pod's generation, shortage and `near_target` then.
+    looked_at: (Time, i64, Shortage, BTreeSet<String>),
 }
 
 impl UsageReporter {
@@ -69,13 +72,14 @@ impl UsageReporter {
             let is_lowered = pod.containers.iter().any(|container| settings.is_lowered(container));
             return (!is_lowered).then(|| self.removal());
         }
-        let present = (input.profiles.measured_at(), pod.generation, shortage.clone());
+        let near_target = &Scaled::of(input, intent.baseline()).near_target();
+        let present = (input.profiles.measured_at(), pod.generation, shortage.clone(), near_target.clone());
         if std::mem::replace(&mut self.looked_at, present) != self.looked_at || input.kills.has_unreported() {
             let obstacle = support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported);
             let baseline = intent.baseline();
             let present = &intent.boosts().without(pod.spec(), baseline);
             let obstacle = obstacle.as_ref().map(|verdict| verdict.message.as_str());
-            self.update(input, Basis { present, baseline, way_back, obstacle, shortage });
+            self.update(input, Basis { present, baseline, way_back, obstacle, shortage, near_target });
         }
         Some(Annotate { key: annotations::USAGE, value: Some(self.text.clone()?) })
     }
@@ -105,7 +109,8 @@ impl UsageReporter {
 
     fn update(&mut self, input: &Input, basis: Basis) {
         let last = self.last_report(input);
-        let (last, last_request) = last.map(|last| (last.containers, last.move_request)).unwrap_or_default();
+        let (last, last_request, last_near_target) =
+            last.map(|last| (last.containers, last.move_request, last.near_target)).unwrap_or_default();
         let entry = |container: &Container| Some((container.name.clone(), usage(input, container, basis)?));
         let report = UsageReport {
             version: UsageReport::VERSION,
@@ -113,11 +118,13 @@ impl UsageReporter {
             at: input.now,
             containers: input.pod.containers.iter().filter_map(entry).collect(),
             move_request: basis.shortage.move_request.as_deref().cloned(),
+            near_target: basis.near_target.clone(),
         };
         let is_job = input.pod.is_owned_by("Job");
         let has_news = |(name, new)| is_news(last.get(name), new) || (is_job && is_news_of_a_job(last.get(name), new));
         let has_lost_one = last.keys().any(|name| !report.containers.contains_key(name));
-        if has_lost_one || last_request != report.move_request || report.containers.iter().any(has_news) {
+        let is_for_controller = last_request != report.move_request || last_near_target != report.near_target;
+        if has_lost_one || is_for_controller || report.containers.iter().any(has_news) {
             self.text = Some(report.to_text());
         }
     }
@@ -131,7 +138,8 @@ fn usage(input: &Input, container: &Container, basis: Basis) -> Option<Container
     let applied = Sizing::to_apply(input, container, basis.baseline, basis.way_back);
     let sized = applied.as_ref().filter(|_| basis.obstacle.is_none()).map(sized_resources).unwrap_or_default();
     let sharing = applied.as_ref().filter(|applied| applied.shares_forecast(input));
-    let share = sharing.map(sized_requests).unwrap_or_default();
+    let share = sharing.map(|sizing| sized_requests(sizing, false)).unwrap_or_default();
+    let under_hpa = applied.as_ref().map(|sizing| sized_requests(sizing, true)).unwrap_or_default();
     let starved = basis.shortage.starved.iter().filter(|(name, _)| *name == container.name);
     let hours = hours(input, &sizing);
     let notes = match (applied, basis.obstacle) {
@@ -153,6 +161,7 @@ fn usage(input: &Input, container: &Container, basis: Basis) -> Option<Container
         throttled_percent: profile.throttled_percent(),
         advice,
         share,
+        under_hpa,
         starved: starved.map(|(_, resource)| (*resource).into()).collect(),
         hours,
         sized,
@@ -169,12 +178,12 @@ fn hours(input: &Input, Sizing { profile, terms, .. }: &Sizing) -> Hours {
     hours
 }
 
-fn sized_requests(Sizing { terms, .. }: &Sizing) -> Quantities {
-    let Quantities { cpu, memory } = terms.present.requests;
-    Quantities {
-        cpu: cpu.filter(|_| !terms.is_fixed::<MilliCpu>()),
-        memory: memory.filter(|_| !terms.is_fixed::<Bytes>()),
+/// Those that follow an HPA, or those that do not.
+fn sized_requests(Sizing { terms, .. }: &Sizing, under_hpa: bool) -> Quantities {
+    fn request<U: Unit>(terms: &Terms, under_hpa: bool) -> Option<U> {
+        U::of(terms.present.requests).filter(|_| !terms.is_fixed::<U>() && terms.under_hpa.has::<U>() == under_hpa)
     }
+    Quantities { cpu: request(terms, under_hpa), memory: request(terms, under_hpa) }
 }
 
 fn sized_resources(Sizing { terms, .. }: &Sizing) -> Vec<String> {
@@ -201,8 +210,10 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
         return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 || !new.starved.is_empty();
     };
     // A node autoscaler plans a drain with the live requests, so a successor must not be offered more.
-    let has_lower_share =
-        last.share.is_empty() != new.share.is_empty() || !last.share.amounts().fits_in(new.share.amounts());
+    let is_lower = |(last, new): (Quantities, Quantities)| {
+        last.is_empty() != new.is_empty() || !last.amounts().fits_in(new.amounts())
+    };
+    let has_lower_request = [(last.share, new.share), (last.under_hpa, new.under_hpa)].into_iter().any(is_lower);
     let gap = last.watched.abs_diff(new.watched);
     let is_old = gap >= last.watched.saturating_mul(7).clamp(FIRST_AFTER, REFRESH);
     let has_moved = last.notes != new.notes
@@ -211,7 +222,7 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
     let may_follow = gap >= (last.watched / 4).min(LONGEST_GAP_FOR_NEWS);
     is_old
         || (has_moved && may_follow)
-        || has_lower_share
+        || has_lower_request
         || (last.learned, last.kills, &last.sized, &last.starved) != (new.learned, new.kills, &new.sized, &new.starved)
 }
 

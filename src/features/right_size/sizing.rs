@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::advice::Advice;
 use super::terms::{Terms, start_cpu_need};
+use crate::features::hpa::bounds::Scaled;
 use crate::model::policy::Mode;
 use crate::model::{Bytes, Container, Field, MilliCpu, Qos, Resources, Sizes, Unit, annotations};
 use crate::node::proposer::ProposerContext;
@@ -54,6 +55,13 @@ impl<'a> Sizing<'a> {
         present: Resources,
         baseline: &Sizes,
     ) -> Option<Self> {
+        let mut sizing = Self::new(input, container, present, baseline)?;
+        sizing.advise_baseline_under_hpa::<MilliCpu>(input);
+        sizing.advise_baseline_under_hpa::<Bytes>(input);
+        Some(sizing)
+    }
+
+    fn new(input: &Input<'a>, container: &'a Container, present: Resources, baseline: &Sizes) -> Option<Self> {
         let block = input.settings.right_size(container)?.value;
         let profile = input.profiles.get(&container.name)?;
         let chosen = baseline.of(&container.name);
@@ -90,7 +98,7 @@ impl<'a> Sizing<'a> {
 
     /// The terms of what is done. `None` unless the container is under `Apply`.
     pub fn to_apply(input: &Input<'a>, container: &'a Container, baseline: &Sizes, way_back: WayBack) -> Option<Self> {
-        let sizing = Self::to_advise(input, container, container.spec, baseline);
+        let sizing = Self::new(input, container, container.spec, baseline);
         let mut sizing = sizing.filter(|sizing| sizing.terms.block.mode() == Mode::Apply)?;
         if let Some(cause) = other_owner(input) {
             sizing.terms.fix::<MilliCpu>();
@@ -100,6 +108,8 @@ impl<'a> Sizing<'a> {
         }
         sizing.keep_to_pins::<MilliCpu>(input);
         sizing.keep_to_pins::<Bytes>(input);
+        sizing.keep_under_target::<MilliCpu>(input, baseline);
+        sizing.keep_under_target::<Bytes>(input, baseline);
         if container.is_unready {
             sizing.terms.lower_nothing();
         }
@@ -157,11 +167,40 @@ impl<'a> Sizing<'a> {
             self.notes.push(format!("it has no {resource} request, and one that is added could never be removed"));
         }
         // The advice is for the template too, where these two would mislead or harm just as much.
-        let mut pins = input.pins(self.container).against_request_rise::<U>();
-        if let Some(pin) = pins.find(|pin| matches!(pin, Pin::Hpa(..) | Pin::Read(_))) {
+        let pins = input.pins(self.container);
+        let is_for_template = |pin: &Pin| match pin {
+            Pin::Hpa(..) => !pins.follows_hpa::<U>(),
+            other => matches!(other, Pin::Read(_)),
+        };
+        if let Some(pin) = pins.against_request_rise::<U>().find(is_for_template) {
             self.fix::<U>(pin.to_string());
         } else if self.container.downward.contains(&Field::limit::<U>()) {
             self.terms.cap(U::of(self.terms.chosen.limits));
+        }
+    }
+
+    /// The advice is for the template too, and a new Pod comes when the HPA needs all of it.
+    fn advise_baseline_under_hpa<U: Unit>(&mut self, input: &Input) {
+        if input.pins(self.container).follows_hpa::<U>() {
+            let request = U::slot(&mut self.terms.present.requests);
+            *request = U::of(self.terms.chosen.requests).max(*request);
+            self.terms.fix::<U>();
+        }
+    }
+
+    fn keep_under_target<U: Unit>(&mut self, input: &Input, baseline: &Sizes) {
+        let (scaled, container) = (Scaled::of(input, baseline), self.container);
+        let Some(target) = scaled.target::<U>(container) else { return };
+        if U::of(container.spec.requests) > U::of(self.terms.chosen.requests) {
+            // A rescued heap may still need it, so the way down is the give-back's.
+            return self.terms.fix::<U>();
+        }
+        self.terms.under_hpa.add::<U>(target);
+        self.terms.keep_above(scaled.floor::<U>(container));
+        // `AheadOfHpa` asks for that, and this has the node's forecast make room for it.
+        self.terms.raise_to(scaled.rise::<U>(container).unwrap_or_default());
+        if let Some(horizon) = self.terms.horizon.filter(|_| !self.shares_forecast(input)) {
+            self.terms.keep_above(self.terms.under_hpa.request_for(U::part(horizon.peak)));
         }
     }
 
@@ -172,7 +211,7 @@ impl<'a> Sizing<'a> {
             && vpa.controls::<U>(container)
         {
             self.fix::<U>(format!("the VerticalPodAutoscaler {} updates the Pod", vpa.name));
-        } else if let Some(pin) = pins.against_fall::<U>() {
+        } else if let Some(pin) = pins.against_sizing::<U>() {
             self.fix::<U>(pin.to_string());
         } else if pins.against_request_rise::<U>().next().is_some() {
             self.terms.hold_under(U::of(chosen.requests));

@@ -1,12 +1,39 @@
 //! The bounds within which one container is sized.
 
 use super::horizon::Horizon;
-use crate::model::policy::RightSizeBlock;
+use crate::features::hpa::bounds::request_at;
+use crate::model::policy::{RightSizeBlock, Utilization};
 use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, Size, SizeBounds, Time, Typed, Unit};
 use crate::node::usage::margin::{calm_limit, safe_limit};
 use crate::node::usage::profile::Profile;
 
 const DEFAULT_MIN: Amounts = Amounts { cpu: MilliCpu(10), memory: Bytes::mib(32) };
+
+/// The target of each request that follows an HPA.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UnderHpa {
+    cpu: Option<Utilization>,
+    memory: Option<Utilization>,
+}
+
+impl UnderHpa {
+    fn slot<U: Unit>(&mut self) -> &mut Option<Utilization> {
+        if U::NAME == MilliCpu::NAME { &mut self.cpu } else { &mut self.memory }
+    }
+
+    pub fn add<U: Unit>(&mut self, target: Utilization) {
+        *self.slot::<U>() = Some(target);
+    }
+
+    pub fn has<U: Unit>(mut self) -> bool {
+        self.slot::<U>().is_some()
+    }
+
+    /// The request that this need calls for.
+    pub fn request_for<U: Unit>(mut self, need: U) -> U {
+        self.slot::<U>().map_or(need, |target| request_at(need, target).max(need))
+    }
+}
 
 /// A container, and all that bounds its size but its own profile.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,6 +52,7 @@ pub struct Terms {
     pub most: Quantities,
     /// The lowest `maxLimitRequestRatio`, in thousandths.
     pub ratio: Quantities,
+    pub under_hpa: UnderHpa,
     /// The resources that are named here stay as they are.
     fixed: Quantities,
 }

@@ -1,6 +1,5 @@
 //! Whether a Pod could be created at the offered size. One that cannot must not keep its workload from making Pods.
 
-use super::summary::total;
 use crate::model::policy::workload::{
     ContainerSizes, Excess, FailedCreate, KeptContainer, Offer, Quota, WorkloadRef, WorkloadStatus,
 };
@@ -63,9 +62,9 @@ fn within_reason(kept: &KeptContainer) -> Result<(), String> {
 impl Limits<'_> {
     /// Why the offers would be refused, as far as that can be known beforehand.
     pub fn objection(&self, status: &WorkloadStatus, offers: &[Offer], pods: usize) -> Option<String> {
-        let template = total(status, &status.templates());
+        let template = status.total(&status.templates());
         let new_pod = WorkloadStatus { offers: offers.to_vec(), ..status.clone() }.new_pod();
-        let offered = total(status, &new_pod);
+        let offered = status.total(&new_pod);
         // An operator may say nothing when a Pod is refused, so its next Pod has to fit beside those that it has.
         let sharing = if REPORT_REFUSALS.contains(&status.pod_owner.as_str()) { 1 } else { pods as u64 + 1 };
         let part = |Quantities { cpu, memory }| Quantities {
@@ -127,7 +126,7 @@ impl Limits<'_> {
     /// are about sizes count.
     fn is_caused(&self, failure: &FailedCreate, status: &WorkloadStatus, pods: usize) -> bool {
         let message = &failure.message;
-        let (template, offered) = (total(status, &status.templates()), total(status, &status.new_pod()));
+        let (template, offered) = (status.total(&status.templates()), status.total(&status.new_pod()));
         if message.contains("exceeded quota") {
             // The running Pods may have taken more of the quota too.
             let is_ours = |&Excess { field, amount: excess, .. }: &Excess| {

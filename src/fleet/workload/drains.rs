@@ -44,7 +44,7 @@ pub fn next(status: &WorkloadStatus, pods: &Pods, policy: &PodPolicy, now: Time)
 fn has_larger_successor(pod: &PodMetadata, status: &WorkloadStatus) -> bool {
     let successor = if pod.was_sized { status.new_pod_named(&pod.id.name) } else { status.templates() };
     pod.replicas.iter().any(|replica| {
-        let live = replica.usage.as_ref().map(|usage| usage.share.or(usage.advice.requests));
+        let live = replica.usage.as_ref().map(|usage| usage.under_hpa.or(usage.share).or(usage.advice.requests));
         // The advice may have moved a little since the last resize.
         let nearly = live.unwrap_or(replica.template.requests).amounts().scaled(5, 4);
         !successor.of(&replica.name).requests.amounts().fits_in(nearly)

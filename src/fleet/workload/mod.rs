@@ -13,7 +13,6 @@ use std::time::Duration;
 
 pub use self::check::Limits;
 pub use self::learn::Pods;
-pub use self::summary::total;
 use crate::model::policy::workload::{
     ContainerSizes, Keep, Offer, PodWorkload, State, Suspension, Withdrawal, WorkloadSize, WorkloadStatus,
 };

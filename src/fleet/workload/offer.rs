@@ -164,7 +164,7 @@ impl Learner<'_> {
     fn is_right_sized<U: Unit>(&self) -> bool {
         let ContainerSizes { name, sized, .. } = self.container;
         block(&self.policy.right_size, name).is_some_and(|block| block.mode() == Mode::Apply && block.covers::<U>())
-            && self.policy.scaler_of::<U>(name).is_none()
+            && self.policy.scalers_of::<U>(name).next().is_none()
             && sized.iter().any(|resource| resource == U::NAME)
     }
 

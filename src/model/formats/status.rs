@@ -32,6 +32,9 @@ pub enum Source {
     Learned,
     /// A value returns to its baseline, because it is no longer the agent's to change.
     PutBack,
+    /// A request that right-sizing has lowered rises before an HPA would act on it.
+    #[strum(serialize = "HPA")]
+    Hpa,
     /// Its requests follow its use.
     RightSize,
     GiveBack,
@@ -49,7 +52,7 @@ impl Source {
         match self {
             Self::Boost | Self::Start | Self::Learned | Self::RightSize => Self::GiveBack,
             Self::Kept => Self::Follower,
-            Self::PutBack => Self::Restore,
+            Self::PutBack | Self::Hpa => Self::Restore,
             other => other,
         }
     }

@@ -1,6 +1,6 @@
 //! The `resize-agent/usage` annotation, in which the agent says what a Pod uses and which size would fit it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,9 @@ pub struct UsageReport {
     pub containers: BTreeMap<String, ContainerUsage>,
     #[serde(default, rename = "move", skip_serializing_if = "Option::is_none")]
     pub move_request: Option<MoveRequest>,
+    /// The resources in which the Pod is near its HPA's target even at its baseline.
+    #[serde(default, rename = "nearTarget", skip_serializing_if = "BTreeSet::is_empty")]
+    pub near_target: BTreeSet<String>,
 }
 
 /// The agent asks the controller to evict the Pod, because its node has too little room.
@@ -60,6 +63,9 @@ pub struct ContainerUsage {
     /// Its requests, where they are its share of its node's forecast and not its own advice.
     #[serde(skip_serializing_if = "Quantities::is_empty")]
     pub share: Quantities,
+    /// Its requests, where they follow an HPA. The advice for those is the baseline.
+    #[serde(rename = "underHPA", skip_serializing_if = "Quantities::is_empty")]
+    pub under_hpa: Quantities,
     /// The resources of which it needs more than it requests, while its node has no room.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub starved: Vec<String>,
@@ -94,7 +100,8 @@ mod tests {
 
     #[test]
     fn a_stored_annotation_is_written_back_as_it_was() {
-        for stored in [STORED, include_str!("../../../tests/fixtures/usage-v1-move.json")] {
+        let with_move = include_str!("../../../tests/fixtures/usage-v1-move.json");
+        for stored in [STORED, with_move, include_str!("../../../tests/fixtures/usage-v1-hpa.json")] {
             assert_eq!(UsageReport::parse(stored, "1f0c").unwrap().to_text(), stored.trim());
         }
     }

@@ -3,6 +3,7 @@
 mod blocks;
 mod controllers;
 mod headroom;
+mod hpa;
 mod objects;
 mod pod_metadata;
 mod pod_policy;
@@ -15,9 +16,10 @@ pub mod workload;
 
 pub use blocks::{Block, BoostBlock};
 pub use controllers::{AdviceOnly, ControllerKind};
-pub use objects::{Budget, ClusterEvent, Hpa, Inspection, Named, OwnerRef, PolicyId, ResizePolicy};
+pub use hpa::{Hpa, ScaledResource, Scaling, Standing, Utilization};
+pub use objects::{Budget, ClusterEvent, Inspection, Named, OwnerRef, PolicyId, ResizePolicy};
 pub use pod_metadata::PodMetadata;
-pub use pod_policy::{ByContainer, GuardBlock, PodPolicy, ScaledResource, Sourced};
+pub use pod_policy::{ByContainer, GuardBlock, PodPolicy, Sourced};
 pub use right_size::{Mode, Moves, RightSizeBlock};
 pub use selector::{Labels, Selector};
 pub use spec::{ClusterPolicySpec, ContainerBlocks, PolicySpec};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::ControllerKind;
-use super::pod_policy::ScaledResource;
+use super::hpa::Hpa;
 use super::selector::{Labels, Selector};
 use super::spec::ClusterPolicySpec;
 use super::status::PolicyStatus;
@@ -41,13 +41,6 @@ pub struct ResizePolicy {
     /// The error says why it cannot be read. A ResizePolicy has an empty namespace selector.
     pub spec: Result<ClusterPolicySpec, String>,
     pub status: Option<PolicyStatus>,
-}
-
-/// A `HorizontalPodAutoscaler`: the controller that it scales, and the requests that it measures use against.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hpa {
-    pub target: Owner,
-    pub resources: Vec<ScaledResource>,
 }
 
 /// A `PodDisruptionBudget`.

@@ -1,13 +1,14 @@
 //! A Pod as the controller sees it, which is without its spec and its status.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::blocks::Block;
 use super::objects::OwnerRef;
 use super::selector::Labels;
 use super::workload::Replica;
 use crate::model::{
-    HarmReport, MoveRequest, PodId, Status, TemplateRecord, Time, UsageReport, annotations, resources_map,
+    Bytes, HarmReport, MilliCpu, MoveRequest, PodId, Status, TemplateRecord, Time, Unit, UsageReport, annotations,
+    resources_map,
 };
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
@@ -32,6 +33,8 @@ pub struct PodMetadata {
     pub changed_at: Option<Time>,
     pub harm: Option<Box<HarmReport>>,
     pub move_request: Option<Box<MoveRequest>>,
+    /// The resources in which it is near its HPA's target even at its baseline.
+    pub near_target: BTreeSet<String>,
     /// What its agent has said about each container. It is empty for a bare Pod.
     pub replicas: Vec<Replica>,
 }
@@ -57,6 +60,8 @@ impl PodMetadata {
             request.needs.retain(|name, _| records.iter().any(|record| record.container == *name));
             Box::new(request)
         });
+        let is_near = |name: &&str| report.as_ref().is_some_and(|report| report.near_target.contains(*name));
+        let near_target = [MilliCpu::NAME, Bytes::NAME].into_iter().filter(is_near).map(Into::into).collect();
         let status = notes.get(annotations::STATUS).filter(|_| self.owner.is_some());
         let resized_at = status.and_then(|text| Status::parse(text, uid)?.changed_at_will());
         let is_learned = records.iter().filter_map(|record| record.given).any(|given| given.size != given.chosen);
@@ -68,6 +73,7 @@ impl PodMetadata {
             policy: notes.get(annotations::POLICY).cloned(),
             was_sized: records.iter().any(|record| record.given.is_some()),
             move_request,
+            near_target,
             replicas: Replica::all(records, report),
             ..self
         }

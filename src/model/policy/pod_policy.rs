@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::AdviceOnly;
 use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
+use super::hpa::ScaledResource;
 use super::right_size::RightSizeBlock;
 use super::workload::PodWorkload;
 use crate::model::autoscaling::{SizeBounds, Vpa, VpaMode, VpaPolicy};
@@ -91,24 +92,10 @@ impl PodPolicy {
         serde_json::to_string(self).unwrap_or_default()
     }
 
-    /// The HPA that would misread a change of this request.
-    pub fn scaler_of<U: Unit>(&self, container: &str) -> Option<&str> {
-        let measures = |scaled: &&ScaledResource| {
-            scaled.resource == U::NAME && scaled.container.as_ref().is_none_or(|name| name == container)
-        };
-        self.hpa.iter().find(measures).map(|scaled| scaled.name.as_str())
+    /// The metrics of the HPAs that divide by this request.
+    pub fn scalers_of<'a, U: Unit>(&'a self, container: &'a str) -> impl Iterator<Item = &'a ScaledResource> {
+        self.hpa.iter().filter(move |scaled| scaled.measures::<U>(container))
     }
-}
-
-/// One resource on whose utilisation an HPA scales.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ScaledResource {
-    /// The HPA's.
-    pub name: String,
-    pub resource: String,
-    /// `None` is the sum over the Pod's containers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub container: Option<String>,
 }
 
 /// The VPA that updates the Pod.
@@ -202,7 +189,8 @@ mod tests {
 
     #[test]
     fn a_stored_annotation_is_written_back_as_it_was() {
-        for stored in [STORED, include_str!("../../../tests/fixtures/policy-v1-forecast.json")] {
+        let forecast = include_str!("../../../tests/fixtures/policy-v1-forecast.json");
+        for stored in [STORED, forecast, include_str!("../../../tests/fixtures/policy-v1-hpa.json")] {
             assert_eq!(PodPolicy::parse(stored, "1f0c").unwrap().unwrap().to_text(), stored.trim());
         }
     }

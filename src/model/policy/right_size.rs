@@ -10,7 +10,7 @@ use super::headroom::Headroom;
 use super::schema;
 use crate::model::resources::Unit;
 use crate::model::size_rules::SizeList;
-use crate::model::{Hour, Hours, Size, text, yaml};
+use crate::model::{Hour, Hours, Size, text};
 
 /// Finds the requests that fit a container's use. Without this block, or with an empty one, the agent gives advice and
 /// changes nothing.
@@ -56,6 +56,10 @@ pub struct RightSizeBlock {
     #[serde(default, rename = "move", skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::moves")]
     pub moves: Option<Moves>,
+    /// Whether a request that an HPA divides by may be lowered while the workload is at minReplicas. With false it stays
+    /// at its baseline. The default is true.
+    #[serde(default, rename = "underHPA", skip_serializing_if = "Option::is_none")]
+    pub under_hpa: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,7 +104,8 @@ impl From<Selection> for Vec<Resource> {
 }
 
 impl RightSizeBlock {
-    const KEYS: [&str; 9] = ["mode", "resources", "min", "max", "learn", "guaranteed", "horizon", "headroom", "move"];
+    const KEYS: [&str; 10] =
+        ["mode", "resources", "min", "max", "learn", "guaranteed", "horizon", "headroom", "move", "underHPA"];
     const DEFAULT_HORIZON: Duration = Duration::from_hours(3 * 24);
 
     pub fn mode(&self) -> Mode {
@@ -118,6 +123,10 @@ impl RightSizeBlock {
 
     pub fn may_lower_guaranteed(&self) -> bool {
         self.guaranteed == Some(true)
+    }
+
+    pub fn may_lower_under_hpa(&self) -> bool {
+        self.under_hpa != Some(false)
     }
 
     pub fn covers<U: Unit>(&self) -> bool {
@@ -145,10 +154,9 @@ impl RightSizeBlock {
         }
     }
 
-    /// Reads the block from the YAML of a policy, or of its `spec`. No API server has checked that text.
-    pub fn from_policy_file(input: &str) -> Result<Self, String> {
-        let policy: Value = yaml::parse(input)?;
-        let Some(block) = policy.get("spec").unwrap_or(&policy).get("rightSize") else {
+    /// Reads the block from a policy, or from its `spec`. No API server has checked that.
+    pub fn from_policy(policy: &Value) -> Result<Self, String> {
+        let Some(block) = policy.get("spec").unwrap_or(policy).get("rightSize") else {
             return Err("it has no spec.rightSize".into());
         };
         let both: &[_] = &["cpu", "memory"];

@@ -15,6 +15,7 @@ use crate::model::{
     Time, parse_duration,
 };
 use crate::node::usage::fit::Evidence;
+use crate::node::usage::gauges::Gauges;
 use crate::node::usage::history::Histories;
 use crate::node::usage::kills::Kills;
 use crate::node::usage::profiles::Profiles;
@@ -39,6 +40,7 @@ pub struct Input<'a> {
     pub emergency: &'a EmergencyLimits,
 
     pub profiles: &'a Profiles,
+    pub gauges: &'a Gauges,
     pub config: &'a Config,
     /// The Pod's settings let the agent act by itself.
     pub is_delegated: bool,

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::settings::Settings;
-use crate::model::policy::AdviceOnly;
-use crate::model::{Container, Field, HarmReport, Pod, Symptom, Time, Unit};
+use crate::model::policy::{AdviceOnly, Mode, ScaledResource, Standing};
+use crate::model::{Container, Field, HarmReport, Pod, Role, Symptom, Time, Unit};
 
 /// Why a value is not the agent's to change.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +67,24 @@ impl<'a> Pins<'a> {
         self.against_request_rise::<U>().find(|pin| !matches!(pin, Pin::Quota(_)))
     }
 
+    /// The same for right-sizing, which alone knows how low a request may be under an HPA.
+    pub fn against_sizing<U: Unit>(self) -> Option<Pin<'a>> {
+        let is_followed = |pin: &Pin| matches!(pin, Pin::Hpa(..)) && self.follows_hpa::<U>();
+        self.against_request_rise::<U>().find(|pin| !matches!(pin, Pin::Quota(_)) && !is_followed(pin))
+    }
+
+    /// Whether an HPA divides by the request, and right-sizing may lower it all the same. If the way back fails, the HPA
+    /// has to make up for that with replicas, and no limit may have fallen.
+    pub fn follows_hpa<U: Unit>(self) -> bool {
+        let Some(policy) = self.settings.policy() else { return false };
+        let can_scale_up = |it: &ScaledResource| it.scaling.is_some_and(|it| it.standing != Standing::CannotScaleUp);
+        let block = || self.settings.right_size(self.container).map(|setting| setting.value);
+        policy.scalers_of::<U>(&self.container.name).map(can_scale_up).min() == Some(true)
+            && !self.is_tied
+            && self.container.role != Role::Init
+            && block().is_some_and(|it| it.mode() == Mode::Apply && it.covers::<U>() && it.may_lower_under_hpa())
+    }
+
     pub fn against_request_rise<U: Unit>(self) -> impl Iterator<Item = Pin<'a>> {
         self.on::<U>(true, self.is_tied)
     }
@@ -78,8 +96,9 @@ impl<'a> Pins<'a> {
     fn on<U: Unit>(self, request: bool, limit: bool) -> impl Iterator<Item = Pin<'a>> {
         let (name, policy) = (&self.container.name, self.settings.policy());
         let fields = || request.then(Field::request::<U>).into_iter().chain(limit.then(Field::limit::<U>));
+        let scaler = policy.and_then(|policy| policy.scalers_of::<U>(name).next());
         let pins = [
-            policy.and_then(|policy| policy.scaler_of::<U>(name)).filter(|_| request).map(|hpa| Pin::Hpa(hpa, U::NAME)),
+            scaler.filter(|_| request).map(|scaled| Pin::Hpa(&scaled.name, U::NAME)),
             self.settings.advice_only().map(Pin::AdviceOnly),
             self.harm.and_then(|report| report.harm(self.now)).map(Pin::Harm),
             fields().find(|field| self.container.downward.contains(field)).map(Pin::Read),

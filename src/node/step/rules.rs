@@ -166,6 +166,18 @@ impl Source {
                 is_recorded_first: true,
                 ..automatic(28)
             },
+            // The HPA may act on the old request within seconds, and the real call checks all that a dry run would.
+            Self::Hpa => Rules {
+                dry_run: false,
+                partial: Partial::Always,
+                may_preempt: false,
+                when_pending: WhenPending::YieldToUser,
+                during_boost: true,
+                is_recorded_first: true,
+                own_event: Some("ContainerRightSized"),
+                is_right_sizing: true,
+                ..automatic(26)
+            },
             Self::Request => Rules { partial: Partial::IfAnnotated, ..by_user(50) },
             Self::Preemption => Rules { is_taken_back: false, ..automatic(40) },
             Self::Kept => {

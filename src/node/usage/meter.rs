@@ -84,7 +84,7 @@ impl Meter {
     }
 }
 
-fn rate(time: Duration, elapsed: Duration) -> MilliCpu {
+pub(super) fn rate(time: Duration, elapsed: Duration) -> MilliCpu {
     MilliCpu(time.as_micros().try_into().unwrap_or(u64::MAX)).scaled(1, millis(elapsed))
 }
 

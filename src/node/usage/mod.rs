@@ -5,6 +5,7 @@
 
 mod cpu;
 pub mod fit;
+pub mod gauges;
 pub mod history;
 pub mod interval;
 pub mod kills;

@@ -109,5 +109,5 @@ fn print_summary(outcomes: &[(SizerName, Outcome)]) -> anyhow::Result<()> {
     say("\nOUT OF is the share of the Pods' time on a node that has less than they use.")?;
     say("MOVES and RESIZES are for each Pod and day.\n")?;
     let lines: Vec<_> = outcomes.iter().map(|(sizer, outcome)| (sizer.to_string(), &outcome.nodes[..])).collect();
-    say(&plot::draw_nodes(&lines, width().unwrap_or(80)))
+    say(&plot::draw_counts("nodes", &lines, width().unwrap_or(80)))
 }

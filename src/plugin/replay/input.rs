@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 
+use super::policy_file::PolicyFile;
 use super::samples;
-use crate::model::policy::{Mode, RightSizeBlock};
 use crate::sim::Trace;
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -25,12 +25,8 @@ fn read<T>(path: &Path, parse: impl FnOnce(&str) -> anyhow::Result<T>) -> anyhow
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn policy(path: &Path) -> anyhow::Result<RightSizeBlock> {
-    read(path, |text| {
-        let block = RightSizeBlock::from_policy_file(text).map_err(|cause| anyhow!(cause))?;
-        ensure!(block.mode() != Mode::Never, "its rightSize.mode is Never, so there is nothing to try");
-        Ok(block)
-    })
+pub fn policy(path: &Path) -> anyhow::Result<PolicyFile> {
+    read(path, PolicyFile::parse)
 }
 
 pub fn trace(path: &Path) -> anyhow::Result<Trace> {

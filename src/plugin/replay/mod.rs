@@ -4,7 +4,9 @@ mod cluster;
 mod container;
 pub mod input;
 mod plot;
+pub mod policy_file;
 pub mod samples;
+mod service;
 
 use std::path::PathBuf;
 
@@ -12,6 +14,7 @@ use anyhow::{Context, ensure};
 use clap::{ArgGroup, Args};
 
 use self::cluster::SizerName;
+use self::policy_file::PolicyFile;
 use super::output::ReplayFormat;
 use crate::model::{Quantities, Resources, resources_map};
 
@@ -39,7 +42,8 @@ pub struct ReplayArgs {
     /// It decides when the rollouts come [default: 1]
     #[arg(long, value_name = "N", conflicts_with = "requests", help_heading = "A directory")]
     seed: Option<u64>,
-    /// A policy whose rightSize block is to be tried, as if its mode were Apply
+    /// A policy whose rightSize block is to be tried, as if its mode were Apply. For one file it may have a
+    /// horizontal Pod autoscaler (HPA) too, and the rows are then the sums over all replicas
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// csv prints each row with the sizes in force before it was seen
@@ -49,14 +53,22 @@ pub struct ReplayArgs {
 
 pub fn run(args: &ReplayArgs) -> anyhow::Result<()> {
     let ReplayArgs { path, output, .. } = args;
-    let block = || args.policy.as_deref().map(input::policy).transpose().map(Option::unwrap_or_default);
+    let policy = || args.policy.as_deref().map(input::policy).transpose().map(Option::unwrap_or_default);
     let Some(nodes) = args.nodes.map(Quantities::without_zeros) else {
         ensure!(!path.is_dir(), "{} is a directory, which takes --nodes in place of --requests", path.display());
-        return container::run(path, args.size()?, block()?, *output);
+        let (size, PolicyFile { block, hpa }) = (args.size()?, policy()?);
+        let Some(hpa) = hpa else { return container::run(path, size, block, *output) };
+        ensure!(
+            size.limits.is_empty(),
+            "a replay under an HPA takes no --limits; a Guaranteed Pod is not lowered at all"
+        );
+        return service::run(path, size.requests.amounts(), block, &hpa, *output);
     };
     nodes.cpu.and(nodes.memory).context("--nodes needs both cpu and memory")?;
     ensure!(!path.is_file(), "{} is one file, which takes --requests in place of --nodes", path.display());
-    let trial = cluster::Trial { node_size: nodes.amounts(), block: block()?, seed: args.seed.unwrap_or(1) };
+    let PolicyFile { block, hpa } = policy()?;
+    ensure!(hpa.is_none(), "an HPA is replayed for one file, with --requests in place of --nodes");
+    let trial = cluster::Trial { node_size: nodes.amounts(), block, seed: args.seed.unwrap_or(1) };
     trial.run(path, args.sizer, *output)
 }
 

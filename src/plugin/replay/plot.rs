@@ -35,15 +35,15 @@ pub fn draw<U: Rounded>(seen: &[(Amounts, Resources)], width: usize) -> String {
     lines.join("\n")
 }
 
-/// One line for each label, all on one scale. Each column shows the most nodes in its part of the time.
-pub fn draw_nodes(counts: &[(String, &[usize])], width: usize) -> String {
+/// One line for each label, all on one scale. Each column shows the highest count in its part of the time.
+pub fn draw_counts(what: &str, counts: &[(String, &[usize])], width: usize) -> String {
     const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let most = |nodes: &[usize]| nodes.iter().copied().max().unwrap_or_default();
-    let top = counts.iter().map(|(_, nodes)| most(nodes)).max().unwrap_or_default().max(1);
+    let most = |series: &[usize]| series.iter().copied().max().unwrap_or_default();
+    let top = counts.iter().map(|(_, series)| most(series)).max().unwrap_or_default().max(1);
     let room = width.saturating_sub(AXIS + 1).max(1);
-    let mut lines = vec![format!("nodes over time: █ is {top}")];
-    for (label, nodes) in counts {
-        let columns = nodes.chunks(nodes.len().div_ceil(room).max(1));
+    let mut lines = vec![format!("{what} over time: █ is {top}")];
+    for (label, series) in counts {
+        let columns = series.chunks(series.len().div_ceil(room).max(1));
         let bars: String = columns.map(|part| LEVELS[(most(part) * (LEVELS.len() - 1)).div_ceil(top)]).collect();
         lines.push(format!("{label:>AXIS$} {bars}"));
     }

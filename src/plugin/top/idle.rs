@@ -71,14 +71,13 @@ impl Idle {
 
     /// The figures are those of its next Pod.
     pub fn row(&self) -> Row {
-        let running = || self.status.containers.iter().filter(|container| !container.init);
-        let sum = |sizes: Sizes| running().map(|container| sizes.of(&container.name).requests.amounts()).sum();
+        let sum = |sizes: Sizes| self.status.total(&sizes).requests.amounts();
         Row {
             name: Name { namespace: Some(self.namespace.clone()), name: Some(self.workload.to_string()) },
             chosen: sum(self.chosen()),
             request: sum(self.status.new_pod()),
             advice: sum(self.chosen().with(&self.advice())),
-            peak: running().map(|container| container.peak).sum(),
+            peak: self.status.running().map(|container| container.peak).sum(),
             kills: self.status.summary.kills,
             ..Row::default()
         }

@@ -11,10 +11,11 @@ use clap::{Args, ValueEnum};
 use futures::{StreamExt, stream};
 
 use self::idle::Idle;
-use self::row::{Name, Row};
+use self::row::{Grouping, Name, Row};
 use super::output::{Format, for_machines};
 use super::subject::Subject;
 use crate::cluster::{Cluster, PodDetails};
+use crate::model::policy::workload::WorkloadRef;
 use crate::model::{Owner, Pod, UsageReport};
 
 /// How many owners are looked up at a time.
@@ -38,18 +39,6 @@ pub struct TopArgs {
     /// wide adds each container and the notes on it; patch prints the advice as patches for kustomize
     #[arg(short, long)]
     output: Option<TopFormat>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Grouping {
-    #[value(alias = "pods", alias = "po")]
-    Pod,
-    #[value(alias = "workloads")]
-    Workload,
-    #[value(alias = "namespaces", alias = "ns")]
-    Namespace,
-    #[value(alias = "nodes", alias = "no")]
-    Node,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -91,13 +80,15 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     };
     let names: Vec<_> = match by {
         Grouping::Pod => measured.iter().map(|(details, _)| Some(details.pod.id.name.clone())).collect(),
-        Grouping::Workload => workloads(cluster, &measured).await.iter().map(|owner| Some(shown(owner))).collect(),
+        Grouping::Workload => {
+            workloads(cluster, &measured).await.iter().map(|owner| Some(WorkloadRef::from(owner).to_string())).collect()
+        }
         Grouping::Namespace => vec![None; measured.len()],
         Grouping::Node => measured.iter().map(|(details, _)| details.pod.node.clone()).collect(),
     };
     let row = |((details, report), name): (&(&PodDetails, UsageReport), _)| {
         let namespace = (by != Grouping::Node).then(|| details.pod.id.namespace.clone());
-        Row::of_pod(Name { namespace, name }, details, report, by == Grouping::Pod)
+        Row::of_pod(Name { namespace, name }, details, report, by)
     };
     let mut rows = row::grouped(measured.iter().zip(names).map(row));
     let total = row::total(&rows);
@@ -116,11 +107,6 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
         Grouping::Node => (None, Some("NODE")),
     };
     table::print(&rows, &total, table::Headings { namespaces, names }, format)
-}
-
-/// As kubectl names it: `deployment/web`.
-fn shown(owner: &Owner) -> String {
-    format!("{}/{}", owner.kind.to_lowercase(), owner.name)
 }
 
 /// For each Pod, the object whose template it comes from, or the Pod itself. Without the right to read a ReplicaSet or

@@ -4,14 +4,29 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use clap::ValueEnum;
 use serde::Serialize;
 
 use crate::cluster::PodDetails;
 use crate::model::{Amounts, Bytes, ContainerUsage, POD_LEVEL, Pod, Sizes, Time, UsageReport};
 use crate::node::intent::boosts::Boosts;
+use crate::node::step::settings::Settings;
+use crate::plugin::hpa::UnderHpa;
 
 /// To rank waste, a core counts as much as this much memory, as on a general-purpose node.
 const CORE: Bytes = Bytes::mib(4096);
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Grouping {
+    #[value(alias = "pods", alias = "po")]
+    Pod,
+    #[value(alias = "workloads")]
+    Workload,
+    #[value(alias = "namespaces", alias = "ns")]
+    Namespace,
+    #[value(alias = "nodes", alias = "no")]
+    Node,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Name {
@@ -58,12 +73,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn of_pod(
-        name: Name,
-        PodDetails { pod, health, .. }: &PodDetails,
-        report: &UsageReport,
-        with_containers: bool,
-    ) -> Self {
+    pub fn of_pod(name: Name, PodDetails { pod, health, .. }: &PodDetails, report: &UsageReport, by: Grouping) -> Self {
         let (chosen, present) = chosen_and_present(pod);
         let advice = report.containers.iter().map(|(name, usage)| (name.clone(), usage.advice)).collect();
         let of_container = |(name, usage): (&String, &ContainerUsage)| {
@@ -89,8 +99,18 @@ impl Row {
                 containers: Vec::new(),
             }
         };
-        let containers: Vec<_> = report.containers.iter().map(of_container).collect();
+        let mut containers: Vec<_> = report.containers.iter().map(of_container).collect();
         let sum = total(&containers);
+        let notes = match by {
+            Grouping::Pod | Grouping::Workload => {
+                UnderHpa { pod, settings: &Settings::read(pod), report, chosen: &chosen }.waste()
+            }
+            Grouping::Namespace | Grouping::Node => Vec::new(),
+        };
+        // The table shows a Pod by its containers.
+        if let Some(first) = containers.first_mut() {
+            first.notes.extend(notes.clone());
+        }
         let request = pod.room_for(&present);
         // Nothing is known about the use of a container that gets no advice.
         let is_measured =
@@ -105,7 +125,8 @@ impl Row {
             request,
             advice: pod.room_for(&present.with(&advice)),
             slack: request - sum.used - unmeasured - pod.overhead,
-            containers: if with_containers { containers } else { Vec::new() },
+            notes,
+            containers: if by == Grouping::Pod { containers } else { Vec::new() },
             ..sum
         }
     }

@@ -6,6 +6,7 @@ mod forecast;
 mod guaranteed;
 mod harm;
 mod horizon;
+mod hpa;
 mod mixed;
 mod moves;
 mod nominees;

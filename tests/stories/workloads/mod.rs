@@ -3,6 +3,7 @@
 mod agent;
 mod controller;
 mod history;
+mod hpa;
 mod moves;
 mod shop;
 mod suspensions;

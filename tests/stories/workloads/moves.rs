@@ -36,7 +36,14 @@ impl Shop {
         self.change(index, |pod| pod.move_request = Some(request.clone().into()));
         let mut planned = self.moves.pop().ok_or("it is not planned")?;
         let uid = planned.pod.uid.to_string();
-        let report = UsageReport { version: 1, uid, at: self.now, containers: [].into(), move_request: Some(request) };
+        let report = UsageReport {
+            version: 1,
+            uid,
+            at: self.now,
+            containers: [].into(),
+            move_request: Some(request),
+            near_target: [].into(),
+        };
         let mut pod = Pod { node: Some("one".into()), phase: Phase::Running, ..Pod::default() };
         pod.annotations.usage = Some(report.to_text());
         let mut found = Inspection { pod, replicas: 2, ready_replicas: 2, refusal: None, sizes_at_creation: true };

@@ -232,6 +232,7 @@ impl Cgroup {
                 slab: self.free_slab + self.pinned_slab - self.known_pinned,
                 pinned_slab: self.known_pinned,
                 hot_cache: self.active_cache.min(self.cache),
+                inactive_cache: self.cache - self.active_cache,
             },
             stall: self.stall,
             management: self.management,

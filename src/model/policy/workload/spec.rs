@@ -97,26 +97,22 @@ impl WorkloadRef {
 
     /// Whether a Pod's controller is this workload or, by its name, comes from it. The admission policy has the same rule.
     pub fn is_behind(&self, controller: &Owner) -> bool {
-        let ending = self.ending_of(&controller.name);
+        let ending = controller.name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix('-'));
         match controller.kind.as_str() {
             kind if kind == self.kind => controller.name == self.name,
-            "Job" => self.may_run_jobs() && ending.is_some_and(is_generated),
+            "Job" => Self::may_run_jobs(&self.kind) && ending.is_some_and(is_generated),
             "ReplicaSet" => self.kind != "CronJob" && ending.is_some_and(|hash| !hash.contains('-')),
             _ => false,
         }
     }
 
-    pub fn may_run_jobs(&self) -> bool {
-        !["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"].contains(&self.kind.as_str())
+    pub fn may_run_jobs(kind: &str) -> bool {
+        !["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"].contains(&kind)
     }
 
     /// Whether a Job that this object owns is one of a series of runs, and so no workload of its own.
     pub fn runs_job(&self, name: &str) -> bool {
         self.kind == "CronJob" || self.is_behind(&Owner { kind: "Job".into(), name: name.into() })
-    }
-
-    fn ending_of<'a>(&self, name: &'a str) -> Option<&'a str> {
-        name.strip_prefix(&self.name)?.strip_prefix('-')
     }
 }
 

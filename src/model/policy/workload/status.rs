@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::formats::template_record::KeptSize;
 use crate::model::policy::selector::Labels;
 use crate::model::policy::{AdviceOnly, schema};
-use crate::model::resources::{Amounts, Quantities, Resources, Sizes};
+use crate::model::resources::{Amounts, Quantities, Resources, Sizes, Unit};
 use crate::model::time::Time;
 use crate::model::units::Bytes;
 use crate::model::{Hours, MilliCpu, Symptom};
@@ -287,6 +287,25 @@ impl Suspension {
 impl WorkloadStatus {
     pub fn templates(&self) -> Sizes {
         self.containers.iter().map(|container| (container.name.clone(), container.template)).collect()
+    }
+
+    /// The containers that run beside each other.
+    pub fn running(&self) -> impl Iterator<Item = &ContainerSizes> {
+        self.containers.iter().filter(|container| !container.init)
+    }
+
+    /// The sum of their `sizes`. It has no limit unless each of them has one.
+    pub fn total(&self, sizes: &Sizes) -> Resources {
+        fn add<U: Unit>(sum: &mut Resources, each: &[Resources]) {
+            let request = each.iter().filter_map(|size| U::of(size.requests)).reduce(U::add);
+            let limit = each.iter().try_fold(U::default(), |sum, size| Some(sum + U::of(size.limits)?));
+            sum.set(request, limit.filter(|_| !each.is_empty()));
+        }
+        let each: Vec<_> = self.running().map(|container| sizes.of(&container.name)).collect();
+        let mut sum = Resources::default();
+        add::<MilliCpu>(&mut sum, &each);
+        add::<Bytes>(&mut sum, &each);
+        sum
     }
 
     /// The sizes of a new Pod that has the newest images.
