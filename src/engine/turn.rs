@@ -61,7 +61,7 @@ impl Engine {
             self.sampled(&uid, samples, now);
         }
         self.measure(&uid, backend, now);
-        if let Some(time) = self.pods.get_mut(&uid).and_then(|state| state.next_glance(&self.config, now)) {
+        if let Some(time) = self.pods.get(&uid).and_then(|state| state.next_glance(&self.config, now)) {
             self.glances.no_later_than(&uid, Due::At(time));
         }
         self.plan(now);

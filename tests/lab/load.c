@@ -19,6 +19,7 @@
  *   blip=MiB,SECONDS   touch that much and free it at once, then rest for SECONDS
  *   reread             read the cache file again and again
  *   spin               burn CPU
+ *   share              use an even part of the millicores in /share/total, beside the others in /share/replicas
  *   echo=PORT          a TCP echo server that touches its heap for each request; "GET " gets HTTP 200
  * SIGUSR1 frees the anon and the climbed memory. SIGHUP reads the cache file once more.
  *
@@ -29,6 +30,7 @@
  *                                           and at each change, until standard input closes; answers
  *                                           input with "MICROSECONDS" */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -53,7 +55,7 @@ struct region { char *start; size_t size; };
 static struct region kept, climbed;
 static atomic_bool freed;
 static sem_t climb_now;
-static char block[MIB];
+static char block[MIB], replica[] = "/share/replicas/XXXXXX";
 static long climb_rate, churn_mib, spike_mib, spike_rest, blip_mib, blip_rest;
 
 static _Noreturn void die(const char *what) { perror(what); exit(1); }
@@ -217,6 +219,28 @@ static void work(long milliseconds) {
     while (clock() < milliseconds * (CLOCKS_PER_SEC / 1000)) {}
 }
 
+static long count_replicas(void) {
+    DIR *replicas = opendir("/share/replicas");
+    if (!replicas) die("/share/replicas");
+    long count = 0;
+    for (struct dirent *entry; (entry = readdir(replicas));) count += entry->d_name[0] != '.';
+    closedir(replicas);
+    return count ? count : 1;
+}
+
+/* It goes by the process's own CPU time, so what it takes to look at the files is part of its share. */
+static void *share(void *unused) {
+    if (mkstemp(replica) < 0) die(replica);
+    char text[MAX_VALUE];
+    for (long long then = microseconds(), due = clock();; usleep(500000)) {
+        long long now = microseconds(), total = slurp("/share/total", text, sizeof text) ? atol(text) : 0;
+        due = total ? due + (now - then) * total / 1000 / count_replicas() : clock();
+        then = now;
+        while (clock() < due) {}
+    }
+    return unused;
+}
+
 static bool step(const char *word) {
     long n;
     if (sscanf(word, "anon=%ld", &n) == 1) kept = touch(reserve(n * MIB));
@@ -240,11 +264,12 @@ static bool step(const char *word) {
     else if (!strcmp(word, "exit")) exit(0);
     else if (!strcmp(word, "reread")) background(reread, 0);
     else if (!strcmp(word, "spin")) background(spin, 0);
+    else if (!strcmp(word, "share")) background(share, 0);
     else return false;
     return true;
 }
 
-static void quit(int number) { (void)number; _exit(0); }
+static void quit(int number) { (void)number; unlink(replica); _exit(0); }
 
 static int workload(char **steps) {
     sigset_t signals;

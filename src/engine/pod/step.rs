@@ -140,5 +140,6 @@ impl PodState {
         }
         self.kills.observe(&self.pod, cgroups, std::mem::take(&mut snapshot.ooms), now);
         self.profiler.begin_step(&self.pod, &self.settings, &self.kills, self.reconciler.last_change(), now);
+        self.notice_hpa(now);
     }
 }

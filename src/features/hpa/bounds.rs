@@ -92,13 +92,22 @@ impl<'a> Scaled<'a> {
         self.metrics_of::<U>(container).map(needed).max().filter(|needed| *needed > present)
     }
 
-    /// What the request is not lowered under. It is the baseline until the Pod has been seen at `minReplicas` for as
-    /// long as a peak counts, which also slows any loop with the HPA.
+    /// A request is not lowered until the Pod has been seen at `minReplicas` for as long as a peak counts, which also
+    /// slows any loop with the HPA.
+    fn is_settled<U: Unit>(self, container: &Container) -> bool {
+        self.gauges.at_minimum_since.get(U::NAME).is_some_and(|since| *since + self.memory(container) <= self.now)
+    }
+
+    /// The target of each request that may be lowered now.
+    pub fn open_targets<U: Unit>(self) -> impl Iterator<Item = Utilization> {
+        self.pod.containers.iter().filter(move |it| self.is_settled::<U>(it)).filter_map(move |it| self.target::<U>(it))
+    }
+
+    /// What the request is not lowered under.
     pub fn floor<U: Unit>(self, container: &'a Container) -> U {
         let (from, chosen) = (self.now - self.memory(container), self.chosen::<U>(container));
-        let is_settled = self.gauges.at_minimum_since.get(U::NAME).is_some_and(|since| *since <= from);
         let floor = |metric: Metric| {
-            if !is_settled || metric.scaling.standing != Standing::AtMinimum {
+            if !self.is_settled::<U>(container) || metric.scaling.standing != Standing::AtMinimum {
                 return chosen;
             }
             let peak = self.used(metric, |gauge| gauge.peak_since(from));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::bounds::Scaled;
-use crate::model::policy::Standing;
+use crate::model::policy::{Standing, Utilization};
 use crate::model::{Bytes, Container, CpuTotals, MilliCpu, Pod, Sizes, Time, Unit};
 use crate::node::step::SWEEP;
 use crate::node::step::settings::Settings;
@@ -30,6 +30,8 @@ pub struct Subject<'a> {
 pub struct Watch {
     gauges: Gauges,
     near_target: BTreeSet<String>,
+    /// Those of the last whole step, or `None` if no request followed an HPA then.
+    terms: Option<Vec<Utilization>>,
 }
 
 impl Watch {
@@ -39,6 +41,22 @@ impl Watch {
 
     fn scaled<'a>(&'a self, Subject { pod, settings, baseline, now }: Subject<'a>) -> Scaled<'a> {
         Scaled { pod, settings, gauges: &self.gauges, baseline, now }
+    }
+
+    /// In each whole step. Returns whether the requests are to be sized on other terms than in the last.
+    pub fn begin_step(&mut self, subject: Subject) -> bool {
+        let terms = self.terms(subject);
+        let has_changed = terms != self.terms;
+        if terms.is_none() {
+            *self = Self::default();
+        }
+        self.terms = terms;
+        has_changed
+    }
+
+    fn terms(&self, subject: Subject) -> Option<Vec<Utilization>> {
+        let scaled = self.scaled(subject);
+        self.next(subject).map(|_| scaled.open_targets::<MilliCpu>().chain(scaled.open_targets::<Bytes>()).collect())
     }
 
     /// The time of the next glance, if the Pod needs any.
@@ -71,7 +89,9 @@ impl Watch {
         let scaled = self.scaled(subject);
         let must_rise = |each| scaled.rise::<MilliCpu>(each).is_some() || scaled.rise::<Bytes>(each).is_some();
         let (is_short, near_target) = (pod.containers.iter().any(must_rise), scaled.near_target());
-        std::mem::replace(&mut self.near_target, near_target) != self.near_target || is_short
+        let has_news = is_short || near_target != self.near_target || self.terms(subject) != self.terms;
+        self.near_target = near_target;
+        has_news
     }
 
     fn note_standing<U: Unit>(&mut self, subject: Subject) {

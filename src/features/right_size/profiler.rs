@@ -50,6 +50,10 @@ impl Profiler {
         self.wants_step
     }
 
+    pub fn notice_new_terms(&mut self) {
+        self.profiles.notice_new_terms();
+    }
+
     pub fn ask_for_step(&mut self) {
         self.wants_step = true;
     }

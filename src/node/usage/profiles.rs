@@ -100,6 +100,10 @@ impl Profiles {
         }
     }
 
+    pub fn notice_new_terms(&mut self) {
+        self.containers.values_mut().for_each(|entry| entry.0.steering.has_new_terms = true);
+    }
+
     /// `author` made the Pod's latest change.
     pub fn notice_spec(&mut self, pod: &Pod, author: Author) {
         for container in &pod.containers {

@@ -68,6 +68,9 @@ pub struct ResizeHistory {
     overruled: u32,
     cpu: Climb,
     memory: Climb,
+    /// What the last resize went by no longer holds, so the next need not wait.
+    #[serde(skip)]
+    pub has_new_terms: bool,
 }
 
 impl ResizeHistory {
@@ -76,7 +79,7 @@ impl ResizeHistory {
         let Some(before) = self.spec.replace(spec).filter(|before| *before != spec && author != Author::Boost) else {
             return;
         };
-        self.resized_at = now;
+        (self.resized_at, self.has_new_terms) = (now, false);
         if author == Author::Sizer {
             self.cpu.notice::<MilliCpu>(before, spec, now);
             self.memory.notice::<Bytes>(before, spec, now);
@@ -123,8 +126,8 @@ impl ResizeHistory {
         (growths > 0).then(|| now.saturating_sub(at))
     }
 
-    /// `None` while the container has a size that the sizer has never touched.
+    /// `None` while the container has a size that the sizer has never touched, or chose on other terms.
     pub fn since_resize(&self, now: Duration) -> Option<Duration> {
-        self.sized_since.map(|_| now.saturating_sub(self.resized_at))
+        self.sized_since.filter(|_| !self.has_new_terms).map(|_| now.saturating_sub(self.resized_at))
     }
 }

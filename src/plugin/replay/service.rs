@@ -83,10 +83,10 @@ fn print_summary([sized, twin]: [&[Moment]; 2], score: &Score, rules: HpaRules, 
     };
     let rows = [("twin", comparison.twin, 0.0), ("sized", comparison.sized, score.resizes_per_pod_day())];
     Table::new(["", "REPLICAS", "CPU", "MEMORY", "RESIZES"], None).print(rows.map(row))?;
-    say("\nThe twin is untouched. CPU and MEMORY are the mean requests of all replicas together.")?;
-    say("RESIZES are for each Pod and day.")?;
+    say("\nCPU and MEMORY are the mean requests of all replicas together.")?;
+    say("RESIZES are for each Pod and day. The twin is untouched.")?;
     say(&format!(
-        "Right-sized, it had more replicas than the twin for {:.2}% of the time, and fewer for {:.2}%.\n",
+        "It had more replicas than the twin for {:.2}% of the time, and fewer for {:.2}%.\n",
         comparison.with_more_replicas() * 100.0,
         comparison.with_fewer_replicas() * 100.0
     ))?;

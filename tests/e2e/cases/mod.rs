@@ -58,7 +58,7 @@ const QUICK: [&str; 18] = [
     "plugin::the_manuals_examples_work",
     "boost::a_start_and_a_restart_are_boosted_until_ready",
     "protection::a_policy_guards_and_rescues_and_its_removal_takes_both_back",
-    "burstable::under_an_hpa_on_cpu_only_memory_is_sized",
+    "burstable::under_an_hpa_that_cannot_scale_up_only_memory_is_sized",
     // No kill under the ceiling.
     "weather::starts::alive_by_the_third_restart",
     "weather::pending::rescued_behind_an_infeasible_patch",

@@ -14,6 +14,15 @@ pub fn with(config: &Value) -> Result<()> {
     on_changed_node(config, || Ok(()))
 }
 
+/// For a setting that its config does not have.
+pub fn with_flags(flags: &str) -> Result<()> {
+    const DROP_IN: &str = "/run/systemd/system/kubelet.service.d";
+    let command = lab::ssh("grep ^ExecStart= /etc/systemd/system/kubelet.service")?;
+    let script = format!("mkdir -p {DROP_IN}; cat >{DROP_IN}/case.conf; systemctl daemon-reload");
+    lab::feed(&["ssh", &script], &format!("[Service]\nExecStart=\n{command} {flags}\n"))?;
+    on_changed_node(&json!({}), || lab::ssh(&format!("rm -r {DROP_IN}; systemctl daemon-reload")).map(drop))
+}
+
 /// Restarts it with more config, on a node that lets containers swap.
 pub fn with_swap(mut config: Value) -> Result<()> {
     config["memorySwap"] = json!({"swapBehavior": "LimitedSwap"});

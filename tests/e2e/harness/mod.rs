@@ -10,6 +10,7 @@ pub mod kills;
 pub mod kubelet;
 pub mod lab;
 pub mod manifest;
+pub mod metrics_server;
 pub mod mutation;
 pub mod objects;
 pub mod plugin;

@@ -23,7 +23,7 @@ pub fn idle_node(name: &str) -> Result<&str> {
         .map(|()| name)
 }
 
-/// An HPA that scales the Deployment of this name on its CPU utilization.
+/// An HPA that scales the Deployment of this name on its CPU utilization, and can add no replica.
 pub fn hpa_on_cpu(name: &str) -> Value {
     let target = json!({"type": "Utilization", "averageUtilization": 60});
     json!({

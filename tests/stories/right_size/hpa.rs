@@ -37,7 +37,7 @@ impl SimPod {
 }
 
 /// A Pod that has used 5m and 100Mi for five minutes, at `minReplicas`.
-fn idle(size: &str, metrics: &[&str]) -> World {
+fn lowered(size: &str, metrics: &[&str]) -> World {
     let mut w = World::new("");
     w.add("p", size).scaled(metrics, "AtMinimum").heap(Heap::Steady(100)).uses("app", 5);
     w.run(300.0);
@@ -50,17 +50,11 @@ fn an_idle_request_falls_to_a_tenth_once_the_hpa_can_see_no_earlier_load_and_the
     w.add("p", TEMPLATE).scaled(&[ON_CPU], "AtMinimum").heap(Heap::Steady(100)).uses("app", 5);
     w.run(115.0);
     assert_eq!(w.p().requests(), (1000, 125));
-    w.run(1500.0);
+    w.run(15.0);
     w.p().rests_at("cpu=100m/2 memory=125Mi/1Gi");
     let usage = w.p().usage();
     assert_eq!((usage.advice.requests.cpu, usage.under_hpa.cpu), (Some(MilliCpu(1000)), Some(MilliCpu(100))));
     assert!(usage.notes.is_empty() && usage.under_hpa.memory.is_none() && w.p().near_target().is_empty());
-}
-
-fn lowered(size: &str, metrics: &[&str]) -> World {
-    let mut w = idle(size, metrics);
-    w.run(1500.0);
-    w
 }
 
 #[test]
@@ -101,22 +95,25 @@ fn it_is_at_its_baseline_at_once_unless_the_workload_is_at_its_minimum_and_stays
         w.p().scaled(&[ON_CPU], "AtMinimum");
         w.run(115.0);
         assert_eq!(w.p().cpu("app"), 1000, "{standing}");
-        w.run(400.0);
+        w.run(15.0);
         assert_eq!(w.p().cpu("app"), 100, "{standing}");
     }
 }
 
 #[test]
-fn a_lower_target_is_met_at_once_and_with_no_hpa_the_request_is_free() {
-    let mut w = idle(TEMPLATE, &[ON_CPU]);
+fn another_target_is_met_at_once_and_so_is_the_end_of_the_hpa() {
+    let mut w = lowered(TEMPLATE, &[ON_CPU]);
     w.p().uses("app", 100);
     w.run(7200.0);
     assert!((260..300).contains(&w.p().cpu("app")), "{}", w.p().cpu("app"));
     w.p().scaled(&["resource: cpu, target: 25"], "AtMinimum");
     w.run_until(2.0, |w| w.p().cpu("app") > 445);
+    w.run(10.0);
+    w.p().scaled(&["resource: cpu, target: 80"], "AtMinimum");
+    w.run_until(10.0, |w| w.p().cpu("app") < 180);
+    w.run(10.0);
     w.p().govern(FOLLOWING);
-    w.run(3600.0);
-    assert!(w.p().cpu("app") < 130 && w.p().usage().under_hpa.is_empty());
+    w.run_until(10.0, |w| w.p().cpu("app") < 130 && w.p().usage().under_hpa.is_empty());
 }
 
 #[test]
@@ -234,7 +231,7 @@ proptest! {
     fn the_utilisation_is_soon_under_the_target_or_the_request_is_the_baseline(
         loads in prop::collection::vec((0..700_u64, 0..1500_u32), 1..8),
     ) {
-        let mut w = idle(TEMPLATE, &[ON_CPU]);
+        let mut w = lowered(TEMPLATE, &[ON_CPU]);
         for (cpu, seconds) in loads {
             w.p().uses("app", cpu);
             w.run(12.0);

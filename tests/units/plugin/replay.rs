@@ -143,3 +143,20 @@ fn a_policy_bounds_it_and_a_mistake_in_one_is_named() {
         assert!(replay_with(clean().as_bytes(), policy, args).unwrap_err().contains(cause), "{cause}");
     }
 }
+
+#[test]
+fn under_an_hpa_it_shows_replicas_and_requests_beside_a_twin() {
+    let policy = "spec: {rightSize: {learn: 10m, horizon: 1h}}\n---\n\
+                  kind: HorizontalPodAutoscaler\nspec: {minReplicas: 2, maxReplicas: 9}";
+    let load = |minute| if minute < 300 { "20m" } else { "3" };
+    let file = file("seconds,cpu,memory", |minute, _, _| format!("{},{},400Mi", minute * 60, load(minute)));
+    let replay = |more: &str| replay_with(file.as_bytes(), policy, &format!("--policy policy.yaml {more}"));
+    let said = replay("--requests cpu=1,memory=1Gi").unwrap();
+    let words =
+        ["2 to 9 replicas, and cpu at 80%", "twin", "2.3", "sized", "2.3", "fewer for 0.00%", "replicas over time"];
+    mentions_in_order(&said, &words);
+    assert!(said.lines().all(|line| line.chars().count() <= 80), "{said}");
+    let rows = replay("--requests cpu=1,memory=1Gi -o csv").unwrap();
+    mentions_in_order(&rows, &["twin_replicas", ",2,0.200,", ",2,2.000,2147483648\n", ",4,4.000,", ",4,4.000,"]);
+    assert!(replay("--requests cpu=1,memory=1Gi --limits cpu=2").unwrap_err().contains("takes no --limits"));
+}

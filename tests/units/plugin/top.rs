@@ -188,3 +188,30 @@ fn an_operators_object_stands_for_its_jobs_only_if_it_has_no_pods_of_its_own() {
         assert_eq!(["backup", "server"].map(|name| said.contains(name)), shown, "{said}");
     }
 }
+
+#[test]
+fn the_waste_that_an_hpas_minimum_or_its_low_target_holds_is_named() {
+    let minimum =
+        "minReplicas of the HPA h holds 2 of CPU and 2Gi of memory, because the last hour's use would fit 2 of the 4";
+    let target = |held| format!("the target of 35% of the HPA h holds {held} of cpu for each replica");
+    for (percent, standing, held) in [
+        (35, "AtMinimum", vec![minimum.to_owned(), target("190m")]),
+        (35, "AboveMinimum", vec![target("500m")]),
+        (70, "AboveMinimum", vec![]),
+    ] {
+        let mut pod = measured("db-0", 100, true);
+        let notes = &mut pod["metadata"]["annotations"];
+        let mut usage: Value = serde_json::from_str(notes["resize-agent/usage"].as_str().unwrap()).unwrap();
+        usage["containers"]["app"]["underHPA"] = json!({"cpu": "1"});
+        let hpa = json!({"name": "h", "resource": "cpu", "target": percent, "minReplicas": 4, "standing": standing});
+        notes["resize-agent/usage"] = usage.to_string().into();
+        notes["resize-agent/policy"] = json!({"version": 1, "uid": "db-0", "hpa": [hpa]}).to_string().into();
+        let api = Api::with_workload([pod], template());
+        for command in ["top -o wide", "top --by workload -o wide", "explain db-0"] {
+            let said = api.run(command).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+            mentions_in_order(&said, &held.iter().map(String::as_str).collect::<Vec<_>>());
+            assert_eq!(said.contains(" holds "), !held.is_empty(), "{said}");
+        }
+        assert!(!api.run("top --by node -o wide").unwrap().contains("holds"));
+    }
+}

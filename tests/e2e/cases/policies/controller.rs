@@ -90,7 +90,10 @@ fn a_pod_is_told_of_its_autoscalers_and_limit_ranges() -> Result<()> {
     let pod = Pod::adopt(&list("pods", "app=shop")?[0])?;
 
     let controller = start(9465)?;
-    pod.is_given("/hpa", json!([{"name": "shop", "resource": "cpu"}]))?;
+    pod.is_given(
+        "/hpa",
+        json!([{"name": "shop", "resource": "cpu", "target": 80, "minReplicas": 1, "standing": "CannotScaleUp"}]),
+    )?;
     pod.is_given("/vpa", Value::Null).context("without the right to read the operator's kind")?;
     temporary(&object(
         "v1",

@@ -13,7 +13,7 @@ use crate::harness::sizes::{bytes, millis};
 
 pub fn cases() -> Vec<Case> {
     vec![
-        case!(under_an_hpa_on_cpu_only_memory_is_sized),
+        case!(under_an_hpa_that_cannot_scale_up_only_memory_is_sized),
         case!(recommend_writes_no_size_and_its_patch_fits_the_workload),
         case!(requests_fall_make_room_and_follow_a_heap_that_triples).alone(),
         case!(history_outlives_the_agent_and_a_damaged_file_costs_one_container).alone(),
@@ -42,7 +42,7 @@ fn requests_fall_make_room_and_follow_a_heap_that_triples() -> Result<()> {
     pod.unharmed()
 }
 
-fn under_an_hpa_on_cpu_only_memory_is_sized() -> Result<()> {
+fn under_an_hpa_that_cannot_scale_up_only_memory_is_sized() -> Result<()> {
     temporary(&hpa_on_cpu("scaled"))?;
     apply("scaled", json!({}))?;
     temporary(

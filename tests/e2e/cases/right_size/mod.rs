@@ -1,6 +1,7 @@
 //! Right-sizing with a short `learn`, and the reserve.
 
 mod burstable;
+mod hpa;
 mod moves;
 pub mod reserve;
 
@@ -12,7 +13,7 @@ use crate::harness::prelude::*;
 use crate::harness::sizes::bytes;
 
 pub fn cases() -> Vec<Case> {
-    [burstable::cases, moves::cases, reserve::cases].into_iter().flat_map(|cases| cases()).collect()
+    [burstable::cases, hpa::cases, moves::cases, reserve::cases].into_iter().flat_map(|cases| cases()).collect()
 }
 
 /// Governs the Pods with the label `app=NAME`. `spec` has the policy's other blocks, and more of `rightSize`.
