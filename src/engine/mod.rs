@@ -53,7 +53,7 @@ pub struct Engine {
     namespaces: WatchedNamespaces,
     charges: Store<Charge>,
     schedule: Schedule,
-    /// Those at Pods under an HPA. They come after any turn that is due.
+    /// Those at Pods under an HPA.
     glances: Schedule,
 }
 

@@ -31,8 +31,12 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn first(&self) -> Option<&(Due, Uid)> {
+    fn first(&self) -> Option<&(Due, Uid)> {
         self.in_order.first()
+    }
+
+    pub fn first_time(&self) -> Option<Time> {
+        self.first().map(|(due, _)| due.time())
     }
 
     /// The first, if it is due.

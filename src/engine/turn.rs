@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Engine;
 use super::pod::Surroundings;
-use super::schedule::{Due, Schedule};
+use super::schedule::Due;
 use crate::model::{CpuTotals, Lru, Pod, ReadPlan, Reply, Scope, Snapshot, Time, Uid, Usage, Write, WriteError};
 use crate::node::step::{Plan, SWEEP};
 
@@ -34,16 +34,16 @@ pub trait Backend {
 impl Engine {
     /// When the next Pod is due.
     pub fn due_at(&self) -> Option<Time> {
-        let firsts = [&self.schedule, &self.glances].into_iter().filter_map(Schedule::first);
-        firsts.map(|(due, _)| due.time()).min().filter(|_| self.is_ready())
+        self.schedule.first_time().into_iter().chain(self.glances.first_time()).min().filter(|_| self.is_ready())
     }
 
     /// Gives one Pod its turn, if one is due.
     pub fn turn(&mut self, backend: &mut impl Backend, now: Time) {
-        if !self.is_ready() {
-            return;
+        let Some(first) = self.due_at() else { return };
+        if self.schedule.first_time() != Some(first) {
+            return self.glance(backend, now);
         }
-        let Some(uid) = self.schedule.due(now) else { return self.glance(backend, now) };
+        let Some(uid) = self.schedule.due(now) else { return };
         let Some(state) = self.pods.get(&uid) else { return };
         if state.wants_head_start(&self.config)
             && let Some(snapshot) = backend.read_limits(state.pod())

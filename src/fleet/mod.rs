@@ -241,9 +241,8 @@ impl Governor {
         if policies.is_empty() && object.is_none() {
             return None;
         }
-        let chain = self.chains.of(pod).unwrap_or_default();
-        let mut policy = merge::pod_policy(pod, &policies, &chain, &self.facts, now);
-        self.near_target.pass_on(namespace, &chain, &mut policy.hpa);
+        let mut policy = merge::pod_policy(pod, &policies, &self.chains.of(pod).unwrap_or_default(), &self.facts, now);
+        self.near_target.pass_on(namespace, &mut policy.hpa);
         // A successor's boost would begin before the status is written.
         let last = object.and_then(|object| object.status.as_ref()?.suspension);
         let suspension = self.replacements.harm(pod).and_then(|harm| suspension::after(last, harm, now)).or(last);
@@ -276,7 +275,7 @@ impl Governor {
         for (namespace, is_urgent) in self.turns.in_order() {
             let pods = by_namespace.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
             let have_jobs_changed = self.chains.find_own_pods(&namespace, pods, self.facts.workload_sizes(&namespace));
-            let has_load_changed = self.near_target.find(&namespace, pods, &self.chains);
+            let has_load_changed = self.near_target.find(&namespace, pods, &self.chains, &self.facts);
             if self.movers.count_replicas(&namespace, pods) || have_jobs_changed || has_load_changed {
                 self.outdate(Affected::Namespace(namespace.clone()));
             }

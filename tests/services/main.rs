@@ -45,7 +45,7 @@ fn main() -> Result<()> {
     let args = Args::parse();
     let node_size = args.nodes.amounts();
     let files = input::directory(&args.directory)?.into_iter().skip((!args.tuned_on).into()).step_by(2);
-    let traces: Vec<_> = files.map(|(_, trace)| trace).filter(|trace| trace.suits(node_size.scaled(3, 1))).collect();
+    let traces: Vec<_> = files.map(|(_, trace)| trace).collect();
     let hpa = HpaRules { min_replicas: 3, max_replicas: 20, cpu: Some(Utilization(args.target)), memory: None };
     let service = |trace| {
         let whole = Trace::template(trace);
@@ -53,7 +53,7 @@ fn main() -> Result<()> {
         request.cpu = whole.share(1, args.sized_for).cpu;
         Service { trace, request, hpa }
     };
-    let services: Vec<_> = traces.iter().map(service).collect();
+    let services: Vec<_> = traces.iter().map(service).filter(|it| it.request.fits_in(node_size.scaled(3, 5))).collect();
     let from = Trace::span(&traces).context("the files have no rows")?.0 + UNSCORED;
     let play =
         |sizer| services::run(&services, Setup { node_size, sizer, seed: args.seed, sizes_at_creation: true }, from);

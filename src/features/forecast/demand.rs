@@ -167,7 +167,7 @@ impl<U: Unit> Demand<'_, U> {
     /// What the others make room for, if it shares no forecast.
     pub fn due(&self) -> U {
         let peak = if self.horizon().is_zero() { U::default() } else { self.peak() };
-        peak.min(self.chosen).max(self.need())
+        peak.min(self.chosen).max(self.need()).max(self.least)
     }
 
     /// What it has needed in the hour of `time` on each day within the horizon. A single burst is no reason for a move.

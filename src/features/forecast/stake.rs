@@ -101,8 +101,8 @@ impl Stake {
         let templates: Sizes = records().map(|record| (record.container.clone(), record.template)).collect();
         self.template = records().all(|record| record.given.is_none()).then(|| pod.room_for(&templates));
         self.is_movable = input.is_movable();
-        let is_anothers = |(by, _): (Source, _)| !matches!(by, Source::RightSize | Source::Hpa);
-        self.is_busy = context.unfinished_change.is_some() || context.request.is_some_and(is_anothers);
+        self.is_busy =
+            context.unfinished_change.is_some() || context.request.is_some_and(|(by, _)| by != Source::RightSize);
     }
 
     pub fn withdraw(&mut self) {

@@ -5,12 +5,15 @@ pub mod bounds;
 pub mod watch;
 
 use self::bounds::Scaled;
-use crate::model::{Bytes, Container, MilliCpu, Sizes, Source, Unit};
+use super::rescue::pressure::is_rescue_near;
+use crate::model::{Amounts, Bytes, Container, MilliCpu, Sizes, Source, Unit};
 use crate::node::proposer::{Proposal, Proposer, ProposerContext};
+use crate::node::resize::request::partial;
 use crate::node::step::Input;
 
 /// Proposes the requests that keep an HPA from acting on what right-sizing has lowered. It has no time for the sizer's
-/// pace, or for the node's next plan.
+/// pace, or for the node's next plan. It takes only room that is there: right-sizing waits for the rest, and can
+/// grow the Pod's other requests meanwhile.
 #[derive(Debug)]
 pub struct AheadOfHpa;
 
@@ -24,12 +27,19 @@ impl Proposer for AheadOfHpa {
     }
 
     fn propose(&mut self, input: &Input, context: &ProposerContext) -> Proposal {
-        let mut target = input.pod.spec();
-        for container in &input.pod.containers {
+        let (pod, ledger) = (input.pod, context.ledger);
+        let mut target = pod.spec();
+        for container in &pod.containers {
             raise::<MilliCpu>(&mut target, container, input, context.baseline);
             raise::<Bytes>(&mut target, container, input, context.baseline);
         }
-        Proposal::of(Some(target).filter(|target| *target != input.pod.spec()))
+        if target == pod.spec() || is_rescue_near(input, context.ceilings, &target) {
+            return Proposal::default();
+        }
+        let open = ledger.open_to(&pod.id.uid);
+        let open = Amounts { memory: ledger.beside_ways_back(&pod.id.uid).unwrap_or(open.memory), ..open };
+        let fits = (pod.room_for(&target) - pod.room_desired()).fits_in(open);
+        Proposal::of(if fits { Some(target) } else { partial::within_room(pod, &target, open) })
     }
 
     fn supersedes(&self, _: &Input, proposed: &Sizes, requested: &Sizes) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Bytes, Container, Scope, Unit, Usage, millis};
+use crate::model::{Bytes, Container, Scope, Sizes, Unit, Usage, millis};
 use crate::node::step::Input;
 use crate::node::usage::margin::{RESCUE_LEVEL, TRIPWIRE_LEVEL, calm_limit, needs_rescue};
 
@@ -135,4 +135,15 @@ impl MemoryPressure {
 pub fn rate_of(input: &Input, container: &Container) -> Bytes {
     let history = input.histories.memory(&container.name).filter(|_| input.reading(container).is_some());
     history.map_or(Bytes::ZERO, |history| history.climb(Duration::from_secs(1)))
+}
+
+/// Whether a heap is about to need a higher limit than `target` has. The rescued heap would be held under this spec's
+/// limit until the kubelet has applied it. Only right-sizing resizes because a heap climbs, so it meets this most.
+pub fn is_rescue_near(input: &Input, ceilings: &Sizes, target: &Sizes) -> bool {
+    input.pod.containers.iter().any(|container| {
+        let limit = target.of(&container.name).limits.memory;
+        let can_rise = ceilings.of(&container.name).limits.memory > limit;
+        let needed = || MemoryPressure::of_container(input, container)?.limit_far_ahead();
+        can_rise && limit <= container.spec.limits.memory && needed().is_some()
+    })
 }

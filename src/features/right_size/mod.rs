@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use self::advice::Urge;
 use self::sizing::Sizing;
-use super::rescue::pressure::MemoryPressure;
+use super::rescue::pressure::is_rescue_near;
 use crate::model::{Bytes, Config, Event, Sizes, Source, Time, Unit, Usage, counted_events};
 use crate::node::proposer::{Proposal, Proposer, ProposerContext};
 use crate::node::step::Input;
@@ -92,7 +92,7 @@ impl Proposer for RightSize {
         // An init container that is as large keeps the room all the same.
         let frees_room = !pod.room_desired().fits_in(pod.room_for(&target));
         let is_called_for = (urge == Urge::Grow && target != pod.spec()) || (urge == Urge::Shrink && frees_room);
-        let is_due = is_called_for && input.ownership.is_known() && !is_rescue_near(input, context, &target);
+        let is_due = is_called_for && input.ownership.is_known() && !is_rescue_near(input, context.ceilings, &target);
         let is_paused = self.is_paused(input, context, &target);
         proposal.target = (is_due && !is_paused).then_some(target);
         proposal
@@ -134,17 +134,6 @@ impl RightSize {
             sizing.terms.keep_above(self.trials.entry(container.name.clone()).or_default().least(lower, usage));
         }
     }
-}
-
-/// Whether a heap is about to need a higher limit than `target` has. The rescued heap would be held under this spec's
-/// limit until the kubelet has applied it. Only right-sizing resizes because a heap climbs, so it meets this most.
-fn is_rescue_near(input: &Input, context: &ProposerContext, target: &Sizes) -> bool {
-    input.pod.containers.iter().any(|container| {
-        let limit = target.of(&container.name).limits.memory;
-        let can_rise = context.ceilings.of(&container.name).limits.memory > limit;
-        let needed = || MemoryPressure::of_container(input, container)?.limit_far_ahead();
-        can_rise && limit <= container.spec.limits.memory && needed().is_some()
-    })
 }
 
 /// A request is all or nothing, and a growth must not wait for a memory shrink.

@@ -197,7 +197,7 @@ impl<'a> Sizing<'a> {
         }
         self.terms.under_hpa.add::<U>(target);
         self.terms.keep_above(scaled.floor::<U>(container));
-        // `AheadOfHpa` asks for that, and this has the node's forecast make room for it.
+        // What `AheadOfHpa` finds no room for is waited for here, and the node's forecast makes room for it.
         self.terms.raise_to(scaled.rise::<U>(container).unwrap_or_default());
         if let Some(horizon) = self.terms.horizon.filter(|_| !self.shares_forecast(input)) {
             self.terms.keep_above(self.terms.under_hpa.request_for(U::part(horizon.peak)));

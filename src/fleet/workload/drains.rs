@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Pods;
 use crate::model::Time;
-use crate::model::policy::workload::{Drains, WorkloadStatus};
+use crate::model::policy::workload::{Drains, Replica, WorkloadStatus};
 use crate::model::policy::{PodMetadata, PodPolicy};
 use crate::node::step::backoff::doubled;
 
@@ -26,7 +26,7 @@ pub fn next(status: &WorkloadStatus, pods: &Pods, policy: &PodPolicy, now: Time)
         let lowered_from = last.filter(|last| last.holds_pod_from(pod.created)).map_or(pod.created, |last| last.until);
         pod.harm.as_ref().is_some_and(|report| report.disrupted)
             && status.last_move.as_ref().is_none_or(|moved| moved.pod != pod.id.name)
-            && pod.changed_at.is_some_and(|at| at > pod.created)
+            && was_lowered_on_its_node(pod)
             && is_recent(lowered_from)
             && has_larger_successor(pod, status)
             // A Pod may take long to end, and its drain has been counted by then.
@@ -39,6 +39,12 @@ pub fn next(status: &WorkloadStatus, pods: &Pods, policy: &PodPolicy, now: Time)
     let earlier = last.filter(|last| is_recent(last.until)).map_or(0, |last| last.count);
     let hold = earlier.checked_sub(1).map(|more| doubled(FIRST_HOLD, more.saturating_mul(2), LONGEST_HOLD));
     Some(Drains { count: earlier.saturating_add(1), at: now, until: now + hold.unwrap_or_default() })
+}
+
+/// Under an HPA its last resize may have been a rise, which is no change at will.
+fn was_lowered_on_its_node(pod: &PodMetadata) -> bool {
+    let follows_hpa = |replica: &Replica| replica.usage.as_ref().is_some_and(|usage| !usage.under_hpa.is_empty());
+    pod.changed_at.is_some_and(|at| at > pod.created) || pod.replicas.iter().any(follows_hpa)
 }
 
 fn has_larger_successor(pod: &PodMetadata, status: &WorkloadStatus) -> bool {

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::horizon::{days, told};
-use super::{APPLY, FOLLOWING, GUARANTEED};
+use super::{APPLY, FOLLOWING, GUARANTEED, OPTED_IN};
 use crate::model::{Anchor, Role};
 use crate::world::pod::SimPod;
 use crate::world::prelude::*;
@@ -182,6 +182,46 @@ fn with_no_room_it_waits_for_the_way_back_and_nothing_is_throttled_or_moved() {
 }
 
 #[test]
+fn a_wait_for_cpu_holds_up_no_growth_of_memory() {
+    let mut w = lowered(TEMPLATE, &[ON_CPU]);
+    w.add("filler", "cpu=3900m/");
+    w.p().scaled(&[ON_CPU], "AboveMinimum");
+    w.run(60.0);
+    w.p().heap(Heap::Steady(400));
+    w.run_until(30.0, |w| w.p().requests().1 > 400);
+    assert_eq!(w.p().cpu("app"), 100);
+}
+
+#[test]
+fn no_rise_is_sent_just_before_a_rescue() {
+    let mut w = lowered("cpu=1/2 memory=128Mi/512Mi", &[ON_CPU]);
+    w.p().annotate_sizes("max", "memory=/2Gi");
+    w.run(15.0);
+    w.p().heap(Heap::Climb { to: 600, per_second: 25 });
+    w.run(4.0);
+    let before = w.p().uses("app", 500).api.spec();
+    w.run_until(30.0, |w| w.p().api.spec() != before);
+    assert!(w.p().api.spec().of("app").limits.memory > Some(Bytes::mib(512)), "{:#?}", w.p().verdicts);
+    w.run_until(40.0, |w| w.p().cpu("app") == 1000);
+}
+
+#[test]
+fn a_rise_leaves_a_lowered_guaranteed_pod_its_way_back() {
+    let on_memory = ["resource: memory, target: 60"];
+    let mut w = World::new("");
+    w.add("p", TEMPLATE).scaled(&on_memory, "AtMinimum").heap(Heap::Steady(100));
+    w.add("guaranteed", GUARANTEED).govern(OPTED_IN).heap(Heap::Steady(100));
+    w.add_reserve("10%");
+    w.run(600.0);
+    w.fill();
+    w.p().scaled(&on_memory, "AboveMinimum");
+    w.run(60.0);
+    w.pod("guaranteed").heap(Heap::Climb { to: 680, per_second: 100 });
+    w.run(60.0);
+    assert!(w.pod("guaranteed").kills == 0 && w.p().requests().1 < 768, "{:?}", w.p().requests());
+}
+
+#[test]
 fn a_new_agent_lowers_nothing_before_it_has_watched_and_still_meets_a_step() {
     let mut w = lowered(TEMPLATE, &[ON_CPU]);
     let generation = w.p().api.generation;
@@ -222,6 +262,16 @@ fn on_a_full_node_the_way_back_comes_out_of_what_a_neighbour_does_not_use() {
     w.fill();
     w.p().uses("app", 300);
     w.run_until(25.0, |w| w.p().cpu("app") > 666);
+}
+
+#[test]
+fn a_pod_that_cannot_be_moved_gets_its_way_back_from_its_neighbours_too() {
+    let mut w = lowered(TEMPLATE, &[ON_CPU]);
+    w.add_replica("neighbour", "cpu=2/ memory=128Mi/", |hour| (if hour == 12 { 1800 } else { 10 }, 100));
+    w.run(300.0);
+    w.fill();
+    w.p().scaled(&[ON_CPU], "AboveMinimum");
+    w.run_until(25.0, |w| w.p().cpu("app") == 1000);
 }
 
 proptest! {

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::shop::{APPLY, Shop, TEMPLATE, learned, owner};
 use crate::fleet::Need;
-use crate::model::WatchEvent;
 use crate::model::policy::workload::State;
 use crate::model::policy::{ClusterEvent, Standing};
+use crate::model::{HarmReport, MilliCpu, WatchEvent};
 use crate::policies::controller::named;
 use resize_agent::internals::cluster::hpa_from_json;
 
@@ -65,6 +65,19 @@ fn an_absolute_target_and_other_metrics_leave_the_request_free() {
     object["spec"]["metrics"] =
         json!([{"resource": {"name": "cpu", "target": {"averageValue": "1"}}}, {"external": {}}]);
     assert_eq!(hpa_from_json(object).unwrap().resources, []);
+}
+
+#[test]
+fn drains_that_replace_a_lowered_pod_by_one_at_its_baseline_count_even_after_a_rise() {
+    let mut shop = scaled();
+    for count in [1, 2] {
+        shop.wait(10).change(0, |pod| {
+            pod.replicas[0].usage.as_mut().unwrap().under_hpa.cpu = Some(MilliCpu(200));
+            (pod.is_terminating, pod.harm) = (true, Some(HarmReport { disrupted: true, ..<_>::default() }.into()));
+        });
+        assert_eq!(shop.status().drains.unwrap().count, count);
+        shop.remove_all().add(TEMPLATE, "v1", Some(learned(1000, 100)));
+    }
 }
 
 #[test]
