@@ -12,6 +12,7 @@ use resize_agent::internals::model::{
     Status, TemplateRecord, Time, UsageReport, quantity, resources_map,
 };
 use resize_agent::internals::node::usage::profile::{Cpu, Measurement, Profile};
+use resize_agent::internals::plugin::replay::policy_file::PolicyFile;
 use resize_agent::internals::plugin::replay::samples;
 use serde_json::{Value, json};
 
@@ -26,6 +27,7 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("factors", factors),
     ("history", history),
     ("launches", launches),
+    ("policy-files", policy_files),
     ("traces", traces),
     #[cfg(target_os = "linux")]
     ("journal", journal),
@@ -165,6 +167,15 @@ fn launches(text: &str) {
     ];
     let settings = Launch { command: lines.collect(), environment }.memory_settings(size());
     assert!(settings.is_sorted_by(|one, next| one.of < next.of), "{settings:?}");
+}
+
+fn policy_files(text: &str) {
+    match PolicyFile::parse(text).map(|file| file.hpa.map(|hpa| hpa.rules)) {
+        Ok(Some(rules)) => {
+            assert!((1..=rules.max_replicas).contains(&rules.min_replicas) && rules.targets().count() > 0)
+        }
+        other => other.err().iter().for_each(is_one_plain_line),
+    }
 }
 
 fn traces(text: &str) {

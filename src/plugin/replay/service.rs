@@ -85,6 +85,7 @@ fn print_summary([sized, twin]: [&[Moment]; 2], score: &Score, rules: HpaRules, 
     Table::new(["", "REPLICAS", "CPU", "MEMORY", "RESIZES"], None).print(rows.map(row))?;
     say("\nCPU and MEMORY are the mean requests of all replicas together.")?;
     say("RESIZES are for each Pod and day. The twin is untouched.")?;
+    say(&format!("Right-sizing has saved {:.1}% of the CPU requests.", comparison.saved::<MilliCpu>() * 100.0))?;
     say(&format!(
         "It had more replicas than the twin for {:.2}% of the time, and fewer for {:.2}%.\n",
         comparison.with_more_replicas() * 100.0,
