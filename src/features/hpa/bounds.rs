@@ -1,4 +1,4 @@
-//! How low a request may be under an HPA. The ratios were chosen with the benchmark `tests/services`.
+//! How low a request may be under an HPA. The benchmark `tests/services` shows what a change of the ratios does.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -30,7 +30,7 @@ pub struct Subject<'a> {
 pub struct Watch {
     gauges: Gauges,
     near_target: BTreeSet<String>,
-    /// Those of the last whole step, or `None` if no request followed an HPA then.
+    /// Those of the last whole step, or `None` if no HPA divided by a request then.
     terms: Option<Vec<Utilization>>,
 }
 
@@ -47,7 +47,7 @@ impl Watch {
     pub fn begin_step(&mut self, subject: Subject) -> bool {
         let terms = self.terms(subject);
         let has_changed = terms != self.terms;
-        if terms.is_none() {
+        if self.next(subject).is_none() {
             *self = Self::default();
         }
         self.terms = terms;
@@ -56,7 +56,8 @@ impl Watch {
 
     fn terms(&self, subject: Subject) -> Option<Vec<Utilization>> {
         let scaled = self.scaled(subject);
-        self.next(subject).map(|_| scaled.open_targets::<MilliCpu>().chain(scaled.open_targets::<Bytes>()).collect())
+        let policy = subject.settings.policy().filter(|policy| !policy.hpa.is_empty());
+        policy.map(|_| scaled.open_targets::<MilliCpu>().chain(scaled.open_targets::<Bytes>()).collect())
     }
 
     /// The time of the next glance, if the Pod needs any.

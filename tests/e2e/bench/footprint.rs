@@ -173,6 +173,12 @@ fn under_a_policy() -> Result<()> {
     idle_cpu("Apply", [3, 30])?;
     mentions(&pods[0].kubectl("get", &["-o", "json"])?, &["resize-agent/usage", "\"generation\": 1"])?;
 
+    let mut scaled = blocks.clone();
+    scaled["hpa"] =
+        json!([{"name": "all", "resource": "cpu", "target": 70, "minReplicas": 3, "standing": "AtMinimum"}]);
+    govern(&pods, &scaled)?;
+    idle_cpu("Apply under an HPA", [3, 3])?;
+
     blocks["guard"] = json!({"enabled": true, "from": from});
     govern(&pods, &blocks)?;
     idle_cpu("Apply and the guard", [3, 3])

@@ -138,6 +138,22 @@ pub fn log() -> Result<String> {
     )
 }
 
+/// Takes the `DaemonSet`'s Pod off the node, until the case ends.
+pub fn remove() -> Result<()> {
+    let select = |value: serde_json::Value| {
+        let patch =
+            serde_json::json!({"spec": {"template": {"spec": {"nodeSelector": {"absent": value}}}}}).to_string();
+        lab::kubectl(&["patch", "-n", "resize-agent", "daemonset/resize-agent", "-p", &patch])
+    };
+    afterwards(move || {
+        select(serde_json::Value::Null)?;
+        lab::kubectl(&["rollout", "status", "-n", "resize-agent", "daemonset/resize-agent", TIMEOUT])
+    });
+    let running = pod()?;
+    select("true".into())?;
+    lab::wait(&["--for=delete", "-n", "resize-agent", &format!("pod/{}", running.name)])
+}
+
 /// The `DaemonSet`'s Pod.
 pub fn pod() -> Result<Pod> {
     let list = lab::kubectl_json(&["get", "pods", "-n", "resize-agent", "-l", &format!("{LABEL}=resize-agent")])?;

@@ -112,6 +112,8 @@ fn another_target_is_met_at_once_and_so_is_the_end_of_the_hpa() {
     w.p().scaled(&["resource: cpu, target: 80"], "AtMinimum");
     w.run_until(10.0, |w| w.p().cpu("app") < 180);
     w.run(10.0);
+    w.p().scaled(&[ON_CPU], "CannotScaleUp");
+    w.run(10.0);
     w.p().govern(FOLLOWING);
     w.run_until(10.0, |w| w.p().cpu("app") < 130 && w.p().usage().under_hpa.is_empty());
 }

@@ -19,7 +19,7 @@ pub fn cases() -> Vec<Case> {
     vec![
         case!(idle_replicas_are_lowered_and_follow_each_change_of_their_hpa).alone(),
         case!(a_step_and_a_ramp_bring_the_replicas_of_an_ignored_twin).alone(),
-        case!(with_no_room_or_no_agent_the_hpa_adds_replicas).alone().with(Install::Service),
+        case!(with_no_room_or_no_agent_the_hpa_adds_replicas).alone(),
     ]
 }
 
@@ -83,9 +83,9 @@ impl Service {
     fn comes_to(self, millicores: RangeInclusive<u64>, when: &str) -> Result<()> {
         let began = Instant::now();
         let what = format!("requests of {millicores:?} millicores {when}");
-        poll(&what, || Ok(self.requests()?.iter().all(|request| millicores.contains(request))))?;
+        let outcome = poll(&what, || Ok(self.requests()?.iter().all(|request| millicores.contains(request))));
         eprintln!("  => {when}: {:?} after {:.1?}", self.requests()?, began.elapsed());
-        Ok(())
+        outcome
     }
 
     /// Waits until the HPA has computed a utilisation within the range.
@@ -144,21 +144,23 @@ fn a_step_and_a_ramp_bring_the_replicas_of_an_ignored_twin() -> Result<()> {
     // Otherwise it samples each container at a time of its own, and one twin's load is seen a scrape later by chance.
     kubelet::with_flags("--housekeeping-interval=2s")?;
     let mut metrics = MetricsServer::start()?;
-    let both @ [sized, twin] = ["sized", "untouched"].map(Service::small);
-    sized.start(|manifest| manifest)?;
-    twin.start(|manifest| manifest.annotate("resize-agent/ignore", "true"))?;
-    sized.comes_to(10..=40, "at rest")?;
+    let pairs @ [step, ramp] = [["step", "step-twin"], ["ramp", "ramp-twin"]].map(|names| names.map(Service::small));
+    for [sized, twin] in pairs {
+        sized.start(|manifest| manifest)?;
+        twin.start(|manifest| manifest.annotate("resize-agent/ignore", "true"))?;
+    }
+    pairs.iter().try_for_each(|[sized, _]| sized.comes_to(10..=25, "at rest"))?;
+
+    let began = Instant::now();
+    compare(ramp, 3, |now| (15 * (now.duration_since(began).as_secs() / 10)).min(135)).context("the ramp")?;
+    ramp[0].comes_to(100..=100, "above the minimum")?;
+    load(&ramp, 0)?;
 
     // It begins just before a scrape. At exactly twice the target, the HPA could rest at four replicas or at five.
     let begins = metrics.next_scrape()? + RESOLUTION * 4 / 5;
-    compare(both, 4, |now| if now < begins { 0 } else { 185 }).context("the step")?;
-    sized.comes_to(100..=100, "above the minimum")?;
-    load(&both, 0)?;
-    poll("both to be at their minimum", || Ok([sized.replicas()?, twin.replicas()?] == [2, 2]))?;
-    sized.comes_to(10..=40, "at rest again")?;
-
-    let began = Instant::now();
-    compare(both, 3, |now| (15 * (now.duration_since(began).as_secs() / 10)).min(135)).context("the ramp")
+    compare(step, 4, |now| if now < begins { 0 } else { 185 }).context("the step")?;
+    step[0].comes_to(100..=100, "above the minimum")?;
+    poll("the ramp's replicas to go", || Ok([ramp[0].replicas()?, ramp[1].replicas()?] == [2, 2]))
 }
 
 /// Plays the load until both have had these replicas for three syncs.
@@ -189,7 +191,7 @@ fn compare(both @ [sized, twin]: [Service; 2], replicas: u64, millicores: impl F
 }
 
 fn with_no_room_or_no_agent_the_hpa_adds_replicas() -> Result<()> {
-    Pod::drain()?;
+    agent::empty_the_node()?;
     let _metrics = MetricsServer::start()?;
     let both @ [cramped, alone] = ["cramped", "alone"].map(Service::small);
     both.iter().try_for_each(|service| service.start(|manifest| manifest))?;
@@ -207,8 +209,7 @@ fn with_no_room_or_no_agent_the_hpa_adds_replicas() -> Result<()> {
     filler.kubectl("delete", &[])?;
     cramped.comes_to(100..=100, "with room again")?;
 
-    afterwards(|| lab::ssh("systemctl start resize-agent"));
-    lab::ssh("systemctl stop resize-agent")?;
+    agent::remove()?;
     gets_replicas(alone)?;
     poll("a new Pod at its baseline", || Ok(alone.requests()?.contains(&100)))?;
     for pod in pods.iter().flatten() {

@@ -195,6 +195,8 @@ fn fifty_nodes_come_to_rest_without_them() -> Result<()> {
 
 /// 100 Pods, whose templates fill 50 nodes. Returns the number of nodes at the end.
 fn daily_cycle() -> Result<usize> {
+    // Those of the other variant are about Pods of the same names.
+    lab::kubectl(&["delete", "events", "-n", NAMESPACE, "--field-selector=reason=ContainerMoved"])?;
     let _controller = start_controller()?;
     let mut nodes = StandIns::start(Script { least_nodes: 50, most_nodes: 80, ..Script::default() })?;
     nodes.uses("", 400)?;
