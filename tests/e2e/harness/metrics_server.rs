@@ -3,10 +3,9 @@
 
 use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::objects::{install_crd, list};
@@ -19,33 +18,31 @@ pub const RESOLUTION: Duration = Duration::from_secs(15);
 pub struct MetricsServer {
     _stop: Sender<()>,
     scrapes: Receiver<Instant>,
-    thread: Option<JoinHandle<Result<()>>>,
 }
 
 impl MetricsServer {
     pub fn start() -> Result<Self> {
         install_crd("metrics")?;
         let ((stop, stopped), (announce, scrapes)) = (mpsc::channel(), mpsc::channel());
-        let thread = std::thread::spawn(move || {
+        std::thread::spawn(move || {
             let (mut samples, mut due) = (Samples::new(), Instant::now());
             while stopped.recv_timeout(due.saturating_duration_since(Instant::now())) == Err(RecvTimeoutError::Timeout)
             {
-                scrape(&mut samples)?;
-                announce.send(due)?;
+                // A kubelet that has just restarted does not answer.
+                match scrape(&mut samples) {
+                    Ok(()) => _ = announce.send(due),
+                    Err(error) => eprintln!("  => a scrape has failed: {error:#}"),
+                }
                 due += RESOLUTION;
             }
-            Ok(())
         });
-        Ok(Self { _stop: stop, scrapes, thread: Some(thread) })
+        Ok(Self { _stop: stop, scrapes })
     }
 
     /// Waits until a further scrape is served, and returns when it began.
-    pub fn next_scrape(&mut self) -> Result<Instant> {
+    pub fn next_scrape(&self) -> Result<Instant> {
         self.scrapes.try_iter().for_each(drop);
-        self.scrapes.recv_timeout(PATIENCE).map_err(|error| {
-            let ended = self.thread.take_if(|_| error == RecvTimeoutError::Disconnected).map(JoinHandle::join);
-            anyhow!("the metrics server has stopped: {ended:?}")
-        })
+        self.scrapes.recv_timeout(PATIENCE).context("no scrape has succeeded")
     }
 }
 

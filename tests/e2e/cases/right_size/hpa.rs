@@ -111,7 +111,7 @@ fn load(services: &[Service], millicores: u64) -> Result<()> {
 
 fn idle_replicas_are_lowered_and_follow_each_change_of_their_hpa() -> Result<()> {
     agent::empty_the_node()?;
-    let mut metrics = MetricsServer::start()?;
+    let metrics = MetricsServer::start()?;
     let idle = Service { name: "idle-three", request: 500, min_replicas: 3, target: 70 };
     idle.start(|manifest| manifest)?;
     let (spec, pods) = (idle.get("hpa")?["spec"].take(), idle.pods()?);
@@ -137,18 +137,26 @@ fn idle_replicas_are_lowered_and_follow_each_change_of_their_hpa() -> Result<()>
     idle.comes_to(10..=60, "with no HPA")?;
     lab::apply(&idle.hpa())?;
     idle.comes_to(500..=500, "with a new HPA")?;
+
+    // All three at their baselines would be under the target, even with a whole core for one of them.
+    idle.comes_to(50..=125, "at rest again")?;
+    let procs = pods[0].app().file("cgroup.procs");
+    lab::ssh(&format!("timeout 60 bash -c 'echo $$ >{procs}; while :; do :; done' <&- >&- 2>&- &"))?;
+    pods[1].is_given("/hpa/0/standing", "NearTarget")?;
+    idle.comes_to(500..=500, "beside a busy replica")?;
     pods.iter().try_for_each(Pod::unharmed)
 }
 
 fn a_step_and_a_ramp_bring_the_replicas_of_an_ignored_twin() -> Result<()> {
     // Otherwise it samples each container at a time of its own, and one twin's load is seen a scrape later by chance.
     kubelet::with_flags("--housekeeping-interval=2s")?;
-    let mut metrics = MetricsServer::start()?;
+    let metrics = MetricsServer::start()?;
     let pairs @ [step, ramp] = [["step", "step-twin"], ["ramp", "ramp-twin"]].map(|names| names.map(Service::small));
     for [sized, twin] in pairs {
         sized.start(|manifest| manifest)?;
         twin.start(|manifest| manifest.annotate("resize-agent/ignore", "true"))?;
     }
+    pairs.iter().flatten().try_for_each(|service| service.is_seen_at(0..=50))?;
     pairs.iter().try_for_each(|[sized, _]| sized.comes_to(10..=25, "at rest"))?;
 
     let began = Instant::now();
