@@ -172,7 +172,7 @@ fn launches(text: &str) {
 fn policy_files(text: &str) {
     match PolicyFile::parse(text).map(|file| file.hpa.map(|hpa| hpa.rules)) {
         Ok(Some(rules)) => {
-            assert!((1..=rules.max_replicas).contains(&rules.min_replicas) && rules.targets().count() > 0)
+            assert!((1..=rules.max_replicas).contains(&rules.min_replicas) && rules.targets().count() > 0);
         }
         other => other.err().iter().for_each(is_one_plain_line),
     }
