@@ -105,6 +105,10 @@ pub struct Resources {
 }
 
 impl Resources {
+    pub fn only_requests(Amounts { cpu, memory }: Amounts) -> Self {
+        Self { requests: Quantities { cpu: Some(cpu), memory: Some(memory) }, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

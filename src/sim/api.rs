@@ -7,8 +7,8 @@ use crate::fleet::{Move, WorkloadWrite};
 use crate::model::policy::workload::{Offer, WorkloadRef, WorkloadSize, WorkloadSpec};
 use crate::model::policy::{ClusterEvent, Hpa, Inspection, Named, OwnerRef, PodMetadata, ScaledResource};
 use crate::model::{
-    Amounts, Annotate, Annotations, Call, CallError, Container, Owner, Phase, Pod, PodId, Publication, Quantities,
-    Reply, Resources, Sizes, Time, Uid, WatchEvent, annotations,
+    Amounts, Annotate, Annotations, Call, CallError, Container, Owner, Phase, Pod, PodId, Publication, Reply,
+    Resources, Sizes, Time, Uid, WatchEvent, annotations,
 };
 
 /// The name of every Pod's one container, of its image, and of every Deployment.
@@ -112,10 +112,6 @@ fn owner_ref(namespace: &str, kind: &str, name: String) -> OwnerRef {
     OwnerRef { api_version: "apps/v1".into(), owner: Owner { kind: kind.into(), name }, uid }
 }
 
-fn only_requests(Amounts { cpu, memory }: Amounts) -> Resources {
-    Resources { requests: Quantities { cpu: Some(cpu), memory: Some(memory) }, ..Resources::default() }
-}
-
 impl Api {
     pub fn new(sizes_at_creation: bool) -> Self {
         Self { sizes_at_creation, ..Self::default() }
@@ -147,7 +143,7 @@ impl Api {
         let namespace = namespace(template.workload);
         let replica_set = owner_ref(&namespace, "ReplicaSet", format!("{CONTAINER}-{}", template.revision));
         let name = format!("{}-{}", replica_set.owner.name, self.created);
-        let spec = only_requests(template.request);
+        let spec = Resources::only_requests(template.request);
         let offer = self.offer(&namespace, spec);
         let container = Container {
             name: CONTAINER.into(),
@@ -227,7 +223,7 @@ impl Api {
     }
 
     pub fn set_request(&mut self, uid: &Uid, request: Amounts) {
-        self.resize(uid, &Sizes::from_iter([(CONTAINER.into(), only_requests(request))]));
+        self.resize(uid, &Sizes::from_iter([(CONTAINER.into(), Resources::only_requests(request))]));
     }
 
     fn resize(&mut self, uid: &Uid, changes: &Sizes) {

@@ -34,7 +34,7 @@ struct Args {
     /// The target for CPU, in percent
     #[arg(long, default_value = "70")]
     target: NonZeroU32,
-    /// Takes the other half of the files, on which the constants were tuned
+    /// Takes the other half of the files, which was used while the code was written
     #[arg(long)]
     tuned_on: bool,
     #[arg(long, default_value = "1")]

@@ -88,9 +88,9 @@ pub fn hpa_from_json(json: serde_json::Value) -> Result<Hpa, serde_json::Error> 
 }
 
 fn standing(spec: &HpaSpec, status: &HpaStatus) -> Standing {
-    if spec.max_replicas <= spec.min_replicas || spec.behavior.scale_up.select_policy == "Disabled" {
+    if spec.behavior.scale_up.select_policy == "Disabled" {
         Standing::CannotScaleUp
     } else {
-        Standing::of(status.current_replicas, status.desired_replicas, spec.min_replicas)
+        Standing::of(status.current_replicas, status.desired_replicas, spec.min_replicas, spec.max_replicas)
     }
 }

@@ -59,7 +59,7 @@ impl<'a> Scaled<'a> {
         Self { pod: input.pod, settings: input.settings, gauges: input.gauges, baseline, now: input.now }
     }
 
-    pub fn follows<U: Unit>(self, container: &Container) -> bool {
+    fn follows<U: Unit>(self, container: &Container) -> bool {
         Pins::new(self.pod, container, self.settings, self.now).follows_hpa::<U>()
     }
 

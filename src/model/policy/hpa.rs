@@ -67,8 +67,9 @@ pub enum Standing {
 
 impl Standing {
     /// From the replicas in an HPA's status. An HPA that may go to none has one Pod at the least while it has any.
-    pub fn of(current: u32, desired: u32, min_replicas: u32) -> Self {
+    pub fn of(current: u32, desired: u32, min_replicas: u32, max_replicas: u32) -> Self {
         match current.max(desired) {
+            _ if max_replicas <= min_replicas => Self::CannotScaleUp,
             0 => Self::Unknown,
             replicas if replicas <= min_replicas.max(1) => Self::AtMinimum,
             _ => Self::AboveMinimum,

@@ -9,7 +9,7 @@ use anyhow::ensure;
 use super::policy_file::WrittenHpa;
 use super::{input, plot};
 use crate::model::policy::{Moves, RightSizeBlock};
-use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, text};
+use crate::model::{Amounts, Bytes, MilliCpu, Resources, text};
 use crate::plugin::output::{ReplayFormat, Rounded, in_cores, lasted, say, width};
 use crate::plugin::table::{Cell, Table};
 use crate::sim::services::{self, Comparison, HpaRules, Moment, Service};
@@ -95,10 +95,6 @@ fn print_summary([sized, twin]: [&[Moment]; 2], score: &Score, rules: HpaRules, 
     let room = width().unwrap_or(80);
     let counts = [twin, sized].map(|moments| moments.iter().map(|it| it.replicas as usize).collect::<Vec<_>>());
     say(&plot::draw_counts("replicas", &[("twin".into(), &counts[0]), ("sized".into(), &counts[1])], room))?;
-    let as_size = |Amounts { cpu, memory }| Resources {
-        requests: Quantities { cpu: Some(cpu), memory: Some(memory) },
-        ..Resources::default()
-    };
-    let seen: Vec<_> = sized.iter().map(|moment| (moment.used, as_size(moment.requested))).collect();
+    let seen: Vec<_> = sized.iter().map(|moment| (moment.used, Resources::only_requests(moment.requested))).collect();
     say(&format!("\n{}\n\n{}", plot::draw::<MilliCpu>(&seen, room), plot::draw::<Bytes>(&seen, room)))
 }

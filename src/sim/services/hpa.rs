@@ -28,9 +28,7 @@ impl HpaRules {
     /// As the controller's watch shows them.
     pub(super) fn scaled_resources(self, current: u32, desired: u32) -> Vec<ScaledResource> {
         let Self { min_replicas, max_replicas, .. } = self;
-        let can_scale_up = max_replicas > min_replicas;
-        let standing =
-            if can_scale_up { Standing::of(current, desired, min_replicas) } else { Standing::CannotScaleUp };
+        let standing = Standing::of(current, desired, min_replicas, max_replicas);
         let scaled = |(resource, target): (&str, _)| ScaledResource {
             name: "hpa".into(),
             resource: resource.into(),
