@@ -25,6 +25,7 @@
  *
  * load await {FILE TEST TEXT}... SECONDS    exits with 0 once a file's content passes its test, which is one
  *                                           of "is", "not", "has" and "lacks"; a missing file passes only "lacks"
+ * load attach SOCKET COMMAND ARG ARG        gives a JVM one command, and prints its answer
  * load mute SOCKET                          accepts every connection, and never answers
  * load record FILE...                       prints "MICROSECONDS INDEX CONTENT" for each file at the start
  *                                           and at each change, until standard input closes; answers
@@ -365,9 +366,20 @@ static int mute(const char *path) {
     die("accept");
 }
 
+static int attach(const char *path, char **words) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address)) die(path);
+    dprintf(fd, "1%c%s%c%s%c%s%c%c", 0, words[0], 0, words[1], 0, words[2], 0, 0);
+    for (char byte; read(fd, &byte, 1) == 1;) putchar(byte);
+    return 0;
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (argc >= 6 && argc % 3 == 0 && !strcmp(argv[1], "await")) return await(argv + 2, argc - 3, atol(argv[argc - 1]));
+    if (argc == 6 && !strcmp(argv[1], "attach")) return attach(argv[2], argv + 3);
     if (argc == 3 && !strcmp(argv[1], "mute")) return mute(argv[2]);
     if (argc > 2 && argc - 2 <= MAX_FILES && !strcmp(argv[1], "record")) return record(argv + 2, argc - 2);
     return workload(argv + 1);
