@@ -31,7 +31,7 @@ spec:
     - name: own
       expression: >-
         ['resize-agent/status', 'resize-agent/rescue', 'resize-agent/usage', 'resize-agent/template',
-        'resize-agent/harm']
+        'resize-agent/harm', 'resize-agent/runtime']
     - name: conditions
       expression: "['ResizePending', 'ResizeInProgress', 'ResizeCompleted', 'ResizeFailed']"
   validations:
@@ -109,6 +109,8 @@ spec:
       expression: variables.creating && variables.after[?'resize-agent/usage'].orValue('').contains('"uid"')
     - name: copiedHarm
       expression: variables.creating && variables.after[?'resize-agent/harm'].orValue('').contains('"uid"')
+    - name: copiedRuntime
+      expression: variables.creating && variables.after[?'resize-agent/runtime'].orValue('').contains('"uid"')
     - name: copiedFloors
       expression: variables.creating && variables.after.exists(k, k.startsWith('floor.resize-agent/uid.'))
     # A new Pod may carry any template: the policy that sizes it at creation writes one in its creator's name.
@@ -119,6 +121,7 @@ spec:
         (k == 'resize-agent/rescue' && !variables.copiedRescue) ||
         (k == 'resize-agent/usage' && !variables.copiedUsage) ||
         (k == 'resize-agent/harm' && !variables.copiedHarm) ||
+        (k == 'resize-agent/runtime' && !variables.copiedRuntime) ||
         (k == 'resize-agent/template' && !variables.creating) ||
         (k.startsWith('floor.resize-agent/') && !variables.copiedFloors))
     # Likewise, whatever policy a new Pod carries cannot name its UID. Removing a policy gains nothing.

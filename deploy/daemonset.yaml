@@ -20,6 +20,8 @@ spec:
       serviceAccountName: resize-agent
       priorityClassName: system-node-critical
       enableServiceLinks: false
+      # To see the processes of other containers. The component no-processes takes this and the capabilities away.
+      hostPID: true
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -67,7 +69,10 @@ spec:
             privileged: false
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+            capabilities:
+              drop: [ALL]
+              # Two to read a process, one to attach to a JVM, and one to lower an OOM score: see docs/security.md.
+              add: [SYS_PTRACE, DAC_OVERRIDE, KILL, SYS_RESOURCE]
             seccompProfile: { type: RuntimeDefault }
             # The runtime's default profile forbids D-Bus, and only this type also starts on a node with no AppArmor.
             appArmorProfile: { type: Unconfined }

@@ -272,6 +272,48 @@ tests:
               description: The event ContainerThrashing names it. Raise its memory limit.
   - interval: 1m
     input_series:
+      - series: 'resize_agent_heap_exhaustions_total{namespace="troubled",instance="a"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_heap_exhaustions_total{namespace="first-time",instance="a"}'
+        values: _x20 1x40
+      - series: 'resize_agent_heap_exhaustions_total{namespace="well",instance="a"}'
+        values: 3x60
+    alert_rule_test:
+      - { alertname: ResizeAgentHeapExhausted, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentHeapExhausted
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: troubled }
+            exp_annotations:
+              summary: A container in the namespace troubled has run out of heap.
+              description: The event ContainerHeapExhausted names it, and the setting that caps its heap.
+          - exp_labels: { severity: warning, namespace: first-time }
+            exp_annotations:
+              summary: A container in the namespace first-time has run out of heap.
+              description: The event ContainerHeapExhausted names it, and the setting that caps its heap.
+  - interval: 1m
+    input_series:
+      - series: 'resize_agent_leaks_total{namespace="troubled",instance="a"}'
+        values: 1x19 2x40
+      - series: 'resize_agent_leaks_total{namespace="first-time",instance="a"}'
+        values: _x20 1x40
+      - series: 'resize_agent_leaks_total{namespace="well",instance="a"}'
+        values: 3x60
+    alert_rule_test:
+      - { alertname: ResizeAgentLeak, eval_time: 18m, exp_alerts: [] }
+      - alertname: ResizeAgentLeak
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: info, namespace: troubled }
+            exp_annotations:
+              summary: A container in the namespace troubled seems to leak memory.
+              description: The event ContainerLeaking names it, and says how much time is left.
+          - exp_labels: { severity: info, namespace: first-time }
+            exp_annotations:
+              summary: A container in the namespace first-time seems to leak memory.
+              description: The event ContainerLeaking names it, and says how much time is left.
+  - interval: 1m
+    input_series:
       - series: 'up{job="resize-agent-controller",instance="leader"}'
         values: 1x19 0x40
       - series: 'resize_agent_controller_leader{instance="leader"}'

@@ -126,6 +126,26 @@ groups:
         annotations:
           summary: A container in the namespace {{ $labels.namespace }} is short of page cache.
           description: The event ContainerThrashing names it. Raise its memory limit.
+      - alert: ResizeAgentHeapExhausted
+        expr: |
+          sum by (namespace) (
+            increase(resize_agent_heap_exhaustions_total[15m]) > 0
+            or (resize_agent_heap_exhaustions_total unless resize_agent_heap_exhaustions_total offset 15m)
+          ) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A container in the namespace {{ $labels.namespace }} has run out of heap.
+          description: The event ContainerHeapExhausted names it, and the setting that caps its heap.
+      - alert: ResizeAgentLeak
+        expr: |
+          sum by (namespace) (
+            increase(resize_agent_leaks_total[15m]) > 0
+            or (resize_agent_leaks_total unless resize_agent_leaks_total offset 15m)
+          ) > 0
+        labels: { severity: info }
+        annotations:
+          summary: A container in the namespace {{ $labels.namespace }} seems to leak memory.
+          description: The event ContainerLeaking names it, and says how much time is left.
       - alert: ResizeAgentControllerDown
         expr: max(up{job="resize-agent-controller"}) unless max(resize_agent_controller_leader) == 1
         for: 10m

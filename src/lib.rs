@@ -20,6 +20,8 @@ mod fleet;
 mod model;
 mod node;
 mod plugin;
+#[cfg(target_os = "linux")]
+mod runtime;
 mod sim;
 
 #[cfg(target_os = "linux")]
@@ -54,6 +56,10 @@ pub mod internals {
     }
     pub mod plugin {
         pub use crate::plugin::*;
+    }
+    #[cfg(target_os = "linux")]
+    pub mod runtime {
+        pub use crate::runtime::*;
     }
     pub mod sim {
         pub use crate::sim::*;

@@ -53,6 +53,11 @@ reserve:
   share: up to 10% # of the node's memory, for Guaranteed Pods; 10% or cpu=5%,memory=10% is always held
   nodeSelector: {} # empty means the agent's
 
+# Gives the agent hostPID and four capabilities, with which it reads the memory settings of running programs and a JVM's
+# heap, trims a JVM, and sets OOM scores. All else works without them.
+processes:
+  enabled: true
+
 # The admission policy that refuses a deadly shrink of a guarded Pod.
 guard:
   enabled: true

@@ -6,11 +6,11 @@ metadata:
 allowHostDirVolumePlugin: true
 allowHostIPC: false
 allowHostNetwork: false
-allowHostPID: false
+allowHostPID: true
 allowHostPorts: false
 allowPrivilegeEscalation: false
 allowPrivilegedContainer: false
-allowedCapabilities: []
+allowedCapabilities: [SYS_PTRACE, DAC_OVERRIDE, KILL, SYS_RESOURCE]
 defaultAddCapabilities: []
 priority: 0
 readOnlyRootFilesystem: true

@@ -14,6 +14,7 @@ use crate::cluster::{Access, Cluster, Selection};
 use crate::daemon::config::Files;
 use crate::model::{Config, PreemptionMode, text};
 use crate::node::actuator::goal::drift;
+use crate::runtime::Rights;
 
 // The arguments of `doctor`.
 #[derive(Args)]
@@ -82,6 +83,32 @@ fn machine(report: &mut Checklist, args: &DoctorArgs, host: &Host, layout: &Layo
     let state = args.paths.state_dir.ancestors().find(|dir| dir.exists()).unwrap_or(Path::new("."));
     report.check("state directory", writable(state, "run as root, or choose another --state-dir"));
     systemd(host);
+    processes();
+}
+
+/// The agent runs without these rights, so whatever is missing here is a warning.
+fn processes() {
+    let rights = Rights::own();
+    for (subject, result, with, without) in [
+        (
+            "processes",
+            rights.to_read(),
+            "their memory settings and a JVM's counters are read",
+            "memory settings come only from specs, and no JVM's heap is seen",
+        ),
+        ("trim", rights.to_trim(), "a policy can have a JVM trimmed", "runtime.trim has no effect"),
+        (
+            "OOM scores",
+            rights.to_set_oom_scores(),
+            "they follow the memory requests",
+            "they stay as they were at each container's start",
+        ),
+    ] {
+        match result {
+            Ok(()) => Checklist::line("ok", subject, &with),
+            Err(lacking) => Checklist::line("warn", subject, &format!("the agent lacks {lacking}, so {without}")),
+        }
+    }
 }
 
 /// The agent runs without systemd, so whatever is missing here is a warning.

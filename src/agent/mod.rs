@@ -10,6 +10,7 @@ mod effects;
 mod metrics;
 mod node;
 mod patches;
+mod processes;
 mod release;
 mod run;
 mod stand_in;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::alarms::{Alarm, Alarms};
 use super::effects::Effects;
 use super::patches::Patches;
+use super::processes::Processes;
 use crate::cgroup::{self, Layout, NodeMeter, PodCgroups};
 use crate::engine::Backend;
 use crate::model::{Abilities, CpuTotals, Lru, Pod, ReadPlan, Scope, Snapshot, Uid, Usage, Write, WriteError};
@@ -13,6 +14,7 @@ use crate::node::step::Plan;
 pub struct RealNode {
     pub effects: Effects,
     pub alarms: Alarms,
+    pub processes: Processes,
     /// `None` in a dry run.
     patches: Option<Patches>,
     layout: Layout,
@@ -22,10 +24,16 @@ pub struct RealNode {
 }
 
 impl RealNode {
-    pub fn new(effects: Effects, patches: Option<Patches>, layout: Layout) -> std::io::Result<Self> {
+    pub fn new(
+        effects: Effects,
+        processes: Processes,
+        patches: Option<Patches>,
+        layout: Layout,
+    ) -> std::io::Result<Self> {
         Ok(Self {
             effects,
             alarms: Alarms::new()?,
+            processes,
             patches,
             layout,
             meter: NodeMeter::default(),
@@ -41,6 +49,7 @@ impl RealNode {
     /// The Pod is gone, and its cgroups may still need undoing.
     pub fn forget(&mut self, uid: &Uid) {
         self.alarms.set(uid, Vec::new());
+        self.processes.forget(uid);
         if let Some(cgroups) = self.cgroups.remove(uid) {
             self.effects.release(cgroups);
         }
@@ -109,6 +118,7 @@ impl Backend for RealNode {
         alarms.extend(cgroups.alarms().into_iter().map(|file| (Alarm::Tripwire, file)));
         alarms.extend(cgroups.tripwire_settings().map(|file| (Alarm::Setting, file)));
         self.alarms.set(&pod.id.uid, alarms);
+        self.processes.follow(pod, cgroups.containers().filter(|_| plan.processes));
         snapshot.map_err(|error| error.to_string())
     }
 
@@ -125,6 +135,9 @@ impl Backend for RealNode {
         }
         if let Some((_, call)) = plan.call {
             effects.call(pod, call);
+        }
+        for (container, order) in plan.orders {
+            self.processes.order(id, &container, order);
         }
         for transition in &plan.transitions {
             effects.note(id, transition);

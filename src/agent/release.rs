@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use super::args::Paths;
 use crate::cgroup::Host;
 use crate::cgroup::journal::Journal;
+use crate::runtime;
 
 const APPLY_PREFIX: &str = "apply-";
 
@@ -48,6 +49,9 @@ pub fn command(paths: &Paths) -> anyhow::Result<()> {
         count += released.cgroups.len();
         errors.extend(released.errors.iter().map(ToString::to_string));
     }
+    // After the cgroups, because a JVM that is still frozen cannot answer.
+    let unanswered = runtime::Journal::new(&paths.state_dir).undo();
+    errors.extend(unanswered.iter().map(|pid| format!("the JVM with the PID {pid} does not answer")));
     if !errors.is_empty() {
         bail!(errors.join("; "));
     }

@@ -10,6 +10,7 @@ use super::alarms::Alarm;
 use super::archive::Archive;
 use super::effects::Done;
 use super::node::RealNode;
+use super::processes::Heard;
 use super::watches::Watches;
 use crate::daemon::http::Health;
 use crate::daemon::signals::Stop;
@@ -68,6 +69,7 @@ impl Agent {
                 Some(alarms) = self.node.alarms.ringing() => self.on_alarms(alarms),
                 Some(news) = self.watches.next() => self.on_event(news),
                 Some(done) = self.node.effects.next() => self.conclude(done),
+                Some(heard) = self.node.processes.next() => self.on_processes(heard),
                 () = turn => {}
             }
             self.engine.turn(&mut self.node, clock.now());
@@ -100,6 +102,12 @@ impl Agent {
                 Alarm::Tripwire => self.engine.alarm(&uid),
                 Alarm::Setting | Alarm::Children => self.engine.cgroups_changed(&uid),
             }
+        }
+    }
+
+    fn on_processes(&mut self, heard: Vec<Heard>) {
+        for Heard { uid, container, news, at } in heard {
+            self.engine.heard(&uid, &container, news, at);
         }
     }
 

@@ -13,6 +13,7 @@ use super::effects::Effects;
 use super::metrics::Metrics;
 use super::node::RealNode;
 use super::patches::Patches;
+use super::processes::Processes;
 use super::run::Agent;
 use super::watches::Watches;
 use super::{release, stand_in};
@@ -23,6 +24,7 @@ use crate::daemon::config::Files;
 use crate::daemon::http;
 use crate::daemon::signals::Stop;
 use crate::engine::{DEFAULT_NAMESPACE, Engine};
+use crate::runtime;
 
 const PORT: u16 = 9464;
 
@@ -101,10 +103,15 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
         tokio::spawn(stand_in::run(cluster.clone(), clock));
     }
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
-    let node =
-        RealNode::new(effects, patches, layout).context("cannot use inotify; raise fs.inotify.max_user_instances")?;
+    let trims = (!args.dry_run).then(|| Arc::new(runtime::Journal::new(&args.paths.state_dir)));
+    let processes = Processes::new(trims.clone(), clock);
+    let node = RealNode::new(effects, processes, patches, layout)
+        .context("cannot use inotify; raise fs.inotify.max_user_instances")?;
     Agent::new(engine, node, watches, archive, health).run(Stop::listen()?).await;
     release::logged(&host);
+    for pid in trims.iter().flat_map(|trims| trims.undo()) {
+        tracing::error!(pid, "the flags of a JVM are not put back, because it does not answer");
+    }
     tracing::info!("stopped");
     Ok(())
 }

@@ -79,6 +79,12 @@ pub fn has_id(cgroup: &Path, id: &str) -> bool {
     !id.is_empty() && prefix.is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('-'))
 }
 
+/// The ID in the name of a container's cgroup.
+pub fn id(cgroup: &Path) -> &str {
+    let name = cgroup.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    name.trim_end_matches(".scope").rsplit('-').next().unwrap_or_default()
+}
+
 pub fn container(pod: &Path, id: &str) -> Option<PathBuf> {
     children(pod).find(|path| has_id(path, id))
 }

@@ -24,7 +24,7 @@ pub use control::Cgroup;
 pub use host::Host;
 pub use layout::Layout;
 pub use node::{NodeMeter, lru};
-pub use pod::PodCgroups;
+pub use pod::{ContainerCgroup, PodCgroups};
 
 use crate::model::WriteError;
 

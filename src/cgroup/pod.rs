@@ -1,7 +1,7 @@
 //! The open cgroups of one Pod, kept in step with its running containers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::unconfirmed::{UnconfirmedCgroups, possible_limits};
 use super::{Cgroup, Error, Host, Layout, files, hugepages, layout, optional};
@@ -17,6 +17,13 @@ pub struct PodCgroups {
     unconfirmed: UnconfirmedCgroups,
     /// The Pod has a size of its own, so its cgroup is sampled as a container's is.
     has_pod_level: bool,
+}
+
+/// Where a running container is.
+pub struct ContainerCgroup<'a> {
+    pub name: &'a str,
+    pub id: &'a str,
+    pub path: &'a Path,
 }
 
 impl PodCgroups {
@@ -65,7 +72,7 @@ impl PodCgroups {
         let (present, absent): (Vec<_>, _) =
             unfinished.partition(|container| self.open.contains_key(&Scope::Container(container.name.clone())));
         self.unconfirmed.note_running(&present);
-        let is_open = |path: &std::path::Path| self.open.values().any(|(_, cgroup)| cgroup.path() == path);
+        let is_open = |path: &Path| self.open.values().any(|(_, cgroup)| cgroup.path() == path);
         for (container, path) in
             self.unconfirmed.claim(parent.path(), absent, |each| possible_limits(pod, each, boosts), is_open)
         {
@@ -255,6 +262,13 @@ impl PodCgroups {
     /// The Pod's own cgroup, in which those of its containers come and go.
     pub fn pod_path(&self) -> Option<PathBuf> {
         self.open.get(&Scope::Pod).map(|(_, cgroup)| cgroup.path().to_owned())
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = ContainerCgroup<'_>> {
+        self.open.iter().filter(|(scope, _)| **scope != Scope::Pod).map(|(scope, (id, cgroup))| {
+            let path = cgroup.path();
+            ContainerCgroup { name: scope.name(), id: id.as_deref().unwrap_or_else(|| layout::id(path)), path }
+        })
     }
 
     pub fn take_reclaimed(&mut self) -> Bytes {

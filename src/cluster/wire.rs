@@ -294,6 +294,7 @@ impl From<Object<NodeSpec>> for Node {
         let defers_resizes = reports(&["DiskPressure", "PIDPressure"]);
         Self {
             allocatable: node.status.allocatable.amounts(),
+            memory_capacity: node.status.capacity.amounts().memory,
             under_pressure: defers_resizes || reports(&["MemoryPressure"]),
             defers_resizes,
             has_swap: node.status.node_info.swap.is_some(),
@@ -311,6 +312,7 @@ impl Kind for NodeSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeStatus {
     pub allocatable: Quantities,
+    pub capacity: Quantities,
     pub conditions: Vec<Condition>,
     pub node_info: NodeInfo,
 }

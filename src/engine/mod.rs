@@ -14,6 +14,7 @@ use self::pod::{PodState, Relation};
 use self::schedule::{Due, Schedule};
 use crate::features::forecast::Planner;
 use crate::features::preemption::preemptor::Commands;
+use crate::model::runtime::RuntimeNews;
 use crate::model::{Amounts, CallError, Charge, Config, Node, NodeEvent, Pod, PodId, Reply, Time, Uid, WatchEvent};
 use crate::node::room::ledger::Ledger;
 use crate::node::step::namespaces::WatchedNamespaces;
@@ -239,6 +240,14 @@ impl Engine {
     /// One of the Pod's cgroups has come or gone, or someone has written one of its limits.
     pub fn cgroups_changed(&mut self, uid: &Uid) {
         self.wake(uid, Due::Changed);
+    }
+
+    /// Takes in what the processes of one of the Pod's containers have shown at the time `at`.
+    pub fn heard(&mut self, uid: &Uid, container: &str, news: RuntimeNews, at: Time) {
+        let node = self.ledger.node();
+        if self.pods.get_mut(uid).is_some_and(|state| state.heard(container, news, &self.config, node, at)) {
+            self.wake(uid, Due::Soon);
+        }
     }
 
     pub fn replied(&mut self, uid: &Uid, reply: Reply, now: Time) {

@@ -9,5 +9,6 @@ pub mod kueue;
 pub mod preemption;
 pub mod rescue;
 pub mod right_size;
+pub mod runtime;
 pub mod vpa;
 pub mod workload_size;

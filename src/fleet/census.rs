@@ -111,6 +111,7 @@ fn containers_with(block: Block, spec: &PolicySpec) -> Vec<&str> {
         Block::Boost => blocks.boost.is_some(),
         Block::RightSize => blocks.right_size.is_some(),
         Block::Yield => blocks.yields.is_some(),
+        Block::Runtime => blocks.runtime.is_some(),
     };
     let is_for_all = is_in(&spec.blocks) || (block == Block::Guard && spec.guard.is_some());
     let named = spec.containers.iter().filter(|exception| is_in(&exception.blocks));

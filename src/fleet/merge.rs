@@ -35,6 +35,7 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
         boost: by_container(policies, |blocks| blocks.boost),
         right_size: by_container(policies, |blocks| blocks.right_size.map(RightSizeBlock::usable)),
         yields: by_container(policies, |blocks| blocks.yields),
+        runtime: by_container(policies, |blocks| blocks.runtime),
         vpa: updating_vpa(facts.vpas(namespace).filter(|vpa| chain.contains(&&vpa.target))).map(Into::into),
         hpa: hpas.flat_map(|hpa| hpa.resources.iter().cloned()).collect(),
         limit_ranges: facts

@@ -20,6 +20,7 @@ pub const RESCUE: &str = "resize-agent/rescue";
 pub const POLICY: &str = "resize-agent/policy";
 pub const USAGE: &str = "resize-agent/usage";
 pub const HARM: &str = "resize-agent/harm";
+pub const RUNTIME: &str = "resize-agent/runtime";
 pub const TEMPLATE: &str = "resize-agent/template";
 pub const RESERVE: &str = "resize-agent/reserve";
 pub const FLOOR_PREFIX: &str = "floor.resize-agent/";
@@ -74,6 +75,7 @@ pub struct Annotations {
     pub rescue: Option<String>,
     pub policy: Option<String>,
     pub usage: Option<String>,
+    pub runtime: Option<String>,
     pub template: Option<String>,
     pub harm: Option<HarmReport>,
     /// All that is under `FLOOR_PREFIX`, with the mark and any copies. `floors_of` gives those that guard.
@@ -115,6 +117,7 @@ impl Annotations {
             rescue: all.remove(RESCUE),
             policy: all.remove(POLICY),
             usage: all.remove(USAGE),
+            runtime: all.remove(RUNTIME),
             template: all.remove(TEMPLATE),
         }
     }
@@ -124,6 +127,7 @@ impl Annotations {
         match key {
             RESCUE => self.rescue.clone(),
             USAGE => self.usage.clone(),
+            RUNTIME => self.runtime.clone(),
             TEMPLATE => self.template.clone(),
             HARM => self.harm.as_ref().map(HarmReport::to_text),
             _ => None,

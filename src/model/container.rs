@@ -116,6 +116,13 @@ pub struct Instance {
     pub started: Time,
 }
 
+impl Instance {
+    /// As much of a container's ID as runtimes show.
+    pub fn short_id(id: &str) -> &str {
+        id.get(..12).unwrap_or(id)
+    }
+}
+
 /// The runs of one container that have ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PastRuns {
@@ -123,6 +130,8 @@ pub struct PastRuns {
     pub last_ended_at: Time,
     /// `None` if the kubelet no longer tells.
     pub last_lasted: Option<Duration>,
+    /// Likewise.
+    pub last_exit_code: Option<i32>,
 }
 
 impl PastRuns {

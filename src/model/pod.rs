@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{
     Amounts, AnnotationMistake, Annotations, Bytes, Container, Kueue, MilliCpu, Quantities, Reason, Resources, Role,
-    Sizes, Time, Uid, Unit, UsageReport, Verdict,
+    RuntimeReport, Runtimes, Sizes, Time, Uid, Unit, UsageReport, Verdict,
 };
 
 /// Names a Pod in calls and messages. The UID tells it from a namesake.
@@ -169,6 +169,12 @@ impl Qos {
 impl Pod {
     pub fn usage_report(&self) -> Option<UsageReport> {
         UsageReport::parse(self.annotations.usage.as_ref()?, &self.id.uid)
+    }
+
+    /// What the agent has published on the containers' heaps.
+    pub fn runtimes(&self) -> Runtimes {
+        let report = self.annotations.runtime.as_ref().and_then(|text| RuntimeReport::parse(text, &self.id.uid));
+        report.map(|report| report.containers).unwrap_or_default()
     }
 
     pub fn container(&self, name: &str) -> Option<&Container> {

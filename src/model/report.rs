@@ -98,6 +98,9 @@ pub mod counted_events {
     pub const BOOST_PROLONGED: &str = "ContainerBoostProlonged";
     pub const RIGHT_SIZE_SKIPPED: &str = "ContainerRightSizeSkipped";
     pub const RIGHT_SIZE_BACKED_OFF: &str = "ContainerRightSizeBackedOff";
+    pub const HEAP_EXHAUSTED: &str = "ContainerHeapExhausted";
+    pub const LEAKING: &str = "ContainerLeaking";
+    pub const TRIMMED: &str = "ContainerTrimmed";
     pub const STARVED: &str = "ContainerStarved";
     pub const KEPT_SIZE_SKIPPED: &str = "ContainerKeptSizeSkipped";
     pub const OWNED_BY_VPA: &str = "ResizeOwnedByVPA";

@@ -19,6 +19,8 @@ pub struct ReadPlan<'a> {
     pub new_containers: Option<&'a BTreeMap<String, BoostRecord>>,
     pub ooms: bool,
     pub node_memory: bool,
+    /// The containers' processes are to be observed from now on.
+    pub processes: bool,
 }
 
 /// One reading of a Pod's cgroups.

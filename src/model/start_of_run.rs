@@ -2,9 +2,6 @@
 
 use super::{Bytes, Container, Instance, Pod, Start};
 
-/// As many characters of a container's ID as runtimes show.
-const RUN_LENGTH: usize = 12;
-
 impl Start {
     /// `None` if the container is not running.
     pub fn from_pod(pod: &Pod, container: &Container) -> Option<Self> {
@@ -17,7 +14,7 @@ impl Start {
         let resized_since = status.as_ref().filter(|status| status.since > instance.started);
         let before = resized_since.map(|status| &status.previous).filter(|sizes| sizes.contains_key(&container.name));
         Some(Self {
-            run: instance.id.chars().take(RUN_LENGTH).collect(),
+            run: Instance::short_id(&instance.id).into(),
             size: before.unwrap_or(&pod.applied()).in_effect(&container.name),
             peak: known.map_or(Bytes::ZERO, |earlier| earlier.peak),
             inferred: known.is_some_and(|earlier| earlier.inferred),
@@ -25,6 +22,6 @@ impl Start {
     }
 
     pub fn is_of(&self, instance: &Instance) -> bool {
-        instance.id.chars().take(RUN_LENGTH).eq(self.run.chars())
+        Instance::short_id(&instance.id) == self.run
     }
 }

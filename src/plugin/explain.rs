@@ -5,9 +5,11 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::health::{self, Problem};
+use super::heaps::Heaps;
 use super::hpa::UnderHpa;
 use super::meaning;
 use super::output::{Format, age, for_machines, lasted, paint, paragraph, say, width};
+use super::plan::baseline;
 use super::policy::EffectivePolicy;
 use super::protection::{self, Arming, Protection};
 use super::status::{SIZE_COLUMNS, size_rows};
@@ -32,6 +34,8 @@ struct Explanation<'a> {
     /// For each container that gets advice.
     #[serde(rename = "rightSize")]
     right_size: Vec<String>,
+    /// About the heaps of the containers that have a known runtime.
+    runtime: Vec<String>,
     /// About annotations that have no effect.
     mistakes: Vec<String>,
     resize: View,
@@ -84,6 +88,7 @@ impl<'a> Explanation<'a> {
             guard: protection::guard(pod, &settings),
             boost: protection::boost(pod, &settings),
             right_size: advice(pod, &settings),
+            runtime: Heaps::of(pod).sentences(&settings),
             mistakes: pod.annotation_mistakes.iter().map(describe).chain(unreadable).collect(),
             resize,
             meaning: words,
@@ -98,13 +103,13 @@ impl<'a> Explanation<'a> {
         print_protection("Rescue", &self.rescue)?;
         print_protection("Guard", &self.guard)?;
         print_protection("Boost", &self.boost)?;
-        if !self.right_size.is_empty() {
-            say("Right-sizing:")?;
-            self.right_size.iter().try_for_each(|sentence| say(&paragraph(sentence)))?;
-        }
-        if !self.mistakes.is_empty() {
-            say("Annotations:")?;
-            self.mistakes.iter().try_for_each(|mistake| say(&paragraph(mistake)))?;
+        for (heading, sentences) in
+            [("Right-sizing:", &self.right_size), ("Runtime:", &self.runtime), ("Annotations:", &self.mistakes)]
+        {
+            if !sentences.is_empty() {
+                say(heading)?;
+                sentences.iter().try_for_each(|sentence| say(&paragraph(sentence)))?;
+            }
         }
         say("")?;
         self.print_resize()?;
@@ -170,8 +175,7 @@ fn advice(pod: &Pod, settings: &Settings) -> Vec<String> {
             "{name} uses {used}. After {watched} of watching, the advice is to request {advice}.{share}{learning}{notes}"
         )
     };
-    let under_hpa =
-        UnderHpa { pod, settings, report: &report, chosen: &pod.status().map_or(pod.spec(), |status| status.baseline) };
+    let under_hpa = UnderHpa { pod, settings, report: &report, chosen: &baseline(pod) };
     let waste = under_hpa.waste().into_iter().map(|clause| format!("Only its owner can change this: {clause}."));
     let about_hpas = under_hpa.standings().into_iter().chain(waste);
     report.containers.iter().map(describe).chain(about_hpas).chain(about_moves(pod, settings, &report)).collect()

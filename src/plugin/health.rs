@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::heaps::Heaps;
 use super::output::age;
 use crate::model::{Cause, ContainerHealth, Exit, Health, Phase, Pod, RunState, Time, text};
 
@@ -44,8 +45,12 @@ impl Problem {
 /// The gravest comes first. Empty for a Pod that runs, is ready and has the room that it needs.
 pub fn problems(pod: &Pod, health: &Health, now: Time) -> Vec<Problem> {
     let mut found = Vec::from_iter(of_whole_pod(pod, health));
+    // An exhausted heap is the cause of a failure, and a leak is none yet.
+    let (exhaustions, leaks) = of_heaps(pod);
+    found.extend(exhaustions);
     found.extend(health.containers.iter().filter_map(|container| recent_failure(container, now)));
     found.extend(starved(pod));
+    found.extend(leaks);
     if found.is_empty() {
         found.extend(health.containers.iter().filter_map(not_up));
     }
@@ -67,6 +72,13 @@ fn of_whole_pod(pod: &Pod, health: &Health) -> Option<Problem> {
         (_, _, Some(cause)) => Some(Problem::from_cause(cause, "The Pod is not on a node.")),
         _ => None,
     }
+}
+
+fn of_heaps(pod: &Pod) -> (Vec<Problem>, Vec<Problem>) {
+    let heaps = Heaps::of(pod);
+    let problems =
+        |reason, words: Vec<String>| words.iter().map(|it| Problem::new(reason, it, Remedy::Events)).collect();
+    (problems("HeapExhausted", heaps.exhaustions()), problems("Leaking", heaps.leaks()))
 }
 
 fn starved(pod: &Pod) -> Vec<Problem> {

@@ -7,6 +7,7 @@ mod drift;
 mod explain;
 mod follow;
 mod health;
+mod heaps;
 mod hpa;
 mod interrupt;
 mod keep;

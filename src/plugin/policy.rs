@@ -67,6 +67,14 @@ impl EffectivePolicy {
             if let Some(min) = settings.min(container) {
                 effective.add(Block::Yield, name, describe_rule("down to", min.value), min.origin);
             }
+            if let Some(runtime) = settings.runtime(container) {
+                effective.add(
+                    Block::Runtime,
+                    name,
+                    if runtime.value.trim { "trim" } else { "off" }.into(),
+                    runtime.origin,
+                );
+            }
         }
         effective.parts.sort_by_key(|part| part.block);
         effective

@@ -1,15 +1,20 @@
 //! What each parser must do with any text. A check panics where it does not.
 
+#[path = "counters_file.rs"]
+pub mod counters_file;
+
 use std::time::Duration;
 
 use resize_agent::internals::features::right_size::advice::Advice;
 use resize_agent::internals::features::right_size::replay::Replay;
 use resize_agent::internals::features::right_size::terms::Terms;
+use resize_agent::internals::features::runtime::advice::Heap;
 use resize_agent::internals::model::policy::workload::WorkloadStatus;
 use resize_agent::internals::model::policy::{PodPolicy, RightSizeBlock};
+use resize_agent::internals::model::runtime::{Counters, Invocation, JvmOptions, counters};
 use resize_agent::internals::model::{
     Amounts, Bytes, Config, EnvValue, HarmReport, Launch, MilliCpu, Quantities, RescueStatus, ReserveShare, Resources,
-    Status, TemplateRecord, Time, UsageReport, quantity, resources_map,
+    RuntimeReport, Status, TemplateRecord, Time, UsageReport, quantity, resources_map,
 };
 use resize_agent::internals::node::usage::profile::{Cpu, Measurement, Profile};
 use resize_agent::internals::plugin::replay::policy_file::PolicyFile;
@@ -27,6 +32,8 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("factors", factors),
     ("history", history),
     ("launches", launches),
+    ("counters", jvm_counters),
+    ("invocations", invocations),
     ("policy-files", policy_files),
     ("traces", traces),
     #[cfg(target_os = "linux")]
@@ -67,6 +74,10 @@ fn config(text: &str) {
 #[cfg(target_os = "linux")]
 fn journal(text: &str) {
     use resize_agent::internals::cgroup::journal::Entry;
+    use resize_agent::internals::runtime::journal::Entry as Trim;
+    if let Some(entry) = Trim::parse(text) {
+        assert_eq!(Trim::parse(&entry.to_text()), Some(entry));
+    }
     if let Ok(entry) = Entry::parse(text.as_bytes()) {
         assert!(entry.cgroup.is_relative() && entry.cgroup.iter().all(|part| part != ".."));
         assert_eq!(Entry::parse(&serde_json::to_vec(&entry).unwrap()), Ok(entry));
@@ -105,6 +116,15 @@ fn annotations(text: &str) {
     if let Some(report) = UsageReport::parse(text, UID) {
         report.containers.values().map(Profile::from_report).for_each(advise);
         assert_eq!(UsageReport::parse(&report.to_text(), UID), Some(report));
+    }
+    if let Some(report) = RuntimeReport::parse(text, UID) {
+        for known in report.containers.values() {
+            let limit = size().limits.memory;
+            let heap = Heap { known, chosen_limit: limit, limit, is_learned: true, now: report.at };
+            assert_eq!(heap.figures().is_some(), known.kind.is_some());
+            heap.fit().iter().for_each(is_one_plain_line);
+        }
+        assert_eq!(RuntimeReport::parse(&report.to_text(), UID), Some(report));
     }
     if let Some(report) = HarmReport::parse(text, UID) {
         assert_eq!(HarmReport::parse(&report.to_text(), UID), Some(report));
@@ -167,6 +187,37 @@ fn launches(text: &str) {
     ];
     let settings = Launch { command: lines.collect(), environment }.memory_settings(size());
     assert!(settings.is_sorted_by(|one, next| one.of < next.of), "{settings:?}");
+}
+
+fn jvm_counters(text: &str) {
+    for file in [text.as_bytes(), &counters_file::build(text)] {
+        if let Some(read) = Counters::parse(file) {
+            assert!(read.cap >= Bytes::MIB);
+            assert_eq!(Counters::parse(&file[..32]), None, "a file that is cut short");
+        }
+        assert!(counters::options(file).is_none_or(|options| options.chars().count() < 1024));
+    }
+}
+
+/// Each line is a variable if it begins with a capital, and else an argument. Every file holds the whole text. Nothing
+/// of that but names and numbers may come out.
+fn invocations(text: &str) {
+    let mut invocation = Invocation::default();
+    for line in text.lines() {
+        if line.starts_with(char::is_uppercase) {
+            invocation.add_variable(line);
+        } else {
+            invocation.arguments.push(line.into());
+        }
+    }
+    let read = &mut |_: &str| Some(text.to_owned());
+    let caps = [JvmOptions::gather(&invocation, read).cap(), invocation.node_js_cap(), invocation.dot_net_cap(read)];
+    let caps =
+        caps.into_iter().chain(invocation.go_cap()).map(|cap| cap.resolve(size().limits.memory, Bytes(u64::MAX), None));
+    for setting in caps.map(|cap| cap.as_setting()).chain(invocation.memory_settings()) {
+        is_one_plain_line(&setting.written);
+        assert!(setting.written.len() < 200 && !setting.written.contains("hunter"), "{}", setting.written);
+    }
 }
 
 fn policy_files(text: &str) {

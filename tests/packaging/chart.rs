@@ -125,6 +125,14 @@ fn optional_rights_come_with_their_setting_and_match_the_kustomizations() {
 }
 
 #[test]
+fn one_switch_on_either_side_takes_away_the_rights_on_other_processes() {
+    let without = chart(&["processes.enabled=false"]);
+    assert_eq!(pod(&without)["spec"]["hostPID"], Value::Null);
+    assert_eq!(security_context(&without)["capabilities"], json!({"drop": ["ALL"]}));
+    assert_eq!(drift(without, &kustomization("tests/packaging/no-processes")), Vec::<String>::new());
+}
+
+#[test]
 fn the_reserve_keeps_the_agents_affinity_beside_its_own() {
     let pool = json!({"key": "pool", "operator": "In", "values": ["db"]});
     let with = |expressions: Value| {
@@ -290,7 +298,11 @@ fn the_constraint_has_the_fields_that_openshift_requires() {
 
 #[test]
 fn the_constraint_admits_the_pod_of_the_release() {
-    for settings in ["openshift.enabled=true", "openshift.enabled=true,securityContext.seLinuxOptions.type=mine_t"] {
+    for settings in [
+        "openshift.enabled=true",
+        "openshift.enabled=true,processes.enabled=false",
+        "openshift.enabled=true,securityContext.seLinuxOptions.type=mine_t",
+    ] {
         let all = objects(&template("sizer", "ops", &[settings]).unwrap());
         let (scc, pod) = (&all["SecurityContextConstraints/sizer"], &all["DaemonSet/sizer"]["spec"]["template"]);
         let context = &pod["spec"]["containers"][0]["securityContext"];
@@ -299,6 +311,8 @@ fn the_constraint_admits_the_pod_of_the_release() {
         assert_eq!(context["seLinuxOptions"]["level"], "s0");
         assert_eq!(scc["runAsUser"]["uid"], context["runAsUser"]);
         assert_eq!(scc["requiredDropCapabilities"], context["capabilities"]["drop"]);
+        assert_eq!(list(&scc["allowedCapabilities"]), context["capabilities"]["add"].as_array().unwrap_or(&Vec::new()));
+        assert_eq!(scc["allowHostPID"], pod["spec"]["hostPID"] == true);
         assert_eq!(scc["allowPrivilegedContainer"], context["privileged"]);
         let fields = list(&pod["spec"]["volumes"]).iter().flat_map(|volume| volume.as_object().unwrap().keys());
         let kinds = fields.map(String::as_str).filter(|field| *field != "name").chain(["projected"]);

@@ -10,6 +10,7 @@ mod rescue;
 mod resize;
 mod right_size;
 mod room;
+mod runtime;
 mod services;
 mod shrink;
 mod vpa;

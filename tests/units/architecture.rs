@@ -9,14 +9,14 @@ use std::path::Path;
 
 const IO: [&str; 8] = ["std::fs", "std::io", "std::net", "std::env", "std::thread", "tokio", "tracing", "::now("];
 const KUBE: [&str; 2] = ["kube::", "k8s_openapi"];
-const LINUX: [&str; 6] = ["nix::", "procfs", "zbus", "cgroups_rs", "sd_notify", "os::unix"];
+const LINUX: [&str; 7] = ["nix::", "rustix", "procfs", "zbus", "cgroups_rs", "sd_notify", "os::unix"];
 
 type Words = &'static [&'static str];
 
 const PURE: &[Words] = &[&IO, &KUBE, &LINUX, &["fastrand"]];
 
 /// Each folder, the folders that it may import, and the words that it must not hold.
-const RULES: [(&str, Words, &[Words]); 12] = [
+const RULES: [(&str, Words, &[Words]); 13] = [
     ("model", &[], PURE),
     ("node", &["model"], PURE),
     ("features", &["model", "node"], PURE),
@@ -25,12 +25,13 @@ const RULES: [(&str, Words, &[Words]); 12] = [
     // Its chance comes from a seed.
     ("sim", &["model", "node", "engine", "fleet"], &[&IO, &KUBE, &LINUX]),
     ("cgroup", &["model"], &[&KUBE, &["tokio"]]),
+    ("runtime", &["model"], &[&KUBE, &["tokio"]]),
     ("cluster", &["model"], &[&LINUX]),
     ("plugin", &["model", "node", "features", "sim", "cluster"], &[&KUBE, &LINUX]),
     ("daemon", &["model"], &[&KUBE]),
     ("controller", &["model", "fleet", "cluster", "daemon"], &[&["k8s_openapi"]]),
     // Its command line starts the controller too.
-    ("agent", &["model", "node", "engine", "fleet", "cgroup", "cluster", "daemon", "controller"], &[&KUBE]),
+    ("agent", &["model", "node", "engine", "fleet", "cgroup", "runtime", "cluster", "daemon", "controller"], &[&KUBE]),
 ];
 
 fn sources(dir: &Path) -> Vec<(String, String)> {

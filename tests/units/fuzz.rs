@@ -1,7 +1,7 @@
 //! Seeded fuzzing of the parsers.
 
 #[path = "../fuzz/parsers.rs"]
-mod parsers;
+pub mod parsers;
 #[path = "../fuzz/seeded.rs"]
 mod seeded;
 

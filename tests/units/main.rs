@@ -10,7 +10,10 @@ mod fuzz;
 mod layouts;
 mod plugin;
 mod pods;
+#[cfg(target_os = "linux")]
+mod processes;
 mod quantities;
 mod resources_maps;
+mod runtimes;
 #[cfg(target_os = "linux")]
 mod tree;

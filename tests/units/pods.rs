@@ -36,7 +36,7 @@ fn a_restart_counts_though_the_kubelet_has_forgotten_the_last_run() {
     ]);
     let spec = json!({"containers": [{"name": "app"}, {"name": "steady"}]});
     let pod = read(json!({"spec": spec, "status": {"containerStatuses": statuses}}));
-    let runs = PastRuns { count: 1, last_ended_at: Time(60_000), last_lasted: None };
+    let runs = PastRuns { count: 1, last_ended_at: Time(60_000), ..PastRuns::default() };
     assert_eq!(pod.containers.iter().map(|each| each.past_runs).collect::<Vec<_>>(), [Some(runs), None]);
 }
 

@@ -288,6 +288,19 @@ spec:
                           nullable: true
                           type: boolean
                       type: object
+                    runtime:
+                      description: >-
+                        What the agent may ask of a container's language runtime. An empty block allows
+                        nothing.
+                      nullable: true
+                      properties:
+                        trim:
+                          description: >-
+                            Whether a JVM with the G1 or the Serial collector is asked to give back the
+                            heap that it does not need. Each time, that pauses it for a full collection. The
+                            default is false.
+                          type: boolean
+                      type: object
                     yield:
                       description: >-
                         Lets the agent shrink a container to make room for a Pod of higher priority,
@@ -577,6 +590,19 @@ spec:
                     nullable: true
                     type: boolean
                 type: object
+              runtime:
+                description: >-
+                  What the agent may ask of a container's language runtime. An empty block allows
+                  nothing.
+                nullable: true
+                properties:
+                  trim:
+                    description: >-
+                      Whether a JVM with the G1 or the Serial collector is asked to give back the
+                      heap that it does not need. Each time, that pauses it for a full collection. The
+                      default is false.
+                    type: boolean
+                type: object
               selector:
                 description: Selects Pods by their labels. Without it, the policy governs every Pod.
                 properties:
@@ -710,6 +736,7 @@ spec:
                         - boost
                         - rightSize
                         - yield
+                        - runtime
                         type: string
                       type: array
                     name:
@@ -745,6 +772,7 @@ spec:
                         - boost
                         - rightSize
                         - yield
+                        - runtime
                         type: string
                       type: array
                     name:

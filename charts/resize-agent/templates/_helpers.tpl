@@ -4,6 +4,10 @@
 {{ hasKey .Values "priorityClassName" | ternary .Values.priorityClassName "system-node-critical" }}
 {{- end }}
 
+{{- define "resize-agent.readsProcesses" -}}
+{{ if dig "enabled" true (.Values.processes | default dict) }}true{{ end }}
+{{- end }}
+
 {{- define "resize-agent.defaultSecurityContext" -}}
 # Root owns the cgroup files; writing them takes no capability.
 runAsUser: 0
@@ -11,7 +15,12 @@ privileged: false
 # The API server refuses a privileged container that may not escalate.
 allowPrivilegeEscalation: {{ (.Values.securityContext).privileged | default false }}
 readOnlyRootFilesystem: true
-capabilities: { drop: [ALL] }
+capabilities:
+  drop: [ALL]
+  {{- if include "resize-agent.readsProcesses" . }}
+  # Two to read a process, one to attach to a JVM, and one to lower an OOM score.
+  add: [SYS_PTRACE, DAC_OVERRIDE, KILL, SYS_RESOURCE]
+  {{- end }}
 seccompProfile: { type: RuntimeDefault }
 # The runtime's default profile forbids D-Bus, and only this type also starts on a node with no AppArmor.
 appArmorProfile: { type: Unconfined }

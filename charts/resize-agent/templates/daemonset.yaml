@@ -35,6 +35,9 @@ spec:
       priorityClassName: {{ quote . }}
       {{- end }}
       enableServiceLinks: false
+      {{- if include "resize-agent.readsProcesses" . }}
+      hostPID: true
+      {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}

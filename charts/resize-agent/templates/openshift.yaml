@@ -7,11 +7,11 @@ metadata:
 allowHostDirVolumePlugin: true
 allowHostIPC: false
 allowHostNetwork: false
-allowHostPID: false
+allowHostPID: {{ include "resize-agent.readsProcesses" . | default false }}
 allowHostPorts: false
 allowPrivilegeEscalation: false
 allowPrivilegedContainer: false
-allowedCapabilities: []
+allowedCapabilities: {{ (include "resize-agent.securityContext" . | fromYaml).capabilities.add | default list | toJson }}
 defaultAddCapabilities: []
 priority: 0
 readOnlyRootFilesystem: true

@@ -63,7 +63,7 @@ fn past_runs(status: &ContainerStatus) -> Option<PastRuns> {
     let Some(last) = status.state.terminated.as_ref().or(status.last_state.terminated.as_ref()) else {
         // The kubelet forgets the last run once it has removed that container, and only the count stays.
         let last_ended_at = status.state.running.as_ref().and_then(|run| run.started_at).unwrap_or_default();
-        let runs = PastRuns { count: status.restart_count, last_ended_at, last_lasted: None };
+        let runs = PastRuns { count: status.restart_count, last_ended_at, ..PastRuns::default() };
         return (runs.count > 0).then_some(runs);
     };
     let last_ended_at = last.finished_at.unwrap_or_default();
@@ -72,5 +72,6 @@ fn past_runs(status: &ContainerStatus) -> Option<PastRuns> {
         count: status.restart_count.saturating_add(status.state.running.is_none().into()),
         last_ended_at,
         last_lasted: Some(last_ended_at.since(last.started_at.unwrap_or(last_ended_at))),
+        last_exit_code: Some(last.exit_code),
     })
 }

@@ -2,6 +2,7 @@
 
 mod api_slot;
 mod glance;
+mod heaps;
 mod preemption;
 pub mod proposers;
 mod reconciler;
@@ -17,6 +18,7 @@ use crate::features::hpa::watch::Watch;
 use crate::features::preemption::preemptor::Preemptor;
 use crate::features::right_size::profiler::{Profiler, Sources};
 use crate::features::right_size::reserve;
+use crate::features::runtime::HeapWatch;
 use crate::model::{
     Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Status, Time,
     Usage, WriteError,
@@ -100,6 +102,7 @@ pub struct PodState {
 
     profiler: Profiler,
     hpa_watch: Watch,
+    heaps: HeapWatch,
     reconciler: Reconciler,
     preemptor: Preemptor,
     api: ApiSlot,
@@ -118,6 +121,7 @@ impl PodState {
             settings: Settings::read(&pod),
             profiler: Profiler::new(Profiles::recover(&pod, stored.profiles, report.as_ref())),
             hpa_watch: Watch::default(),
+            heaps: HeapWatch::recover(&pod),
             pod,
 
             specs,
@@ -247,6 +251,7 @@ impl PodState {
             new_containers: self.awaits_containers(config).then(|| self.reconciler.boosts().records()),
             ooms: has_ceilings || self.kills.needs_counts(self.may_act(config)),
             node_memory: has_ceilings,
+            processes: self.may_act(config),
         }
     }
 
@@ -256,6 +261,7 @@ impl PodState {
         self.is_updated
             || !self.reconciler.is_idle(&self.pod)
             || self.profiler.wants_step()
+            || self.heaps.wants_step()
             || self.reserve_share().is_some()
             || set.request.is_some()
             || self.is_delegated()
@@ -365,6 +371,9 @@ impl PodState {
             self.histories.record_memory(container, usage, cache, config.shrink.observe, now);
             let chosen_limit = self.reconciler.baseline().in_effect(&container.name).limits.memory;
             self.histories.record_start(&self.pod, container, chosen_limit, now);
+            if !container.is_pod_level() {
+                self.heaps.sampled(container, usage.heap, now);
+            }
         }
     }
 

@@ -16,6 +16,7 @@ use crate::features::right_size::report::UsageReporter;
 use crate::features::right_size::reserve::{self, Placeholder};
 use crate::features::right_size::sizing::WayBack;
 use crate::features::right_size::witness::Witness;
+use crate::features::runtime::report::RuntimeReporter;
 use crate::model::{
     Amounts, Call, CallError, Config, Event, Pod, PodId, Reason, Sizes, Source, Status, Time, Verdict, WriteError,
 };
@@ -56,6 +57,7 @@ pub struct Reconciler {
     has_plans: bool,
     warnings: Warnings,
     usage: UsageReporter,
+    runtime: RuntimeReporter,
     witness: Witness,
     placeholder: Placeholder,
     publisher: Publisher,
@@ -78,6 +80,7 @@ impl Reconciler {
             has_plans: false,
             warnings: Warnings::default(),
             usage: UsageReporter::default(),
+            runtime: RuntimeReporter::default(),
             witness: Witness::recover(pod),
             placeholder: Placeholder::default(),
             publisher: Publisher::recover(pod, now),
@@ -181,6 +184,7 @@ impl Reconciler {
             self.witness.annotation(),
             self.templates.annotation(input, intent.baseline()).filter(|_| !is_baseline_late),
             self.usage.annotation(input, intent, way_back, self.stake.shortage()),
+            self.runtime.annotation(input),
         ];
         let wanted = Published {
             baseline: (!is_moving).then_some(intent.baseline()),
@@ -227,8 +231,8 @@ impl Reconciler {
         let ended = self.resizes.take_ended();
         self.conclude(Verdicts { ended, ..Verdicts::default() }, input, ledger, out);
         self.store_patches(input, out);
-        let usage = input.pod.phase.is_live().then(|| self.usage.removal());
-        let annotations = usage.into_iter().chain(self.proposers.rescuer.annotation(input.pod)).collect();
+        let reports = input.pod.phase.is_live().then(|| [self.usage.removal(), self.runtime.removal()]);
+        let annotations = reports.into_iter().flatten().chain(self.proposers.rescuer.annotation(input.pod)).collect();
         let wanted = Published { floors: guard::remove_all(input), annotations, ..Published::default() };
         self.publisher.publish(wanted, input, out);
     }

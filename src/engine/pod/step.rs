@@ -56,6 +56,7 @@ impl PodState {
             node_memory: snapshot.node_memory,
             histories: &self.histories,
             kills: &self.kills,
+            runtimes: self.heaps.runtimes(),
             emergency: &emergency,
 
             profiles: self.profiler.profiles(),
@@ -141,5 +142,6 @@ impl PodState {
         self.kills.observe(&self.pod, cgroups, std::mem::take(&mut snapshot.ooms), now);
         self.profiler.begin_step(&self.pod, &self.settings, &self.kills, self.reconciler.last_change(), now);
         self.notice_hpa(now);
+        self.watch_heaps(config, ledger.node(), now, out);
     }
 }

@@ -6,7 +6,8 @@ use super::pressure::{LEAD, MemoryPressure, STEP_SPAN};
 use super::raisable::Raisable;
 use super::reach_probe::ReachProbe;
 use super::tripwires::{Help, TripwirePlanner, Watch};
-use crate::model::{Bytes, Container, Role, Scope, Sizes, Time, Unit};
+use crate::model::runtime::CapBasis;
+use crate::model::{Bytes, Container, ExhaustionState, Role, Scope, Sizes, Time, Unit};
 use crate::node::room::free_memory::{MemoryClaim, Share};
 use crate::node::room::ledger::Ledger;
 use crate::node::step::Input;
@@ -96,6 +97,8 @@ pub struct MemoryRescue {
     planners: BTreeMap<Scope, TripwirePlanner>,
     /// The time of each container's last kill that has had its higher limit.
     answered_kills: BTreeMap<String, Time>,
+    /// The same for its last exhausted heap.
+    answered_exhaustions: BTreeMap<String, Time>,
 }
 
 impl MemoryRescue {
@@ -109,7 +112,7 @@ impl MemoryRescue {
         let mut under_pressure = false;
         for (index, candidate) in candidates.iter_mut().enumerate() {
             let for_pod = for_pod.filter(|(chosen, _)| *chosen == index).map(|(_, needed)| needed);
-            let for_kill = self.need_after_kill(candidate, input);
+            let for_kill = self.need_after_kill(candidate, input).max(self.need_after_exhaustion(candidate, input));
             let lead = self.planners.get(&candidate.raisable.container.scope()).map_or(LEAD, TripwirePlanner::lead);
             let for_heap = candidate.pressure.and_then(|pressure| pressure.needed_limit(lead));
             let ahead = candidate
@@ -152,6 +155,23 @@ impl MemoryRescue {
             return None;
         }
         Some(limit.share(2, 1))
+    }
+
+    /// Twice the limit that a runtime has taken its cap from, once that cap is exhausted. It serves the next start.
+    fn need_after_exhaustion(&mut self, candidate: &Candidate, input: &Input) -> Option<Bytes> {
+        let name = candidate.raisable.name();
+        let under = input.pod.real_containers().filter(|each| input.pod.limiter::<Bytes>(each).name == *name);
+        let exhaustions = under.filter_map(|each| input.runtimes.get(&each.name)?.exhaustion.as_ref());
+        let latest =
+            exhaustions.max_by_key(|it| it.at).filter(|it| self.answered_exhaustions.get(name) != Some(&it.at))?;
+        let CapBasis::Limit(first) = latest.cap.basis else { return None };
+        let needed = first.share(2, 1);
+        let is_served = candidate.limit > first && candidate.limit >= needed.min(candidate.raisable.top);
+        if is_served || (latest.state != ExhaustionState::AtCap && input.now.since(latest.at) >= AFTER_KILL) {
+            self.answered_exhaustions.insert(name.clone(), latest.at);
+            return None;
+        }
+        Some(needed)
     }
 
     /// `candidates` are those whose limit can still rise.

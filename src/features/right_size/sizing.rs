@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::advice::Advice;
 use super::terms::{Terms, start_cpu_need};
 use crate::features::hpa::bounds::Scaled;
+use crate::features::runtime::growth::{self, Outlook};
 use crate::model::policy::Mode;
-use crate::model::{Bytes, Container, Field, MilliCpu, Qos, Resources, Sizes, Unit, annotations};
+use crate::model::{Bytes, Container, Field, Hour, MilliCpu, Qos, Resources, Sizes, Unit, annotations};
 use crate::node::proposer::ProposerContext;
 use crate::node::room::ledger::Ledger;
 use crate::node::step::Input;
@@ -14,7 +15,7 @@ use crate::node::step::least_limit::{self, least_memory};
 use crate::node::step::ownership::Ownership;
 use crate::node::step::pins::Pin;
 use crate::node::usage::margin::calm_limit;
-use crate::node::usage::profile::Profile;
+use crate::node::usage::profile::{DAY, Profile};
 
 /// A container is not lowered for this long after it has restarted, or for `learn` if that is longer.
 pub const CALM: Duration = Duration::from_mins(10);
@@ -93,7 +94,36 @@ impl<'a> Sizing<'a> {
             sizing.terms.lower_nothing();
             sizing.notes.push("nothing is lowered, because it has restarted lately".into());
         }
+        sizing.keep_room_for_heaps(input);
         Some(sizing)
+    }
+
+    /// A Pod's own size holds the heaps of all of its containers.
+    fn keep_room_for_heaps(&mut self, input: &Input) {
+        let within = input
+            .pod
+            .real_containers()
+            .filter(|each| self.container.is_pod_level() || each.name == self.container.name);
+        let mut possible = Bytes::ZERO;
+        let mut is_exhausted = false;
+        for (container, known) in within.filter_map(|each| Some((each, input.runtimes.get(&each.name)?))) {
+            let outlook = Outlook {
+                to_settle: self.terms.block.horizon().unwrap_or(Hour::LENGTH).min(DAY),
+                has_history: self.terms.horizon.is_some_and(|horizon| horizon.is_known),
+                is_trimmed: input.settings.trims(container),
+            };
+            possible = possible + growth::possible_need(known, container, outlook, input.now).unwrap_or_default();
+            is_exhausted |= known.trouble(input.now).is_some();
+        }
+        if is_exhausted {
+            self.terms.lower_nothing();
+            self.notes.push("nothing is lowered, because its heap has lately been exhausted".into());
+        } else if possible > Bytes::ZERO && !self.terms.is_fixed::<Bytes>() {
+            self.terms.keep_above(possible);
+            self.notes.push(format!(
+                "its memory is not lowered under {possible}, because its heap may still grow to its cap"
+            ));
+        }
     }
 
     /// The terms of what is done. `None` unless the container is under `Apply`.

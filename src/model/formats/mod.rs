@@ -4,6 +4,7 @@ pub mod harm_report;
 pub mod hours;
 pub mod rescue_status;
 pub mod reserve;
+pub mod runtime_report;
 pub mod status;
 pub mod template_record;
 pub mod usage_report;

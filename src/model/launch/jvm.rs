@@ -47,7 +47,7 @@ impl Ram {
     fn share(&self, flag: &str, (numerator, denominator): (u64, u64)) -> MemorySetting {
         let bytes = self.bytes.finite().map(|ram| ram.scaled(numerator, denominator));
         let written = format!("{} of {}", text::plain(flag, 64), self.origin);
-        MemorySetting { of: "heap", written, bytes: bytes.into() }
+        MemorySetting { of: MemorySetting::HEAP, written, bytes: bytes.into() }
     }
 
     fn percentage(&self, name: &str, value: &str) -> Option<MemorySetting> {
@@ -58,7 +58,7 @@ impl Ram {
 
 fn outright(written: &str, value: &str, bare: Bytes) -> Option<MemorySetting> {
     let bytes = Limit::At(words::amount(value, bare)?);
-    Some(MemorySetting { of: "heap", written: text::plain(written, 64), bytes })
+    Some(MemorySetting { of: MemorySetting::HEAP, written: text::plain(written, 64), bytes })
 }
 
 /// Flags such as `-Xmx2g`, also behind a launcher's prefix, as in `-J-Xmx2g`.

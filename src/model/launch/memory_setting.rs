@@ -12,3 +12,14 @@ pub struct MemorySetting {
     /// `Unlimited` for a share of the node's memory.
     pub bytes: Limit<Bytes>,
 }
+
+impl MemorySetting {
+    pub const HEAP: &str = "heap";
+
+    /// The largest of each kind.
+    pub fn largest(mut all: Vec<Self>) -> Vec<Self> {
+        all.sort_by_key(|setting| (setting.of, std::cmp::Reverse(setting.bytes)));
+        all.dedup_by_key(|setting| setting.of);
+        all
+    }
+}

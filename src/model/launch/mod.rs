@@ -4,10 +4,10 @@ mod arithmetic;
 mod expand;
 mod jvm;
 mod memory_setting;
-mod settings;
+pub(super) mod settings;
 #[cfg(test)]
 mod tests;
-mod words;
+pub(super) mod words;
 
 use self::expand::Variables;
 pub use self::memory_setting::MemorySetting;
@@ -42,9 +42,7 @@ impl Launch {
         let words: Vec<&str> = texts.iter().flat_map(|text| words::split(text)).collect();
         let mut found = settings::find(&words);
         found.extend(jvm::heap(&words, start.limits.memory.into()));
-        found.sort_by_key(|setting| (setting.of, std::cmp::Reverse(setting.bytes)));
-        found.dedup_by_key(|setting| setting.of);
-        found
+        MemorySetting::largest(found)
     }
 
     /// Each variable as `NAME=value`, and then the command, with every reference replaced.

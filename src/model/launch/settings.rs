@@ -9,8 +9,8 @@ const POSTGRES_BLOCK: Bytes = Bytes(8 * KIB.0);
 
 /// How the name of a flag or a variable ends, what it sizes, and the unit of a bare number.
 const BY_NAME: [(&str, &str, Bytes); 9] = [
-    ("GOMEMLIMIT", "heap", BYTE),
-    ("max-old-space-size", "heap", Bytes::MIB),
+    ("GOMEMLIMIT", MemorySetting::HEAP, BYTE),
+    ("max-old-space-size", MemorySetting::HEAP, Bytes::MIB),
     ("shared_buffers", "shared buffers", POSTGRES_BLOCK),
     ("maxmemory", "data set", BYTE),
     ("REDIS_MAX_MEMORY", "data set", BYTE),
@@ -26,6 +26,11 @@ const BY_PROGRAM: [(&str, &str, &str, Bytes); 3] = [
     ("memcached", "-m", "cache", Bytes::MIB),
     ("memcached", "--memory-limit", "cache", Bytes::MIB),
 ];
+
+/// The name of the setting that a flag or a variable stands for.
+pub fn known_name(word: &str) -> Option<&'static str> {
+    BY_NAME.iter().map(|(setting, ..)| *setting).find(|setting| words::names(word, setting))
+}
 
 pub fn find(all: &[&str]) -> Vec<MemorySetting> {
     let mut found = Vec::new();

@@ -20,17 +20,18 @@ pub enum Block {
     Boost,
     RightSize,
     Yield,
+    Runtime,
 }
 
 impl Block {
-    pub const ALL: [Self; 5] = [Self::Guard, Self::Rescue, Self::Boost, Self::RightSize, Self::Yield];
+    pub const ALL: [Self; 6] = [Self::Guard, Self::Rescue, Self::Boost, Self::RightSize, Self::Yield, Self::Runtime];
 
     /// The annotation through which a Pod sets the block for itself.
     pub fn annotation(self) -> Option<&'static str> {
         match self {
             Self::Guard => Some(annotations::GUARD),
             Self::Rescue => Some(annotations::MAX),
-            Self::Boost | Self::RightSize => None,
+            Self::Boost | Self::RightSize | Self::Runtime => None,
             Self::Yield => Some(annotations::MIN),
         }
     }
@@ -77,4 +78,13 @@ pub struct YieldBlock {
     #[serde(default, skip_serializing_if = "SizeList::is_empty")]
     #[schemars(schema_with = "schema::floors")]
     pub min: SizeList,
+}
+
+/// What the agent may ask of a container's language runtime. An empty block allows nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RuntimeBlock {
+    /// Whether a JVM with the G1 or the Serial collector is asked to give back the heap that it does not need. Each time,
+    /// that pauses it for a full collection. The default is false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trim: bool,
 }

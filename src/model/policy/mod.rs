@@ -14,7 +14,7 @@ mod spec;
 mod status;
 pub mod workload;
 
-pub use blocks::{Block, BoostBlock};
+pub use blocks::{Block, BoostBlock, RuntimeBlock};
 pub use controllers::{AdviceOnly, ControllerKind};
 pub use hpa::{Hpa, ScaledResource, Scaling, Standing, Utilization};
 pub use objects::{Budget, ClusterEvent, Inspection, Named, OwnerRef, PolicyId, ResizePolicy};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::AdviceOnly;
-use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
+use super::blocks::{BoostBlock, RescueBlock, RuntimeBlock, YieldBlock};
 use super::hpa::ScaledResource;
 use super::right_size::RightSizeBlock;
 use super::workload::PodWorkload;
@@ -34,6 +34,8 @@ pub struct PodPolicy {
     pub right_size: ByContainer<RightSizeBlock>,
     #[serde(rename = "yield", skip_serializing_if = "BTreeMap::is_empty")]
     pub yields: ByContainer<YieldBlock>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub runtime: ByContainer<RuntimeBlock>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vpa: Option<UpdatingVpa>,
     /// The requests against which an HPA measures use.
@@ -190,7 +192,8 @@ mod tests {
     #[test]
     fn a_stored_annotation_is_written_back_as_it_was() {
         let forecast = include_str!("../../../tests/fixtures/policy-v1-forecast.json");
-        for stored in [STORED, forecast, include_str!("../../../tests/fixtures/policy-v1-hpa.json")] {
+        let runtime = include_str!("../../../tests/fixtures/policy-v1-runtime.json");
+        for stored in [STORED, forecast, runtime, include_str!("../../../tests/fixtures/policy-v1-hpa.json")] {
             assert_eq!(PodPolicy::parse(stored, "1f0c").unwrap().unwrap().to_text(), stored.trim());
         }
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::blocks::{BoostBlock, RescueBlock, YieldBlock};
+use super::blocks::{BoostBlock, RescueBlock, RuntimeBlock, YieldBlock};
 use super::right_size::RightSizeBlock;
 use super::selector::Selector;
 use super::{ControllerKind, schema};
@@ -67,6 +67,7 @@ pub struct ContainerBlocks {
     pub right_size: Option<RightSizeBlock>,
     #[serde(rename = "yield")]
     pub yields: Option<YieldBlock>,
+    pub runtime: Option<RuntimeBlock>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

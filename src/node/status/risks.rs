@@ -73,11 +73,13 @@ pub fn are_possible(pod: &Pod, target: &Sizes) -> bool {
 pub fn from_pod(pod: &Pod, target: &Sizes) -> Risks {
     let previous = pod.spec();
     let settings = Settings::read(pod);
+    let runtimes = pod.runtimes();
     let mut risks = Risks::default();
     for change in Change::all(pod, &previous, target) {
         let container = change.container;
         let start = Start::from_pod(pod, container).map(|start| Start { peak: Bytes::ZERO, ..start });
-        let known = Known { container, start: start.as_ref(), recent: None };
+        let runtime = runtimes.get(&container.name).map(Box::as_ref);
+        let known = Known { container, runtime, start: start.as_ref(), recent: None };
         risks.deadly.extend(under_least_limit(change.in_effect(&previous, target), known));
         risks.lesser.extend(lower_ceiling(change, &settings));
     }
@@ -102,7 +104,8 @@ pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
         start.peak = start
             .peak
             .max(report.as_ref().and_then(|report| Some(report.containers.get(name)?.start_peak)).unwrap_or_default());
-        let bounds = Known { container, start: Some(&start), recent: None }.bounds(change.old, change.new);
+        let bounds =
+            Known { container, runtime: None, start: Some(&start), recent: None }.bounds(change.old, change.new);
         let for_start = bounds.into_iter().find(|bound| matches!(bound.need, Need::StartUp { .. }));
         for_start.and_then(|bound| describe(bound, name, limit)).or(by_floor)
     };
@@ -150,6 +153,12 @@ fn describe(Bound { need, limit: least }: Bound, name: &str, limit: Bytes) -> Op
                  Under {limit} it may be OOM-killed as it grows, until it is restarted with a smaller {of}."
             )
         }
+        Need::LiveHeap { live, cap } => format!(
+            "The heap of {name} has needed {live}, and is capped by {}. Under {limit}, its next start gets a cap of \
+             only {}, and may run out of heap again and again.",
+            cap.written(),
+            cap.under(Some(limit)).bytes.approx()
+        ),
         Need::Peak { peak, window } => format!(
             "Memory of {name} that cannot be reclaimed peaked at {peak} within the last {}. \
              Under {limit}, such a peak would get it OOM-killed; {least} is safe.",

@@ -11,8 +11,8 @@ use super::rules::Window;
 use super::settings::Settings;
 use super::spec_log::SpecLog;
 use crate::model::{
-    Abilities, Bytes, Call, Charge, Config, Container, Node, NodeMemory, Pod, Qos, Reading, Readings, Scope, Sizes,
-    Time, parse_duration,
+    Abilities, Bytes, Call, Charge, Config, Container, Node, NodeMemory, Pod, Qos, Reading, Readings, Runtimes, Scope,
+    Sizes, Time, parse_duration,
 };
 use crate::node::usage::fit::Evidence;
 use crate::node::usage::gauges::Gauges;
@@ -37,6 +37,7 @@ pub struct Input<'a> {
     pub node_memory: Option<NodeMemory>,
     pub histories: &'a Histories,
     pub kills: &'a Kills,
+    pub runtimes: &'a Runtimes,
     pub emergency: &'a EmergencyLimits,
 
     pub profiles: &'a Profiles,

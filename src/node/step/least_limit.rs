@@ -3,19 +3,35 @@
 use std::time::Duration;
 
 use super::Input;
-use crate::model::{Bytes, Container, Limit, MemorySetting, Resources, Role, Start};
+use crate::model::runtime::HeapCap;
+use crate::model::{Bytes, Container, ContainerRuntime, Instance, Limit, MemorySetting, Resources, Role, Start};
 use crate::node::usage::history::History;
 use crate::node::usage::margin::{calm_limit, safe_limit};
 
 /// What a program needs beside the memory that a setting gives it: a tenth more, and at least this.
 const LEAST_OVERHEAD: Bytes = Bytes::mib(32);
 
+/// All that a program takes whose setting is `bytes`.
+pub fn with_overhead(bytes: Bytes) -> Bytes {
+    (bytes + bytes.scaled(1, 10).max(LEAST_OVERHEAD)).approx()
+}
+
 /// What a container is known to need.
 #[derive(Clone, Debug)]
 pub enum Need {
-    Peak { peak: Bytes, window: Duration },
-    StartUp { peak: Bytes },
+    Peak {
+        peak: Bytes,
+        window: Duration,
+    },
+    StartUp {
+        peak: Bytes,
+    },
     Setting(MemorySetting),
+    /// Its next start takes a share of the limit as its heap's cap, and that has to hold this much.
+    LiveHeap {
+        live: Bytes,
+        cap: HeapCap,
+    },
 }
 
 /// A need, and the lowest limit that holds it.
@@ -29,6 +45,7 @@ pub struct Bound {
 #[derive(Clone, Copy)]
 pub struct Known<'a> {
     pub container: &'a Container,
+    pub runtime: Option<&'a ContainerRuntime>,
     pub start: Option<&'a Start>,
     /// The peak, and the window that it is from.
     pub recent: Option<(Bytes, Duration)>,
@@ -40,6 +57,7 @@ impl<'a> Known<'a> {
         let memory = input.histories.memory(&container.name);
         Self {
             container,
+            runtime: input.runtimes.get(&container.name).map(Box::as_ref),
             start: input.histories.get(&container.name).and_then(History::start),
             recent: memory.map(|memory| (memory.lasting_peak(window, input.now), window)),
         }
@@ -51,12 +69,13 @@ impl<'a> Known<'a> {
             return Vec::new();
         }
         let first_size = self.start.map_or(old, |start| start.size);
-        let mut settings = self.settings(first_size);
+        let cap = self.runtime.and_then(|runtime| runtime.cap.as_ref());
+        let mut settings = self.settings(first_size, cap);
         let count = settings.len();
         // A program that starts anew takes its share of the new limit, and its past says little then.
         let restarts = self.container.restarts_between(new);
         if restarts || self.container.running.is_none() {
-            let anew = self.settings(new);
+            let anew = self.settings(new, cap.map(|cap| cap.under(new.limits.memory)).as_ref());
             settings.retain(|setting| anew.contains(setting));
         }
         let is_past_void = restarts && settings.len() < count;
@@ -65,7 +84,7 @@ impl<'a> Known<'a> {
         let with_margin =
             |need: Bytes, safe: Bytes| Limit::At(safe).min(first_size.limits.memory.into()).max(Limit::At(need));
         let for_setting = |setting: MemorySetting| {
-            let safe = |bytes: Bytes| with_margin(bytes, (bytes + bytes.scaled(1, 10).max(LEAST_OVERHEAD)).approx());
+            let safe = |bytes: Bytes| with_margin(bytes, with_overhead(bytes));
             Bound { limit: setting.bytes.finite().map_or(Limit::Unlimited, safe), need: Need::Setting(setting) }
         };
         let for_peak = |(peak, window)| Bound { need: Need::Peak { peak, window }, limit: Limit::At(safe_limit(peak)) };
@@ -74,11 +93,32 @@ impl<'a> Known<'a> {
         let start_peak = self.start.filter(|start| !start.inferred).map(|start| start.peak);
         let start_peak = start_peak.filter(|peak| *peak > self.recent.unwrap_or_default().0);
         let peaks = self.recent.map(for_peak).into_iter().chain(start_peak.map(for_start));
-        settings.into_iter().map(for_setting).chain(peaks.filter(|_| !is_past_void)).collect()
+        let for_next_start = self.for_next_start(Limit::from(first_size.limits.memory).max(old.limits.memory.into()));
+        settings.into_iter().map(for_setting).chain(for_next_start).chain(peaks.filter(|_| !is_past_void)).collect()
     }
 
-    fn settings(self, size: Resources) -> Vec<MemorySetting> {
-        self.container.launch.as_ref().map(|launch| launch.memory_settings(size)).unwrap_or_default()
+    /// A collector needs half as much again as the live heap. The container has lived under the limit `most`.
+    fn for_next_start(self, most: Limit<Bytes>) -> Option<Bound> {
+        let (cap, live) = self.runtime.and_then(|runtime| Some((runtime.cap.clone()?, runtime.need?.bytes)))?;
+        let limit = Limit::At(cap.limit_for(live.scaled(3, 2))?).min(most);
+        Some(Bound { need: Need::LiveHeap { live, cap }, limit })
+    }
+
+    /// Those in the spec, and those of what runs. Once the container is up, a JVM's own word on its `cap` beats the spec.
+    fn settings(self, size: Resources, cap: Option<&HeapCap>) -> Vec<MemorySetting> {
+        let mut all = self.container.launch.as_ref().map(|launch| launch.memory_settings(size)).unwrap_or_default();
+        let Some(runtime) = self.runtime else { return all };
+        let is_up = self.container.running.as_ref().is_some_and(|run| Instance::short_id(&run.id) == runtime.run);
+        if runtime.heap.is_some() && is_up && !self.container.is_unready {
+            all.retain(|setting| setting.of != MemorySetting::HEAP);
+        }
+        all.extend(cap.map(HeapCap::as_setting).into_iter().chain(runtime.settings.iter().cloned()));
+        MemorySetting::largest(all)
+    }
+
+    /// The limit that its memory settings call for.
+    pub fn for_settings(self) -> Bytes {
+        self.highest(|need| matches!(need, Need::Setting(_)))
     }
 
     /// The highest of the bounds, for the container as it runs now. A program that may take any amount keeps its limit.
@@ -94,12 +134,15 @@ impl<'a> Known<'a> {
 
 /// The container's least memory limit.
 pub fn of(input: &Input, container: &Container) -> Bytes {
-    Known::of(input, container).highest(|_| true).max(for_settings(input, container))
+    let heirs =
+        input.pod.real_containers().filter(|each| container.is_pod_level() && input.pod.inherits_limit::<Bytes>(each));
+    let for_heaps = heirs.map(|heir| Known::of(input, heir).highest(|need| matches!(need, Need::LiveHeap { .. })));
+    for_heaps.fold(Known::of(input, container).highest(|_| true), Bytes::max).max(for_settings(input, container))
 }
 
 /// The part of it that memory settings call for. A Pod's own limit has to hold those of all of its containers at once.
 pub fn for_settings(input: &Input, container: &Container) -> Bytes {
-    let own = |each| Known::of(input, each).highest(|need| matches!(need, Need::Setting(_)));
+    let own = |each| Known::of(input, each).for_settings();
     let enclosed = input.pod.real_containers().filter(|each| container.is_pod_level() && each.role != Role::Init);
     enclosed.map(own).fold(Bytes::ZERO, |sum, setting| sum + setting).max(own(container))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::model::runtime::Order;
 use crate::model::{Amounts, Call, Event, PreemptionMode, Publication, Scope, Status, Time, Transition, Write};
 
 /// The part of a Pod's state that made an API call, and so gets its reply.
@@ -29,6 +30,8 @@ pub struct Plan {
     pub sent_patches: Option<Vec<Status>>,
     pub call: Option<(Caller, Call)>,
     pub publication: Option<Publication>,
+    /// For the processes of the containers of these names.
+    pub orders: Vec<(String, Order)>,
     pub events: Vec<Event>,
     /// For the log and the metrics.
     pub transitions: Vec<Transition>,

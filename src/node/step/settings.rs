@@ -5,7 +5,7 @@ use std::fmt;
 use super::validate;
 use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
 use crate::model::policy::workload::PodWorkload;
-use crate::model::policy::{AdviceOnly, BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock};
+use crate::model::policy::{AdviceOnly, BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock, RuntimeBlock};
 use crate::model::{
     Bytes, Container, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, Resources, Role, Size, SizeList, SizeRule,
     SizeRules, Sizes, Unit, Vpa,
@@ -222,6 +222,14 @@ impl Settings {
 
     pub fn stated_right_size(&self, container: &Container) -> Option<Setting<'_, RightSizeBlock>> {
         from_policy(&self.policy()?.right_size, container)
+    }
+
+    pub fn runtime(&self, container: &Container) -> Option<Setting<'_, RuntimeBlock>> {
+        from_policy(&self.policy()?.runtime, container).filter(|_| !container.is_pod_level())
+    }
+
+    pub fn trims(&self, container: &Container) -> bool {
+        self.runtime(container).is_some_and(|runtime| runtime.value.trim)
     }
 
     pub fn advises(&self, pod: &Pod) -> bool {

@@ -10,6 +10,7 @@ use crate::cluster::{Cluster, TemplatePlace};
 use crate::model::{
     Bytes, MilliCpu, Owner, POD_LEVEL, Pod, Qos, Quantities, Resources, Sizes, Unit, UsageReport, text,
 };
+use crate::plugin::heaps::Heaps;
 use crate::plugin::output::say;
 
 /// The advice for one workload.
@@ -20,6 +21,8 @@ struct Advice {
     chosen: Sizes,
     /// For a workload that has no Pod: the template's sizes when it last had one.
     last_template: Option<Sizes>,
+    /// By container: the most that a heap needs in any Pod, and the notes on that heap.
+    heaps: BTreeMap<String, (Bytes, Vec<String>)>,
 }
 
 pub async fn print<'a>(
@@ -31,6 +34,10 @@ pub async fn print<'a>(
     for (pod, report, Owner { kind, name }) in pods {
         let advice = workloads.entry((&pod.id.namespace, kind, name)).or_default();
         advice.chosen = chosen_and_present(pod).0;
+        for (container, need, notes) in Heaps::of(pod).by_need() {
+            let largest = advice.heaps.entry(container.clone()).or_default();
+            *largest = (need, notes).max(std::mem::take(largest));
+        }
         for (container, usage) in report.containers.iter().filter(|(_, usage)| usage.learned) {
             let size = advice.sizes.entry(container.clone()).or_default();
             *size = Resources {
@@ -45,6 +52,7 @@ pub async fn print<'a>(
             sizes: each.advice(),
             chosen: each.chosen(),
             last_template: Some(each.templates()),
+            ..Advice::default()
         });
     }
     for ((namespace, kind, name), mut advice) in workloads {
@@ -78,10 +86,18 @@ pub async fn print<'a>(
                 warn(&format!("{container} is not in the template, so set its size where it is injected"));
             }
         }
-        if let Some(mut patch) = patch(&place, &changes) {
+        let patch = patch(&place, &changes);
+        if patch.is_some() {
+            say("---")?;
+        }
+        // A flag may come from an image or a Secret, so no patch can be sure to replace it.
+        for (container, (_, notes)) in &advice.heaps {
+            say(&text::plain(&format!("# {namespace}/{kind}/{name}, {container}: {}", notes.join("; ")), 1000))?;
+        }
+        if let Some(mut patch) = patch {
             patch["kind"] = kind.into();
             patch["metadata"] = json!({"name": name, "namespace": namespace});
-            say(&format!("---\n{}", serde_saphyr::to_string(&patch)?.trim_end()))?;
+            say(serde_saphyr::to_string(&patch)?.trim_end())?;
         }
     }
     Ok(())

@@ -11,6 +11,7 @@ use crate::cluster::PodDetails;
 use crate::model::{Amounts, Bytes, ContainerUsage, POD_LEVEL, Pod, Sizes, Time, UsageReport};
 use crate::node::intent::boosts::Boosts;
 use crate::node::step::settings::Settings;
+use crate::plugin::heaps::Heaps;
 use crate::plugin::hpa::UnderHpa;
 
 /// To rank waste, a core counts as much as this much memory, as on a general-purpose node.
@@ -58,6 +59,11 @@ pub struct Row {
     /// The resources of which a container needs more than it requests, on a node that has no room.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub starved: BTreeSet<String>,
+    /// A runtime has lately reached its own cap.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub heap_exhausted: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub leaking: bool,
     /// The highest of any container.
     pub throttled_percent: u64,
     /// The shortest of any container.
@@ -70,12 +76,16 @@ pub struct Row {
     pub notes: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub containers: Vec<Row>,
+    /// A workload shows the notes of the Pod whose heaps need the most.
+    #[serde(skip)]
+    pub heap_need: Bytes,
 }
 
 impl Row {
     pub fn of_pod(name: Name, PodDetails { pod, health, .. }: &PodDetails, report: &UsageReport, by: Grouping) -> Self {
         let (chosen, present) = chosen_and_present(pod);
         let advice = report.containers.iter().map(|(name, usage)| (name.clone(), usage.advice)).collect();
+        let heaps = Heaps::of(pod);
         let of_container = |(name, usage): (&String, &ContainerUsage)| {
             let request = present.of(name).requests.amounts();
             let own = health.containers.iter().filter(|container| container.name == *name || name == POD_LEVEL);
@@ -92,16 +102,19 @@ impl Row {
                 kills: usage.kills,
                 restarts: own.fold(0, |sum, container| container.restarts.saturating_add(sum)),
                 starved: usage.starved.iter().cloned().collect(),
+                heap_exhausted: heaps.is_exhausted(name),
+                leaking: heaps.is_leaking(name),
                 throttled_percent: usage.throttled_percent,
                 watched: usage.watched,
                 as_of: Some(report.at),
-                notes: usage.notes.clone(),
-                containers: Vec::new(),
+                notes: [usage.notes.clone(), heaps.notes(name)].concat(),
+                ..Self::default()
             }
         };
         let mut containers: Vec<_> = report.containers.iter().map(of_container).collect();
         let sum = total(&containers);
-        let notes = match by {
+        let heap_need = heaps.by_need().map(|(_, need, _)| need).max().filter(|_| by == Grouping::Workload);
+        let mut notes = match by {
             Grouping::Pod | Grouping::Workload => {
                 UnderHpa { pod, settings: &Settings::read(pod), report, chosen: &chosen }.waste()
             }
@@ -110,6 +123,9 @@ impl Row {
         // The table shows a Pod by its containers.
         if let Some(first) = containers.first_mut() {
             first.notes.extend(notes.clone());
+        }
+        if by == Grouping::Workload {
+            notes.extend(heaps.by_need().map(|(name, _, clauses)| format!("{name}: {}", clauses.join("; "))));
         }
         let request = pod.room_for(&present);
         // Nothing is known about the use of a container that gets no advice.
@@ -126,6 +142,7 @@ impl Row {
             advice: pod.room_for(&present.with(&advice)),
             slack: request - sum.used - unmeasured - pod.overhead,
             notes,
+            heap_need: heap_need.unwrap_or_default(),
             containers: if by == Grouping::Pod { containers } else { Vec::new() },
             ..sum
         }
@@ -145,6 +162,11 @@ impl Row {
         self.kills = self.kills.saturating_add(other.kills);
         self.restarts = self.restarts.saturating_add(other.restarts);
         self.starved.extend(other.starved.iter().cloned());
+        self.heap_exhausted |= other.heap_exhausted;
+        self.leaking |= other.leaking;
+        if other.heap_need > self.heap_need {
+            (self.heap_need, self.notes) = (other.heap_need, other.notes.clone());
+        }
         self.throttled_percent = self.throttled_percent.max(other.throttled_percent);
     }
 
@@ -176,5 +198,5 @@ pub fn total(rows: &[Row]) -> Row {
     for row in rows {
         sum.add(row);
     }
-    sum
+    Row { notes: Vec::new(), ..sum }
 }

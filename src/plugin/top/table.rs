@@ -65,6 +65,7 @@ fn figures<U: Rounded>(row: &Row, has_bar: bool) -> [String; FIGURES.len()] {
     };
     let trouble = match (U::NAME, row.throttled_percent, row.kills) {
         (resource, ..) if row.starved.contains(resource) => "starved".into(),
+        ("memory", ..) if row.heap_exhausted => "out of heap".into(),
         ("cpu", percent @ 1.., _) => format!("{percent}% throttled"),
         ("memory", _, kills) if kills > 0 || row.restarts > 0 => {
             // An OOM kill is a restart too.
@@ -72,6 +73,7 @@ fn figures<U: Rounded>(row: &Row, has_bar: bool) -> [String; FIGURES.len()] {
             let counted = |(count, noun): (u32, &str)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
             text::list(counts.into_iter().filter(|(count, _)| *count > 0).map(counted))
         }
+        ("memory", ..) if row.leaking => "leaking".into(),
         _ => "-".into(),
     };
     if row.pods == 0 {

@@ -79,7 +79,7 @@ fn the_service_is_watched_confined_and_alone() -> Result<()> {
     super::shrink::settled(&pod, 96)?;
 
     let privileges = lab::ssh(&format!("cat /proc/{process}/status"))?;
-    mentions(&privileges, &["CapEff:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"])?;
+    mentions(&privileges, &["CapEff:\t0000000001080022", "NoNewPrivs:\t1", "Seccomp:\t2"])?;
     let second = "run --node-name node1 --kubeconfig /lab/agent.conf --listen 127.0.0.1:9466";
     for args in [second, "release"] {
         mentions(&agent::fatal(args)?, &["/run/resize-agent"])?;

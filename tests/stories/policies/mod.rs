@@ -16,7 +16,9 @@ impl SimPod {
         for (field, value) in policy.as_object_mut().unwrap() {
             let blocks = match field.as_str() {
                 "guard" => vec![value],
-                "rescue" | "boost" | "rightSize" | "yield" => value.as_object_mut().unwrap().values_mut().collect(),
+                "rescue" | "boost" | "rightSize" | "yield" | "runtime" => {
+                    value.as_object_mut().unwrap().values_mut().collect()
+                }
                 _ => Vec::new(),
             };
             for block in blocks {

@@ -80,6 +80,7 @@ impl Backend for World {
             }
             pod.api_writes += u32::try_from(plan.events.len()).unwrap();
             pod.events.extend(plan.events);
+            pod.orders.extend(plan.orders.into_iter().map(|(_, order)| order));
             if let Some(patches) = plan.sent_patches {
                 pod.sent_patches = patches;
             }

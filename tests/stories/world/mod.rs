@@ -18,9 +18,10 @@ use self::effects::{Batch, LateCall};
 use self::kernel::{Cgroup, Kernel};
 use self::pod::{SimPod, resources, sizes};
 use crate::engine::{Engine, Stored};
+use crate::model::runtime::RuntimeNews;
 use crate::model::{
-    Amounts, CallError, Charge, ChargeCall, Config, LimitRange, Lru, Node, NodeEvent, Pod, Reply, Sizes, Time, Uid,
-    Vpa, WatchEvent, Write,
+    Amounts, Bytes, CallError, Charge, ChargeCall, Config, LimitRange, Lru, Node, NodeEvent, Pod, Reply, Sizes, Time,
+    Uid, Vpa, WatchEvent, Write,
 };
 use crate::node::actuator::fence::FENCE_LIMIT;
 use crate::node::usage::profile::Profile;
@@ -108,7 +109,11 @@ impl World {
     pub fn new(config: &str) -> Self {
         let mut world = Self {
             now: Time(1_800_000_001_000),
-            node: Node { allocatable: resources("cpu=4/ memory=8Gi/").requests.amounts(), ..Node::default() },
+            node: Node {
+                allocatable: resources("cpu=4/ memory=8Gi/").requests.amounts(),
+                memory_capacity: Bytes::mib(10_000),
+                ..Node::default()
+            },
             pods: BTreeMap::new(),
             faults: Faults::default(),
             quota: None,
@@ -171,6 +176,13 @@ impl World {
 
         self.lagging.clear();
         self.pods.values_mut().flat_map(|pod| pod.cgroups.values_mut()).for_each(|cgroup| cgroup.frozen = false);
+    }
+
+    /// The processes of a container of the Pod `p` have shown this.
+    pub fn hear(&mut self, container: &str, news: RuntimeNews) {
+        if let Some(engine) = &mut self.engine {
+            engine.heard(&"p".into(), container, news, self.now);
+        }
     }
 
     pub fn agent_runs(&self) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::formulas::{OWN, container_limits, pod_limits};
 use super::kernel::{Cgroup, Heap};
+use crate::model::runtime::Order;
 use crate::model::{
     AnnotationMistake, Annotations, Bytes, Container, Event, Instance, Launch, Limit, MilliCpu, Owner, PastRuns, Phase,
     Pod, PodId, Reason, Resources, Scope, Sizes, Source, Status, Time, Verdict, quantity,
@@ -91,6 +92,7 @@ pub struct SimPod {
     pub sources: Vec<Source>,
 
     pub events: Vec<Event>,
+    pub orders: Vec<Order>,
     pub api_writes: u32,
     pub cgroup_writes: u32,
     pub steps: u32,
@@ -153,6 +155,7 @@ impl SimPod {
             sources: Vec::new(),
 
             events: Vec::new(),
+            orders: Vec::new(),
             api_writes: 0,
             cgroup_writes: 0,
             steps: 0,
@@ -414,7 +417,7 @@ impl SimPod {
         if let Some(run) = container.running.take() {
             let count = container.past_runs.map_or(0, |past| past.count) + 1;
             let last_lasted = Some(self.now.since(run.started));
-            container.past_runs = Some(PastRuns { count, last_ended_at: self.now, last_lasted });
+            container.past_runs = Some(PastRuns { count, last_ended_at: self.now, last_lasted, last_exit_code: None });
         }
         container
     }

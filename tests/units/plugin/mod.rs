@@ -2,6 +2,7 @@
 
 mod api;
 mod explain;
+mod heaps;
 mod keep;
 mod replay;
 mod replay_cluster;

@@ -20,11 +20,11 @@ pub fn measured(name: &str, used: u64, learned: bool) -> Value {
     pod
 }
 
-fn template() -> Value {
+pub fn template() -> Value {
     json!({"template": {"spec": measured("db", 0, true)["spec"]}})
 }
 
-fn squeezed(text: &str) -> String {
+pub fn squeezed(text: &str) -> String {
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect::<Vec<_>>().concat()
 }
 
