@@ -9,9 +9,10 @@ use crate::case;
 use crate::harness::controller::{self, POLICY};
 use crate::harness::pod::{NAMESPACE, items, text};
 use crate::harness::prelude::*;
+use crate::harness::program::Program;
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(memory_and_cpu), case!(under_a_policy), case!(with_a_tripwire_for_every_pod)]
+    vec![case!(memory_and_cpu), case!(under_a_policy), case!(with_a_tripwire_for_every_pod), case!(reading_processes)]
 }
 
 pub fn create_all(objects: impl Iterator<Item = Value>) -> Result<Value> {
@@ -55,11 +56,10 @@ fn resident_mib() -> Result<f64> {
     Ok(lab::ssh(&format!("awk '/VmRSS/ {{print $2}}' /proc/{PID}/status"))?.parse::<f64>()? / 1024.0)
 }
 
+/// By the cgroup, which also counts the threads that have ended.
 fn cpu_time() -> Result<Duration> {
-    Ok(Duration::from_nanos(
-        lab::ssh(&format!("cat /proc/{PID}/task/*/schedstat | awk '{{s += $1}} END {{printf \"%.0f\", s}}'"))?
-            .parse()?,
-    ))
+    let script = "awk '/usage_usec/ {print $2}' /sys/fs/cgroup/system.slice/paper.service/cpu.stat";
+    Ok(Duration::from_micros(lab::ssh(script)?.parse()?))
 }
 
 /// The agent's CPU time for one change of one Pod.
@@ -114,13 +114,18 @@ fn paper_pods() -> Result<Vec<Pod>> {
 }
 
 fn start_agent() -> Result<()> {
+    start_agent_with("")
+}
+
+/// `options` are for `systemd-run`.
+fn start_agent_with(options: &str) -> Result<()> {
     let mut config: Value = serde_json::from_str(&lab::ssh("cat /lab/admin.conf")?)?;
     config["users"][0]["user"]["as"] = "resize-agent:paper".into();
     config["users"][0]["user"]["as-groups"] = json!(["resize-agent"]);
-    let script = "mkdir -p /run/paper; cat >/run/paper/kubeconfig
-         systemd-run -q -u paper -p Type=notify resize-agent run --node-name paper --kubeconfig /run/paper/kubeconfig \
-         --cgroup-root /sys/fs/cgroup/paper --state-dir /run/paper --listen 127.0.0.1:9465";
-    lab::feed(&["ssh", script], &config.to_string()).map(drop)
+    let script = format!("mkdir -p /run/paper; cat >/run/paper/kubeconfig
+         systemd-run -q -u paper -p Type=notify {options} resize-agent run --node-name paper --kubeconfig /run/paper/kubeconfig \
+         --cgroup-root /sys/fs/cgroup/paper --state-dir /run/paper --listen 127.0.0.1:9465");
+    lab::feed(&["ssh", &script], &config.to_string()).map(drop)
 }
 
 /// Lets some sweeps pass, and then measures the agent's CPU time over some more.
@@ -198,6 +203,35 @@ fn with_a_tripwire_for_every_pod() -> Result<()> {
     let minders = "cat /sys/fs/cgroup/system.slice/resize-agent-minder-*/memory.current | awk '{s += $1} END {print NR, s / 2^20}'";
     figure(&format!("minders, and their MiB: {}", lab::ssh(minders)?));
     Ok(())
+}
+
+/// The target is 0.05% of a native core more than without the rights. Each JVM is stopped, which changes nothing about
+/// the reading and leaves the node quiet. Only a long run has a search for new processes in it.
+fn reading_processes() -> Result<()> {
+    paper_pods()?;
+    let compare = |what: &str| {
+        for (rights, options) in [("not read", "-p CapabilityBoundingSet="), ("read", "")] {
+            start_agent_with(options)?;
+            idle_cpu(&format!("{what}, {rights}"), [2, if long() { 60 } else { 6 }])?;
+            let counters = lab::ssh(&format!("ls -l /proc/{PID}/fd | grep -c hsperfdata || true"))?;
+            figure(&format!("  counters files held open: {counters}"));
+            lab::ssh("systemctl stop paper")?;
+        }
+        start_agent()
+    };
+    compare("110 Pods with no runtime")?;
+
+    let jvm = Program("java25").manifest("-Xint -cp / Hold", "")?.start()?;
+    let root = format!("/proc/{}/root", jvm.app().read("cgroup.procs")?);
+    lab::ssh(&format!(
+        "systemctl stop paper; cd /sys/fs/cgroup/paper/kubepods
+         for container in pod*/1; do
+             (echo $BASHPID >$container/cgroup.procs; LD_LIBRARY_PATH=/jvm/lib exec chroot {root} /jvm/bin/java -Xint -Xmx32m -XX:+UseSerialGC -cp / Hold) \
+                 </dev/null >/run/paper/said 2>&1 &
+             load await /run/paper/said has ready 300; kill -STOP $!; rm /run/paper/said
+         done"
+    ))?;
+    compare("110 JVMs")
 }
 
 fn memory_and_cpu() -> Result<()> {

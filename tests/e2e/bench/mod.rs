@@ -12,6 +12,7 @@ mod growth;
 mod rescue;
 mod shrink;
 mod timing;
+mod trim;
 mod workloads;
 
 use std::time::Duration;
@@ -28,6 +29,7 @@ pub fn all() -> Vec<Case> {
         (bad_weather::cases(), Install::Shipped),
         (cpu_request::cases(), Install::Shipped),
         (boost::cases(), Install::Shipped),
+        (trim::cases(), Install::Shipped),
         (at_creation::cases(), Install::Stopped),
         (controller::cases(), Install::Stopped),
         (workloads::cases(), Install::Stopped),

@@ -20,9 +20,10 @@ pub mod programs;
 mod queue;
 mod requests;
 pub mod rescue;
-mod right_size;
+pub mod right_size;
 mod room;
 mod running;
+pub mod runtime;
 mod shrink;
 mod slab;
 mod startup;
@@ -98,6 +99,7 @@ pub fn all() -> Vec<Case> {
         policies::cases,
         right_size::cases,
         harm::cases,
+        runtime::cases,
         workloads::cases,
         vpa::cases,
         requests::cases,
