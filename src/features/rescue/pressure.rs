@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Bytes, Container, Scope, Sizes, Unit, Usage, millis};
+use crate::model::{Actuation, Bytes, Container, Scope, Sizes, Unit, Usage, millis};
 use crate::node::step::Input;
 use crate::node::usage::margin::{RESCUE_LEVEL, TRIPWIRE_LEVEL, calm_limit, needs_rescue};
 
@@ -33,6 +33,8 @@ pub struct MemoryPressure {
     pub tripwire: Option<Bytes>,
     /// Its own tripwire or its Pod's slows the heap before it reaches the limit.
     pub has_brake: bool,
+    /// The kubelet may erase its tripwire at any moment, and a heap that is at the tripwire then has no time left.
+    is_update_due: bool,
 }
 
 impl MemoryPressure {
@@ -44,6 +46,7 @@ impl MemoryPressure {
         let rate = rate_of(input, container);
         // A heap that climbs leaves no time to learn whether the slab beside it can be freed.
         let slab_as_heap = if rate > Bytes::ZERO { history.slab() } else { Bytes::ZERO };
+        let is_update_due = is_update_due(input);
         let pods_tripwire = input.cgroups.get(&Scope::Pod).and_then(|pod| pod.overrides.tripwire);
         Some(Self {
             limit,
@@ -52,7 +55,9 @@ impl MemoryPressure {
             slab: history.slab() - slab_as_heap,
             rate,
             tripwire: reading.overrides.tripwire,
-            has_brake: reading.overrides.tripwire.is_some() || pods_tripwire.is_some_and(|level| level < limit),
+            has_brake: (reading.overrides.tripwire.is_some() && !is_update_due)
+                || pods_tripwire.is_some_and(|level| level < limit),
+            is_update_due,
         })
     }
 
@@ -68,6 +73,7 @@ impl MemoryPressure {
             rate: rates.fold(Bytes::ZERO, |sum, rate| sum + rate),
             tripwire: reading.overrides.tripwire,
             has_brake: reading.overrides.tripwire.is_some(),
+            is_update_due: false,
         })
     }
 
@@ -111,6 +117,7 @@ impl MemoryPressure {
     /// The limit that covers the climb: from a quarter more to four times as much. `None` if no rescue is needed.
     /// A heap that has no brake needs one if it would hit its limit within `lead`.
     pub fn needed_limit(&self, lead: Duration) -> Option<Bytes> {
+        let lead = if self.is_update_due { LEAD } else { lead };
         let is_past_half = self.heap + self.heap >= self.limit;
         let will_hit_limit = is_past_half && self.heap + self.climb(lead) >= self.limit;
         let is_needed = self.is_at_level() || (will_hit_limit && !self.has_brake);
@@ -129,6 +136,12 @@ impl MemoryPressure {
             calm_limit(self.heap + self.climb(LONG_LEAD * 2)).clamp(self.limit.share(5, 4), self.limit.share(4, 1))
         })
     }
+}
+
+/// Whether the kubelet is about to apply a resize other than a rescue, which has brought its own room.
+fn is_update_due(input: &Input) -> bool {
+    let is_stuck = input.pod.refusal().is_some() || matches!(input.pod.kubelet.actuation, Actuation::Error(_));
+    input.pod.is_resizing() && !is_stuck && input.emergency.is_empty()
 }
 
 /// What the container's heap gains in a second.

@@ -86,3 +86,23 @@ fn the_kubelets_update_brings_no_second_rescue_though_it_erases_the_tripwire() {
     assert_eq!(w.pods["p"].api.generation, 2, "{:#?}", w.pods["p"].verdicts);
     assert!(w.p().verdicts.iter().all(|verdict| verdict.reason != WaitingForKubelet), "{:#?}", w.p().verdicts);
 }
+
+/// The lab has seen a kill there: the update came just as the heap reached the tripwire, with a tenth of a second left.
+#[test]
+fn a_heap_does_not_count_on_a_tripwire_that_the_kubelet_is_about_to_erase() {
+    let heap_at_rescue = |is_update_due: bool| {
+        let mut w = World::armed("cpu=500m/ memory=96Mi/128Mi", "memory=/512Mi");
+        w.p().heap(Heap::Steady(40));
+        w.run(60.0);
+        w.faults.kubelet_down = true;
+        if is_update_due {
+            w.patch("p", "cpu=10m/");
+        }
+        w.run(1.3);
+        w.p().heap(Heap::Climb { to: 150, per_second: 100 });
+        w.run_until(5.0, |w| w.p().api.spec().of("app").limits.memory > Some(Bytes::mib(128)));
+        w.p().app().heap
+    };
+    assert!(heap_at_rescue(true) <= Bytes::mib(100), "{}", heap_at_rescue(true));
+    assert!(heap_at_rescue(false) >= Bytes::mib(115), "{}", heap_at_rescue(false));
+}
