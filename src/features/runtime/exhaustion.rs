@@ -7,7 +7,7 @@ use super::{advice, jvm_history};
 use crate::model::runtime::counters::FULL_PERCENT;
 use crate::model::runtime::{CapBasis, Counters, HeapCap, RuntimeKind};
 use crate::model::{
-    Bytes, Container, ContainerRuntime, Event, Exhaustion, ExhaustionState, PastRuns, Time, counted_events,
+    Bytes, Container, ContainerRuntime, Event, Exhaustion, ExhaustionState, PastRuns, Phase, Time, counted_events,
 };
 
 /// A heap is at its cap once it has been full for this long.
@@ -118,7 +118,8 @@ impl Signs {
 
     /// Returns the event, if there is one to record.
     pub fn judge(&mut self, known: &mut ContainerRuntime, container: &Container, subject: Subject) -> Option<Event> {
-        if let Some(past) = container.past_runs {
+        // What ends in a Pod that is being deleted was made to.
+        if let Some(past) = container.past_runs.filter(|_| subject.pod.phase != Phase::Terminating) {
             let is_known = |it: &Exhaustion| it.state == ExhaustionState::Died && it.at >= past.last_ended_at;
             let is_kernels = container.last_oom_kill == Some(past.last_ended_at);
             let by_kernel = self.by_kernel(past, known, container, subject);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{collect, counters, governed, jvm, other, strain};
 use crate::model::runtime::RuntimeKind;
-use crate::model::{ExhaustionState, annotations};
+use crate::model::{ExhaustionState, Phase, annotations};
 use crate::world::prelude::*;
 
 const EXHAUSTED: &str = "ContainerHeapExhausted";
@@ -94,8 +94,14 @@ fn garbage_a_crash_for_another_cause_and_an_orderly_stop_are_no_exhaustion() {
         w.exit(code);
         w.run(20.0);
     }
-    assert_eq!(w.p().events(EXHAUSTED), [""; 0]);
     w.p().rests_at(SIZE);
+    w.watch(&busy, 10);
+    strain(&mut busy, w.now);
+    w.see(&busy);
+    w.p().touch().phase = Phase::Terminating;
+    w.exit(137);
+    w.run(5.0);
+    assert_eq!(w.p().events(EXHAUSTED), [""; 0]);
 }
 
 #[test]
