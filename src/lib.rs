@@ -20,6 +20,7 @@ mod fleet;
 mod model;
 mod node;
 mod plugin;
+mod reset;
 #[cfg(target_os = "linux")]
 mod runtime;
 mod sim;

@@ -12,9 +12,11 @@ use super::args::Paths;
 use super::doctor::{self, DoctorArgs};
 use super::release;
 use super::start::{self, RunArgs};
+use crate::cluster::{Access, Cluster};
 use crate::controller::{self, ControllerArgs};
 use crate::daemon::signals::Stop;
 use crate::model::text;
+use crate::reset::{Consent, uninstall};
 
 /// Changes a running Pod's CPU and memory in place.
 #[derive(Parser)]
@@ -40,6 +42,8 @@ enum Command {
     Apply(ApplyArgs),
     /// Check what the agent depends on, and change nothing
     Doctor(DoctorArgs),
+    /// Put every Pod back at its template's size, and remove all that the product has written. Helm runs this as a hook
+    Uninstall(Consent),
     /// Undo every temporary setting that a stopped agent left
     Release(Paths),
 }
@@ -62,6 +66,9 @@ pub fn main() -> ExitCode {
         }),
         Command::Apply(args) => runtime.block_on(apply::apply(args)),
         Command::Doctor(args) => runtime.block_on(doctor::run(args)),
+        Command::Uninstall(consent) => runtime.block_on(async {
+            uninstall::run(&Cluster::connect(&Access { kubeconfig: None, context: None }).await?, consent).await
+        }),
         Command::Release(paths) => release::command(&paths),
     });
     match result {

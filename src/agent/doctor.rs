@@ -175,7 +175,7 @@ async fn policies(cluster: &Cluster) {
             "the cluster lacks {}, so what needs them is off; apply deploy/crds",
             text::list(missing)
         );
-        Ok("ResizePolicy, ClusterResizePolicy and WorkloadSize are served".to_owned())
+        Ok("ResizePolicy, ClusterResizePolicy, WorkloadSize and ResizePause are served".to_owned())
     };
     let controller = async {
         let holder = cluster.controller_lease().await.context("cannot read its Lease")?;
@@ -183,7 +183,12 @@ async fn policies(cluster: &Cluster) {
         let holder = holder.context("none holds the Lease, so new Pods get no policy; apply deploy/controller.yaml")?;
         anyhow::Ok(format!("{} holds the Lease", holder.identity))
     };
-    for (subject, result) in [("CRDs", crds.await), ("controller", controller.await)] {
+    let pauses = async {
+        let sentences = cluster.pauses().await?.sentences(None);
+        ensure!(sentences.is_empty(), "{} `kubectl resize resume` ends that", sentences.join(" "));
+        Ok("nothing is paused".to_owned())
+    };
+    for (subject, result) in [("CRDs", crds.await), ("controller", controller.await), ("pauses", pauses.await)] {
         match result {
             Ok(detail) => Checklist::line("ok", subject, &detail),
             Err(error) => Checklist::line("warn", subject, &error),

@@ -63,6 +63,7 @@ pub struct Metrics {
     trims: Family<Labels<1>, Counter>,
     starvations: Family<Labels<1>, Counter>,
     starved: Gauge,
+    paused_pods: Gauge,
     ignored_settings: Family<Labels<1>, Counter>,
     skips: Family<Labels<1>, Counter>,
     prolonged_boosts: Family<Labels<1>, Counter>,
@@ -119,6 +120,7 @@ impl Metrics {
             trims: add(r, "trims", "Times that a JVM was asked to give memory back", Family::default()),
             starvations: add(r, "starvations", "Times that a container became starved", Family::default()),
             starved: add(r, "starved", "Containers that are above a request on a full node", Gauge::default()),
+            paused_pods: add(r, "paused_pods", "Pods whose automatic resizes are paused", Gauge::default()),
             ignored_settings: add(
                 r,
                 "ignored_settings",
@@ -235,6 +237,10 @@ impl Metrics {
 
     pub fn set_starved(&self, containers: usize) {
         self.starved.set(level(containers));
+    }
+
+    pub fn set_paused(&self, pods: usize) {
+        self.paused_pods.set(level(pods));
     }
 
     pub fn count(&self, pods: usize, queued: usize, vacated: Amounts) {

@@ -91,6 +91,7 @@ impl Agent {
         self.node.effects.delete_charges(self.engine.orphaned_charges());
         self.node.effects.metrics.set_sizes(&self.engine.totals(), self.engine.reserved());
         self.node.effects.metrics.set_starved(self.engine.starved_containers());
+        self.node.effects.metrics.set_paused(self.engine.paused_pods());
         if let Some(archive) = &mut self.archive {
             archive.save_if_due(&self.engine, self.node.effects.clock.now());
         }
@@ -116,12 +117,16 @@ impl Agent {
             tracing::warn!(error, "a watch broke, and will be resumed");
             self.node.effects.metrics.api_error("watch");
         }
+        let is_about_pauses = matches!(news, NodeEvent::Pause(_));
         for command in self.engine.on_event(news, self.node.effects.clock.now()) {
             match command {
                 WatchCommand::Forget(uid) => self.node.forget(&uid),
                 WatchCommand::Watch(namespace) => self.watches.set(namespace, true),
                 WatchCommand::Unwatch(namespace) => self.watches.set(namespace, false),
             }
+        }
+        if is_about_pauses {
+            self.node.effects.metrics.set_paused(self.engine.paused_pods());
         }
         if self.engine.is_ready() && self.health.become_ready() {
             tracing::info!(pods = self.engine.pod_count(), "ready");

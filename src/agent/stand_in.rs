@@ -20,7 +20,7 @@ pub async fn run(cluster: Cluster, clock: Clock) {
             continue;
         };
         if absence.has_lasted(lease.map(|holder| holder.until), clock.now()) {
-            match cluster.stop_sizing_new_pods().await {
+            match cluster.stop_sizing_new_pods(None).await {
                 Ok(0) => absence.answered(),
                 Ok(workloads) => {
                     tracing::warn!(workloads, "the controller is away, so new Pods get their template's size");

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use clap::Args;
+use futures::StreamExt;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::archive::Archive;
@@ -24,6 +25,7 @@ use crate::daemon::config::Files;
 use crate::daemon::http;
 use crate::daemon::signals::Stop;
 use crate::engine::{DEFAULT_NAMESPACE, Engine};
+use crate::model::NodeEvent;
 use crate::runtime;
 
 const PORT: u16 = 9464;
@@ -87,6 +89,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     let health = http::serve(listener, move || scraped.encode());
     let mut watches = Watches::new(cluster.clone());
     watches.add(cluster.watch_node(&args.node_name));
+    watches.add(cluster.watch_pauses().map(NodeEvent::Pause));
     if config.kueue.charge {
         watches.add(cluster.watch_charges());
     }

@@ -12,6 +12,7 @@ use super::lookup::Selection;
 use super::object::Object;
 use super::pod::health;
 use super::wire::PodSpec;
+use crate::model::policy::Labels;
 use crate::model::{Annotations, CallError, Health, Pod, PodId};
 
 /// The agent, the kubelet and other controllers may write to the Pod at the same time.
@@ -20,7 +21,7 @@ const ATTEMPTS: usize = 20;
 /// One version of a Pod.
 pub struct PodDetails {
     pub pod: Pod,
-
+    pub labels: Labels,
     pub health: Health,
     version: Option<String>,
 }
@@ -29,7 +30,8 @@ impl From<Object<PodSpec>> for PodDetails {
     fn from(object: Object<PodSpec>) -> Self {
         let health = health::of(&object.status);
         let version = object.metadata.resource_version.clone();
-        Self { pod: object.into(), health, version }
+        let labels = object.metadata.labels.as_ref().map(Labels::from).unwrap_or_default();
+        Self { pod: object.into(), labels, health, version }
     }
 }
 

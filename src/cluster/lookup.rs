@@ -10,14 +10,17 @@ use kube::Resource;
 use kube::api::{GetParams, ListParams, Patch, PostParams};
 use kube::core::{Request, Selector};
 use kube::runtime::watcher;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Cluster;
 use super::errors::has_code;
-use super::object::Object;
+use super::object::{Kind, List, Object};
 use super::patch::{self, annotation_path, metadata_path};
 use super::wire::{NodeSpec, PodSpec};
 use crate::model::{CallError, Node, Pod, PodId, WatchEvent};
+
+const PAGE: u32 = 500;
 
 /// Which Pods to list or watch.
 #[derive(Clone, Debug)]
@@ -81,7 +84,7 @@ impl Cluster {
 
     pub(super) async fn pods_as<T: From<Object<PodSpec>>>(&self, selection: &Selection) -> anyhow::Result<Vec<T>> {
         let watcher::Config { label_selector, field_selector, .. } = selection.config();
-        let mut params = ListParams { label_selector, field_selector, limit: Some(500), ..ListParams::default() };
+        let mut params = ListParams { label_selector, field_selector, limit: Some(PAGE), ..ListParams::default() };
         let mut pods = Vec::new();
         loop {
             let page = self
@@ -93,6 +96,27 @@ impl Cluster {
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(pods);
+            }
+        }
+    }
+
+    /// The objects of one namespace, or of all. There are none if the cluster lacks the kind.
+    pub(super) async fn list_all<K: Kind>(&self, namespace: Option<&str>) -> Result<Vec<Object<K>>, CallError> {
+        self.list_at(&Object::<K>::url_path(&(), namespace)).await
+    }
+
+    pub(super) async fn list_at<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, CallError> {
+        let mut params = ListParams::default().limit(PAGE);
+        let mut all = Vec::new();
+        loop {
+            let mut page: List<T> = match self.fetch(Request::new(path).list(&params)).await {
+                Err(CallError::Stale) if all.is_empty() => return Ok(all),
+                other => other?,
+            };
+            params.continue_token = page.metadata.continue_.take().filter(|token| !token.is_empty());
+            all.extend(page.into_items());
+            if params.continue_token.is_none() {
+                return Ok(all);
             }
         }
     }

@@ -7,6 +7,7 @@ mod config_maps;
 mod connect;
 mod details;
 mod errors;
+mod inventory;
 mod kubeconfig;
 mod kueue;
 mod lookup;
@@ -21,17 +22,20 @@ mod resource_list;
 mod template;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod traces;
 mod watch;
 mod wire;
 
 pub use connect::Cluster;
 
 pub use details::PodDetails;
+pub use inventory::NodeSize;
 pub use kubeconfig::Access;
 pub use kubeconfig::Overrides;
 pub use lookup::{Selection, Workload};
 pub use policies::{Election, PodEntry, hpa_from_json};
 pub use template::{Template, TemplatePlace};
+pub use traces::Traces;
 
 /// Reads a Pod as `kubectl get -o json` prints it.
 #[cfg(feature = "internals")]

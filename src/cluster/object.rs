@@ -42,6 +42,8 @@ pub struct Metadata {
 
 #[derive(Deserialize)]
 pub struct List<T> {
+    #[serde(default)]
+    pub metadata: meta::ListMeta,
     items: Option<Vec<T>>,
 }
 

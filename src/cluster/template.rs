@@ -3,10 +3,11 @@
 use kube::api::GetParams;
 use kube::core::Request;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Cluster;
 use super::lookup::Workload;
+use super::object::is_name;
 use super::wire::{Container, PodSpec};
 use crate::model::{CallError, POD_LEVEL, Resources, Sizes};
 
@@ -33,21 +34,42 @@ impl Cluster {
         namespace: &str,
         name: &str,
     ) -> anyhow::Result<Option<TemplatePlace>> {
+        let Some((api_version, path, workload)) = self.with_template(kind, namespace, name).await? else {
+            return Ok(None);
+        };
+        let pod = PodSpec::deserialize(path.iter().fold(&workload, |value, key| &value[key]))?;
+        let sizes = sizes(&pod);
+        let init_containers = pod.init_containers.into_iter().map(|container| container.name).collect();
+        Ok(Some(TemplatePlace { api_version, path, sizes, init_containers }))
+    }
+
+    /// A label selector for the workload's Pods. `None` as above, and for a CronJob whose Pods have no label.
+    pub async fn pod_selector(&self, kind: &str, namespace: &str, name: &str) -> Result<Option<Value>, CallError> {
+        let Some((_, _, workload)) = self.with_template(kind, namespace, name).await? else { return Ok(None) };
+        let labels = workload.pointer("/spec/jobTemplate/spec/template/metadata/labels");
+        let labels = labels.filter(|labels| labels.as_object().is_some_and(|all| !all.is_empty()));
+        Ok(workload.pointer("/spec/selector").cloned().or(labels.map(|labels| json!({"matchLabels": labels}))))
+    }
+
+    /// The object, with its API version and the keys that lead to its Pods' spec.
+    async fn with_template(
+        &self,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<(&'static str, &'static [&'static str], Value)>, CallError> {
         let (api_version, path): (_, &[_]) = match kind {
+            _ if !is_name(name) => return Ok(None),
             "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => ("apps/v1", &["spec", "template", "spec"]),
             "Job" => ("batch/v1", &["spec", "template", "spec"]),
             "CronJob" => ("batch/v1", &["spec", "jobTemplate", "spec", "template", "spec"]),
             _ => return Ok(None),
         };
         let objects = Request::new(format!("/apis/{api_version}/namespaces/{namespace}/{}s", kind.to_lowercase()));
-        let workload: Value = match self.fetch(objects.get(name, &GetParams::default())).await {
-            Err(CallError::Stale) => return Ok(None),
-            other => other?,
-        };
-        let pod = PodSpec::deserialize(path.iter().fold(&workload, |value, key| &value[key]))?;
-        let sizes = sizes(&pod);
-        let init_containers = pod.init_containers.into_iter().map(|container| container.name).collect();
-        Ok(Some(TemplatePlace { api_version, path, sizes, init_containers }))
+        match self.fetch(objects.get(name, &GetParams::default())).await {
+            Err(CallError::Stale) => Ok(None),
+            other => Ok(Some((api_version, path, other?))),
+        }
     }
 
     pub async fn template(&self, kind: Workload, namespace: &str, name: &str) -> anyhow::Result<Template> {

@@ -50,14 +50,18 @@ pub(super) fn watch<O: Resource + Clone + DeserializeOwned + Debug + Send + 'sta
     selection: watcher::Config,
     convert: fn(O) -> T,
 ) -> impl Stream<Item = WatchEvent<T>> + Send + use<O, T> {
-    backing_off(watcher(objects, selection.page_size(PAGE).timeout(WATCH_SECONDS))).map(move |event| match event {
+    backing_off(watcher(objects, selection.page_size(PAGE).timeout(WATCH_SECONDS))).map(move |event| seen(event, convert))
+}
+
+pub(super) fn seen<O, T>(event: Result<watcher::Event<O>, watcher::Error>, convert: fn(O) -> T) -> WatchEvent<T> {
+    match event {
         Ok(watcher::Event::Init) => WatchEvent::ListBegan,
         Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => WatchEvent::Present(convert(object)),
         Ok(watcher::Event::InitDone) => WatchEvent::ListEnded,
         Ok(watcher::Event::Delete(object)) => WatchEvent::Gone(convert(object)),
         Err(error) if cause(&error).is_some_and(|cause| has_code(cause, 404)) => WatchEvent::Unserved,
         Err(error) => WatchEvent::Trouble(describe_failure(&error)),
-    })
+    }
 }
 
 pub(super) fn describe_failure(error: &watcher::Error) -> String {

@@ -7,10 +7,12 @@ mod reconcile;
 mod workloads;
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
+use futures::StreamExt;
 use futures::future::{Fuse, FutureExt};
 use tokio::time::{sleep, timeout};
 
@@ -20,6 +22,7 @@ use crate::daemon::config::Files;
 use crate::daemon::http::{self, Health};
 use crate::daemon::signals::Stop;
 use crate::model::Config;
+use crate::model::policy::WatchedPauses;
 
 const PORT: u16 = 9465;
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -63,13 +66,37 @@ pub async fn run(args: ControllerArgs) -> anyhow::Result<()> {
     tokio::select! {
         () = stop.asked() => {}
         () = heartbeat => {}
-        () = take_part(&mut election, &cluster, &config, &metrics, &health) => {}
+        () = serve(&mut election, &cluster, &config, &metrics, &health) => {}
     }
     if metrics.is_leader() && !matches!(timeout(RESIGNATION, election.resign()).await, Ok(Ok(()))) {
         tracing::warn!("cannot give up the Lease, so the next controller has to wait until it runs out");
     }
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Takes part in the election, except during an uninstall, which deletes the Lease and all that a leader has written.
+async fn serve(election: &mut Election, cluster: &Cluster, config: &Config, metrics: &Arc<Metrics>, health: &Health) {
+    let mut events = pin!(cluster.watch_pauses());
+    let mut pauses = WatchedPauses::default();
+    let mut until_uninstalling = async |wanted: bool| {
+        while pauses.is_awaited() || pauses.is_uninstalling() != wanted {
+            let Some(event) = events.next().await else { return std::future::pending().await };
+            pauses.apply(event);
+            if pauses.is_uninstalling() {
+                health.set_ready(true);
+            }
+        }
+    };
+    loop {
+        until_uninstalling(false).await;
+        tokio::select! {
+            () = take_part(election, cluster, config, metrics, health) => {}
+            () = until_uninstalling(true) => tracing::info!("stopped for an uninstall"),
+        }
+        election.withdraw();
+        metrics.set_leader(false);
+    }
 }
 
 /// Leads whenever it holds the Lease. A leader that cannot reach the API server keeps its caches: it can write nothing

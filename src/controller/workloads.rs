@@ -49,6 +49,7 @@ async fn write_one(write: WorkloadWrite, context: &Context) -> Result<(), CallEr
             cluster.create_workload_size(&namespace, &workload).await
         }
         WorkloadWrite::Delete { object } => cluster.delete_workload_size(&object).await,
+        WorkloadWrite::TakeHours { object } => cluster.hand_hours(&object, None).await,
         WorkloadWrite::Metadata { object, owner, is_marked } => {
             if let Some(owner) = &owner {
                 check_owner(&object.namespace, owner, context).await?;

@@ -14,6 +14,7 @@ use self::pod::{PodState, Relation};
 use self::schedule::{Due, Schedule};
 use crate::features::forecast::Planner;
 use crate::features::preemption::preemptor::Commands;
+use crate::model::policy::{Pauses, WatchedPauses};
 use crate::model::runtime::RuntimeNews;
 use crate::model::{Amounts, CallError, Charge, Config, Node, NodeEvent, Pod, PodId, Reply, Time, Uid, WatchEvent};
 use crate::node::room::ledger::Ledger;
@@ -53,6 +54,7 @@ pub struct Engine {
     planner: Planner,
     namespaces: WatchedNamespaces,
     charges: Store<Charge>,
+    pauses: WatchedPauses,
     schedule: Schedule,
     /// Those at Pods under an HPA.
     glances: Schedule,
@@ -71,6 +73,7 @@ impl Engine {
             planner: Planner::default(),
             namespaces: WatchedNamespaces::default(),
             charges: Store::default(),
+            pauses: WatchedPauses::default(),
             schedule: Schedule::default(),
             glances: Schedule::default(),
         }
@@ -118,8 +121,9 @@ impl Engine {
     }
 
     /// No Pod gets a step before the Node and the first full list of Pods are known, or room could be spent twice.
+    /// It waits for the pauses too, so that one holds across a restart.
     pub fn is_ready(&self) -> bool {
-        self.ledger.knows_node() && self.pod_listing.is_synced()
+        self.ledger.knows_node() && self.pod_listing.is_synced() && !self.pauses.is_awaited()
     }
 
     pub fn pod(&self, uid: &Uid) -> Option<&Pod> {
@@ -128,6 +132,10 @@ impl Engine {
 
     pub fn pod_count(&self) -> usize {
         self.pods.len()
+    }
+
+    pub fn paused_pods(&self) -> usize {
+        self.pods.values().filter(|state| state.is_paused()).count()
     }
 
     pub fn queue_length(&self) -> usize {
@@ -167,6 +175,7 @@ impl Engine {
                 self.wake_soon(self.namespaces.pods_in(&namespace));
             }
             NodeEvent::Charge(event) => self.charge_changed(event),
+            NodeEvent::Pause(event) => self.pauses_changed(event),
             NodeEvent::Node(_) | NodeEvent::Pod(_) => {}
         }
         self.wake_queue();
@@ -196,6 +205,7 @@ impl Engine {
             let stored = self.stored.remove(&uid).unwrap_or_default();
             self.pods.entry(uid.clone()).or_insert(Box::new(PodState::new(pod, relation, stored, now)))
         };
+        state.set_pause(self.pauses.level(&state.pod().id.namespace));
         state.record_in(&mut self.ledger, now);
         let id = &state.pod().id;
         let command = if state.needs_namespace(&self.config) {
@@ -217,6 +227,19 @@ impl Engine {
         self.ledger.forget(state.pod(), now);
         let unwatch = self.namespaces.leave(id).then(|| WatchCommand::Unwatch(id.namespace.clone()));
         unwatch.into_iter().chain([WatchCommand::Forget(uid.clone())]).collect()
+    }
+
+    fn pauses_changed(&mut self, event: WatchEvent<Pauses>) {
+        if !self.pauses.apply(event) {
+            return;
+        }
+        let mut concerned = Vec::new();
+        for (uid, state) in &mut self.pods {
+            if state.set_pause(self.pauses.level(&state.pod().id.namespace)) {
+                concerned.push(uid.clone());
+            }
+        }
+        self.wake_soon(concerned);
     }
 
     fn charge_changed(&mut self, event: WatchEvent<Charge>) {

@@ -2,7 +2,7 @@
 
 use crate::model::policy::workload::{FailedCreate, Quota, WorkloadSize};
 use crate::model::policy::{
-    Budget, ClusterEvent, ClusterPolicySpec, Hpa, Labels, Named, PodMetadata, PolicyId, ResizePolicy,
+    Budget, ClusterEvent, ClusterPolicySpec, Hpa, Labels, Named, PodMetadata, PolicyId, ResizePolicy, WatchedPauses,
 };
 use crate::model::{Amounts, LimitRange, Namespaces, Vpa, WatchEvent};
 use crate::node::step::store::Store;
@@ -77,6 +77,7 @@ pub struct Facts {
     budgets: Objects<Budget>,
     nodes: Objects<Amounts>,
     failures: Objects<FailedCreate>,
+    pauses: WatchedPauses,
 }
 
 impl Facts {
@@ -95,6 +96,7 @@ impl Facts {
             budgets: Objects::new(),
             nodes: Objects::new(),
             failures: Objects::new(),
+            pauses: WatchedPauses::default(),
         }
     }
 
@@ -123,6 +125,7 @@ impl Facts {
             }
             ClusterEvent::Node(event) => self.nodes.apply(event, PartialEq::eq),
             ClusterEvent::FailedCreate(event) => self.failures.apply(event, PartialEq::eq),
+            ClusterEvent::Pause(event) => if self.pauses.apply(event) { Affected::Everything } else { Affected::Nothing },
         }
     }
 
@@ -143,6 +146,11 @@ impl Facts {
             && self.quotas.0.is_synced()
             && self.nodes.0.is_synced()
             && self.failures.0.is_synced()
+            && self.pauses.is_known()
+    }
+
+    pub fn is_paused(&self, namespace: &str) -> bool {
+        self.pauses.level(namespace).is_some()
     }
 
     pub fn serves(&self, namespace: &str) -> bool {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::facts::{Facts, Selecting};
 use crate::model::policy::{
     AdviceOnly, ByContainer, ContainerBlocks, ControllerKind, GuardBlock, OwnerRef, PodMetadata, PodPolicy,
-    RightSizeBlock, Sourced,
+    RightSizeBlock, Sourced, VpaMinimum,
 };
-use crate::model::{EVERY_CONTAINER, Owner, Time};
+use crate::model::{EVERY_CONTAINER, Owner, Time, VpaMode};
 use crate::node::step::ownership::updating_vpa;
 
 /// A controller that is still refused tries again within this time.
@@ -19,6 +19,7 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
     let guard = |policy: &Selecting| {
         Some(Sourced { block: GuardBlock { enabled: policy.spec.common.guard? }, from: policy.id.to_string() })
     };
+    let vpas = || facts.vpas(namespace).filter(|vpa| chain.contains(&&vpa.target));
     let hpas = facts.hpas(namespace).filter(|hpa| chain.contains(&&hpa.target));
     let refusals = facts.failures(namespace).filter(|failure| {
         now.since(failure.at) < REFUSAL_COUNTS_FOR && facts.quotas(namespace).any(|quota| failure.is_upheld_by(quota))
@@ -36,7 +37,8 @@ pub fn pod_policy(pod: &PodMetadata, policies: &[Selecting], chain: &[&Owner], f
         right_size: by_container(policies, |blocks| blocks.right_size.map(RightSizeBlock::usable)),
         yields: by_container(policies, |blocks| blocks.yields),
         runtime: by_container(policies, |blocks| blocks.runtime),
-        vpa: updating_vpa(facts.vpas(namespace).filter(|vpa| chain.contains(&&vpa.target))).map(Into::into),
+        vpa: updating_vpa(vpas()).map(Into::into),
+        vpa_minimum: vpas().filter(|vpa| matches!(vpa.mode, VpaMode::Off | VpaMode::Initial)).find_map(VpaMinimum::of),
         hpa: hpas.flat_map(|hpa| hpa.resources.iter().cloned()).collect(),
         limit_ranges: facts
             .limit_ranges(namespace)

@@ -105,7 +105,7 @@ impl Governor {
     }
 
     pub fn on_event(&mut self, fact: ClusterEvent) {
-        let is_about_pods = !matches!(fact, ClusterEvent::Node(_));
+        let is_about_pods = !matches!(fact, ClusterEvent::Node(_) | ClusterEvent::Pause(_));
         let is_urgent = match &fact {
             ClusterEvent::WorkloadSize(WatchEvent::Present(Named { value, .. })) => {
                 value.status.iter().flat_map(|status| &status.last_move).for_each(|last| self.movers.remember(last));
@@ -315,6 +315,9 @@ impl Governor {
 
     /// The error says why the Pod is not to be evicted.
     pub fn permit_move(&mut self, planned: &mut Move, found: &Inspection, now: Time) -> Result<(), String> {
+        if self.facts.is_paused(&planned.pod.namespace) {
+            return Err("automatic resizes are paused".into());
+        }
         self.movers.permit(planned, found, now)
     }
 

@@ -9,7 +9,7 @@ use super::moves::{Move, Movers};
 use super::replacements::Replacements;
 use super::turns::Turns;
 use super::workload::{self, Limits, Pods};
-use crate::model::policy::workload::{LastMove, WorkloadRef, WorkloadSize, WorkloadStatus};
+use crate::model::policy::workload::{Change, LastMove, WorkloadRef, WorkloadSize, WorkloadStatus};
 use crate::model::policy::{OwnerRef, PodMetadata, PodPolicy};
 use crate::model::{Amounts, Event, Owner, PodId, Time, Uid};
 
@@ -37,6 +37,10 @@ pub enum WorkloadWrite {
     Delete {
         object: Box<WorkloadSize>,
     },
+    /// Removes the annotation with the hours that a user has handed it, which are in the status now.
+    TakeHours {
+        object: Box<WorkloadSize>,
+    },
     Move(Box<Move>),
 }
 
@@ -47,7 +51,7 @@ impl WorkloadWrite {
             Self::Status { object, events, .. } => !events.is_empty() || !object.spec.containers.is_empty(),
             Self::Metadata { object, .. } => !object.spec.containers.is_empty(),
             Self::Move(_) => true,
-            Self::Create { .. } | Self::Delete { .. } => false,
+            Self::Create { .. } | Self::Delete { .. } | Self::TakeHours { .. } => false,
         }
     }
 }
@@ -80,6 +84,7 @@ impl Round<'_> {
             ranges: self.facts.limit_ranges(self.namespace).collect(),
             quotas: self.facts.quotas(self.namespace).collect(),
             nodes: self.nodes,
+            is_paused: self.facts.is_paused(self.namespace),
             failures: self.facts.failures(self.namespace).collect(),
         };
         let mut writes = Vec::new();
@@ -141,6 +146,9 @@ impl Round<'_> {
         if owner.is_some() || is_marked != object.is_marked {
             writes.push(WorkloadWrite::Metadata { object: object.clone().into(), owner, is_marked });
         }
+        if writes.is_empty() && object.handed.is_some() && !old.containers.is_empty() {
+            writes.push(WorkloadWrite::TakeHours { object: object.clone().into() });
+        }
         // A move is planned on a status that is up to date.
         if writes.is_empty() && self.facts.serves(self.namespace) {
             writes.extend(pods.live.iter().find_map(|pod| {
@@ -163,6 +171,7 @@ impl Round<'_> {
         let status = moving.status.as_mut().filter(|status| status.suspension.is_none_or(|it| !it.active))?;
         let needs = request.needs.clone();
         status.last_move = Some(LastMove { pod: pod.id.name.clone(), node: String::new(), at: self.now, needs });
+        Change::merge(&mut status.history, [Change::of_move(&pod.id.name, &request, self.now)]);
         let (status, _) = workload::next_status(&moving, pods, policy, limits, self.now);
         let (owner, is_in_rollout) = (pod.owner.clone()?, pods.live.iter().any(|other| other.owner != pod.owner));
         let planned = Move { pod: pod.id.clone(), owner, request, is_in_rollout, object: object.clone(), status };

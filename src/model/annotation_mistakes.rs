@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::annotations::{
-    ACCEPT_RISK, GATES, GUARD, HARM, IGNORE, MAX, MIN, PARTIAL, POLICY, REQUEST, REQUEST_ID, RESCUE, RESERVE, RUNTIME,
+    ACCEPT_RISK, GATES, GUARD, HARM, IGNORE, MAX, MIN, PARTIAL, POLICY, REQUEST, REQUEST_ID, RESCUE, RESERVE, RESET, RUNTIME,
     STATUS, TEMPLATE, TIMEOUT, USAGE, VPA,
 };
 use super::text;
@@ -11,7 +11,7 @@ use super::text;
 const PREFIX: &str = "resize-agent";
 const SET_BY_USERS: [&str; 11] =
     [REQUEST, REQUEST_ID, ACCEPT_RISK, GATES, PARTIAL, TIMEOUT, MAX, MIN, VPA, GUARD, IGNORE];
-const WRITTEN_BY_US: [&str; 8] = [STATUS, HARM, RESCUE, POLICY, USAGE, RUNTIME, TEMPLATE, RESERVE];
+const WRITTEN_BY_US: [&str; 9] = [STATUS, HARM, RESCUE, POLICY, USAGE, RUNTIME, TEMPLATE, RESERVE, RESET];
 const FLAGS: [&str; 3] = [PARTIAL, GUARD, IGNORE];
 /// Each mistake is an event, and a Pod can have thousands of annotations.
 const MAX_MISTAKES: usize = 8;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bytes, HarmReport, Status, quantity};
+use super::{Bytes, HarmReport, Status, Time, quantity};
 
 pub const REQUEST: &str = "resize-agent/request";
 pub const REQUEST_ID: &str = "resize-agent/request-id";
@@ -15,6 +15,7 @@ pub const MIN: &str = "resize-agent/min";
 pub const VPA: &str = "resize-agent/vpa";
 pub const GUARD: &str = "resize-agent/guard";
 pub const IGNORE: &str = "resize-agent/ignore";
+pub const RESET: &str = "resize-agent/reset";
 pub const STATUS: &str = "resize-agent/status";
 pub const RESCUE: &str = "resize-agent/rescue";
 pub const POLICY: &str = "resize-agent/policy";
@@ -45,6 +46,16 @@ pub fn flag(all: &BTreeMap<String, String>, key: &str) -> Option<bool> {
     all.get(key)?.trim().to_ascii_lowercase().parse().ok()
 }
 
+/// Whether the agent, the controller or the plugin writes it. The others come from users' own manifests.
+pub fn is_written_by_product(key: &str) -> bool {
+    let keys = [STATUS, RESCUE, POLICY, USAGE, HARM, RUNTIME, TEMPLATE, RESET, REQUEST, REQUEST_ID, ACCEPT_RISK];
+    keys.contains(&key) || key.starts_with(FLOOR_PREFIX)
+}
+
+pub fn reset(all: &BTreeMap<String, String>) -> Option<Time> {
+    humantime::parse_rfc3339(all.get(RESET)?.trim()).ok().map(Time::from)
+}
+
 /// The name, among the floors, that marks them as this Pod's.
 pub fn floor_mark(uid: &str) -> String {
     format!("{FLOOR_MARK}{uid}")
@@ -70,6 +81,8 @@ pub struct Annotations {
     /// Unlike its absence, a `false` overrides a policy.
     pub guard: Option<bool>,
     pub ignore: bool,
+    /// When `kubectl resize reset` last had the Pod's history dropped.
+    pub reset: Option<Time>,
     pub reserve: Option<String>,
     pub status: Option<String>,
     pub rescue: Option<String>,
@@ -101,6 +114,7 @@ impl Annotations {
             ignore: flag(IGNORE) == Some(true),
             is_boosted_by_vpa: all.keys().any(|key| OTHER_BOOSTS.iter().any(|start| key.starts_with(start))),
 
+            reset: reset(&all),
             harm: all.get(HARM).and_then(|text| HarmReport::parse(text, uid)),
             floors: all.iter().filter_map(floor).collect(),
             gates_text: all.remove(GATES),

@@ -37,6 +37,7 @@ pub use autoscaling::*;
 pub use config::*;
 pub use container::*;
 pub use field::Field;
+pub use formats::handed_hours::*;
 pub use formats::harm_report::*;
 pub use formats::hours::{Hour, Hours};
 pub use formats::rescue_status::*;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{
     Amounts, AnnotationMistake, Annotations, Bytes, Container, Kueue, MilliCpu, Quantities, Reason, Resources, Role,
-    RuntimeReport, Runtimes, Sizes, Time, Uid, Unit, UsageReport, Verdict,
+    RuntimeReport, Runtimes, Sizes, TemplateRecord, Time, Uid, Unit, UsageReport, Verdict,
 };
 
 /// Names a Pod in calls and messages. The UID tells it from a namesake.
@@ -168,7 +168,14 @@ impl Qos {
 
 impl Pod {
     pub fn usage_report(&self) -> Option<UsageReport> {
-        UsageReport::parse(self.annotations.usage.as_ref()?, &self.id.uid)
+        UsageReport::parse(self.annotations.usage.as_ref()?, &self.id.uid)?.since(self.annotations.reset)
+    }
+
+    /// The sizes that the Pod's user chose, as far as the agent or the admission policy has said.
+    pub fn baseline(&self) -> Sizes {
+        let records = self.annotations.template.as_deref().map(TemplateRecord::parse_all).unwrap_or_default();
+        let chosen = records.into_iter().filter_map(|record| Some((record.container, record.given?.chosen)));
+        self.status().map_or_else(|| self.spec().with(&chosen.collect()), |status| status.baseline)
     }
 
     /// What the agent has published on the containers' heaps.

@@ -1,5 +1,6 @@
 //! The events of a watch.
 
+use super::policy::Pauses;
 use super::{Charge, LimitRange, Node, Pod, Vpa};
 
 /// Every list, the first or after a gap, is whole between `ListBegan` and `ListEnded`.
@@ -45,6 +46,7 @@ pub enum NodeEvent {
     Vpa(String, WatchEvent<Box<Vpa>>),
     LimitRange(String, WatchEvent<LimitRange>),
     Charge(WatchEvent<Charge>),
+    Pause(WatchEvent<Pauses>),
 }
 
 impl NodeEvent {
@@ -55,6 +57,7 @@ impl NodeEvent {
             Self::Vpa(_, seen) => seen.trouble(),
             Self::LimitRange(_, seen) => seen.trouble(),
             Self::Charge(seen) => seen.trouble(),
+            Self::Pause(seen) => seen.trouble(),
         }
     }
 }

@@ -8,12 +8,16 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::connection::Connection;
 use super::interrupt::Interrupt;
 use super::output::{Format, complain, say};
+use super::pause::{self, PauseArgs};
+use super::reset::{self, ResetArgs};
+use super::scope::Scope;
 use super::replay::{self, ReplayArgs};
 use super::set::{self, SetArgs};
 use super::status::{self, StatusArgs};
 use super::subject::{Subject, named_workload, pod_name};
 use super::top::{self, TopArgs};
-use super::{cancel, explain, keep, queue};
+use super::{cancel, explain, history, import, keep, queue};
+use crate::reset::{Consent, uninstall};
 
 const EXAMPLES: &str = "Examples:
   kubectl resize set db-0 --size memory=4Gi
@@ -21,7 +25,9 @@ const EXAMPLES: &str = "Examples:
   kubectl resize set sts/db --size memory=4Gi --keep
   kubectl resize status -A
   kubectl resize top -A --by workload
-  kubectl resize explain db-0";
+  kubectl resize explain db-0
+  kubectl resize report -A -o html >report.html
+  kubectl resize pause -A --reason 'slow checkouts'";
 
 /// Change running Pods' CPU and memory in place, safely.
 #[derive(Parser)]
@@ -58,6 +64,23 @@ enum Command {
     },
     /// Show what Pods request beside what they use, with advice, the largest waste first
     Top(TopArgs),
+    /// List a workload's last automatic changes, with their causes
+    History {
+        #[arg(value_name = "KIND/NAME", num_args = 1..=2, required = true)]
+        workload: Vec<String>,
+        #[arg(short, long)]
+        output: Option<Format>,
+    },
+    /// Stop automatic resizes in a namespace, or everywhere. Memory rescues go on
+    Pause(PauseArgs),
+    /// End the pause of a namespace, or with -A every pause
+    Resume(Scope),
+    /// Put Pods back at their templates' sizes, and drop what was kept or learned
+    Reset(ResetArgs),
+    /// Reset every Pod, and remove all that the product has written. Delete the manifests afterwards
+    Uninstall(Consent),
+    /// Print policies that stand for vertical Pod autoscalers (VPAs) and start-up CPU boosts
+    Import(Scope),
     /// Try right-sizing on files of past use, with no cluster
     Replay(ReplayArgs),
     /// Withdraw a resize request, or take back a resize that the kubelet has not applied
@@ -89,7 +112,8 @@ async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
         return replay::run(args);
     }
     let cluster = &cli.connection.open()?;
-    let namespace = cli.namespace.as_deref().unwrap_or(cluster.default_namespace());
+    let given = cli.namespace.as_deref();
+    let namespace = given.unwrap_or(cluster.default_namespace());
     let pod = async |name: &str| cluster.pod(namespace, pod_name(name)?).await;
     let resolve = async |words: &[String]| Subject::resolve(cluster, Some(namespace), words, None).await;
     match cli.command {
@@ -101,6 +125,14 @@ async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
         Command::Ungate { pod: name, gate } => cancel::ungate(cluster, pod(&name).await?, gate.trim()).await,
         Command::Queue { node, output } => queue::run(cluster, namespace, node.as_deref(), output).await,
         Command::Top(args) => top::run(cluster, namespace, &args).await,
+        Command::History { workload, output } => {
+            history::run(cluster, namespace, &named_workload(&workload)?, output).await
+        }
+        Command::Pause(args) => pause::pause(cluster, args.scope.stated(given)?, &args).await,
+        Command::Resume(scope) => pause::resume(cluster, scope.stated(given)?).await,
+        Command::Reset(args) => reset::run(cluster, given, &args).await,
+        Command::Uninstall(consent) => uninstall::run(cluster, consent).await,
+        Command::Import(scope) => import::run(cluster, scope.or_in(namespace)).await,
         Command::Completion { .. } | Command::Replay(_) => Ok(()),
     }
 }

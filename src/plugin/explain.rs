@@ -9,7 +9,6 @@ use super::heaps::Heaps;
 use super::hpa::UnderHpa;
 use super::meaning;
 use super::output::{Format, age, for_machines, lasted, paint, paragraph, say, width};
-use super::plan::baseline;
 use super::policy::EffectivePolicy;
 use super::protection::{self, Arming, Protection};
 use super::status::{SIZE_COLUMNS, size_rows};
@@ -17,7 +16,7 @@ use super::subject::Subject;
 use super::table::Table;
 use super::view::{KubeletState, State, View, current_status};
 use crate::cluster::{Cluster, PodDetails};
-use crate::model::policy::Moves;
+use crate::model::policy::{Moves, Pause};
 use crate::model::{Actuation, AnnotationMistake, Bytes, Condition, ContainerUsage, Footprint, Pod, UsageReport, text};
 use crate::node::step::settings::Settings;
 
@@ -27,6 +26,8 @@ struct Explanation<'a> {
     #[serde(skip)]
     pod: &'a Pod,
     problems: Vec<Problem>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pause: Option<&'a Pause>,
     policy: EffectivePolicy,
     rescue: Protection,
     guard: Protection,
@@ -45,7 +46,8 @@ struct Explanation<'a> {
 
 pub async fn run(cluster: &Cluster, subject: &Subject, output: Option<Format>) -> anyhow::Result<()> {
     let pods = subject.details(cluster).await?;
-    let explanations: Vec<_> = pods.iter().map(Explanation::new).collect();
+    let pauses = cluster.pauses().await?;
+    let explanations: Vec<_> = pods.iter().map(|it| Explanation::new(it, pauses.of(&it.pod.id.namespace))).collect();
     let is_printed = match (&subject.workload, &explanations[..]) {
         (None, [only]) => for_machines(output, only)?,
         _ => for_machines(output, &serde_json::json!({"items": explanations}))?,
@@ -63,7 +65,7 @@ pub async fn run(cluster: &Cluster, subject: &Subject, output: Option<Format>) -
 }
 
 impl<'a> Explanation<'a> {
-    fn new(PodDetails { pod, health, .. }: &'a PodDetails) -> Self {
+    fn new(PodDetails { pod, health, .. }: &'a PodDetails, pause: Option<&'a Pause>) -> Self {
         let problems = health::problems(pod, health, SystemTime::now().into());
         let resize = View::from(pod);
         let (mut words, next) = meaning::of_state(resize.state);
@@ -78,12 +80,15 @@ impl<'a> Explanation<'a> {
             words = "No resize is under way.";
         }
         let describe = |AnnotationMistake { key, cause }: &AnnotationMistake| format!("{key} is ignored: {cause}.");
-        let settings = Settings::read(pod);
+        let mut settings = Settings::read(pod);
+        let policy = EffectivePolicy::of(pod, &settings);
+        settings.set_pause(pause.map(|pause| pause.level));
         let unreadable = settings.mistakes().iter().map(|(key, cause)| format!("{key} is ignored: {cause}."));
         Self {
             pod,
             problems,
-            policy: EffectivePolicy::of(pod, &settings),
+            pause,
+            policy,
             rescue: protection::rescue(pod, &settings),
             guard: protection::guard(pod, &settings),
             boost: protection::boost(pod, &settings),
@@ -99,6 +104,10 @@ impl<'a> Explanation<'a> {
     fn print(&self, output: Option<Format>) -> anyhow::Result<()> {
         self.print_health()?;
         say("")?;
+        if let Some(pause) = self.pause {
+            say(&format!("{}:", paint("Paused", Some(Condition::Pending))))?;
+            say(&paragraph(&format!("In its namespace, {pause}.")))?;
+        }
         self.print_policy()?;
         print_protection("Rescue", &self.rescue)?;
         print_protection("Guard", &self.guard)?;
@@ -175,7 +184,7 @@ fn advice(pod: &Pod, settings: &Settings) -> Vec<String> {
             "{name} uses {used}. After {watched} of watching, the advice is to request {advice}.{share}{learning}{notes}"
         )
     };
-    let under_hpa = UnderHpa { pod, settings, report: &report, chosen: &baseline(pod) };
+    let under_hpa = UnderHpa { pod, settings, report: &report, chosen: &pod.baseline() };
     let waste = under_hpa.waste().into_iter().map(|clause| format!("Only its owner can change this: {clause}."));
     let about_hpas = under_hpa.standings().into_iter().chain(waste);
     report.containers.iter().map(describe).chain(about_hpas).chain(about_moves(pod, settings, &report)).collect()

@@ -3,7 +3,6 @@
 use std::time::SystemTime;
 
 use super::output::age;
-use super::plan::baseline;
 use crate::features::runtime::advice::{self, Heap};
 use crate::model::runtime::RuntimeKind;
 use crate::model::{Bytes, Container, ContainerRuntime, POD_LEVEL, Pod, Runtimes, Time};
@@ -30,7 +29,7 @@ impl<'a> Heaps<'a> {
         let usage = self.pod.usage_report().map(|report| report.containers).unwrap_or_default();
         Heap {
             known,
-            chosen_limit: baseline(self.pod).in_effect(name).limits.memory,
+            chosen_limit: self.pod.baseline().in_effect(name).limits.memory,
             limit: self.pod.spec().in_effect(name).limits.memory,
             is_learned: usage.get(name).or(usage.get(POD_LEVEL)).is_some_and(|usage| usage.learned),
             now: self.now,

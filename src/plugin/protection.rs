@@ -4,7 +4,6 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::plan::baseline;
 use crate::features::boost::reach;
 use crate::model::annotations::{GUARD, IGNORE, MAX};
 use crate::model::{Bytes, Container, MilliCpu, Pod, RescueStatus, Resources, Role, Sizes, Unit, text};
@@ -13,6 +12,8 @@ use crate::node::step::ownership::Ownership;
 use crate::node::step::pins::Pins;
 use crate::node::step::settings::Settings;
 use crate::node::step::support;
+
+const PAUSED: &str = "It is paused.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 pub enum Arming {
@@ -46,10 +47,13 @@ impl Arming {
 }
 
 pub fn rescue(pod: &Pod, settings: &Settings) -> Protection {
-    let ceilings = settings.ceilings(pod, &baseline(pod));
+    let ceilings = settings.ceilings(pod, &pod.baseline());
     let Some(first) = pod.containers.iter().find(|container| ceilings.contains_key(&container.name)) else {
         return match settings.mistakes().iter().find(|(key, _)| *key == MAX) {
             Some((_, cause)) => Arming::NotArmed.because(&format!("{MAX} has a mistake: {cause}.")),
+            None if settings.pause().is_some() && pod.containers.iter().any(|it| settings.stated_max(it).is_some()) => {
+                Arming::NotArmed.because(PAUSED)
+            }
             None => Arming::Off.because(&format!("A policy or the annotation {MAX} switches it on.")),
         };
     };
@@ -98,10 +102,10 @@ pub fn boost(pod: &Pod, settings: &Settings) -> Protection {
         return Arming::Off.because("A policy switches it on.");
     };
     let unsupported = support::unsupported(pod).map(|verdict| verdict.message);
-    if let Some(obstacle) = obstacle(pod).or(unsupported) {
+    if let Some(obstacle) = obstacle(pod).or(unsupported).or(settings.pause().map(|_| PAUSED.into())) {
         return Arming::NotArmed.because(&obstacle);
     }
-    let baseline = baseline(pod);
+    let baseline = pod.baseline();
     let limit_ranges = LimitRanges { namespace: None, policy: settings.policy() };
     let in_force = pod.status().map(|status| status.boosts).unwrap_or_default();
     let outlook = |container: &Container| {

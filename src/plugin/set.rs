@@ -11,7 +11,7 @@ use super::follow::{self, Session};
 use super::interrupt::Interrupt;
 use super::keep::{self, Keeper};
 use super::output::{Format, complain, for_machines};
-use super::plan::{self, Plan};
+use super::plan::Plan;
 use super::subject::Subject;
 use super::terminal::Terminal;
 use super::view::{List, View};
@@ -94,7 +94,7 @@ fn plan(PodDetails { pod, .. }: PodDetails, resources: Resources, args: &SetArgs
         _ => bail!("pod/{} has several containers ({}); choose one with -c", pod.id.name, text::list(mains)),
     };
     let changes: Sizes = [(container, resources)].into_iter().collect();
-    let target = validate::users_target(&pod, &changes, &plan::baseline(&pod))
+    let target = validate::users_target(&pod, &changes, &pod.baseline())
         .map_err(|cause| anyhow!("pod/{}: {cause}", pod.id.name))?;
     Ok(Plan { pod, changes, target })
 }

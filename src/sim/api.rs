@@ -300,6 +300,7 @@ impl Api {
                 WorkloadSize { is_marked: status.has_offers(), status: Some(status), ..self.latest(object) }
             }
             WorkloadWrite::Metadata { object, is_marked, .. } => WorkloadSize { is_marked, ..self.latest(*object) },
+            WorkloadWrite::TakeHours { object } => WorkloadSize { handed: None, ..self.latest(*object) },
             WorkloadWrite::Delete { object } => {
                 self.workload_sizes.remove(&object.namespace);
                 return self.cluster_events.push(ClusterEvent::WorkloadSize(WatchEvent::Gone(named(object))));

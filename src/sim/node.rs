@@ -41,6 +41,7 @@ impl Node {
             let mut engine = Engine::new(Config::default(), None);
             let node = model::Node { allocatable: size, ..model::Node::default() };
             engine.on_event(NodeEvent::Node(WatchEvent::Present(node)), now);
+            engine.on_event(NodeEvent::Pause(WatchEvent::ListEnded), now);
             engine.on_event(NodeEvent::Pod(WatchEvent::ListEnded), now);
             engine
         });

@@ -16,7 +16,7 @@ type Words = &'static [&'static str];
 const PURE: &[Words] = &[&IO, &KUBE, &LINUX, &["fastrand"]];
 
 /// Each folder, the folders that it may import, and the words that it must not hold.
-const RULES: [(&str, Words, &[Words]); 13] = [
+const RULES: [(&str, Words, &[Words]); 14] = [
     ("model", &[], PURE),
     ("node", &["model"], PURE),
     ("features", &["model", "node"], PURE),
@@ -27,11 +27,12 @@ const RULES: [(&str, Words, &[Words]); 13] = [
     ("cgroup", &["model"], &[&KUBE, &["tokio"]]),
     ("runtime", &["model"], &[&KUBE, &["tokio"]]),
     ("cluster", &["model"], &[&LINUX]),
-    ("plugin", &["model", "node", "features", "sim", "cluster"], &[&KUBE, &LINUX]),
+    ("reset", &["model", "node", "cluster"], &[&KUBE, &LINUX]),
+    ("plugin", &["model", "node", "features", "sim", "cluster", "reset"], &[&KUBE, &LINUX]),
     ("daemon", &["model"], &[&KUBE]),
     ("controller", &["model", "fleet", "cluster", "daemon"], &[&["k8s_openapi"]]),
     // Its command line starts the controller too.
-    ("agent", &["model", "node", "engine", "fleet", "cgroup", "runtime", "cluster", "daemon", "controller"], &[&KUBE]),
+    ("agent", &["model", "node", "engine", "fleet", "cgroup", "runtime", "cluster", "daemon", "controller", "reset"], &[&KUBE]),
 ];
 
 fn sources(dir: &Path) -> Vec<(String, String)> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::model::policy::workload::{WorkloadSpec, WorkloadStatus};
-use crate::model::policy::{ClusterPolicySpec, GROUP, PolicySpec, PolicyStatus, VERSION};
+use crate::model::policy::{ClusterPolicySpec, GROUP, Pauses, PolicySpec, PolicyStatus, VERSION};
 
 /// Helm reads no file outside its chart.
 const DIRECTORIES: [&str; 2] = ["deploy/crds", "charts/resize-agent/files"];
@@ -34,6 +34,19 @@ struct ClusterWide(ClusterPolicySpec);
 #[kube(doc = "A WorkloadSize holds the kept and learned sizes of one workload, which its new Pods get.")]
 #[serde(transparent)]
 struct OfWorkload(WorkloadSpec);
+
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "policy.resize-agent", version = "v1alpha1", kind = "ResizePause")]
+#[kube(doc = "The cluster's one ResizePause says where resize-agent's automatic resizes are paused, by whom and why.")]
+#[serde(transparent)]
+struct OfCluster(Pauses);
+
+fn complete_pause(version: &mut Value) {
+    version["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([{
+        "rule": format!("self.metadata.name == '{}'", Pauses::NAME),
+        "message": format!("metadata.name must be {}", Pauses::NAME),
+    }]);
+}
 
 fn complete_policy(version: &mut Value) {
     version["additionalPrinterColumns"] = json!([
@@ -83,7 +96,8 @@ fn unwrap_descriptions(value: &mut Value) {
 #[test]
 fn the_crds_are_current() {
     let policies = [manifest::<ResizePolicy>(complete_policy), manifest::<ClusterResizePolicy>(complete_policy)];
-    for (file, wanted) in policies.into_iter().chain([manifest::<WorkloadSize>(complete_workload_size)]) {
+    let others = [manifest::<WorkloadSize>(complete_workload_size), manifest::<ResizePause>(complete_pause)];
+    for (file, wanted) in policies.into_iter().chain(others) {
         for directory in DIRECTORIES {
             let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(directory).join(&file);
             if std::env::var_os("UPDATE_CRDS").is_some() {

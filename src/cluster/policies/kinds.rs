@@ -10,7 +10,7 @@ use super::workload_sizes::UnparsedSpec;
 use crate::cluster::Cluster;
 use crate::cluster::errors::has_code;
 use crate::cluster::object::{Kind, Object, created};
-use crate::model::policy::{ClusterPolicySpec, GROUP, PolicyId, PolicyStatus, ResizePolicy, VERSION};
+use crate::model::policy::{ClusterPolicySpec, GROUP, Pauses, PolicyId, PolicyStatus, ResizePolicy, VERSION};
 use crate::model::{CallError, text};
 
 /// A spec stays unparsed here, so that one that cannot be read does not stop the list.
@@ -57,7 +57,7 @@ impl Cluster {
             Err(error) if has_code(&error, 404) => Vec::new(),
             Err(error) => return Err(self.explain(&error)),
         };
-        let kinds = [NamespacedPolicy::NAMES, ClusterPolicy::NAMES, UnparsedSpec::NAMES].map(|[_, _, kind, _]| kind);
+        let kinds = [NamespacedPolicy::NAMES, ClusterPolicy::NAMES, UnparsedSpec::NAMES, Pauses::NAMES].map(|[_, _, kind, _]| kind);
         Ok(kinds.into_iter().filter(|kind| !served.iter().any(|resource| resource.kind == *kind)).collect())
     }
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::Api;
+use kube::api::DeleteParams;
+use kube::{Api, ResourceExt};
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
 
 use crate::cluster::Cluster;
-use crate::cluster::errors::describe;
+use crate::cluster::errors::{describe, has_code};
 use crate::cluster::object::named;
 use crate::model::{Time, text};
 
@@ -59,6 +60,11 @@ impl Election {
         }
     }
 
+    /// Stops renewing the Lease, and begins afresh at the next call of `changed`.
+    pub fn withdraw(&mut self) {
+        self.manager = None;
+    }
+
     /// Lets the next controller begin without waiting for the Lease to run out.
     pub async fn resign(&self) -> Result<(), String> {
         let Some(manager) = &self.manager else { return Ok(()) };
@@ -71,6 +77,20 @@ fn explain(error: &LeaseManagerError) -> String {
 }
 
 impl Cluster {
+    /// In every namespace. Returns how many there were.
+    pub async fn delete_controller_leases(&self) -> anyhow::Result<usize> {
+        let leases = Api::<Lease>::all(self.client.clone()).list(&named(NAME)).await;
+        let leases = leases.map_err(|error| self.explain(&error))?.items;
+        for lease in &leases {
+            let neighbours = Api::<Lease>::namespaced(self.client.clone(), &lease.namespace().unwrap_or_default());
+            match neighbours.delete(NAME, &DeleteParams::default()).await {
+                Err(error) if !has_code(&error, 404) => return Err(self.explain(&error)),
+                _ => {}
+            }
+        }
+        Ok(leases.len())
+    }
+
     /// The controller that has held a Lease most recently, in any namespace.
     pub async fn controller_lease(&self) -> anyhow::Result<Option<LeaseHolder>> {
         let leases = Api::<Lease>::all(self.client.clone()).list(&named(NAME)).await;

@@ -6,6 +6,7 @@ mod hpa;
 mod kinds;
 mod lease;
 mod moves;
+mod pause;
 mod pods;
 mod refusals;
 mod workload_sizes;
@@ -21,11 +22,12 @@ pub use self::hpa::hpa_from_json;
 use self::kinds::{ClusterPolicy, NamespacedPolicy};
 pub use self::lease::Election;
 pub use self::pods::PodEntry;
-use super::object::{Kind, Object};
+use super::inventory::named;
+use super::object::{Kind, Object, is_name};
 use super::watch::watch;
 use super::{Cluster, autoscaling};
-use crate::model::policy::{ClusterEvent, Labels, Named};
-use crate::model::{Node, Vpa, WatchEvent};
+use crate::model::policy::{Budget, ClusterEvent, Hpa, Labels, Named};
+use crate::model::{CallError, Node, Vpa, WatchEvent};
 
 /// Names the kind Namespace.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -34,10 +36,6 @@ struct NamespaceSpec {}
 impl Kind for NamespaceSpec {
     const NAMES: [&'static str; 4] = ["", "v1", "Namespace", "namespaces"];
     type Status = IgnoredAny;
-}
-
-fn named<K: Kind, T>(object: Object<K>, convert: fn(Object<K>) -> T) -> Named<T> {
-    Named { namespace: object.namespace().unwrap_or_default(), name: object.name_any(), value: convert(object) }
 }
 
 fn namespace(object: Object<NamespaceSpec>) -> Named<Labels> {
@@ -67,10 +65,24 @@ impl Cluster {
             self.watch_all(|object| named(object, refusals::quota), ClusterEvent::Quota),
             self.watch_all(|object| named(object, moves::budget), ClusterEvent::Budget),
             self.watch_all(|object| named(object, |node| Node::from(node).allocatable), ClusterEvent::Node),
+            self.watch_pauses().map(ClusterEvent::Pause).boxed(),
             watch(Api::all(self.watch_client.clone()), refused, refusals::failed_create)
                 .map(ClusterEvent::FailedCreate)
                 .boxed(),
         ])
+    }
+
+    pub async fn hpas(&self, namespace: Option<&str>) -> Result<Vec<Named<Hpa>>, CallError> {
+        self.list_named(namespace, hpa::hpa).await
+    }
+
+    pub async fn budgets(&self, namespace: Option<&str>) -> Result<Vec<Named<Budget>>, CallError> {
+        self.list_named(namespace, moves::budget).await
+    }
+
+    /// False too if the caller may not know.
+    pub async fn lacks_namespace(&self, name: &str) -> bool {
+        !is_name(name) || matches!(self.api::<NamespaceSpec>(None).get_opt(name).await, Ok(None))
     }
 
     fn watch_all<K: Kind, T: 'static>(

@@ -1,5 +1,6 @@
 //! `WorkloadSize` in the API.
 
+use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use kube::core::request::Error::SerializeBody;
@@ -12,12 +13,15 @@ use crate::cluster::object::{Kind, List, Metadata, Object};
 use crate::cluster::patch::{self, metadata_path};
 use crate::model::policy::workload::{WorkloadRef, WorkloadSize, WorkloadSpec, WorkloadStatus};
 use crate::model::policy::{GROUP, OwnerRef, VERSION};
-use crate::model::{CallError, Event, Time, text};
+use crate::model::{CallError, Event, HandedHours, Time, text};
 
 /// The admission policy reads only the objects that have this label, because each one costs every new Pod some time.
 pub(super) const MARK: &str = "resize-agent/sizes-new-pods";
+const HANDED: &str = "resize-agent/hours";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const MANAGER: &str = "resize-agent";
+/// How many labels are removed at a time.
+const AT_ONCE: usize = 4;
 
 /// A spec stays unparsed here, so that one that cannot be read does not stop the list.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -42,6 +46,7 @@ pub fn workload_size(mut object: Object<UnparsedSpec>) -> WorkloadSize {
         has_owner: !object.owner_references().is_empty(),
         is_automatic: object.labels().get(MANAGED_BY).is_some_and(|manager| manager == MANAGER),
         is_marked: object.labels().contains_key(MARK),
+        handed: object.annotations().get(HANDED).and_then(|text| HandedHours::parse(text)),
         mistake: spec.as_ref().err().cloned(),
         spec: spec.unwrap_or(WorkloadSpec { workload, containers: Vec::new() }),
         status: WorkloadStatus::deserialize(&object.status).ok(),
@@ -81,11 +86,7 @@ impl Cluster {
 
     /// Those of one namespace, or of all. There are none if the cluster lacks the kind.
     pub async fn workload_sizes(&self, namespace: Option<&str>) -> Result<Vec<WorkloadSize>, CallError> {
-        let all = Request::new(Object::<UnparsedSpec>::url_path(&(), namespace));
-        match self.fetch::<List<_>>(all.list(&ListParams::default())).await {
-            Err(CallError::Stale) => Ok(Vec::new()),
-            other => Ok(other?.into_items().into_iter().map(workload_size).collect()),
-        }
+        Ok(self.list_all(namespace).await?.into_iter().map(workload_size).collect())
     }
 
     async fn create(
@@ -151,23 +152,42 @@ impl Cluster {
         self.send(objects(&object.namespace).patch(&object.name, &PatchParams::default(), &patch)).await
     }
 
-    /// Takes the label of the admission policy from every WorkloadSize, and returns how many had it.
-    pub async fn stop_sizing_new_pods(&self) -> Result<usize, CallError> {
-        let all = Request::new(Object::<UnparsedSpec>::url_path(&(), None));
+    /// `None` takes them away again. That holds only for this version, so that later ones are not lost.
+    pub async fn hand_hours(&self, object: &WorkloadSize, hours: Option<&HandedHours>) -> Result<(), CallError> {
+        let mut metadata = json!({"annotations": {HANDED: hours.map(HandedHours::to_text)}});
+        if hours.is_none() {
+            metadata["resourceVersion"] = object.resource_version.as_str().into();
+        }
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        self.send(objects(&object.namespace).patch(&object.name, &PatchParams::default(), &patch)).await
+    }
+
+    /// Takes the label of the admission policy from the WorkloadSizes of one namespace or of all, and returns how many
+    /// had it.
+    pub async fn stop_sizing_new_pods(&self, namespace: Option<&str>) -> Result<usize, CallError> {
+        let all = Request::new(Object::<UnparsedSpec>::url_path(&(), namespace));
         let marked = match self.fetch::<List<Metadata>>(all.list_metadata(&ListParams::default().labels(MARK))).await {
             Err(CallError::Stale) => return Ok(0),
             other => other?.into_items(),
         };
-        let patch = Patch::Merge(json!({"metadata": {"labels": {MARK: null}}}));
-        for Metadata { metadata } in &marked {
-            let [namespace, name] =
-                [&metadata.namespace, &metadata.name].map(|part| part.as_deref().unwrap_or_default());
-            match self.send(objects(namespace).patch(name, &PatchParams::default(), &patch)).await {
-                Err(CallError::Stale) => {}
-                other => other?,
+        let count = marked.len();
+        let unmark = |Metadata { metadata }| async move {
+            let [namespace, name] = [metadata.namespace, metadata.name].map(Option::unwrap_or_default);
+            let patch = Patch::Merge(json!({"metadata": {"labels": {MARK: null}}}));
+            match self.send(objects(&namespace).patch(&name, &PatchParams::default(), &patch)).await {
+                Err(CallError::Stale) => Ok(()),
+                other => other,
             }
+        };
+        stream::iter(marked).map(Ok).try_for_each_concurrent(AT_ONCE, unmark).await.map(|()| count)
+    }
+
+    /// Whatever its version. One that is gone already is no error.
+    pub async fn drop_workload_size(&self, object: &WorkloadSize) -> Result<(), CallError> {
+        match self.send(objects(&object.namespace).delete(&object.name, &DeleteParams::default())).await {
+            Err(CallError::Stale) => Ok(()),
+            other => other,
         }
-        Ok(marked.len())
     }
 
     /// It holds only for this version, so that a size that has just been kept is not lost.

@@ -19,8 +19,9 @@ use crate::features::preemption::preemptor::Preemptor;
 use crate::features::right_size::profiler::{Profiler, Sources};
 use crate::features::right_size::reserve;
 use crate::features::runtime::HeapWatch;
+use crate::model::policy::PauseLevel;
 use crate::model::{
-    Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Status, Time,
+    Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Source, Status, Time,
     Usage, WriteError,
 };
 use crate::node::room::ledger::Ledger;
@@ -148,6 +149,21 @@ impl PodState {
 
     pub fn is_writing(&self) -> bool {
         self.is_writing
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.settings.pause().is_some()
+    }
+
+    /// Returns whether that is news.
+    pub fn set_pause(&mut self, level: Option<PauseLevel>) -> bool {
+        let before = self.settings.pause();
+        if before != level && before == Some(PauseLevel::Uninstall) {
+            self.reconciler.forget_annotations();
+        }
+        self.settings.set_pause(level);
+        self.is_updated |= before != level;
+        before != level
     }
 
     /// Whether its next step may be a head start.
@@ -290,6 +306,7 @@ impl PodState {
     fn is_served(&self, config: &Config) -> bool {
         config.namespaces.covers(&self.pod.id.namespace)
             && !self.pod.annotations.ignore
+            && self.settings.pause() != Some(PauseLevel::Uninstall)
             && self.reserve_share().is_none()
     }
 
@@ -330,12 +347,15 @@ impl PodState {
         self.specs.take_in(&self.pod, &mut new, now);
         new.containers.iter_mut().zip(&self.pod.containers).for_each(|(new, old)| new.recall_last_run(old));
         if !Settings::are_same(&self.pod, &new) {
+            let pause = self.settings.pause();
             self.settings = Settings::read(&new);
+            self.settings.set_pause(pause);
         }
         let old = std::mem::replace(&mut self.pod, new);
 
         self.is_updated = true;
         self.api.pod_updated(now);
+        self.profiler.follow_reset(&self.pod);
         self.record_oom_kills(&old, |container| container.last_oom_kill, now);
         if old.containers.iter().map(|c| &c.running).ne(self.pod.containers.iter().map(|c| &c.running)) {
             self.reconciler.containers_changed();
@@ -344,6 +364,9 @@ impl PodState {
         if self.pod.is_resized_from(&old) {
             self.histories.limits_changed();
             self.reconciler.spec_changed(&old, &self.pod, config, now);
+            if self.reconciler.last_change() == Some(Source::Rescue) {
+                self.profiler.rescued(&old, &self.pod, &self.settings, self.reconciler.baseline(), now);
+            }
             if self.pod.spec().raises_a_limit_of(&old.spec()) {
                 self.head_start = HeadStart::Due;
             }
@@ -371,6 +394,7 @@ impl PodState {
             self.histories.record_memory(container, usage, cache, config.shrink.observe, now);
             let chosen_limit = self.reconciler.baseline().in_effect(&container.name).limits.memory;
             self.histories.record_start(&self.pod, container, chosen_limit, now);
+            self.profiler.sampled(container, usage.heap, chosen_limit, now);
             if !container.is_pod_level() {
                 self.heaps.sampled(container, usage.heap, now);
             }

@@ -99,7 +99,8 @@ impl Proposers {
         for proposer in all(&mut self.rescuer, &mut self.others) {
             let source = proposer.source();
             let waits_for_boost = !source.rules().during_boost && context.boosts.any_in(input.pod);
-            if waits_for_boost || (context.obstacle.is_some() && !source.rules().serves_starts) {
+            let waits_for_resume = !source.rules().during_pause && input.settings.pause().is_some();
+            if waits_for_boost || waits_for_resume || (context.obstacle.is_some() && !source.rules().serves_starts) {
                 continue;
             }
             let quiet_for = input.now.since(*self.quiet_since.get_or_insert(input.now));

@@ -372,6 +372,10 @@ impl Reconciler {
         }
     }
 
+    pub fn forget_annotations(&mut self) {
+        self.publisher.forget_annotations();
+    }
+
     /// A container has started or stopped.
     pub fn containers_changed(&mut self) {
         self.actuator.forget_failures();

@@ -253,6 +253,9 @@ impl<'a> Round<'a> {
             _ if !ownership.is_known() => return Ok(None),
             _ => {}
         }
+        if settings.pause().is_some() {
+            return Err("automatic resizes are paused".into());
+        }
         if pod.annotations.is_boosted_by_vpa {
             return Err("a VerticalPodAutoscaler or another booster boosts the Pod already".into());
         }

@@ -88,7 +88,7 @@ impl Stake {
     pub fn update(&mut self, input: &Input, context: &ProposerContext) {
         self.has_news = false;
         let pod = input.pod;
-        if context.obstacle.is_some() || context.boosts.any_in(pod) {
+        if context.obstacle.is_some() || context.boosts.any_in(pod) || input.settings.pause().is_some() {
             return self.withdraw();
         }
         let watched = pod.containers.iter().filter(|container| input.is_watched(container));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::raisable;
 use super::raisable::Raisable;
 use super::reach_probe::ReachProbe;
+use crate::model::policy::PauseLevel;
 use crate::model::{
     Amounts, Bytes, Condition, Container, Event, Quantities, Resources, Sizes, Time, Verdict, counted_events,
 };
@@ -155,7 +156,9 @@ fn too_fast(container: &Container, input: &Input) -> String {
 
 fn not_armed(container: &Container, input: &Input, probe: &ReachProbe) -> String {
     let max = probe.max().of(&container.name);
-    if max.limits.or(max.requests).memory.is_none() {
+    if input.settings.pause() >= Some(PauseLevel::All) {
+        "Memory rescues are paused. `kubectl resize resume` ends that.".into()
+    } else if max.limits.or(max.requests).memory.is_none() {
         format!("It has no memory ceiling. Give it one in {} to have it rescued.", input.settings.max_origin(container))
     } else if let Some(cause) = raisable::without_effect::<Bytes>(container, max, container.spec) {
         format!("Rescue is off for it: {cause}.")

@@ -16,8 +16,9 @@ use std::time::Duration;
 
 use self::advice::Urge;
 use self::sizing::Sizing;
+use self::terms::Terms;
 use super::rescue::pressure::is_rescue_near;
-use crate::model::{Bytes, Config, Event, Sizes, Source, Time, Unit, Usage, counted_events};
+use crate::model::{Bytes, Config, Event, MilliCpu, Resources, Sizes, Source, Time, Unit, Usage, counted_events};
 use crate::node::proposer::{Proposal, Proposer, ProposerContext};
 use crate::node::step::Input;
 use crate::node::step::backoff::Failures;
@@ -75,6 +76,7 @@ impl Proposer for RightSize {
                 if sizing.shares_forecast(input) {
                     advice = advice.following(context.shares.of(&sizing.container.name).requests, &sizing.terms);
                 }
+                proposal.warnings.extend(under_vpa_minimum(input, &sizing, advice.next));
                 target.insert(sizing.container.name.clone(), advice.next);
                 urge = urge.max(advice.urge);
             }
@@ -168,6 +170,25 @@ fn events(Sizing { container, profile, terms, notes }: &Sizing) -> Vec<Event> {
         events.push(Event::warning(counted_events::RIGHT_SIZE_BACKED_OFF, message));
     }
     events
+}
+
+/// Whoever moves over from VPA may take its bounds to hold still.
+fn under_vpa_minimum(input: &Input, Sizing { container, terms, .. }: &Sizing, next: Resources) -> Option<Event> {
+    fn is_under<U: Unit>(least: Resources, next: Resources, terms: &Terms) -> bool {
+        !terms.is_fixed::<U>() && U::of(next.requests) < U::of(least.requests).min(U::of(terms.chosen.requests))
+    }
+    let vpa = input.settings.policy()?.vpa_minimum.as_ref()?;
+    let least = Resources { requests: vpa.for_container(&container.name), ..Resources::default() };
+    (is_under::<MilliCpu>(least, next, terms) || is_under::<Bytes>(least, next, terms)).then(|| {
+        let message = format!(
+            "Right-sizing takes {} under {}, which is the minAllowed of the VerticalPodAutoscaler {}. To keep that \
+             bound, apply the policy that `kubectl resize import` prints.",
+            container.name,
+            least.requests.amounts(),
+            vpa.name
+        );
+        Event::warning("ContainerUnderVPAMinimum", message)
+    })
 }
 
 /// Less than this may be the program's own code.

@@ -54,6 +54,28 @@ impl Profiler {
         self.profiles.notice_new_terms();
     }
 
+    pub fn follow_reset(&mut self, pod: &Pod) {
+        self.profiles.follow_reset(pod);
+    }
+
+    /// A rescue has changed the spec from the `old` one.
+    pub fn rescued(&mut self, old: &Pod, pod: &Pod, settings: &Settings, baseline: &Sizes, now: Time) {
+        for container in pod.containers.iter().filter(|container| settings.right_size(container).is_some()) {
+            let before = old.container(&container.name).and_then(|it| it.spec.limits.memory);
+            if let Some(limit) = before.filter(|_| before < container.spec.limits.memory) {
+                let was_raised = before > baseline.of(&container.name).limits.memory;
+                self.profiles.record_rescue(&container.name, limit, was_raised, now);
+            }
+        }
+    }
+
+    /// A heap under a limit that its user has chosen owes nothing to a rescue.
+    pub fn sampled(&mut self, container: &Container, heap: Bytes, chosen_limit: Option<Bytes>, now: Time) {
+        if chosen_limit.is_some_and(|limit| heap > limit) {
+            self.wants_step |= self.profiles.notice_heap(&container.name, heap, now);
+        }
+    }
+
     pub fn ask_for_step(&mut self) {
         self.wants_step = true;
     }

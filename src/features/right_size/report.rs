@@ -73,8 +73,9 @@ impl UsageReporter {
             return (!is_lowered).then(|| self.removal());
         }
         let near_target = &Scaled::of(input, intent.baseline()).near_target();
-        let present = (input.profiles.measured_at(), pod.generation, shortage.clone(), near_target.clone());
-        if std::mem::replace(&mut self.looked_at, present) != self.looked_at || input.kills.has_unreported() {
+        let has_news = input.kills.has_unreported();
+        let present = (input.profiles.changed_at(), pod.generation, shortage.clone(), near_target.clone());
+        if std::mem::replace(&mut self.looked_at, present) != self.looked_at || has_news {
             let obstacle = support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported);
             let baseline = intent.baseline();
             let present = &intent.boosts().without(pod.spec(), baseline);
@@ -166,6 +167,8 @@ fn usage(input: &Input, container: &Container, basis: Basis) -> Option<Container
         hours,
         sized,
         notes,
+        rescues: profile.rescues.clone(),
+        reset: profile.reset,
     })
 }
 
@@ -207,7 +210,7 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
         return true;
     }
     let Some(last) = last else {
-        return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 || !new.starved.is_empty();
+        return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 || !new.rescues.is_empty() || !new.starved.is_empty();
     };
     // A node autoscaler plans a drain with the live requests, so a successor must not be offered more.
     let is_lower = |(last, new): (Quantities, Quantities)| {
@@ -223,6 +226,7 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
     is_old
         || (has_moved && may_follow)
         || has_lower_request
+        || (last.reset, &last.rescues) != (new.reset, &new.rescues)
         || (last.learned, last.kills, &last.sized, &last.starved) != (new.learned, new.kills, &new.sized, &new.starved)
 }
 

@@ -61,7 +61,8 @@ impl Trimmer {
             record.has_backfired |= has_risen && history.span() >= IDLE_FOR && now.since(record.at) < AFTERMATH;
         }
         known.untrimmed = None;
-        if !subject.settings.trims(container) || known.kind != Some(RuntimeKind::Jvm) {
+        let is_allowed = subject.settings.trims(container) && subject.settings.pause().is_none();
+        if !is_allowed || known.kind != Some(RuntimeKind::Jvm) {
             return None;
         }
         let gap = |record: TrimRecord| record.at + doubled(FIRST_GAP, record.count.saturating_sub(1), LONGEST_GAP);

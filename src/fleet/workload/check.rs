@@ -25,6 +25,8 @@ pub struct Limits<'a> {
     /// What the cluster's nodes have, each size once.
     pub nodes: &'a [Amounts],
     pub failures: Vec<&'a FailedCreate>,
+    /// It then gets nothing that was learned.
+    pub is_paused: bool,
 }
 
 pub fn kept_sizes(kept: &[KeptContainer], status: &WorkloadStatus) -> Result<(), String> {

@@ -1,11 +1,12 @@
 //! What a workload's Pods show: its template, and what its containers need. Small changes are left out, so that the
 //! status is written rarely.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::policy::PodMetadata;
 use crate::model::policy::workload::{ContainerSizes, KeptContainer, Replica, WorkloadStatus};
-use crate::model::{Bytes, ContainerUsage, Event, Incident, Limit, MilliCpu, Quantities, Sizes, Time, Unit};
+use crate::model::{Bytes, ContainerUsage, Event, Incident, Limit, MilliCpu, Quantities, RescueRecord, Sizes, Time, Unit};
 use crate::node::usage::margin::safe_limit;
 use crate::node::usage::profile::NOISE;
 
@@ -104,6 +105,8 @@ pub fn take_in_usage(container: &mut ContainerSizes, pods: &Pods, now: Time) {
     container.kills = kills.max(container.kills.saturating_add(new_kills.try_into().unwrap_or(u32::MAX)));
     container.last_kill_at = kill_times().max().max(container.last_kill_at);
 
+    remember_rescues(&mut container.rescues, &all, now);
+
     let of_image: Vec<_> = reports.iter().filter(|report| report.has_present_image).collect();
     if !of_image.is_empty() {
         let is_sized = |name: &&str| of_image.iter().all(|report| report.usage.sized.iter().any(|sized| sized == name));
@@ -160,6 +163,13 @@ fn remember_peaks(container: &mut ContainerSizes, reports: &[&ContainerUsage], n
     if are_old || before != (container.peak.memory, container.start_peak, container.needed_limit) {
         container.peaks_at = now;
     }
+}
+
+/// What a Pod says of a rescue replaces what was known of it.
+fn remember_rescues(rescues: &mut Vec<RescueRecord>, reports: &[&ContainerUsage], now: Time) {
+    let reported = reports.iter().flat_map(|usage| &usage.rescues).filter(|rescue| rescue.at <= now + super::CLOCK_SKEW);
+    let by_time: BTreeMap<_, _> = rescues.iter().chain(reported).map(|rescue| (rescue.at, *rescue)).collect();
+    *rescues = by_time.values().skip(by_time.len().saturating_sub(RescueRecord::MOST)).copied().collect();
 }
 
 fn raise<U: Unit>(peak: &mut U, new: U) {

@@ -3,7 +3,7 @@
 
 mod check;
 mod drains;
-mod history;
+mod hours;
 mod learn;
 mod offer;
 mod summary;
@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use self::check::Limits;
 pub use self::learn::Pods;
 use crate::model::policy::workload::{
-    ContainerSizes, Keep, Offer, PodWorkload, State, Suspension, Withdrawal, WorkloadSize, WorkloadStatus,
+    Change, ContainerSizes, Keep, Offer, PodWorkload, State, Suspension, Withdrawal, WorkloadSize, WorkloadStatus,
 };
 use crate::model::policy::{AdviceOnly, PodMetadata, PodPolicy};
 use crate::model::{Event, Time, text};
@@ -26,6 +26,9 @@ const WITHDRAWAL_OF_LEARNED: Duration = Duration::from_hours(6);
 
 /// What a moved Pod's replacement needs is offered until that runs, and for no longer than this.
 const REPLACEMENT_COMES_WITHIN: Duration = Duration::from_mins(30);
+
+/// A node's clock may be this far ahead. A later change would stay in the history for good.
+const CLOCK_SKEW: Duration = Duration::from_mins(10);
 
 /// An older Pod is told of no size to start with.
 const NEW_POD: Duration = Duration::from_mins(10);
@@ -47,7 +50,12 @@ pub fn next_status(
     for container in &mut status.containers {
         learn::take_in_usage(container, pods, now);
     }
-    history::take_in(&mut status, pods, policy, has_members(object), now);
+    if let Some(handed) = &object.handed {
+        hours::take_handed(&mut status, handed, policy, now);
+    }
+    let changes = pods.live.iter().chain(&pods.leaving).filter_map(|pod| pod.last_change.as_deref());
+    Change::merge(&mut status.history, changes.filter(|change| change.at <= now + CLOCK_SKEW).cloned());
+    hours::take_in(&mut status, pods, policy, has_members(object), now);
     if let Some(last) = &mut status.last_move {
         // A creation time is in whole seconds.
         let is_replacement = |pod: &&PodMetadata| pod.created + Duration::from_secs(1) > last.at && has_reported(pod);
@@ -83,6 +91,7 @@ pub fn next_status(
     let is_learning = matches!(status.state, State::Template | State::Learned | State::Kept)
         && policy.advice_only.is_none()
         && policy.vpa.is_none()
+        && !limits.is_paused
         && status.offers == offer::all(&status, policy);
     status.member_offers = if is_learning { offer::for_members(&status, policy) } else { Vec::new() };
     if status.offers != old.offers {
@@ -145,8 +154,9 @@ fn offers(
     };
     let only_kept = offer::all(status, &PodPolicy::default());
     let all = match &policy.advice_only {
-        None => offer::all(status, policy),
-        Some(_) if !object.spec.containers.is_empty() => only_kept.clone(),
+        None if !limits.is_paused => offer::all(status, policy),
+        _ if !object.spec.containers.is_empty() => only_kept.clone(),
+        None => return Err(Obstacle(State::Paused, "automatic resizes are paused".into())),
         Some(cause @ AdviceOnly::Suspended { .. }) => return Err(Obstacle(State::Suspended, cause.to_string())),
         Some(cause @ AdviceOnly::Controller(_)) => return Err(Obstacle(State::Template, cause.to_string())),
     };
@@ -200,12 +210,15 @@ pub fn for_pod(object: &WorkloadSize, policy: &PodPolicy, pod: &PodMetadata, now
         let hours = |container: &ContainerSizes| {
             let member = container.members.iter().find(|member| member.pod == pod.id.name);
             let hours = &member.map_or(&container.learned, |member| &member.learned).hours;
-            offer::block(&policy.right_size, &container.name).unwrap_or_default().horizon()?;
+            let horizon = offer::block(&policy.right_size, &container.name).unwrap_or_default().horizon()?;
+            if has_reported(pod) && !hours::would_teach(hours, pod, &container.name, horizon, now) {
+                return None;
+            }
             let most = offer::most(container, policy);
             let bounded = hours.iter().map(|(hour, peak)| (hour, peak.min(most)));
             (!hours.is_empty()).then(|| (container.name.clone(), bounded.collect()))
         };
-        told.hours = status.containers.iter().filter(|_| !has_reported(pod)).filter_map(hours).collect();
+        told.hours = status.containers.iter().filter_map(hours).collect();
         told.keep = status.containers.iter().filter_map(keep).collect();
         told.start = start.map(|offer| Offer { record: String::new(), ..offer.clone() }).collect();
         told.peaks = status.containers.iter().filter_map(peak).collect();

@@ -1,5 +1,6 @@
 //! The annotations that the agent stores on a Pod. `docs/formats.md` gives each format.
 
+pub mod handed_hours;
 pub mod harm_report;
 pub mod hours;
 pub mod rescue_status;

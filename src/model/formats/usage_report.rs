@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Amounts, Bytes, Hours, MilliCpu, Quantities, Resources, Time};
@@ -77,6 +78,29 @@ pub struct ContainerUsage {
     /// Why the advice, or what is applied of it, does not follow the use.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rescues: Vec<RescueRecord>,
+    /// The Pod's `resize-agent/reset` when the watching began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reset: Option<Time>,
+}
+
+/// A memory limit was raised, in one step or in several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RescueRecord {
+    /// The time of the first step.
+    #[schemars(with = "String")]
+    pub at: Time,
+    /// The limit until then.
+    #[schemars(with = "String")]
+    pub limit: Bytes,
+    /// The heap has passed that limit, and was not killed afterwards.
+    pub prevented: bool,
+}
+
+impl RescueRecord {
+    /// The latest are kept, for each container.
+    pub const MOST: usize = 16;
 }
 
 impl UsageReport {
@@ -85,6 +109,12 @@ impl UsageReport {
     /// `None` if the text is unreadable, of a later version, or copied from another Pod.
     pub fn parse(text: &str, uid: &str) -> Option<Self> {
         super::parse(text, Self::VERSION, uid)
+    }
+
+    /// Without what was learned before the Pod's last reset. `None` if that leaves nothing.
+    pub fn since(mut self, reset: Option<Time>) -> Option<Self> {
+        self.containers.retain(|_, usage| usage.reset == reset);
+        (!self.containers.is_empty()).then_some(self)
     }
 
     pub fn to_text(&self) -> String {
@@ -101,7 +131,8 @@ mod tests {
     #[test]
     fn a_stored_annotation_is_written_back_as_it_was() {
         let with_move = include_str!("../../../tests/fixtures/usage-v1-move.json");
-        for stored in [STORED, with_move, include_str!("../../../tests/fixtures/usage-v1-hpa.json")] {
+        let with_rescues = include_str!("../../../tests/fixtures/usage-v1-rescues.json");
+        for stored in [STORED, with_move, with_rescues, include_str!("../../../tests/fixtures/usage-v1-hpa.json")] {
             assert_eq!(UsageReport::parse(stored, "1f0c").unwrap().to_text(), stored.trim());
         }
     }

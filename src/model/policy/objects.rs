@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::ControllerKind;
 use super::hpa::Hpa;
+use super::pause::Pauses;
 use super::selector::{Labels, Selector};
 use super::spec::ClusterPolicySpec;
 use super::status::PolicyStatus;
@@ -90,6 +91,7 @@ pub enum ClusterEvent {
     /// What it has allocatable.
     Node(WatchEvent<Named<Amounts>>),
     FailedCreate(WatchEvent<Named<FailedCreate>>),
+    Pause(WatchEvent<Pauses>),
 }
 
 impl ClusterEvent {
@@ -105,6 +107,7 @@ impl ClusterEvent {
             Self::Budget(seen) => seen.trouble(),
             Self::Node(seen) => seen.trouble(),
             Self::FailedCreate(seen) => seen.trouble(),
+            Self::Pause(seen) => seen.trouble(),
         }
     }
 }

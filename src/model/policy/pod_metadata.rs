@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::blocks::Block;
 use super::objects::OwnerRef;
 use super::selector::Labels;
-use super::workload::Replica;
+use super::workload::{Change, Replica};
 use crate::model::{
     Bytes, HarmReport, MilliCpu, MoveRequest, PodId, Status, TemplateRecord, Time, Unit, UsageReport, annotations,
     resources_map,
@@ -31,6 +31,8 @@ pub struct PodMetadata {
     pub was_sized: bool,
     /// When it last got a size that no user chose, and that no memory rescue needed.
     pub changed_at: Option<Time>,
+    /// Its latest resize, if that is an automatic one and is complete.
+    pub last_change: Option<Box<Change>>,
     pub harm: Option<Box<HarmReport>>,
     pub move_request: Option<Box<MoveRequest>>,
     /// The resources in which it is near its HPA's target even at its baseline.
@@ -55,7 +57,7 @@ impl PodMetadata {
         let records = notes.get(annotations::TEMPLATE).filter(|_| self.owner.is_some());
         let records = records.map(|text| TemplateRecord::parse_all(text)).unwrap_or_default();
         let report = notes.get(annotations::USAGE).filter(|_| !records.is_empty());
-        let mut report = report.and_then(|text| UsageReport::parse(text, uid));
+        let mut report = report.and_then(|text| UsageReport::parse(text, uid)?.since(annotations::reset(notes)));
         let move_request = report.as_mut().and_then(|report| report.move_request.take()).map(|mut request| {
             request.needs.retain(|name, _| records.iter().any(|record| record.container == *name));
             Box::new(request)
@@ -63,10 +65,12 @@ impl PodMetadata {
         let is_near = |name: &&str| report.as_ref().is_some_and(|report| report.near_target.contains(*name));
         let near_target = [MilliCpu::NAME, Bytes::NAME].into_iter().filter(is_near).map(Into::into).collect();
         let status = notes.get(annotations::STATUS).filter(|_| self.owner.is_some());
-        let resized_at = status.and_then(|text| Status::parse(text, uid)?.changed_at_will());
+        let status = status.and_then(|text| Status::parse(text, uid));
+        let resized_at = status.as_ref().and_then(Status::changed_at_will);
         let is_learned = records.iter().filter_map(|record| record.given).any(|given| given.size != given.chosen);
         Self {
             changed_at: resized_at.or(is_learned.then_some(self.created)),
+            last_change: status.and_then(|status| Change::of_resize(&self.id.name, &status)).map(Box::new),
             harm: notes.get(annotations::HARM).and_then(|text| HarmReport::parse(text, uid)).map(Box::new),
             is_exempt: annotations::flag(notes, annotations::IGNORE) == Some(true) || notes.contains_key(MIRROR),
             annotated: Block::ALL.into_iter().filter(is_set).collect(),

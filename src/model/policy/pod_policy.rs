@@ -38,6 +38,8 @@ pub struct PodPolicy {
     pub runtime: ByContainer<RuntimeBlock>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vpa: Option<UpdatingVpa>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vpa_minimum: Option<VpaMinimum>,
     /// The requests against which an HPA measures use.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hpa: Vec<ScaledResource>,
@@ -97,6 +99,26 @@ impl PodPolicy {
     /// The metrics of the HPAs that divide by this request.
     pub fn scalers_of<'a, U: Unit>(&'a self, container: &'a str) -> impl Iterator<Item = &'a ScaledResource> {
         self.hpa.iter().filter(move |scaled| scaled.measures::<U>(container))
+    }
+}
+
+/// The `minAllowed` of a VPA that does not update the Pod. Right-sizing is not bound by it, and warns.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VpaMinimum {
+    pub name: String,
+    /// By container name, or `*`.
+    containers: BTreeMap<String, Quantities>,
+}
+
+impl VpaMinimum {
+    /// `None` if it has none.
+    pub fn of(vpa: &Vpa) -> Option<Self> {
+        let containers: BTreeMap<_, _> = vpa.policies.iter().map(|(name, it)| (name.clone(), it.min_allowed)).collect();
+        containers.values().any(|least| !least.is_empty()).then(|| Self { name: vpa.name.clone(), containers })
+    }
+
+    pub fn for_container(&self, name: &str) -> Quantities {
+        self.containers.get(name).or(self.containers.get("*")).copied().unwrap_or_default()
     }
 }
 

@@ -165,6 +165,8 @@ impl ResizeInfo {
             Reason::Preempting => Event::normal("ContainerResizePreempting", message),
             Reason::NotRunning => Event::normal("ContainerResizeNotRunning", message),
             Reason::WaitingForMemory => Event::normal("ContainerResizeWaitingForMemory", message),
+            // The agent's own change of mind is no failure.
+            Reason::Cancelled if !self.source.is_user() => Event::normal("ContainerResizeCancelled", message),
             Reason::Rescued => Event::normal("ContainerRescued", message),
             _ if reason.condition() == Condition::Completed => {
                 Event::normal(self.rules().own_event.unwrap_or("ContainerResizeCompleted"), message)

@@ -61,6 +61,11 @@ impl Publisher {
         }
     }
 
+    /// An uninstall erases the annotations, so what was written tells nothing afterwards.
+    pub fn forget_annotations(&mut self) {
+        self.annotated.clear();
+    }
+
     pub fn set_report(&mut self, report: Report) {
         self.latest = Some(report);
         self.latest_is_unsent = true;

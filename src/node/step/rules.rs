@@ -30,6 +30,8 @@ pub struct Rules {
     pub serves_starts: bool,
     /// It acts while a boost is in the spec. Any other that a boost outranks would take that CPU limit for the Pod's own.
     pub during_boost: bool,
+    /// It acts during a pause: a user has asked for it, or its proposer leaves out what a pause forbids.
+    pub during_pause: bool,
     /// If the kubelet refuses it, the agent takes it out of the spec again.
     pub is_taken_back: bool,
     /// Its patch waits until the status annotation has the way back.
@@ -99,6 +101,7 @@ impl Source {
                 is_right_sizing: false,
                 during_vpa_boost: false,
                 during_boost: false,
+                during_pause: false,
                 is_taken_back: true,
                 serves_starts: false,
                 is_recorded_first: false,
@@ -128,6 +131,7 @@ impl Source {
                 goes_first: true,
                 follows_need: true,
                 saves_lives: true,
+                during_pause: true,
                 during_boost: true,
                 during_vpa_boost: true,
                 ..automatic(60)
@@ -135,6 +139,7 @@ impl Source {
             // It is over in moments, and a user's request may wait for hours, so it goes first.
             Self::Boost => Rules {
                 during_boost: true,
+                during_pause: true,
                 // Its proposer does that, and a way back that was taken back would be a boost that nothing ends.
                 is_taken_back: false,
                 dry_run: false,
@@ -182,7 +187,7 @@ impl Source {
             Self::Request => Rules { partial: Partial::IfAnnotated, ..by_user(50) },
             Self::Preemption => Rules { is_taken_back: false, ..automatic(40) },
             Self::Kept => {
-                Rules { serves_starts: true, is_recorded_first: true, baseline: BaselineEffect::Amend, ..automatic(35) }
+                Rules { serves_starts: true, is_recorded_first: true, during_pause: true, baseline: BaselineEffect::Amend, ..automatic(35) }
             }
             Self::Learned => Rules {
                 may_preempt: false,

@@ -5,7 +5,7 @@ use std::fmt;
 use super::validate;
 use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
 use crate::model::policy::workload::PodWorkload;
-use crate::model::policy::{AdviceOnly, BoostBlock, ByContainer, Mode, PodPolicy, RightSizeBlock, RuntimeBlock};
+use crate::model::policy::{AdviceOnly, BoostBlock, ByContainer, Mode, PauseLevel, PodPolicy, RightSizeBlock, RuntimeBlock};
 use crate::model::{
     Bytes, Container, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, Resources, Role, Size, SizeList, SizeRule,
     SizeRules, Sizes, Unit, Vpa,
@@ -49,6 +49,7 @@ pub struct Settings {
     min: Option<SizeRules>,
     guard: Option<bool>,
     lowered: Vec<String>,
+    pause: Option<PauseLevel>,
     /// The Pod's own size.
     pod_level: Option<Resources>,
     kubelet: KubeletVersion,
@@ -122,6 +123,14 @@ impl Settings {
         self.lowered = containers;
     }
 
+    pub fn set_pause(&mut self, level: Option<PauseLevel>) {
+        self.pause = level;
+    }
+
+    pub fn pause(&self) -> Option<PauseLevel> {
+        self.pause
+    }
+
     pub fn is_lowered(&self, container: &Container) -> bool {
         self.lowered.contains(&container.name)
     }
@@ -129,13 +138,20 @@ impl Settings {
     /// The ceilings for a rescue. A container that right-sizing has lowered keeps its way back, whatever its policy
     /// says by now.
     pub fn max(&self, container: &Container) -> Option<Setting<'_, SizeRule>> {
-        let stated = self.stated_max(container);
+        let stated = self.stated_max(container).map(|max| self.unless_paused(max));
         if !self.is_lowered(container) || stated.is_some_and(|max| max.value.limits.memory.is_some()) {
             return stated;
         }
         let mut value = stated.map(|max| max.value).unwrap_or_default();
         value.limits.memory = Some(Size::SAME);
         Some(Setting { value, origin: stated.map_or(Origin::Annotation(MAX), |max| max.origin), is_named: false })
+    }
+
+    /// A pause leaves only the ceilings for memory, or none.
+    fn unless_paused<'a>(&self, max: Setting<'a, SizeRule>) -> Setting<'a, SizeRule> {
+        let Some(level) = self.pause else { return max };
+        let left = |list: SizeList| SizeList { cpu: None, memory: list.memory.filter(|_| level == PauseLevel::Sizing) };
+        Setting { value: SizeRule { requests: left(max.value.requests), limits: left(max.value.limits) }, ..max }
     }
 
     /// The ceilings that an annotation or a policy gives.

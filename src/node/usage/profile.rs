@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::series::{Ratio, SLOT, Series, Tuning};
 use super::steering::ResizeHistory;
-use crate::model::{Amounts, Bytes, ContainerUsage, Hour, Hours, MilliCpu, Time, millis};
+use crate::model::{Amounts, Bytes, ContainerUsage, Hour, Hours, MilliCpu, RescueRecord, Time, millis};
 
 const CPU: Tuning = Tuning { cost_of_shortage: 4, padding: 10, days_remembered: 3 };
 const MEMORY: Tuning = Tuning { cost_of_shortage: 20, padding: 20, days_remembered: 7 };
@@ -115,6 +115,11 @@ pub struct Profile {
     /// Those from before the Pod's creation are its workload's. For CPU the peak is that of the slots.
     #[serde(default, skip_serializing_if = "Hours::is_empty")]
     pub hours: Hours,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rescues: Vec<RescueRecord>,
+    /// The Pod's `resize-agent/reset` when the watching began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reset: Option<Time>,
 }
 
 /// The stored form.
@@ -150,8 +155,14 @@ impl Profile {
             start_cpu: usage.start_cpu,
             kills: usage.kills,
             hours: usage.hours.clone(),
+            rescues: usage.rescues.clone(),
+            reset: usage.reset,
             ..Self::default()
         }
+    }
+
+    pub fn after(reset: Option<Time>) -> Self {
+        Self { reset, ..Self::default() }
     }
 
     /// A history that was stored without hours keeps its peaks: that of each day's memory, and that of the last hour's

@@ -5,21 +5,17 @@ mod patch;
 mod row;
 mod table;
 
-use std::collections::BTreeMap;
-
 use clap::{Args, ValueEnum};
-use futures::{StreamExt, stream};
 
 use self::idle::Idle;
 use self::row::{Grouping, Name, Row};
 use super::output::{Format, for_machines};
 use super::subject::Subject;
+use super::{owners, pause};
 use crate::cluster::{Cluster, PodDetails};
 use crate::model::policy::workload::WorkloadRef;
-use crate::model::{Owner, Pod, UsageReport};
-
-/// How many owners are looked up at a time.
-const LOOKUPS: usize = 8;
+use crate::model::policy::Named;
+use crate::model::{CallError, Owner, UsageReport, Vpa};
 
 // The arguments of `top`.
 #[derive(Args)]
@@ -67,9 +63,17 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
         ),
     }
 
+    let pauses = cluster.pauses().await?.sentences(namespace);
+    pause::remind(&pauses);
+
+    let vpas = if matches!(args.output, None | Some(TopFormat::Patch)) { Vec::new() } else { vpas(cluster, namespace).await? };
+    let workloads = if is_by_workload || !vpas.is_empty() {
+        owners::workloads(cluster, measured.iter().map(|(details, _)| &details.pod)).await
+    } else {
+        Vec::new()
+    };
     let format = match args.output {
         Some(TopFormat::Patch) => {
-            let workloads = workloads(cluster, &measured).await;
             let each = measured.iter().zip(workloads).map(|((details, report), owner)| (&details.pod, report, owner));
             return patch::print(cluster, each, &idle).await;
         }
@@ -80,23 +84,24 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     };
     let names: Vec<_> = match by {
         Grouping::Pod => measured.iter().map(|(details, _)| Some(details.pod.id.name.clone())).collect(),
-        Grouping::Workload => {
-            workloads(cluster, &measured).await.iter().map(|owner| Some(WorkloadRef::from(owner).to_string())).collect()
-        }
+        Grouping::Workload => workloads.iter().map(|owner| Some(WorkloadRef::from(owner).to_string())).collect(),
         Grouping::Namespace => vec![None; measured.len()],
         Grouping::Node => measured.iter().map(|(details, _)| details.pod.node.clone()).collect(),
     };
-    let row = |((details, report), name): (&(&PodDetails, UsageReport), _)| {
-        let namespace = (by != Grouping::Node).then(|| details.pod.id.namespace.clone());
-        Row::of_pod(Name { namespace, name }, details, report, by)
+    let row = |(index, ((details, report), name)): (usize, (&(&PodDetails, UsageReport), _))| {
+        let pod = &details.pod;
+        let is_its = |target: &Owner| [workloads.get(index), pod.owner.as_ref()].contains(&Some(target));
+        let vpa = vpas.iter().find(|vpa| vpa.namespace == pod.id.namespace && is_its(&vpa.value.target));
+        let namespace = (by != Grouping::Node).then(|| pod.id.namespace.clone());
+        Row::of_pod(Name { namespace, name }, details, report, vpa.map(|vpa| &vpa.value), by)
     };
-    let mut rows = row::grouped(measured.iter().zip(names).map(row));
+    let mut rows = row::grouped(measured.iter().zip(names).enumerate().map(row));
     let total = row::total(&rows);
     // A Job that was started by hand has a name that does not show its CronJob.
     let is_unlisted = |idle: &Row| rows.iter().all(|row| row.name != idle.name);
     let unlisted: Vec<_> = idle.iter().map(Idle::row).filter(is_unlisted).collect();
     rows.extend(unlisted);
-    if for_machines(format, &serde_json::json!({"items": rows, "total": total}))? || rows.is_empty() {
+    if for_machines(format, &serde_json::json!({"items": rows, "total": total, "pauses": pauses}))? || rows.is_empty() {
         return Ok(());
     }
     let namespaces = args.all_namespaces.then_some("NAMESPACE");
@@ -109,21 +114,10 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     table::print(&rows, &total, table::Headings { namespaces, names }, format)
 }
 
-/// For each Pod, the object whose template it comes from, or the Pod itself. Without the right to read a ReplicaSet or
-/// a Job, that is as far as it goes.
-async fn workloads(cluster: &Cluster, pods: &[(&PodDetails, UsageReport)]) -> Vec<Owner> {
-    fn key(pod: &Pod) -> Option<(&String, &String, &String)> {
-        let owner = pod.owner.as_ref().filter(|owner| ["ReplicaSet", "Job"].contains(&owner.kind.as_str()))?;
-        Some((&pod.id.namespace, &owner.kind, &owner.name))
+/// A user who may not read VPAs gets none.
+async fn vpas(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Named<Vpa>>, CallError> {
+    match cluster.vpas(namespace).await {
+        Err(CallError::Unauthorized(_)) => Ok(Vec::new()),
+        other => other,
     }
-    let one_of_each: BTreeMap<_, _> =
-        pods.iter().filter_map(|(PodDetails { pod, .. }, _)| Some((key(pod)?, pod))).collect();
-    let lookups =
-        stream::iter(one_of_each).map(async |(key, pod)| (key, cluster.grandparent(pod).await.ok().flatten()));
-    let above: BTreeMap<_, _> = lookups.buffer_unordered(LOOKUPS).collect().await;
-    let workload = |pod: &Pod| {
-        let owner = key(pod).and_then(|key| above.get(&key)?.clone()).or(pod.owner.clone());
-        owner.unwrap_or_else(|| Owner { kind: "Pod".into(), name: pod.id.name.clone() })
-    };
-    pods.iter().map(|(details, _)| workload(&details.pod)).collect()
 }

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use crate::cluster::PodDetails;
-use crate::model::{Amounts, Bytes, ContainerUsage, POD_LEVEL, Pod, Sizes, Time, UsageReport};
+use crate::model::{Amounts, Bytes, ContainerUsage, POD_LEVEL, Pod, Sizes, Time, UsageReport, Vpa};
 use crate::node::intent::boosts::Boosts;
 use crate::node::step::settings::Settings;
 use crate::plugin::heaps::Heaps;
@@ -49,6 +49,9 @@ pub struct Row {
     pub chosen: Amounts,
     pub request: Amounts,
     pub advice: Amounts,
+    /// What the VPAs recommend. `None` unless each container has a recommendation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vpa_target: Option<Amounts>,
     #[serde(rename = "use")]
     pub used: Amounts,
     pub peak: Amounts,
@@ -82,7 +85,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn of_pod(name: Name, PodDetails { pod, health, .. }: &PodDetails, report: &UsageReport, by: Grouping) -> Self {
+    pub fn of_pod(name: Name, PodDetails { pod, health, .. }: &PodDetails, report: &UsageReport, vpa: Option<&Vpa>, by: Grouping) -> Self {
         let (chosen, present) = chosen_and_present(pod);
         let advice = report.containers.iter().map(|(name, usage)| (name.clone(), usage.advice)).collect();
         let heaps = Heaps::of(pod);
@@ -96,6 +99,7 @@ impl Row {
                 chosen: chosen.of(name).requests.amounts(),
                 request,
                 advice: usage.advice.requests.amounts(),
+                vpa_target: vpa.and_then(|vpa| Some(vpa.recommendations.get(name)?.target.amounts())),
                 used: usage.used,
                 peak: usage.peak,
                 slack: request - usage.used,
@@ -113,7 +117,7 @@ impl Row {
         };
         let mut containers: Vec<_> = report.containers.iter().map(of_container).collect();
         let sum = total(&containers);
-        let heap_need = heaps.by_need().map(|(_, need, _)| need).max().filter(|_| by == Grouping::Workload);
+        let needs: Vec<_> = heaps.by_need().filter(|_| by == Grouping::Workload).collect();
         let mut notes = match by {
             Grouping::Pod | Grouping::Workload => {
                 UnderHpa { pod, settings: &Settings::read(pod), report, chosen: &chosen }.waste()
@@ -124,9 +128,7 @@ impl Row {
         if let Some(first) = containers.first_mut() {
             first.notes.extend(notes.clone());
         }
-        if by == Grouping::Workload {
-            notes.extend(heaps.by_need().map(|(name, _, clauses)| format!("{name}: {}", clauses.join("; "))));
-        }
+        notes.extend(needs.iter().map(|(name, _, clauses)| format!("{name}: {}", clauses.join("; "))));
         let request = pod.room_for(&present);
         // Nothing is known about the use of a container that gets no advice.
         let is_measured =
@@ -142,7 +144,7 @@ impl Row {
             advice: pod.room_for(&present.with(&advice)),
             slack: request - sum.used - unmeasured - pod.overhead,
             notes,
-            heap_need: heap_need.unwrap_or_default(),
+            heap_need: needs.iter().map(|(_, need, _)| *need).max().unwrap_or_default(),
             containers: if by == Grouping::Pod { containers } else { Vec::new() },
             ..sum
         }
@@ -150,6 +152,8 @@ impl Row {
 
     fn add(&mut self, other: &Self) {
         self.watched = if self.pods == 0 { other.watched } else { self.watched.min(other.watched) };
+        let both = self.vpa_target.zip(other.vpa_target).map(|(own, theirs)| own + theirs);
+        self.vpa_target = if self.pods == 0 { other.vpa_target } else { both };
         self.as_of = self.as_of.into_iter().chain(other.as_of).min();
         self.pods += other.pods;
         self.learning += other.learning;
@@ -177,9 +181,9 @@ impl Row {
 
 /// The sizes that the Pod's user chose, and those that it has now without any boost.
 pub fn chosen_and_present(pod: &Pod) -> (Sizes, Sizes) {
-    let Some(status) = pod.status() else { return (pod.spec(), pod.spec()) };
-    let present = Boosts::new(status.boosts).without(pod.spec(), &status.baseline);
-    (status.baseline, present)
+    let (chosen, boosts) = (pod.baseline(), pod.status().map(|status| status.boosts).unwrap_or_default());
+    let present = Boosts::new(boosts).without(pod.spec(), &chosen);
+    (chosen, present)
 }
 
 /// One row for each name: those that are starved, and then the largest waste first.

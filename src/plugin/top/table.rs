@@ -8,6 +8,7 @@ use crate::plugin::output::{Format, Rounded, age, lasted, paragraph, say};
 use crate::plugin::table::{Cell, Table};
 
 const FIGURES: [&str; 8] = ["", "REQUEST", "USE", "PEAK", "ADVICE", "SLACK", "TROUBLE", "WATCHED"];
+const AFTER_ADVICE: usize = 5;
 const BAR: u64 = 8;
 
 /// The headings of the columns that name a row, for those that are shown.
@@ -20,11 +21,12 @@ pub struct Headings {
 pub fn print(rows: &[Row], total: &Row, headings: Headings, format: Option<Format>) -> anyhow::Result<()> {
     let is_wide = format == Some(Format::Wide);
     let has_containers = is_wide && rows.iter().any(|row| !row.containers.is_empty());
+    let has_vpas = is_wide && rows.iter().flat_map(|row| row.containers.iter().chain([row])).any(|it| it.vpa_target.is_some());
     let has_bars = Term::stdout().is_term();
     let mut cells = Vec::new();
     let mut add = |row: &Row, names: [&str; 3]| {
         let shown = [headings.namespaces.is_some(), headings.names.is_some(), has_containers];
-        for figures in [figures::<MilliCpu>(row, has_bars), figures::<Bytes>(row, has_bars)] {
+        for figures in [beside_vpa::<MilliCpu>(row, has_bars, has_vpas), beside_vpa::<Bytes>(row, has_bars, has_vpas)] {
             let names = names.iter().zip(shown).filter(|(_, is_shown)| *is_shown).map(|(name, _)| (*name).to_owned());
             let more = [row.pods.to_string(), age(row.as_of), row.notes.join("; ")].into_iter().filter(|_| is_wide);
             cells.push(names.chain(figures).chain(more).map(Cell::from).collect());
@@ -44,12 +46,23 @@ pub fn print(rows: &[Row], total: &Row, headings: Headings, format: Option<Forma
     }
     let names = [headings.namespaces, headings.names, has_containers.then_some("CONTAINER")].into_iter().flatten();
     let more = ["PODS", "AS-OF", "NOTES"].into_iter().filter(|_| is_wide);
-    Table::new(names.chain(FIGURES).chain(more), format).print(cells)?;
+    let (up_to_advice, rest) = FIGURES.split_at(AFTER_ADVICE);
+    let figures = up_to_advice.iter().copied().chain(has_vpas.then_some("VPA")).chain(rest.iter().copied());
+    Table::new(names.chain(figures).chain(more), format).print(cells)?;
     say("")?;
     let idle = rows.iter().any(|row| row.pods == 0).then(|| {
         "A workload that has no Pod shows the request and the advice for its next one, and is not in the total.".into()
     });
     summary(total).iter().chain(&idle).try_for_each(|sentence| say(paragraph(sentence).trim_start()))
+}
+
+fn beside_vpa<U: Rounded>(row: &Row, has_bar: bool, has_vpas: bool) -> Vec<String> {
+    let mut cells = Vec::from(figures::<U>(row, has_bar));
+    if has_vpas {
+        let target = row.vpa_target.map(U::part).filter(|target| *target > U::default());
+        cells.insert(AFTER_ADVICE, target.map_or("-".into(), U::rounded));
+    }
+    cells
 }
 
 fn figures<U: Rounded>(row: &Row, has_bar: bool) -> [String; FIGURES.len()] {

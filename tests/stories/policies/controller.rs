@@ -34,6 +34,7 @@ pub fn cluster() -> Governor {
         ClusterEvent::Hpa(WatchEvent::ListEnded),
         ClusterEvent::WorkloadSize(WatchEvent::ListEnded),
         ClusterEvent::Quota(WatchEvent::ListEnded),
+        ClusterEvent::Pause(WatchEvent::ListEnded),
         ClusterEvent::Budget(WatchEvent::ListEnded),
         ClusterEvent::Node(WatchEvent::ListEnded),
         ClusterEvent::FailedCreate(WatchEvent::ListEnded),

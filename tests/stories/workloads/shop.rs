@@ -170,6 +170,7 @@ impl Shop {
             WorkloadWrite::Metadata { owner, is_marked, .. } => {
                 self.store(WorkloadSize { has_owner: present.has_owner || owner.is_some(), is_marked, ..present });
             }
+            WorkloadWrite::TakeHours { .. } => self.store(WorkloadSize { handed: None, ..present }),
             WorkloadWrite::Move(planned) => {
                 self.object = Some(present);
                 self.moves.push(*planned);

@@ -18,6 +18,7 @@ use self::effects::{Batch, LateCall};
 use self::kernel::{Cgroup, Kernel};
 use self::pod::{SimPod, resources, sizes};
 use crate::engine::{Engine, Stored};
+use crate::model::policy::Pauses;
 use crate::model::runtime::RuntimeNews;
 use crate::model::{
     Amounts, Bytes, CallError, Charge, ChargeCall, Config, LimitRange, Lru, Node, NodeEvent, Pod, Reply, Sizes, Time,
@@ -94,6 +95,7 @@ pub struct World {
     pub charges: Vec<Charge>,
 
     pub vpa: Option<Vpa>,
+    pauses: Pauses,
     news: Vec<NodeEvent>,
     /// What the watches have yet to show, and when they will.
     lagging: VecDeque<(Time, NodeEvent)>,
@@ -123,6 +125,7 @@ impl World {
             watched: Vec::new(),
             kernel: Kernel { resets_peak: true, lru: Lru::Classic },
             vpa: None,
+            pauses: Pauses::default(),
             news: Vec::new(),
             lagging: VecDeque::new(),
             config: Config::parse(config).unwrap(),
@@ -224,6 +227,7 @@ impl World {
             self.deliver(&mut engine, NodeEvent::Pod(WatchEvent::Present(pod)));
         }
         engine.on_event(NodeEvent::Pod(WatchEvent::ListEnded), self.now);
+        engine.on_event(NodeEvent::Pause(WatchEvent::Present(self.pauses.clone())), self.now);
         self.engine = Some(engine);
     }
 

@@ -2,6 +2,7 @@
 
 use super::World;
 use crate::engine::{Engine, WatchCommand};
+use crate::model::policy::{Pause, PauseLevel};
 use crate::model::{NodeEvent, Vpa, WatchEvent};
 
 impl World {
@@ -13,6 +14,13 @@ impl World {
     pub fn set_vpa(&mut self, vpa: Vpa) {
         self.vpa = Some(vpa.clone());
         self.tell(NodeEvent::Vpa("default".into(), WatchEvent::Present(Box::new(vpa))));
+    }
+
+    /// Replaces the pauses with this one, or with none.
+    pub fn set_pause(&mut self, namespace: &str, level: Option<PauseLevel>) {
+        let pause = |level| Pause { level, by: "admin".into(), since: String::new(), reason: String::new() };
+        self.pauses.namespaces = level.map(|level| (namespace.into(), pause(level))).into_iter().collect();
+        self.tell(NodeEvent::Pause(WatchEvent::Present(self.pauses.clone())));
     }
 
     pub(super) fn deliver_news(&mut self, engine: &mut Engine) {

@@ -1,7 +1,7 @@
 //! What a WorkloadSize's status is made from, and checked against.
 
 use crate::model::formats::template_record::{KeptSize, TemplateRecord};
-use crate::model::formats::usage_report::{ContainerUsage, UsageReport};
+use crate::model::formats::usage_report::{ContainerUsage, RescueRecord, UsageReport};
 use crate::model::pod::Owner;
 use crate::model::resources::Resources;
 use crate::model::time::Time;
@@ -33,6 +33,7 @@ impl Replica {
             let usage = usage.map(|mut usage| {
                 usage.sized.retain(|resource| ["cpu", "memory"].contains(&resource.as_str()));
                 usage.sized.truncate(2);
+                usage.rescues.truncate(RescueRecord::MOST);
                 Box::new(ContainerUsage { notes: Vec::new(), starved: Vec::new(), ..usage })
             });
             let is_short = |kept: &KeptSize| kept.kept_at.as_ref().is_none_or(|at| at.len() <= Self::LONGEST_NAME);

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::status::WorkloadStatus;
+use crate::model::formats::handed_hours::HandedHours;
 use crate::model::formats::template_record::KeptSize;
 use crate::model::pod::Owner;
 use crate::model::policy::schema;
@@ -27,6 +28,8 @@ pub struct WorkloadSize {
     /// Why `spec.containers` cannot be read.
     pub mistake: Option<String>,
     pub status: Option<WorkloadStatus>,
+    /// The past use that a user has handed it, until that is in the status.
+    pub handed: Option<HandedHours>,
 }
 
 impl WorkloadSize {

@@ -7,13 +7,14 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::changes::Change;
 use crate::model::formats::template_record::KeptSize;
 use crate::model::policy::selector::Labels;
 use crate::model::policy::{AdviceOnly, schema};
 use crate::model::resources::{Amounts, Quantities, Resources, Sizes, Unit};
 use crate::model::time::Time;
 use crate::model::units::Bytes;
-use crate::model::{Hours, MilliCpu, Symptom};
+use crate::model::{Hours, MilliCpu, RescueRecord, Symptom};
 
 /// What the controller has found, and what new Pods get. Only the controller writes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +63,9 @@ pub struct WorkloadStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub hours_due_at: Option<Time>,
+    /// The last automatic changes of its Pods, the oldest first. `kubectl resize history` shows them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Change>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -134,6 +138,7 @@ pub enum State {
     Lapsed,
     Withdrawn,
     Suspended,
+    Paused,
     Invalid,
 }
 
@@ -209,6 +214,9 @@ pub struct ContainerSizes {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_kill_at: Option<Time>,
+    /// The last memory rescues, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rescues: Vec<RescueRecord>,
 }
 
 impl ContainerSizes {
@@ -368,6 +376,7 @@ mod tests {
         for text in [
             include_str!("../../../../tests/fixtures/workload-size-v1alpha1.json"),
             include_str!("../../../../tests/fixtures/workload-size-v1alpha1-forecast.json"),
+            include_str!("../../../../tests/fixtures/workload-size-v1alpha1-history.json"),
         ] {
             let stored: serde_json::Value = serde_json::from_str(text).unwrap();
             assert_eq!(serde_json::json!(WorkloadStatus::deserialize(&stored["status"]).unwrap()), stored["status"]);

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::learn::{self, Pods, Report};
 use super::offer;
 use crate::features::right_size::horizon::Horizon;
-use crate::model::policy::PodPolicy;
+use crate::model::policy::{PodMetadata, PodPolicy};
 use crate::model::policy::workload::{ContainerSizes, Learned, Member, WorkloadStatus};
-use crate::model::{Bytes, Hours, MilliCpu, Time, Unit};
+use crate::model::{Bytes, HandedHours, HandedSeries, Hours, MilliCpu, Time, Unit};
+use crate::node::usage::profile::DAY;
 
 const PACE: Duration = Duration::from_hours(3);
 /// What should not wait may be written this far ahead of the pace, and so at most ten writes a day are paced.
@@ -47,6 +48,34 @@ pub fn take_in(status: &mut WorkloadStatus, pods: &Pods, policy: &PodPolicy, has
         status.containers = containers;
         status.hours_due_at = Some(due.clamp(now, now + ADVANCE) + PACE);
     }
+}
+
+/// Takes in the past use that a user has handed over.
+pub fn take_handed(status: &mut WorkloadStatus, handed: &HandedHours, policy: &PodPolicy, now: Time) {
+    for HandedSeries { container, pod, hours } in &handed.series {
+        let Some(container) = status.containers.iter_mut().find(|each| each.name == *container) else { continue };
+        let span = Horizon::kept_span(&offer::block(&policy.right_size, &container.name).unwrap_or_default());
+        container.learned.hours.extend(hours.recent(span, now));
+        if let Some(member) = pod.as_ref().and_then(|pod| member(&mut container.members, pod)) {
+            member.learned.hours.extend(hours.recent(span, now));
+        }
+    }
+}
+
+/// Whether the workload's hours reach a day further back than those that the Pod has reported.
+pub fn would_teach(hours: &Hours, pod: &PodMetadata, container: &str, horizon: Duration, now: Time) -> bool {
+    let usage = pod.replicas.iter().find(|replica| replica.name == container).and_then(|it| it.usage.as_ref());
+    let own = usage.and_then(|usage| usage.hours.iter().next()).map_or(now, |(hour, _)| hour.start());
+    hours.recent(horizon, now).next().is_some_and(|(first, _)| usage.is_some() && own.since(first.start()) >= DAY)
+}
+
+/// A new one is added while there is room.
+fn member<'a>(members: &'a mut Vec<Member>, pod: &String) -> Option<&'a mut Member> {
+    if members.len() < MOST_MEMBERS && members.iter().all(|member| member.pod != *pod) {
+        members.push(Member { pod: pod.clone(), learned: Learned::default() });
+        members.sort_by(|one, other| one.pod.cmp(&other.pod));
+    }
+    members.iter_mut().find(|member| member.pod == *pod)
 }
 
 fn update(learned: &mut Learned, reports: &[Report], span: Duration, now: Time) -> Urgency {
@@ -93,10 +122,7 @@ fn update_members(container: &mut ContainerSizes, reports: &[Report], span: Dura
     members.retain(|member| is_reported(member) || member.learned.hours.recent(span, now).next().is_some());
     let mut urgency = Urgency::Routine;
     for report in reports {
-        if members.len() < MOST_MEMBERS && members.iter().all(|member| member.pod != *report.pod) {
-            members.push(Member { pod: report.pod.clone(), learned: Learned::default() });
-            members.sort_by(|one, other| one.pod.cmp(&other.pod));
-        }
+        member(members, report.pod);
     }
     for Member { pod, learned } in members {
         let own: Vec<_> = reports.iter().copied().filter(|report| report.pod == pod).collect();

@@ -1,0 +1,82 @@
+//! The `ResizePause` in the API.
+
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::{GetParams, Patch, PatchParams, PostParams};
+use kube::core::Request;
+use kube::runtime::watcher;
+use kube::Resource;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use crate::cluster::Cluster;
+use crate::cluster::backoff::{backing_off, cause};
+use crate::cluster::connect::api;
+use crate::cluster::errors::has_code;
+use crate::cluster::object::{Kind, Object};
+use crate::cluster::watch::{WATCH_SECONDS, seen};
+use crate::model::policy::{GROUP, Pause, PauseLevel, Pauses, VERSION};
+use crate::model::{CallError, Time, WatchEvent};
+
+impl Kind for Pauses {
+    const NAMES: [&'static str; 4] = [GROUP, VERSION, "ResizePause", "resizepauses"];
+    type Status = IgnoredAny;
+}
+
+fn objects() -> Request {
+    Request::new(Object::<Pauses>::url_path(&(), None))
+}
+
+impl Cluster {
+    /// Manifests that give no right to read it have no such kind either. But once it has been read, a refusal ends no pause.
+    pub fn watch_pauses(&self) -> impl Stream<Item = WatchEvent<Pauses>> + Send + use<> {
+        let only = watcher::Config::default().fields(&format!("metadata.name={}", Pauses::NAME)).timeout(WATCH_SECONDS);
+        let mut was_read = false;
+        backing_off(watcher(api::<Pauses>(&self.watch_client, None), only)).map(move |event| {
+            was_read |= matches!(event, Ok(watcher::Event::InitDone));
+            let is_refused = event.as_ref().err().and_then(cause).is_some_and(|cause| has_code(cause, 403));
+            if is_refused && !was_read { WatchEvent::Unserved } else { seen(event, |object| object.spec) }
+        })
+    }
+
+    /// There are none if the cluster lacks the kind.
+    pub async fn pauses(&self) -> Result<Pauses, CallError> {
+        match self.fetch::<Object<Pauses>>(objects().get(Pauses::NAME, &GetParams::default())).await {
+            Err(CallError::Stale | CallError::Unauthorized(_)) => Ok(Pauses::default()),
+            other => other.map(|object| object.spec),
+        }
+    }
+
+    /// Writes one entry in the caller's name. The object is created if there is none.
+    pub async fn pause(&self, entry: &str, level: PauseLevel, reason: &str, now: Time) -> anyhow::Result<Pause> {
+        let pause = Pause { level, by: self.user_name().await?, since: now.to_string(), reason: reason.into() };
+        let object = json!({
+            "apiVersion": format!("{GROUP}/{VERSION}"),
+            "kind": "ResizePause",
+            "metadata": {"name": Pauses::NAME},
+            "spec": {"namespaces": {entry: pause}},
+        });
+        // A manager's apply drops what it has applied before, so each entry has its own.
+        let params = PatchParams::apply(&format!("resize-agent-pause-{entry}")).force();
+        match self.send(objects().patch(Pauses::NAME, &params, &Patch::Apply(object))).await {
+            Ok(()) => Ok(pause),
+            Err(CallError::Stale | CallError::Unauthorized(_)) => {
+                anyhow::bail!("the cluster lacks the kind ResizePause or its role; apply this version's manifests")
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn resume(&self, entries: &[&String]) -> Result<(), CallError> {
+        let removed: Map<_, _> = entries.iter().map(|entry| ((*entry).clone(), Value::Null)).collect();
+        let patch = Patch::Merge(json!({"spec": {"namespaces": removed}}));
+        self.send(objects().patch(Pauses::NAME, &PatchParams::default(), &patch)).await
+    }
+
+    async fn user_name(&self) -> anyhow::Result<String> {
+        let body = serde_json::to_vec(&SelfSubjectReview::default())?;
+        let request = Request::new(SelfSubjectReview::url_path(&(), None)).create(&PostParams::default(), body);
+        let review: SelfSubjectReview = self.fetch(request).await?;
+        Ok(review.status.and_then(|status| status.user_info?.username).unwrap_or_default())
+    }
+}
