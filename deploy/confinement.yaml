@@ -133,9 +133,14 @@ spec:
       expression: >-
         variables.written.filter(k,
         k in ['resize-agent/request', 'resize-agent/max', 'resize-agent/min', 'resize-agent/vpa',
-        'resize-agent/reserve', 'resize-agent/accept-risk'])
+        'resize-agent/reserve', 'resize-agent/accept-risk', 'resize-agent/reset'])
+    # The name keeps an administrator's `kubectl replace` from removing the annotations by accident.
+    - name: uninstalling
+      expression: >-
+        size(variables.written) == 0 && request.?options.?fieldManager.orValue('') == 'resize-agent-uninstall' &&
+        authorizer.group('policy.resize-agent').resource('resizepauses').check('delete').allowed()
   validations:
-    - expression: size(variables.forged) == 0
+    - expression: size(variables.forged) == 0 || variables.uninstalling
       reason: Forbidden
       messageExpression: >-
         'only resize-agent writes the annotation ' + variables.forged[0] +

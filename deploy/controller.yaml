@@ -143,6 +143,8 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: resize-agent-controller
+      annotations:
+        resize-agent/ignore: "true"
     spec:
       serviceAccountName: resize-agent-controller
       enableServiceLinks: false

@@ -4,6 +4,7 @@ namespace: resize-agent
 resources:
   - namespace.yaml
   - crds/clusterresizepolicies.yaml
+  - crds/resizepauses.yaml
   - crds/resizepolicies.yaml
   - crds/workloadsizes.yaml
   - quota.yaml
@@ -11,6 +12,7 @@ resources:
   - user.yaml
   - confinement.yaml
   - guard.yaml
+  - pause.yaml
   - daemonset.yaml
   - controller.yaml
 # The generated name carries a hash, so a changed config restarts the agents and the controller.

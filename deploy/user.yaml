@@ -21,7 +21,25 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [get]
-  # To tell whether a growth fits. Only a ClusterRoleBinding grants it, and the plugin works without it.
+  # To tell whether a growth fits, and to count nodes. Only a ClusterRoleBinding grants it, and only the report from
+  # Prometheus cannot do without.
   - apiGroups: [""]
     resources: [nodes]
+    verbs: [get, list]
+  # To refuse a pause of a mistyped namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
     verbs: [get]
+  # For import, and for the report from Prometheus.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [startupcpuboosts]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]

@@ -62,6 +62,10 @@ processes:
 guard:
   enabled: true
 
+# `helm uninstall` first puts every Pod back at its template's size, and removes all that the product has written.
+uninstallHook:
+  enabled: true
+
 # The ClusterRole <release>-user, for people who use `kubectl resize`.
 userRole:
   aggregate: false # true gives its rights to everyone who has the role edit or admin

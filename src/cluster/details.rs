@@ -9,10 +9,11 @@ use serde_json::json;
 
 use super::Cluster;
 use super::lookup::Selection;
-use super::object::Object;
+use super::object::{Object, controller_reference};
+use super::owners::owner_ref;
 use super::pod::health;
 use super::wire::PodSpec;
-use crate::model::policy::Labels;
+use crate::model::policy::{ControllerKind, Labels};
 use crate::model::{Annotations, CallError, Health, Pod, PodId};
 
 /// The agent, the kubelet and other controllers may write to the Pod at the same time.
@@ -22,6 +23,7 @@ const ATTEMPTS: usize = 20;
 pub struct PodDetails {
     pub pod: Pod,
     pub labels: Labels,
+    pub controller: Option<ControllerKind>,
     pub health: Health,
     version: Option<String>,
 }
@@ -31,7 +33,8 @@ impl From<Object<PodSpec>> for PodDetails {
         let health = health::of(&object.status);
         let version = object.metadata.resource_version.clone();
         let labels = object.metadata.labels.as_ref().map(Labels::from).unwrap_or_default();
-        Self { pod: object.into(), labels, health, version }
+        let controller = controller_reference(&object.metadata).map(|owner| owner_ref(owner).kind());
+        Self { pod: object.into(), labels, controller, health, version }
     }
 }
 

@@ -121,15 +121,18 @@ fn from_files(access: &Access, overrides: &Overrides) -> anyhow::Result<(Config,
     Ok((config, cluster.proxy_url))
 }
 
+pub(super) fn certificates(bundle: &[u8]) -> Result<Vec<Vec<u8>>, pem::PemError> {
+    let blocks = pem::parse_many(bundle)?.into_iter();
+    Ok(blocks.filter(|block| block.tag() == "CERTIFICATE").map(pem::Pem::into_contents).collect())
+}
+
 fn settings(cluster: &config::Cluster, mut user: AuthInfo) -> anyhow::Result<Config> {
     let server = cluster.server.as_ref().context("its cluster has no server")?;
     let mut config = Config::new(server.parse().context("its cluster's server is not a URL")?);
     // This form has the authority's certificates loaded, be they in a file or inline.
     let loaded = ExecAuthCluster::try_from(cluster)?;
     if let Some(bundle) = &loaded.certificate_authority_data {
-        let blocks = pem::parse_many(bundle).context("its certificate authority is not PEM")?;
-        let certificates = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE");
-        config.root_cert = Some(certificates.map(pem::Pem::into_contents).collect());
+        config.root_cert = Some(certificates(bundle).context("its certificate authority is not PEM")?);
     }
     if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some(loaded);

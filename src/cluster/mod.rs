@@ -16,6 +16,7 @@ mod owners;
 mod patch;
 mod pod;
 mod policies;
+pub mod prometheus;
 mod proxy;
 mod publish;
 mod resource_list;

@@ -12,6 +12,7 @@ use super::pause::{self, PauseArgs};
 use super::reset::{self, ResetArgs};
 use super::scope::Scope;
 use super::replay::{self, ReplayArgs};
+use super::report::{self, ReportArgs};
 use super::set::{self, SetArgs};
 use super::status::{self, StatusArgs};
 use super::subject::{Subject, named_workload, pod_name};
@@ -64,6 +65,8 @@ enum Command {
     },
     /// Show what Pods request beside what they use, with advice, the largest waste first
     Top(TopArgs),
+    /// Say what is saved, in cores, bytes, nodes and money. With --prometheus, say what would be, with nothing installed
+    Report(Box<ReportArgs>),
     /// List a workload's last automatic changes, with their causes
     History {
         #[arg(value_name = "KIND/NAME", num_args = 1..=2, required = true)]
@@ -125,6 +128,7 @@ async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
         Command::Ungate { pod: name, gate } => cancel::ungate(cluster, pod(&name).await?, gate.trim()).await,
         Command::Queue { node, output } => queue::run(cluster, namespace, node.as_deref(), output).await,
         Command::Top(args) => top::run(cluster, namespace, &args).await,
+        Command::Report(args) => report::run(cluster, namespace, &args).await,
         Command::History { workload, output } => {
             history::run(cluster, namespace, &named_workload(&workload)?, output).await
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 
-use super::output::{Format, for_machines, paragraph, say};
+use super::output::{Format, for_machines, say, wrapped};
 use super::table::{Cell, Table};
 use crate::cluster::Cluster;
 use crate::model::policy::workload::{Change, WorkloadRef};
@@ -24,7 +24,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, workload: &WorkloadRef, for
         Table::new(["TIME", "POD", "SOURCE", "CHANGE", "CAUSE"], format).print(status.history.iter().map(row))?;
     }
     match status.suspension.and_then(|suspension| suspension.in_force()) {
-        Some(cause) => say(paragraph(&format!("Now {cause}.")).trim_start()),
+        Some(cause) => say(&wrapped(&format!("Now {cause}."))),
         None => Ok(()),
     }
 }

@@ -70,6 +70,11 @@ pub fn paragraph(words: &str) -> String {
     lines.join("\n")
 }
 
+/// The same, without the indent.
+pub fn wrapped(words: &str) -> String {
+    paragraph(words).lines().map(str::trim_start).collect::<Vec<_>>().join("\n")
+}
+
 /// As kubectl shows it: `45s`, `12m`, `3h`, `20d`.
 pub fn age(since: Option<Time>) -> String {
     since.map_or("-".into(), |since| lasted(Time::from(SystemTime::now()).since(since)))

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::{Context, ensure};
 use clap::Args;
 
-use super::output::{paragraph, say};
+use super::output::{say, wrapped};
 use super::scope::Scope;
 use crate::cluster::Cluster;
 use crate::model::policy::PauseLevel;
@@ -62,6 +62,6 @@ pub async fn resume(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Resul
 /// Tells of the pauses that bear on a command's output.
 pub fn remind(sentences: &[String]) {
     for sentence in sentences {
-        eprintln!("{}", paragraph(sentence).trim_start());
+        eprintln!("{}", wrapped(sentence));
     }
 }

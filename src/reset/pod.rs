@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
 use crate::model::annotations::{REQUEST, REQUEST_ID};
-use crate::model::{Bytes, Condition, Container, MilliCpu, Pod, PodId, Reason, Resources, Sizes, Unit, Verdict};
+use crate::model::{Condition, Container, Pod, PodId, Reason, Sizes, Verdict};
 use crate::node::intent::templates::Templates;
 use crate::node::step::settings::Settings;
 
@@ -52,14 +52,8 @@ impl WayBack {
 
     /// What the Pod itself shows. Only its agent knows whether it needs its memory, and whether the node has room.
     fn obstacle(&self) -> Option<String> {
-        fn restarts<U: Unit>(container: &Container, wanted: Resources) -> bool {
-            container.restarts_for::<U>() && container.spec.pair::<U>() != wanted.pair::<U>()
-        }
         let Self { pod, template } = self;
-        let would_restart = |container: &&Container| {
-            let wanted = template.of(&container.name);
-            restarts::<MilliCpu>(container, wanted) || restarts::<Bytes>(container, wanted)
-        };
+        let would_restart = |container: &&Container| container.restarts_between(template.of(&container.name));
         if pod.node.is_none() {
             Some("it is on no node yet; delete it, and its successor has the template's size".into())
         } else if let Some(vpa) = Settings::read(pod).vpa() {

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
+use super::player::Traits;
 use crate::fleet::{Move, WorkloadWrite};
 use crate::model::policy::workload::{Offer, WorkloadRef, WorkloadSize, WorkloadSpec};
 use crate::model::policy::{ClusterEvent, Hpa, Inspection, Named, OwnerRef, PodMetadata, ScaledResource};
 use crate::model::{
-    Amounts, Annotate, Annotations, Call, CallError, Container, Owner, Phase, Pod, PodId, Publication, Reply,
+    Amounts, Anchor, Annotate, Annotations, Call, CallError, Container, Owner, Phase, Pod, PodId, Publication, Reply,
     Resources, Sizes, Time, Uid, WatchEvent, annotations,
 };
 
@@ -35,6 +36,7 @@ pub struct Template {
     pub workload: usize,
     pub revision: u32,
     pub request: Amounts,
+    pub traits: Traits,
 }
 
 pub struct StoredPod {
@@ -144,13 +146,18 @@ impl Api {
         let replica_set = owner_ref(&namespace, "ReplicaSet", format!("{CONTAINER}-{}", template.revision));
         let name = format!("{}-{}", replica_set.owner.name, self.created);
         let spec = Resources::only_requests(template.request);
-        let offer = self.offer(&namespace, spec);
+        let is_free = |offer: &&Offer| {
+            let offered = offer.size.requests.amounts();
+            template.traits.fixed.hold(offered, template.request) == offered
+        };
+        let offer = self.offer(&namespace, spec).filter(is_free);
         let container = Container {
             name: CONTAINER.into(),
             image: CONTAINER.into(),
             spec: offer.map_or(spec, |offer| offer.size),
             sides: vec!["requests"],
             is_unprobed: true,
+            downward: template.traits.fixed.as_read_fields(),
             ..Container::default()
         };
         let pod = Pod {
@@ -158,6 +165,7 @@ impl Api {
             generation: 1,
             owner: Some(replica_set.owner.clone()),
             containers: vec![container],
+            anchor: template.traits.is_anchored.then_some(Anchor::Mark),
             ..Pod::default()
         };
         let workload = template.workload;

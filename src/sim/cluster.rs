@@ -8,6 +8,7 @@ use super::clock::Clock;
 use super::controller::Controller;
 use super::node::Node;
 use super::scheduler;
+use super::score::ratio;
 use crate::model::policy::{RightSizeBlock, ScaledResource};
 use crate::model::{Amounts, Phase, Uid};
 
@@ -61,6 +62,15 @@ impl Cluster {
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.values()
+    }
+
+    pub fn filled_nodes(&self) -> f64 {
+        let filled = |node: &Node| {
+            let (requested, size) = (node.requests().sum::<Amounts>(), node.size());
+            ratio(requested.cpu.0, size.cpu.0).max(ratio(requested.memory.0, size.memory.0))
+        };
+        let emptiest = self.nodes().map(filled).reduce(f64::min);
+        emptiest.map_or(0.0, |share| ratio(self.nodes.len() as u64 - 1, 1) + share)
     }
 
     pub fn writes(&self) -> Writes {

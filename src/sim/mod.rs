@@ -5,6 +5,7 @@ mod clock;
 mod cluster;
 mod controller;
 mod node;
+mod player;
 mod program;
 mod scheduler;
 mod score;
@@ -16,6 +17,7 @@ mod workload;
 use std::time::Duration;
 
 pub use self::cluster::{Setup, Sizer};
+pub use self::player::{Fixed, Player, Traits};
 pub use self::score::Score;
 pub use self::trace::{Sample, Trace};
 pub use self::workload::{Replacement, Row};
@@ -36,19 +38,34 @@ pub struct Outcome {
     pub unscored: Duration,
     /// How many nodes there were at each beat.
     pub nodes: Vec<usize>,
+    /// For each scored beat, with the emptiest node counted only as far as it is filled, so that clusters can be added up.
+    pub filled_nodes: Vec<f64>,
     /// One for each sample, in the order of time.
     pub rows: Vec<Row>,
 }
 
 /// Plays each trace as a Deployment of one Pod, which runs from the trace's first sample to its last.
 pub fn run(traces: &[Trace], setup: Setup) -> Outcome {
-    let (first, last) = Trace::span(traces).unwrap_or_default();
-    let unscored = UNSCORED.min(last.saturating_sub(first) / 2);
-    let mut outcome = Outcome { score: Score::new(BEAT), unscored, nodes: Vec::new(), rows: Vec::new() };
+    let mut rows = Vec::new();
+    let players: Vec<_> = traces.iter().map(Player::of).collect();
+    let outcome = play(&players, Trace::span(traces).unwrap_or_default(), setup, |row| rows.push(row));
+    Outcome { rows, ..outcome }
+}
+
+/// The time at the start of a replay that is not scored.
+pub fn unscored(span: Duration) -> Duration {
+    UNSCORED.min(span / 2)
+}
+
+/// Plays the time from `first` to `last`. The rows go to `on_row`, and are not kept.
+pub fn play(players: &[Player], (first, last): (Duration, Duration), setup: Setup, mut on_row: impl FnMut(Row)) -> Outcome {
+    let unscored = unscored(last.saturating_sub(first));
+    let mut outcome =
+        Outcome { score: Score::new(BEAT), unscored, nodes: Vec::new(), filled_nodes: Vec::new(), rows: Vec::new() };
     let mut random = fastrand::Rng::with_seed(setup.seed);
-    let mut cluster = Cluster::new(setup, traces.len());
+    let mut cluster = Cluster::new(setup, players.len());
     let mut workloads: Vec<_> =
-        traces.iter().enumerate().map(|(index, trace)| Workload::new(index, trace, setup.sizer)).collect();
+        players.iter().enumerate().map(|(index, player)| Workload::new(index, player, setup.sizer)).collect();
 
     for beat in first.as_secs() / BEAT.as_secs()..=last.as_secs() / BEAT.as_secs() {
         let at = Duration::from_secs(beat * BEAT.as_secs());
@@ -66,10 +83,11 @@ pub fn run(traces: &[Trace], setup: Setup) -> Outcome {
         let moves = replace_pods(&mut workloads, &mut cluster, at);
 
         for workload in &mut workloads {
-            workload.play(&mut cluster, at, &mut outcome.rows);
+            workload.play(&mut cluster, at, &mut on_row);
         }
         outcome.nodes.push(cluster.nodes().count());
         if at + BEAT > first + outcome.unscored {
+            outcome.filled_nodes.push(cluster.filled_nodes());
             outcome.score.add_beat(cluster.nodes(), moves, cluster.writes().since(before));
         }
     }

@@ -44,6 +44,16 @@ impl Score {
         }
     }
 
+    /// Takes in the Pods of another cluster, so many times over. Its nodes are left out.
+    pub fn add_pods(&mut self, other: &Self, times: u64) {
+        self.beat = other.beat;
+        self.pods += other.pods * times;
+        self.out_of_cpu += other.out_of_cpu * times;
+        self.out_of_memory += other.out_of_memory * times;
+        self.moves += other.moves * times;
+        self.resizes += other.resizes * times;
+    }
+
     pub fn mean_nodes(&self) -> f64 {
         ratio(self.nodes, self.beats)
     }

@@ -113,13 +113,14 @@ impl Recommender {
         self.recommendation.map(|recommendation| recommendation.target)
     }
 
-    /// The new request, if the updater acts on a Pod that has this one.
-    pub fn update(&mut self, request: Amounts, at: Duration) -> Option<Amounts> {
+    /// The new request, if the updater acts on a Pod that has this one. `hold` leaves what VPA does not control.
+    pub fn update(&mut self, request: Amounts, at: Duration, hold: impl Fn(Amounts) -> Amounts) -> Option<Amounts> {
         let Recommendation { lower, target, upper } = self.recommendation?;
-        let relative = |target: u64, request: u64| target.abs_diff(request) as f64 / request as f64;
+        let [lower, target, upper] = [lower, target, upper].map(&hold);
+        let relative = |target: u64, request: u64| target.abs_diff(request) as f64 / request.max(1) as f64;
         let difference = relative(target.cpu.0, request.cpu.0) + relative(target.memory.0, request.memory.0);
         let is_stale = at.saturating_sub(self.sized_at) >= STALE_AFTER && difference >= 0.1;
         let is_within_bounds = lower.fits_in(request) && request.fits_in(upper);
-        if is_within_bounds && !is_stale { None } else { self.admit(at) }
+        if is_within_bounds && !is_stale { None } else { self.admit(at).map(hold) }
     }
 }

@@ -5,9 +5,11 @@ use std::time::Duration;
 use super::api::{NodeId, Template};
 use super::clock::BEAT;
 use super::cluster::{Cluster, Sizer};
-use super::trace::{Sample, Trace};
+use super::player::{Fixed, Player, Traits};
+use super::trace::Sample;
 use super::vpa::Recommender;
-use crate::model::{Amounts, Uid};
+use crate::features::right_size::replay::Replay;
+use crate::model::{Amounts, Time, Uid};
 
 /// Why a Pod has been replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -41,8 +43,17 @@ enum Replica {
     Leaving(Uid, Option<Replacement>),
 }
 
+/// Who sets its requests, if the agent on its node does not.
+enum Adviser {
+    Nobody,
+    Vpa(Recommender),
+    /// For a Guaranteed Pod.
+    Own(Box<Replay>),
+}
+
 pub struct Workload<'a> {
     template: Template,
+    fixed: Fixed,
     /// Those that have yet to be played.
     samples: &'a [Sample],
     replica: Replica,
@@ -50,20 +61,29 @@ pub struct Workload<'a> {
     used: Amounts,
     last_request: Amounts,
     unreported: Option<Replacement>,
-    recommender: Option<Recommender>,
+    adviser: Adviser,
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(index: usize, trace: &'a Trace, sizer: Sizer) -> Self {
-        let request = trace.template();
+    pub fn new(index: usize, player: &Player<'a>, sizer: Sizer) -> Self {
+        let Player { trace, request, traits } = *player;
+        let (adviser, for_the_agent) = match sizer {
+            Sizer::Vpa => (Adviser::Vpa(Recommender::default()), traits),
+            Sizer::Agent(block) if traits.is_guaranteed => {
+                let own = Box::new(Replay::new(block, player.as_guaranteed()));
+                (Adviser::Own(own), Traits { fixed: Fixed::BOTH, ..traits })
+            }
+            Sizer::Agent(_) | Sizer::Template => (Adviser::Nobody, traits),
+        };
         Self {
-            template: Template { workload: index, revision: 1, request },
+            template: Template { workload: index, revision: 1, request, traits: for_the_agent },
+            fixed: traits.fixed,
             samples: &trace.0,
             replica: Replica::Missing(None),
             used: Amounts::default(),
             last_request: request,
             unreported: None,
-            recommender: matches!(sizer, Sizer::Vpa).then(Recommender::default),
+            adviser,
         }
     }
 
@@ -85,11 +105,19 @@ impl<'a> Workload<'a> {
         } else if has_rollout {
             self.template.revision += 1;
             self.replace(cluster, Replacement::Rollout);
-        } else if let Some(target) = self.recommender.as_mut().and_then(|vpa| vpa.update(self.last_request, at))
-            && !cluster.resize_if_it_fits(uid, target)
-        {
-            self.replace(cluster, Replacement::Moved);
+        } else if let Adviser::Vpa(vpa) = &mut self.adviser {
+            let target = vpa.update(self.last_request, at, |wanted| self.fixed.hold(wanted, self.template.request));
+            if target.is_some_and(|target| !cluster.resize_if_it_fits(uid, target)) {
+                self.replace(cluster, Replacement::Moved);
+            }
+        } else if let Some(advice) = self.own_advice().filter(|advice| *advice != self.last_request) {
+            cluster.resize_if_it_fits(uid, advice);
         }
+    }
+
+    fn own_advice(&self) -> Option<Amounts> {
+        let Adviser::Own(own) = &self.adviser else { return None };
+        Some(self.fixed.hold(own.size().requests.amounts(), self.template.request))
     }
 
     pub fn replace(&mut self, cluster: &mut Cluster, why: Replacement) {
@@ -116,14 +144,14 @@ impl<'a> Workload<'a> {
 
     pub fn create_pod(&mut self, cluster: &mut Cluster, at: Duration) {
         let Replica::Missing(why) = self.replica else { return };
-        let by_vpa = self.recommender.as_mut().and_then(|vpa| vpa.admit(at));
-        let request = by_vpa.unwrap_or(self.template.request);
+        let advice = if let Adviser::Vpa(vpa) = &mut self.adviser { vpa.admit(at) } else { self.own_advice() };
+        let request = advice.map_or(self.template.request, |advice| self.fixed.hold(advice, self.template.request));
         self.unreported = why;
         self.replica = Replica::Running(cluster.create(Template { request, ..self.template }));
     }
 
     /// Plays the samples of the beat that begins at `at`. Of several, the highest counts for the whole beat.
-    pub fn play(&mut self, cluster: &mut Cluster, at: Duration, rows: &mut Vec<Row>) {
+    pub fn play(&mut self, cluster: &mut Cluster, at: Duration, on_row: &mut impl FnMut(Row)) {
         let Replica::Running(uid) = &self.replica else { return };
         let due;
         (due, self.samples) = self.samples.split_at(self.samples.iter().take_while(|it| it.at < at + BEAT).count());
@@ -132,15 +160,13 @@ impl<'a> Workload<'a> {
         let Some((node, request)) = cluster.run_program(uid, self.used) else { return };
         self.last_request = request;
         let workload = self.template.workload;
-        rows.extend(due.iter().map(|it| Row {
-            at: it.at,
-            workload,
-            node,
-            request,
-            replacement: self.unreported.take(),
-        }));
-        if let Some((recommender, used)) = self.recommender.as_mut().zip(seen) {
-            recommender.see(used, at);
+        for sample in due {
+            on_row(Row { at: sample.at, workload, node, request, replacement: self.unreported.take() });
+        }
+        match (&mut self.adviser, seen) {
+            (Adviser::Vpa(vpa), Some(used)) => vpa.see(used, at),
+            (Adviser::Own(own), _) => own.see(self.used, BEAT, Time::default() + at),
+            _ => {}
         }
     }
 }

@@ -230,7 +230,7 @@ fn policy_files(text: &str) {
 }
 
 fn traces(text: &str) {
-    let Ok(samples) = samples::parse(text) else { return };
+    let Ok(samples) = samples::parse(text, &samples::Dialect::default()) else { return };
     assert!(samples.is_sorted_by(|one, next| one.at < next.at));
     let mut replay = Replay::new(RightSizeBlock::default(), Resources { limits: Quantities::default(), ..size() });
     for (at, used) in samples.iter().filter_map(|sample| Some((sample.at, sample.used?))) {

@@ -13,6 +13,7 @@ use clap::{Parser, ValueEnum};
 use resize_agent::internals::model::{Quantities, resources_map};
 use resize_agent::internals::plugin::replay::input;
 use resize_agent::internals::plugin::replay::policy_file::PolicyFile;
+use resize_agent::internals::plugin::replay::samples::Dialect;
 use resize_agent::internals::sim::{self, Sample, Score, Setup, Sizer, Trace};
 
 const DAY: u64 = 86_400;
@@ -48,7 +49,7 @@ enum Half {
 fn main() -> Result<()> {
     let args = Args::parse();
     let node_size = args.nodes.amounts();
-    let files = input::directory(&args.directory)?.into_iter().skip(args.half as usize).step_by(2);
+    let files = input::directory(&args.directory, &Dialect::default())?.into_iter().skip(args.half as usize).step_by(2);
     let files: Vec<_> = files.map(|(_, trace)| trace).collect();
     let copies = files.iter().flat_map(|trace| (0..args.copies).map(|days| rotated(trace, days)));
     let traces: Vec<_> = copies.filter(|trace| trace.suits(node_size)).collect();

@@ -40,6 +40,8 @@ fn the_package_holds_what_its_unit_needs() {
         ("usr/lib/systemd/system/resize-agent.service", "systemd/resize-agent.service"),
         ("usr/share/resize-agent/rbac.yaml", "systemd/rbac.yaml"),
         ("usr/share/resize-agent/confinement.yaml", "deploy/confinement.yaml"),
+        ("usr/share/resize-agent/pause.yaml", "deploy/pause.yaml"),
+        ("usr/share/resize-agent/crds/resizepauses.yaml", "deploy/crds/resizepauses.yaml"),
         ("usr/share/resize-agent/user.yaml", "deploy/user.yaml"),
         ("etc/resize-agent/config.yaml", "deploy/config.yaml"),
     ] {

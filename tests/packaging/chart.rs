@@ -66,11 +66,16 @@ fn remove_annotation(object: &mut Value, key: &str) {
     }
 }
 
+fn is_hook(object: &Value) -> bool {
+    !object["metadata"]["annotations"]["helm.sh/hook"].is_null()
+}
+
 /// The objects that differ, apart from the Namespace and from what only tells one of the tools how to act.
 fn drift(mut chart: Objects, kustomized: &str) -> Vec<String> {
     let hashed = objects(kustomized).into_keys().find_map(|key| key.strip_prefix("ConfigMap/").map(str::to_owned));
     let mut plain = objects(&kustomized.replace(&hashed.unwrap(), "resize-agent"));
     plain.remove("Namespace/resize-agent").unwrap();
+    chart.retain(|_, object| !is_hook(object));
     // Kustomize does not know that policies are cluster-wide, and gives them a namespace that the API server drops.
     for (_, policy) in plain.iter_mut().filter(|(key, _)| key.starts_with("ValidatingAdmissionPolicy")) {
         policy["metadata"].as_object_mut().unwrap().remove("namespace");
@@ -183,6 +188,7 @@ fn policies_and_bindings_name_the_account_of_the_release() {
         ("sizer-confinement", &["ops:sizer"][..]),
         ("sizer-annotations", &["ops:sizer", "ops:sizer-controller"]),
         ("sizer-guard", &["ops:sizer"]),
+        ("sizer-pause", &["ops:sizer"]),
         ("sizer-controller", &["ops:sizer-controller"]),
         ("sizer-policies", &["ops:sizer-controller"]),
         ("sizer-sizes", &["ops:sizer-controller"]),
@@ -219,8 +225,27 @@ fn the_controller_is_not_root_and_has_no_access_to_its_node() {
 fn without_the_controller_the_admission_policies_stay() {
     let without = chart(&["controller.enabled=false,podMonitor.enabled=true"]);
     let left: Vec<_> = without.keys().filter(|key| key.contains("-controller") || key.starts_with("Custom")).collect();
-    let policy = ["ValidatingAdmissionPolicy/", "ValidatingAdmissionPolicyBinding/"];
-    assert_eq!(left, policy.map(|kind| format!("{kind}resize-agent-controller")).each_ref());
+    let wanted = [
+        "CustomResourceDefinition/resizepauses.policy.resize-agent",
+        "ValidatingAdmissionPolicy/resize-agent-controller",
+        "ValidatingAdmissionPolicyBinding/resize-agent-controller",
+    ];
+    assert_eq!(left, wanted);
+}
+
+#[test]
+fn the_hook_has_its_rights_only_at_a_deletion_and_changes_nothing_if_it_is_applied_by_hand() {
+    let (all, without) = (chart(&[]), chart(&["uninstallHook.enabled=false"]));
+    let added: Vec<_> = all.iter().filter(|(key, _)| !without.contains_key(*key)).map(|(_, object)| object).collect();
+    assert_eq!(added.len(), 4);
+    assert!(added.iter().all(|object| object["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"));
+    let container = &all["Job/resize-agent-uninstall"]["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["args"], json!(["uninstall", "--dry-run"]));
+}
+
+#[test]
+fn no_policy_resizes_the_controller() {
+    assert_eq!(chart(&[])[CONTROLLER]["spec"]["template"]["metadata"]["annotations"]["resize-agent/ignore"], "true");
 }
 
 #[test]

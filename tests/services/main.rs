@@ -14,6 +14,7 @@ use resize_agent::internals::model::policy::Utilization;
 use resize_agent::internals::model::{MilliCpu, Quantities, resources_map};
 use resize_agent::internals::plugin::replay::input;
 use resize_agent::internals::plugin::replay::policy_file::PolicyFile;
+use resize_agent::internals::plugin::replay::samples::Dialect;
 use resize_agent::internals::sim::services::{self, Comparison, HpaRules, Service};
 use resize_agent::internals::sim::{Setup, Sizer, Trace};
 
@@ -44,7 +45,7 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let node_size = args.nodes.amounts();
-    let files = input::directory(&args.directory)?.into_iter().skip((!args.tuned_on).into()).step_by(2);
+    let files = input::directory(&args.directory, &Dialect::default())?.into_iter().skip((!args.tuned_on).into()).step_by(2);
     let traces: Vec<_> = files.map(|(_, trace)| trace).collect();
     let hpa = HpaRules { min_replicas: 3, max_replicas: 20, cpu: Some(Utilization(args.target)), memory: None };
     let service = |trace| {

@@ -20,7 +20,7 @@ pub fn replay(trace: &Trace) -> Trace {
         rows.push(Row { seconds, used, request: in_force });
         let at = Duration::from_secs_f64(seconds);
         recommender.see(amounts(used), at);
-        request = recommender.update(request, at).unwrap_or(request);
+        request = recommender.update(request, at, |wanted| wanted).unwrap_or(request);
     }
     Trace(rows)
 }

@@ -23,7 +23,7 @@ const RULES: [(&str, Words, &[Words]); 14] = [
     ("engine", &["model", "node", "features"], PURE),
     ("fleet", &["model", "node", "features"], PURE),
     // Its chance comes from a seed.
-    ("sim", &["model", "node", "engine", "fleet"], &[&IO, &KUBE, &LINUX]),
+    ("sim", &["model", "node", "features", "engine", "fleet"], &[&IO, &KUBE, &LINUX]),
     ("cgroup", &["model"], &[&KUBE, &["tokio"]]),
     ("runtime", &["model"], &[&KUBE, &["tokio"]]),
     ("cluster", &["model"], &[&LINUX]),

@@ -289,6 +289,26 @@ spec:
                         When a memory peak last rose. A week later, those of the Pods that run take
                         their place.
                       type: string
+                    rescues:
+                      description: The last memory rescues, the oldest first.
+                      items:
+                        description: A memory limit was raised, in one step or in several.
+                        properties:
+                          at:
+                            description: The time of the first step.
+                            type: string
+                          limit:
+                            description: The limit until then.
+                            type: string
+                          prevented:
+                            description: The heap has passed that limit, and was not killed afterwards.
+                            type: boolean
+                        required:
+                        - at
+                        - limit
+                        - prevented
+                        type: object
+                      type: array
                     share:
                       additionalProperties:
                         type: string
@@ -356,6 +376,45 @@ spec:
                 - count
                 - until
                 type: object
+              history:
+                description: >-
+                  The last automatic changes of its Pods, the oldest first. `kubectl resize
+                  history` shows them.
+                items:
+                  properties:
+                    added:
+                      additionalProperties:
+                        type: string
+                      description: What the Pod's requests rose by, in sum.
+                      type: object
+                    at:
+                      description: When it began.
+                      type: string
+                    cause:
+                      description: Why.
+                      type: string
+                    freed:
+                      additionalProperties:
+                        type: string
+                      description: What they fell by.
+                      type: object
+                    pod:
+                      description: The Pod's name.
+                      type: string
+                    source:
+                      description: The source of the resize, or Move.
+                      type: string
+                    what:
+                      description: What has changed.
+                      type: string
+                  required:
+                  - at
+                  - cause
+                  - pod
+                  - source
+                  - what
+                  type: object
+                type: array
               hoursDueAt:
                 description: New hours are not written before this time, unless they hold a new peak.
                 nullable: true
@@ -558,6 +617,7 @@ spec:
                 - Lapsed
                 - Withdrawn
                 - Suspended
+                - Paused
                 - Invalid
                 type: string
               summary:

@@ -53,3 +53,8 @@ resources:
 {{- end }}
 {{- toYaml $values }}
 {{- end }}
+
+{{- define "resize-agent.beforeDeletion" -}}
+helm.sh/hook: pre-delete
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}

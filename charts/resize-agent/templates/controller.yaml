@@ -147,6 +147,7 @@ spec:
       annotations:
         # The controller reads the config once, so a change must restart it.
         checksum/config: {{ toYaml .Values.config | sha256sum | quote }}
+        resize-agent/ignore: "true"
     spec:
       serviceAccountName: "{{ .Release.Name }}-controller"
       enableServiceLinks: false

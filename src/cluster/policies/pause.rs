@@ -50,6 +50,10 @@ impl Cluster {
     /// Writes one entry in the caller's name. The object is created if there is none.
     pub async fn pause(&self, entry: &str, level: PauseLevel, reason: &str, now: Time) -> anyhow::Result<Pause> {
         let pause = Pause { level, by: self.user_name().await?, since: now.to_string(), reason: reason.into() };
+        let is_same = |old: &Pause| (old.level, &old.by, &old.reason) == (level, &pause.by, &pause.reason);
+        if let Some(standing) = self.pauses().await?.namespaces.remove(entry).filter(is_same) {
+            return Ok(standing);
+        }
         let object = json!({
             "apiVersion": format!("{GROUP}/{VERSION}"),
             "kind": "ResizePause",

@@ -1,12 +1,11 @@
 //! The replay of a directory: each file is a workload on a model of a cluster, whose nodes are counted.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
-use super::{input, plot};
+use super::plot;
 use crate::model::policy::RightSizeBlock;
 use crate::model::{Amounts, text};
 use crate::plugin::output::{ReplayFormat, in_cores, lasted, say, width};
@@ -34,8 +33,8 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn run(&self, directory: &Path, sizer: Option<SizerName>, format: Option<ReplayFormat>) -> anyhow::Result<()> {
-        let (names, traces) = self.suitable(input::directory(directory)?)?;
+    pub fn run(&self, files: Vec<(String, Trace)>, sizer: Option<SizerName>, format: Option<ReplayFormat>) -> anyhow::Result<()> {
+        let (names, traces) = self.suitable(files)?;
         let (first, last) = Trace::span(&traces).context("the files have no rows")?;
         let span = last.saturating_sub(first);
         ensure!(

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::{input, plot};
+use super::plot;
+use super::samples::usual_step;
 use crate::features::right_size::replay::Replay;
 use crate::model::policy::RightSizeBlock;
 use crate::model::{Amounts, Bytes, MilliCpu, Quantities, Resources, Time};
@@ -26,10 +27,15 @@ struct Step {
     size: Resources,
 }
 
-pub fn run(file: &Path, chosen: Resources, block: RightSizeBlock, format: Option<ReplayFormat>) -> anyhow::Result<()> {
-    let Trace(samples) = input::trace(file)?;
+pub fn run(
+    file: &Path,
+    Trace(samples): Trace,
+    chosen: Resources,
+    block: RightSizeBlock,
+    format: Option<ReplayFormat>,
+) -> anyhow::Result<()> {
     let mut replay = Replay::new(block, chosen);
-    let usual_step = usual_step(&samples);
+    let usual_step = usual_step(samples.iter().map(|sample| sample.at)).min(LONGEST_USUAL_STEP);
     let mut last_seen = None;
     let mut steps = Vec::new();
     for sample in samples {
@@ -45,12 +51,6 @@ pub fn run(file: &Path, chosen: Resources, block: RightSizeBlock, format: Option
         Some(ReplayFormat::Csv) => print_csv(&steps),
         None => print_summary(&steps, chosen, replay.watched(), block.learn()),
     }
-}
-
-fn usual_step(samples: &[Sample]) -> Duration {
-    let mut steps: Vec<_> = samples.windows(2).map(|pair| pair[1].at.saturating_sub(pair[0].at)).collect();
-    steps.sort_unstable();
-    steps.get(steps.len() / 2).copied().unwrap_or_default().min(LONGEST_USUAL_STEP)
 }
 
 fn print_csv(steps: &[Step]) -> anyhow::Result<()> {

@@ -7,38 +7,57 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use super::policy_file::PolicyFile;
-use super::samples;
+use super::samples::{self, Dialect, Replicas};
 use crate::sim::Trace;
 
 const MAX_BYTES: u64 = 64 << 20;
 const MOST_FILES: usize = 2000;
 const MOST_ROWS: usize = 20_000_000;
 
-fn read<T>(path: &Path, parse: impl FnOnce(&str) -> anyhow::Result<T>) -> anyhow::Result<T> {
+fn text_of(path: &Path) -> anyhow::Result<String> {
     let read = || {
         let source: Box<dyn Read> = if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
         source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
-        parse(&encoding_rs::UTF_8.decode(&bytes).0)
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    naming(path, read())
+}
+
+fn naming<T>(path: &Path, result: anyhow::Result<T>) -> anyhow::Result<T> {
+    result.with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn policy(path: &Path) -> anyhow::Result<PolicyFile> {
-    read(path, PolicyFile::parse)
+    naming(path, PolicyFile::parse(&text_of(path)?))
 }
 
-pub fn trace(path: &Path) -> anyhow::Result<Trace> {
-    read(path, samples::parse).map(Trace)
+pub fn trace(path: &Path, dialect: &Dialect) -> anyhow::Result<Trace> {
+    naming(path, samples::parse(&text_of(path)?, dialect)).map(Trace)
+}
+
+/// A file of CPU and one of memory, in either order. Neither can be read as the other.
+pub fn pair(paths: [&Path; 2], dialect: &Dialect, replicas: Replicas) -> anyhow::Result<Trace> {
+    let names = |path: &Path, word| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase().contains(word);
+    let mut files = [(paths[0], text_of(paths[0])?), (paths[1], text_of(paths[1])?)];
+    if names(paths[0], "mem") && names(paths[1], "cpu") {
+        files.reverse();
+    }
+    let read = |(cpu_path, cpu): &(&Path, String), (memory_path, memory): &(&Path, String)| {
+        let cpu = naming(cpu_path, samples::parse_one(cpu, dialect, replicas))?;
+        anyhow::Ok((cpu, naming(memory_path, samples::parse_one(memory, dialect, replicas))?))
+    };
+    let (cpu, memory) = read(&files[0], &files[1]).or_else(|error| read(&files[1], &files[0]).map_err(|_| error))?;
+    samples::join(&cpu, &memory).map(Trace).context("the two files do not cover the same time")
 }
 
 /// Each CSV file's stem and its trace, in the order of their names.
-pub fn directory(path: &Path) -> anyhow::Result<Vec<(String, Trace)>> {
-    let files = csv_files(path).with_context(|| format!("cannot read {}", path.display()))?;
+pub fn directory(path: &Path, dialect: &Dialect) -> anyhow::Result<Vec<(String, Trace)>> {
+    let files = naming(path, csv_files(path))?;
     let mut rows = 0;
     let named = |file: &PathBuf| {
-        let trace = trace(file)?;
+        let trace = trace(file, dialect)?;
         rows += trace.0.len();
         ensure!(rows <= MOST_ROWS, "the files in {} are over the limit of {MOST_ROWS} rows", path.display());
         Ok((file.file_stem().unwrap_or_default().to_string_lossy().into_owned(), trace))

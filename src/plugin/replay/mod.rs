@@ -15,6 +15,7 @@ use clap::{ArgGroup, Args};
 
 use self::cluster::SizerName;
 use self::policy_file::PolicyFile;
+use self::samples::{Dialect, Replicas};
 use super::output::ReplayFormat;
 use crate::model::{Quantities, Resources, resources_map};
 
@@ -26,6 +27,9 @@ pub struct ReplayArgs {
     /// that has such a file for each workload
     #[arg(value_name = "FILE.csv | DIR")]
     path: PathBuf,
+    /// If CPU and memory are in two files, the other one. Each is CSV with a column for each Pod, or Prometheus' JSON
+    #[arg(value_name = "OTHER_FILE", conflicts_with = "nodes")]
+    other: Option<PathBuf>,
     /// The requests that it starts with, such as cpu=1,memory=2Gi
     #[arg(long, value_name = "LIST", value_parser = resources_map::parse_list, help_heading = "One file")]
     requests: Option<Quantities>,
@@ -49,27 +53,33 @@ pub struct ReplayArgs {
     /// csv prints each row with the sizes in force before it was seen
     #[arg(short, long)]
     output: Option<ReplayFormat>,
+    #[command(flatten)]
+    dialect: Dialect,
 }
 
 pub fn run(args: &ReplayArgs) -> anyhow::Result<()> {
-    let ReplayArgs { path, output, .. } = args;
+    let ReplayArgs { path, output, dialect, .. } = args;
     let policy = || args.policy.as_deref().map(input::policy).transpose().map(Option::unwrap_or_default);
     let Some(nodes) = args.nodes.map(Quantities::without_zeros) else {
         ensure!(!path.is_dir(), "{} is a directory, which takes --nodes in place of --requests", path.display());
         let (size, PolicyFile { block, hpa }) = (args.size()?, policy()?);
-        let Some(hpa) = hpa else { return container::run(path, size, block, *output) };
+        let trace = |replicas| match &args.other {
+            Some(other) => input::pair([path, other], dialect, replicas),
+            None => input::trace(path, dialect),
+        };
+        let Some(hpa) = hpa else { return container::run(path, trace(Replicas::Busiest)?, size, block, *output) };
         ensure!(
             size.limits.is_empty(),
             "a replay under an HPA takes no --limits; a Guaranteed Pod is not lowered at all"
         );
-        return service::run(path, size.requests.amounts(), block, &hpa, *output);
+        return service::run(path, &trace(Replicas::Sum)?, size.requests.amounts(), block, &hpa, *output);
     };
     nodes.cpu.and(nodes.memory).context("--nodes needs both cpu and memory")?;
     ensure!(!path.is_file(), "{} is one file, which takes --requests in place of --nodes", path.display());
     let PolicyFile { block, hpa } = policy()?;
     ensure!(hpa.is_none(), "an HPA is replayed for one file, with --requests in place of --nodes");
     let trial = cluster::Trial { node_size: nodes.amounts(), block, seed: args.seed.unwrap_or(1) };
-    trial.run(path, args.sizer, *output)
+    trial.run(input::directory(path, dialect)?, args.sizer, *output)
 }
 
 impl ReplayArgs {

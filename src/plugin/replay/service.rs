@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::policy_file::WrittenHpa;
-use super::{input, plot};
+use super::plot;
 use crate::model::policy::{Moves, RightSizeBlock};
 use crate::model::{Amounts, Bytes, MilliCpu, Resources, text};
 use crate::plugin::output::{ReplayFormat, Rounded, in_cores, lasted, say, width};
@@ -22,13 +22,13 @@ const SHORTEST_SPAN: Duration = Duration::from_mins(1);
 
 pub fn run(
     file: &Path,
+    trace: &Trace,
     request: Amounts,
     block: RightSizeBlock,
     WrittenHpa { rules, left_out }: &WrittenHpa,
     format: Option<ReplayFormat>,
 ) -> anyhow::Result<()> {
-    let trace = input::trace(file)?;
-    let span = Trace::span([&trace]).map(|(first, last)| last.saturating_sub(first)).unwrap_or_default();
+    let span = Trace::span([trace]).map(|(first, last)| last.saturating_sub(first)).unwrap_or_default();
     let (shown, least, most) = (file.display(), lasted(SHORTEST_SPAN), lasted(LONGEST_SPAN));
     ensure!(
         (SHORTEST_SPAN..=LONGEST_SPAN).contains(&span),
@@ -42,7 +42,7 @@ pub fn run(
     let node_size = (peak + request).scaled(2 * u64::from(rules.max_replicas), 1);
     let play = |sizer| {
         let setup = Setup { node_size, sizer, seed: 1, sizes_at_creation: true };
-        services::run(&[Service { trace: &trace, request, hpa: *rules }], setup, Duration::ZERO)
+        services::run(&[Service { trace, request, hpa: *rules }], setup, Duration::ZERO)
     };
     let sized = play(Sizer::Agent(RightSizeBlock { moves: Some(Moves::Never), ..block }));
     let [moments, twin] = [sized.moments, play(Sizer::Template).moments].map(|each| each.concat());

@@ -8,6 +8,7 @@ mod table;
 use clap::{Args, ValueEnum};
 
 use self::idle::Idle;
+pub(super) use self::row::chosen_and_present;
 use self::row::{Grouping, Name, Row};
 use super::output::{Format, for_machines};
 use super::subject::Subject;

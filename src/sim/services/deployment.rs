@@ -67,7 +67,7 @@ pub struct Deployment<'a> {
 impl<'a> Deployment<'a> {
     pub fn new(index: usize, Service { trace, request, hpa }: Service<'a>, random: &mut fastrand::Rng) -> Self {
         Self {
-            template: Template { workload: index, revision: 1, request },
+            template: Template { workload: index, revision: 1, request, traits: <_>::default() },
             rules: hpa,
             autoscaler: Autoscaler::new(hpa),
             samples: &trace.0,

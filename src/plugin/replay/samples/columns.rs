@@ -1,0 +1,102 @@
+//! Which column holds what, by the names in the header.
+
+use anyhow::bail;
+
+use super::amounts::Measure;
+use super::sheet::{Column, Sheet};
+use crate::model::{Bytes, MilliCpu, text};
+
+/// The manual's name comes first.
+const TIME: [&str; 7] = ["seconds", "time", "timestamp", "datetime", "date time", "time stamp", "date"];
+/// A dashboard draws these beside the use.
+const NOT_USE: [&str; 8] = ["request", "requests", "limit", "limits", "quota", "capacity", "throttled", "throttling"];
+/// Of several kinds of memory, this is the one that counts.
+const WORKING_SET: [&str; 2] = ["wss", "working"];
+
+/// The columns of a file that has both resources.
+pub struct Layout<'a> {
+    pub time: Column,
+    pub cpu: &'a Column,
+    pub memory: &'a Column,
+}
+
+impl<'a> Layout<'a> {
+    pub fn of(sheet: &'a Sheet) -> anyhow::Result<Self> {
+        Ok(Self { time: time(sheet)?, cpu: only::<MilliCpu>(sheet)?, memory: only::<Bytes>(sheet)? })
+    }
+}
+
+/// The time, and the columns of a file that has one resource: those that name it, or else one for each Pod.
+pub fn of_one<U: Measure>(sheet: &Sheet) -> anyhow::Result<(Column, Vec<&Column>)> {
+    let mut found = named::<U>(sheet);
+    if found.is_empty() {
+        let is_pod = |column: &&Column| !names_time(&column.name) && !column.name.is_empty() && is_use(column);
+        found = sheet.columns.iter().filter(is_pod).collect();
+    }
+    Ok((time(sheet)?, found))
+}
+
+pub fn words(name: &str) -> Vec<String> {
+    let words = name.split(|c: char| !c.is_alphanumeric() && c != '%').filter(|word| !word.is_empty());
+    words.map(str::to_lowercase).collect()
+}
+
+/// Without a unit or a zone in brackets.
+fn bare(name: &str) -> String {
+    words(name.split(['(', '[']).next().unwrap_or_default()).join(" ")
+}
+
+pub fn names_time(name: &str) -> bool {
+    TIME.contains(&bare(name).as_str())
+}
+
+fn has_word(column: &Column, wanted: &[&str]) -> bool {
+    words(&column.name).iter().any(|word| wanted.contains(&word.as_str()))
+}
+
+/// A Pod's name has no space, so such a word in it says nothing.
+fn is_use(column: &Column) -> bool {
+    !has_word(column, &NOT_USE) || (column.name.contains('-') && !column.name.contains(' '))
+}
+
+/// A spreadsheet may have the date and the time of day in two columns.
+fn time(sheet: &Sheet) -> anyhow::Result<Column> {
+    let all = sheet.columns.iter().filter(|column| names_time(&column.name));
+    let (dates, times): (Vec<_>, Vec<_>) = all.partition(|column| bare(&column.name) == "date");
+    let is_clock = |column: &Column| column.cell(0).split_once(':').is_some_and(|(hour, _)| hour.len() <= 2);
+    match (&dates[..], &times[..]) {
+        ([date], [clock]) if is_clock(clock) => {
+            Ok(Column::new(&date.name, date.cells().zip(clock.cells()).map(|(date, clock)| format!("{date} {clock}"))))
+        }
+        ([only], []) | (_, [only]) => Ok(Column::new(&only.name, only.cells())),
+        ([], []) => Err(lacks(sheet, TIME[0])),
+        _ => bail!("it has two columns for {}", TIME[0]),
+    }
+}
+
+/// Those with the very name, or else with a legend such as `Memory Usage (WSS)`.
+fn named<U: Measure>(sheet: &Sheet) -> Vec<&Column> {
+    let mut found: Vec<_> = sheet.columns.iter().filter(|column| has_word(column, U::NAMES) && is_use(column)).collect();
+    let preferences: [&dyn Fn(&Column) -> bool; 2] =
+        [&|column| U::NAMES.contains(&column.name.to_lowercase().as_str()), &|column| has_word(column, &WORKING_SET)];
+    if let Some(is_preferred) = preferences.into_iter().find(|test| found.iter().any(|column| test(column))) {
+        found.retain(|column| is_preferred(column));
+    }
+    found
+}
+
+fn only<U: Measure>(sheet: &Sheet) -> anyhow::Result<&Column> {
+    match named::<U>(sheet)[..] {
+        [column] => Ok(column),
+        [] => bail!("{}. If it has one resource, give the files of CPU and of memory together", lacks(sheet, U::NAME)),
+        [one, other, ..] => {
+            let names = text::plain(&format!("\"{}\" and \"{}\"", one.name, other.name), 200);
+            bail!("it has two columns for {}, {names}; remove one", U::NAME)
+        }
+    }
+}
+
+fn lacks(sheet: &Sheet, name: &str) -> anyhow::Error {
+    let names = text::plain(&text::list(sheet.columns.iter().map(|column| &column.name)), 200);
+    anyhow::anyhow!("it has no column \"{name}\"; its header must name seconds, cpu and memory, and names {names}")
+}
