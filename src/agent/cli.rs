@@ -67,7 +67,12 @@ pub fn main() -> ExitCode {
         Command::Apply(args) => runtime.block_on(apply::apply(args)),
         Command::Doctor(args) => runtime.block_on(doctor::run(args)),
         Command::Uninstall(consent) => runtime.block_on(async {
-            uninstall::run(&Cluster::connect(&Access { kubeconfig: None, context: None }).await?, consent).await
+            uninstall::run(
+                &Cluster::connect(&Access { kubeconfig: None, context: None }).await?,
+                consent,
+                uninstall::Remover::Helm,
+            )
+            .await
         }),
         Command::Release(paths) => release::command(&paths),
     });

@@ -50,7 +50,8 @@ pub(super) fn watch<O: Resource + Clone + DeserializeOwned + Debug + Send + 'sta
     selection: watcher::Config,
     convert: fn(O) -> T,
 ) -> impl Stream<Item = WatchEvent<T>> + Send + use<O, T> {
-    backing_off(watcher(objects, selection.page_size(PAGE).timeout(WATCH_SECONDS))).map(move |event| seen(event, convert))
+    backing_off(watcher(objects, selection.page_size(PAGE).timeout(WATCH_SECONDS)))
+        .map(move |event| seen(event, convert))
 }
 
 pub(super) fn seen<O, T>(event: Result<watcher::Event<O>, watcher::Error>, convert: fn(O) -> T) -> WatchEvent<T> {

@@ -125,7 +125,13 @@ impl Facts {
             }
             ClusterEvent::Node(event) => self.nodes.apply(event, PartialEq::eq),
             ClusterEvent::FailedCreate(event) => self.failures.apply(event, PartialEq::eq),
-            ClusterEvent::Pause(event) => if self.pauses.apply(event) { Affected::Everything } else { Affected::Nothing },
+            ClusterEvent::Pause(event) => {
+                if self.pauses.apply(event) {
+                    Affected::Everything
+                } else {
+                    Affected::Nothing
+                }
+            }
         }
     }
 

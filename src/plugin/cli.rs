@@ -9,10 +9,10 @@ use super::connection::Connection;
 use super::interrupt::Interrupt;
 use super::output::{Format, complain, say};
 use super::pause::{self, PauseArgs};
-use super::reset::{self, ResetArgs};
-use super::scope::Scope;
 use super::replay::{self, ReplayArgs};
 use super::report::{self, ReportArgs};
+use super::reset::{self, ResetArgs};
+use super::scope::Scope;
 use super::set::{self, SetArgs};
 use super::status::{self, StatusArgs};
 use super::subject::{Subject, named_workload, pod_name};
@@ -135,7 +135,7 @@ async fn run(cli: Cli, interrupt: &Interrupt) -> anyhow::Result<()> {
         Command::Pause(args) => pause::pause(cluster, args.scope.stated(given)?, &args).await,
         Command::Resume(scope) => pause::resume(cluster, scope.stated(given)?).await,
         Command::Reset(args) => reset::run(cluster, given, &args).await,
-        Command::Uninstall(consent) => uninstall::run(cluster, consent).await,
+        Command::Uninstall(consent) => uninstall::run(cluster, consent, uninstall::Remover::User).await,
         Command::Import(scope) => import::run(cluster, scope.or_in(namespace)).await,
         Command::Completion { .. } | Command::Replay(_) => Ok(()),
     }

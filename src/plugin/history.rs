@@ -7,9 +7,16 @@ use super::table::{Cell, Table};
 use crate::cluster::Cluster;
 use crate::model::policy::workload::{Change, WorkloadRef};
 
-pub async fn run(cluster: &Cluster, namespace: &str, workload: &WorkloadRef, format: Option<Format>) -> anyhow::Result<()> {
+pub async fn run(
+    cluster: &Cluster,
+    namespace: &str,
+    workload: &WorkloadRef,
+    format: Option<Format>,
+) -> anyhow::Result<()> {
     let object = cluster.workload_size(namespace, workload).await?.with_context(|| {
-        format!("{workload} has no WorkloadSize in the namespace {namespace}; it gets one when a policy selects its Pods")
+        format!(
+            "{workload} has no WorkloadSize in the namespace {namespace}; it gets one when a policy selects its Pods"
+        )
     })?;
     let status = object.status.unwrap_or_default();
     if for_machines(format, &serde_json::json!({"items": status.history}))? {

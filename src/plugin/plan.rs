@@ -10,4 +10,3 @@ pub struct Plan {
     /// The whole spec, with the changes.
     pub target: Sizes,
 }
-

@@ -19,8 +19,16 @@ const EVERYWHERE: Selection = Selection { namespace: None, labels: None, field: 
 const SETTLES_WITHIN: Duration = Duration::from_secs(3);
 const MOST_ROUNDS: usize = 10;
 
-pub async fn run(cluster: &Cluster, consent: Consent) -> anyhow::Result<()> {
-    let plan = async || anyhow::Ok(Reset::new(cluster, cluster.pods(&EVERYWHERE).await?, cluster.workload_sizes(None).await?));
+/// Who deletes the manifests afterwards.
+#[derive(Clone, Copy)]
+pub enum Remover {
+    User,
+    Helm,
+}
+
+pub async fn run(cluster: &Cluster, consent: Consent, remover: Remover) -> anyhow::Result<()> {
+    let plan =
+        async || anyhow::Ok(Reset::new(cluster, cluster.pods(&EVERYWHERE).await?, cluster.workload_sizes(None).await?));
     let level = cluster.pauses().await?.of(EVERY_NAMESPACE).map(|pause| pause.level);
     plan().await?.preview()?;
     say("The agents and the controller then stop, and their annotations, conditions and Lease are removed.")?;
@@ -43,13 +51,18 @@ pub async fn run(cluster: &Cluster, consent: Consent) -> anyhow::Result<()> {
 
     for Stuck { pod, cause } in &stuck {
         // A hook's log is gone with its Job. A user who may not write events has read the log.
-        let event = Event::warning("ResetFailed", format!("resize-agent is uninstalled, and the Pod keeps its size. {cause}"));
+        let event =
+            Event::warning("ResetFailed", format!("resize-agent is uninstalled, and the Pod keeps its size. {cause}"));
         _ = cluster.record(pod, REASON, &event, now()).await;
     }
     if !stuck.is_empty() {
         say(&format!("Pods that keep their size, and are named above: {}.", stuck.len()))?;
     }
-    say("Now delete the manifests. To go on using resize-agent instead: kubectl resize resume -A")
+    match remover {
+        Remover::User => say("Now delete the manifests. To go on using resize-agent instead: kubectl resize resume -A"),
+        // The CRD may not be the release's, and the stop would then hold the next install. Running agents remember it.
+        Remover::Helm => cluster.delete_pauses().await.context("cannot delete the ResizePause"),
+    }
 }
 
 /// Until a round that has given every writer time finds nothing.

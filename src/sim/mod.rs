@@ -58,7 +58,12 @@ pub fn unscored(span: Duration) -> Duration {
 }
 
 /// Plays the time from `first` to `last`. The rows go to `on_row`, and are not kept.
-pub fn play(players: &[Player], (first, last): (Duration, Duration), setup: Setup, mut on_row: impl FnMut(Row)) -> Outcome {
+pub fn play(
+    players: &[Player],
+    (first, last): (Duration, Duration),
+    setup: Setup,
+    mut on_row: impl FnMut(Row),
+) -> Outcome {
     let unscored = unscored(last.saturating_sub(first));
     let mut outcome =
         Outcome { score: Score::new(BEAT), unscored, nodes: Vec::new(), filled_nodes: Vec::new(), rows: Vec::new() };

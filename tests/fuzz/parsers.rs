@@ -13,8 +13,8 @@ use resize_agent::internals::model::policy::workload::WorkloadStatus;
 use resize_agent::internals::model::policy::{PodPolicy, RightSizeBlock};
 use resize_agent::internals::model::runtime::{Counters, Invocation, JvmOptions, counters};
 use resize_agent::internals::model::{
-    Amounts, Bytes, Config, EnvValue, HarmReport, Launch, MilliCpu, Quantities, RescueStatus, ReserveShare, Resources,
-    RuntimeReport, Status, TemplateRecord, Time, UsageReport, quantity, resources_map,
+    Amounts, Bytes, Config, EnvValue, HandedHours, HarmReport, Launch, MilliCpu, Quantities, RescueStatus,
+    ReserveShare, Resources, RuntimeReport, Status, TemplateRecord, Time, UsageReport, quantity, resources_map,
 };
 use resize_agent::internals::node::usage::profile::{Cpu, Measurement, Profile};
 use resize_agent::internals::plugin::replay::policy_file::PolicyFile;
@@ -126,6 +126,9 @@ fn annotations(text: &str) {
         }
         assert_eq!(RuntimeReport::parse(&report.to_text(), UID), Some(report));
     }
+    if let Some(handed) = HandedHours::parse(text) {
+        assert_eq!(HandedHours::parse(&handed.to_text()).map(|read| read.series.len()), Some(handed.series.len()));
+    }
     if let Some(report) = HarmReport::parse(text, UID) {
         assert_eq!(HarmReport::parse(&report.to_text(), UID), Some(report));
     }
@@ -230,6 +233,8 @@ fn policy_files(text: &str) {
 }
 
 fn traces(text: &str) {
+    let one = samples::parse_one::<MilliCpu>(text, &samples::Dialect::default(), samples::Replicas::Sum);
+    one.err().iter().for_each(|error| is_one_plain_line(&format!("{error:#}")));
     let Ok(samples) = samples::parse(text, &samples::Dialect::default()) else { return };
     assert!(samples.is_sorted_by(|one, next| one.at < next.at));
     let mut replay = Replay::new(RightSizeBlock::default(), Resources { limits: Quantities::default(), ..size() });

@@ -45,7 +45,8 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let node_size = args.nodes.amounts();
-    let files = input::directory(&args.directory, &Dialect::default())?.into_iter().skip((!args.tuned_on).into()).step_by(2);
+    let files =
+        input::directory(&args.directory, &Dialect::default())?.into_iter().skip((!args.tuned_on).into()).step_by(2);
     let traces: Vec<_> = files.map(|(_, trace)| trace).collect();
     let hpa = HpaRules { min_replicas: 3, max_replicas: 20, cpu: Some(Utilization(args.target)), memory: None };
     let service = |trace| {

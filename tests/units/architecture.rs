@@ -32,11 +32,16 @@ const RULES: [(&str, Words, &[Words]); 14] = [
     ("daemon", &["model"], &[&KUBE]),
     ("controller", &["model", "fleet", "cluster", "daemon"], &[&["k8s_openapi"]]),
     // Its command line starts the controller too.
-    ("agent", &["model", "node", "engine", "fleet", "cgroup", "runtime", "cluster", "daemon", "controller", "reset"], &[&KUBE]),
+    (
+        "agent",
+        &["model", "node", "engine", "fleet", "cgroup", "runtime", "cluster", "daemon", "controller", "reset"],
+        &[&KUBE],
+    ),
 ];
 
 fn sources(dir: &Path) -> Vec<(String, String)> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_none_or(|ending| ending == "rs"));
     let read = |path: &Path| vec![(path.display().to_string(), fs::read_to_string(path).unwrap())];
     paths.flat_map(|path| if path.is_dir() { sources(&path) } else { read(&path) }).collect()
 }

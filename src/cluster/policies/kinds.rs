@@ -57,7 +57,8 @@ impl Cluster {
             Err(error) if has_code(&error, 404) => Vec::new(),
             Err(error) => return Err(self.explain(&error)),
         };
-        let kinds = [NamespacedPolicy::NAMES, ClusterPolicy::NAMES, UnparsedSpec::NAMES, Pauses::NAMES].map(|[_, _, kind, _]| kind);
+        let kinds = [NamespacedPolicy::NAMES, ClusterPolicy::NAMES, UnparsedSpec::NAMES, Pauses::NAMES]
+            .map(|[_, _, kind, _]| kind);
         Ok(kinds.into_iter().filter(|kind| !served.iter().any(|resource| resource.kind == *kind)).collect())
     }
 }

@@ -2,10 +2,10 @@
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::api::{GetParams, Patch, PatchParams, PostParams};
+use kube::Resource;
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams};
 use kube::core::Request;
 use kube::runtime::watcher;
-use kube::Resource;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
@@ -75,6 +75,10 @@ impl Cluster {
         let removed: Map<_, _> = entries.iter().map(|entry| ((*entry).clone(), Value::Null)).collect();
         let patch = Patch::Merge(json!({"spec": {"namespaces": removed}}));
         self.send(objects().patch(Pauses::NAME, &PatchParams::default(), &patch)).await
+    }
+
+    pub async fn delete_pauses(&self) -> Result<(), CallError> {
+        self.send(objects().delete(Pauses::NAME, &DeleteParams::default())).await
     }
 
     async fn user_name(&self) -> anyhow::Result<String> {

@@ -74,7 +74,8 @@ pub fn matrix(body: &[u8]) -> anyhow::Result<Vec<Series>> {
     if is_partial || !warnings.is_empty() {
         bail!("the answer may lack some of the data: {}", text::plain(&warnings.join("; "), 300));
     }
-    let Data { kind, result } = data.context("it is not the answer to a range query of Prometheus, for it has no data")?;
+    let Data { kind, result } =
+        data.context("it is not the answer to a range query of Prometheus, for it has no data")?;
     ensure!(kind == "matrix", "it has one moment and no range; use /api/v1/query_range");
     Ok(result.unwrap_or_default())
 }

@@ -80,7 +80,9 @@ impl Server {
         config.headers = self.headers.iter().map(|line| header(line)).collect::<anyhow::Result<_>>()?;
         if let Some(token) = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
             let token = token.strip_prefix("Bearer ").unwrap_or(token);
-            config.headers.push(header(&format!("Authorization: Bearer {token}")).ok().context("the token is not text")?);
+            config
+                .headers
+                .push(header(&format!("Authorization: Bearer {token}")).ok().context("the token is not text")?);
         } else if let Some((user, password)) = login {
             (config.auth_info.username, config.auth_info.password) = (Some(user), Some(password.into()));
         }
@@ -143,7 +145,9 @@ impl Prometheus {
         loop {
             let Reply { status, retry_after, body } = self.get(&path).await?;
             if status.is_success() {
-                return matrix(&body).with_context(|| format!("cannot use what {address} says")).map_err(QueryError::Failed);
+                return matrix(&body)
+                    .with_context(|| format!("cannot use what {address} says"))
+                    .map_err(QueryError::Failed);
             }
             let words = answer::complaint(&body);
             let refusal = |advice: &str| anyhow!("{address} answers {status} ({words}){advice}");
@@ -157,7 +161,9 @@ impl Prometheus {
                     attempt += 1;
                     continue;
                 }
-                429 | 502..=504 => QueryError::Failed(refusal(&format!(", {ATTEMPTS} times in a row; try again later"))),
+                429 | 502..=504 => {
+                    QueryError::Failed(refusal(&format!(", {ATTEMPTS} times in a row; try again later")))
+                }
                 300..=399 | 401 | 403 => {
                     QueryError::Failed(refusal("; it may want --prometheus-token or a --prometheus-header"))
                 }
@@ -174,8 +180,10 @@ impl Prometheus {
             QueryError::Failed(anyhow!("cannot reach Prometheus at {address}: {cause}{advice}"))
         };
         let exchange = async {
-            let request = http::Request::get(path).body(Body::empty()).map_err(|error| unreachable(error.to_string()))?;
-            let (head, body) = self.client.send(request).await.map_err(|error| unreachable(describe(&error)))?.into_parts();
+            let request =
+                http::Request::get(path).body(Body::empty()).map_err(|error| unreachable(error.to_string()))?;
+            let (head, body) =
+                self.client.send(request).await.map_err(|error| unreachable(describe(&error)))?.into_parts();
             let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             match Limited::new(body, LARGEST_ANSWER).collect().await {
                 Ok(body) => Ok(Reply {

@@ -21,8 +21,8 @@ use crate::features::right_size::reserve;
 use crate::features::runtime::HeapWatch;
 use crate::model::policy::PauseLevel;
 use crate::model::{
-    Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Source, Status, Time,
-    Usage, WriteError,
+    Amounts, Bytes, CallError, Charge, Config, Container, CpuTotals, Lru, Owner, Phase, Pod, ReadPlan, Source, Status,
+    Time, Usage, WriteError,
 };
 use crate::node::room::ledger::Ledger;
 use crate::node::step::namespaces::Namespace;

@@ -39,7 +39,8 @@ impl PodState {
 
     fn as_neighbour(&self, config: &Config, now: Time) -> Neighbour<'_> {
         let pod = &self.pod;
-        let may_be_preempted = self.is_served(config) && !self.is_agent() && !self.is_paused() && !victim::is_exempt(pod);
+        let may_be_preempted =
+            self.is_served(config) && !self.is_agent() && !self.is_paused() && !victim::is_exempt(pod);
         let is_at_rest = pod.phase.is_live() && pod.kubelet_agrees() && self.reconciler.request().is_none();
         let is_new = now.since(self.first_seen) < config.shrink.observe + SWEEP * 2;
         let is_boosted = self.reconciler.boosts().any_in(pod);

@@ -210,7 +210,11 @@ fn is_news(last: Option<&ContainerUsage>, new: &ContainerUsage) -> bool {
         return true;
     }
     let Some(last) = last else {
-        return new.learned || new.watched >= FIRST_AFTER || new.kills > 0 || !new.rescues.is_empty() || !new.starved.is_empty();
+        return new.learned
+            || new.watched >= FIRST_AFTER
+            || new.kills > 0
+            || !new.rescues.is_empty()
+            || !new.starved.is_empty();
     };
     // A node autoscaler plans a drain with the live requests, so a successor must not be offered more.
     let is_lower = |(last, new): (Quantities, Quantities)| {

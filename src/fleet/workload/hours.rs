@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::learn::{self, Pods, Report};
 use super::offer;
 use crate::features::right_size::horizon::Horizon;
-use crate::model::policy::{PodMetadata, PodPolicy};
 use crate::model::policy::workload::{ContainerSizes, Learned, Member, WorkloadStatus};
+use crate::model::policy::{PodMetadata, PodPolicy};
 use crate::model::{Bytes, HandedHours, HandedSeries, Hours, MilliCpu, Time, Unit};
 use crate::node::usage::profile::DAY;
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use crate::model::policy::PodMetadata;
 use crate::model::policy::workload::{ContainerSizes, KeptContainer, Replica, WorkloadStatus};
-use crate::model::{Bytes, ContainerUsage, Event, Incident, Limit, MilliCpu, Quantities, RescueRecord, Sizes, Time, Unit};
+use crate::model::{
+    Bytes, ContainerUsage, Event, Incident, Limit, MilliCpu, Quantities, RescueRecord, Sizes, Time, Unit,
+};
 use crate::node::usage::margin::safe_limit;
 use crate::node::usage::profile::NOISE;
 
@@ -167,7 +169,8 @@ fn remember_peaks(container: &mut ContainerSizes, reports: &[&ContainerUsage], n
 
 /// What a Pod says of a rescue replaces what was known of it.
 fn remember_rescues(rescues: &mut Vec<RescueRecord>, reports: &[&ContainerUsage], now: Time) {
-    let reported = reports.iter().flat_map(|usage| &usage.rescues).filter(|rescue| rescue.at <= now + super::CLOCK_SKEW);
+    let reported =
+        reports.iter().flat_map(|usage| &usage.rescues).filter(|rescue| rescue.at <= now + super::CLOCK_SKEW);
     let by_time: BTreeMap<_, _> = rescues.iter().chain(reported).map(|rescue| (rescue.at, *rescue)).collect();
     *rescues = by_time.values().skip(by_time.len().saturating_sub(RescueRecord::MOST)).copied().collect();
 }

@@ -186,9 +186,13 @@ impl Source {
             },
             Self::Request => Rules { partial: Partial::IfAnnotated, ..by_user(50) },
             Self::Preemption => Rules { is_taken_back: false, ..automatic(40) },
-            Self::Kept => {
-                Rules { serves_starts: true, is_recorded_first: true, during_pause: true, baseline: BaselineEffect::Amend, ..automatic(35) }
-            }
+            Self::Kept => Rules {
+                serves_starts: true,
+                is_recorded_first: true,
+                during_pause: true,
+                baseline: BaselineEffect::Amend,
+                ..automatic(35)
+            },
             Self::Learned => Rules {
                 may_preempt: false,
                 when_pending: WhenPending::GiveUp,

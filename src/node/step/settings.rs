@@ -5,7 +5,9 @@ use std::fmt;
 use super::validate;
 use crate::model::annotations::{GUARD, MAX, MIN, POLICY};
 use crate::model::policy::workload::PodWorkload;
-use crate::model::policy::{AdviceOnly, BoostBlock, ByContainer, Mode, PauseLevel, PodPolicy, RightSizeBlock, RuntimeBlock};
+use crate::model::policy::{
+    AdviceOnly, BoostBlock, ByContainer, Mode, PauseLevel, PodPolicy, RightSizeBlock, RuntimeBlock,
+};
 use crate::model::{
     Bytes, Container, EVERY_CONTAINER, KubeletVersion, MilliCpu, Pod, Resources, Role, Size, SizeList, SizeRule,
     SizeRules, Sizes, Unit, Vpa,

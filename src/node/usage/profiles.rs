@@ -77,7 +77,9 @@ impl Profiles {
 
     /// Takes in what earlier Pods of the workload have needed, unless the Pod has been reset.
     pub fn inherit(&mut self, container: &str, hours: &Hours, now: Time) {
-        if let Some((profile, ..)) = self.containers.get_mut(container).map(Box::as_mut).filter(|_| self.reset.is_none()) {
+        if let Some((profile, ..)) =
+            self.containers.get_mut(container).map(Box::as_mut).filter(|_| self.reset.is_none())
+        {
             profile.hours.extend(hours.recent(Hours::LONGEST, now));
         }
     }

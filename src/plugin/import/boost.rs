@@ -15,7 +15,9 @@ pub fn draft(object: &Value) -> Draft {
     let mut draft = Draft::new("StartupCPUBoost", "boost", object);
     draft.selector = Some(object.get("selector").cloned().unwrap_or_else(|| json!({})));
     draft.note_others("spec", spec, &["resourcePolicy", "durationPolicy"]);
-    draft.note("A boost raises the CPU limit, and the request only in a Guaranteed Pod. Delete this object to hand over");
+    draft.note(
+        "A boost raises the CPU limit, and the request only in a Guaranteed Pod. Delete this object to hand over",
+    );
     let timeout = timeout(&spec["durationPolicy"], &mut draft);
     for policy in items(&spec["resourcePolicy"]["containerPolicies"]) {
         draft.note_others("containerPolicies", policy, &CONTAINER_KEYS);

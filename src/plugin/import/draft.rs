@@ -29,7 +29,8 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 impl Draft {
     pub fn new(kind: &'static str, prefix: &'static str, object: &Value) -> Self {
-        let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default().into());
+        let [namespace, name] =
+            ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default().into());
         Self { kind, namespace, name, prefix, selector: None, blocks: BTreeMap::new(), notes: Vec::new() }
     }
 
@@ -68,7 +69,8 @@ impl Draft {
             };
             spec["containers"] = blocks.into_iter().map(named).collect();
         }
-        let mistake = PolicySpec::deserialize(&spec).map_or_else(|error| Some(error.to_string()), |read| read.mistake());
+        let mistake =
+            PolicySpec::deserialize(&spec).map_or_else(|error| Some(error.to_string()), |read| read.mistake());
         if let Some(mistake) = mistake {
             self.note(format!("There is no policy for it: {}", text::plain(&mistake, 300)));
             return None;

@@ -46,17 +46,22 @@ fn by_mode(mode: &str, draft: &mut Draft) -> Value {
     match mode {
         "Off" => return json!({"mode": "Recommend"}),
         "Initial" => {
-            draft.note("updateMode Initial has no counterpart, so this only gives advice. Apply also resizes running Pods");
+            draft.note(
+                "updateMode Initial has no counterpart, so this only gives advice. Apply also resizes running Pods",
+            );
             return json!({"mode": "Recommend"});
         }
-        _ => draft.note("The agent leaves alone what this VPA updates. Set its updateMode to Off to hand the Pods over"),
+        _ => {
+            draft.note("The agent leaves alone what this VPA updates. Set its updateMode to Off to hand the Pods over")
+        }
     }
     if mode == "InPlace" { json!({"mode": "Apply", "move": "Never"}) } else { json!({"mode": "Apply"}) }
 }
 
 fn right_size(policy: &Value, mut block: Value, draft: &mut Draft) -> Value {
     let controlled = policy["controlledResources"].as_array();
-    let resources: Vec<_> = ["cpu", "memory"].into_iter().filter(|it| controlled.is_none_or(|all| all.contains(&json!(it)))).collect();
+    let resources: Vec<_> =
+        ["cpu", "memory"].into_iter().filter(|it| controlled.is_none_or(|all| all.contains(&json!(it)))).collect();
     if policy["mode"] == "Off" || resources.is_empty() {
         return json!({"mode": "Never"});
     }
@@ -71,7 +76,9 @@ fn right_size(policy: &Value, mut block: Value, draft: &mut Draft) -> Value {
         }
     }
     if policy["controlledValues"] == "RequestsAndLimits" {
-        draft.note("controlledValues RequestsAndLimits has no counterpart: limits do not fall with requests. See rescue");
+        draft.note(
+            "controlledValues RequestsAndLimits has no counterpart: limits do not fall with requests. See rescue",
+        );
     }
     block
 }
@@ -91,8 +98,12 @@ fn add_boost(container: &str, boost: &Value, draft: &mut Draft) {
         Some(..=1) => draft.add(container, "boost", json!({})),
         Some(factor) => {
             draft.add(container, "boost", json!({"cpu": format!("{}x", factor.min(MOST))}));
-            draft.note("A boost raises the CPU limit. Take startupBoost out of the VPA, which applies it even in mode Off");
+            draft.note(
+                "A boost raises the CPU limit. Take startupBoost out of the VPA, which applies it even in mode Off",
+            );
         }
-        None => draft.note("A startupBoost that adds a quantity has no counterpart. Give boost.cpu the limit to start with"),
+        None => {
+            draft.note("A startupBoost that adds a quantity has no counterpart. Give boost.cpu the limit to start with")
+        }
     }
 }

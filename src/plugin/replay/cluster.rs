@@ -33,7 +33,12 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn run(&self, files: Vec<(String, Trace)>, sizer: Option<SizerName>, format: Option<ReplayFormat>) -> anyhow::Result<()> {
+    pub fn run(
+        &self,
+        files: Vec<(String, Trace)>,
+        sizer: Option<SizerName>,
+        format: Option<ReplayFormat>,
+    ) -> anyhow::Result<()> {
         let (names, traces) = self.suitable(files)?;
         let (first, last) = Trace::span(&traces).context("the files have no rows")?;
         let span = last.saturating_sub(first);

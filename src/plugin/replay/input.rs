@@ -39,7 +39,8 @@ pub fn trace(path: &Path, dialect: &Dialect) -> anyhow::Result<Trace> {
 
 /// A file of CPU and one of memory, in either order. Neither can be read as the other.
 pub fn pair(paths: [&Path; 2], dialect: &Dialect, replicas: Replicas) -> anyhow::Result<Trace> {
-    let names = |path: &Path, word| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase().contains(word);
+    let names =
+        |path: &Path, word| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase().contains(word);
     let mut files = [(paths[0], text_of(paths[0])?), (paths[1], text_of(paths[1])?)];
     if names(paths[0], "mem") && names(paths[1], "cpu") {
         files.reverse();

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::policy_file::WrittenHpa;
 use super::plot;
+use super::policy_file::WrittenHpa;
 use crate::model::policy::{Moves, RightSizeBlock};
 use crate::model::{Amounts, Bytes, MilliCpu, Resources, text};
 use crate::plugin::output::{ReplayFormat, Rounded, in_cores, lasted, say, width};

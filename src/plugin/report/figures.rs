@@ -1,67 +1,15 @@
 //! What a report holds, whether it is measured or replayed. This is also its `-o json` form.
 
 use std::collections::BTreeMap;
-use std::iter::Sum;
 use std::ops::{Add, Sub};
 
 use serde::Serialize;
 
-use super::Subject;
+use super::load::Load;
 use super::prices::Prices;
+use super::terms::Terms;
 use super::workloads::Name;
-use crate::model::{Amounts, Hour, Time};
-
-/// CPU and memory. Unlike `Amounts` it may be negative, as a saving is where Pods needed more than they had.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Load {
-    pub millicores: i64,
-    pub bytes: i64,
-}
-
-impl From<Amounts> for Load {
-    fn from(Amounts { cpu, memory }: Amounts) -> Self {
-        let signed = |count: u64| count.try_into().unwrap_or(i64::MAX);
-        Self { millicores: signed(cpu.0), bytes: signed(memory.0) }
-    }
-}
-
-impl Add for Load {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { millicores: self.millicores.saturating_add(other.millicores), bytes: self.bytes.saturating_add(other.bytes) }
-    }
-}
-
-impl Sub for Load {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self { millicores: self.millicores.saturating_sub(other.millicores), bytes: self.bytes.saturating_sub(other.bytes) }
-    }
-}
-
-impl Sum for Load {
-    fn sum<I: Iterator<Item = Self>>(loads: I) -> Self {
-        loads.fold(Self::default(), Add::add)
-    }
-}
-
-#[expect(clippy::cast_precision_loss, reason = "the figures have a few digits")]
-impl Load {
-    pub fn cores(self) -> f64 {
-        self.millicores as f64 / 1000.0
-    }
-
-    pub fn gibibytes(self) -> f64 {
-        self.bytes as f64 / f64::from(1 << 30)
-    }
-
-    /// How many such nodes it fills, by the resource that runs out first.
-    pub fn in_nodes(self, node: Self) -> f64 {
-        (self.millicores as f64 / node.millicores.max(1) as f64).max(self.bytes as f64 / node.bytes.max(1) as f64)
-    }
-}
+use crate::model::{Hour, Time};
 
 /// One figure for each way to size the same Pods.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -81,7 +29,12 @@ pub struct Sizings<T> {
 impl<T: Copy> Sizings<T> {
     pub fn map<U>(self, change: impl Fn(T) -> U) -> Sizings<U> {
         let Self { chosen, requested, vpa, advised } = self;
-        Sizings { chosen: change(chosen), requested: change(requested), vpa: vpa.map(&change), advised: advised.map(change) }
+        Sizings {
+            chosen: change(chosen),
+            requested: change(requested),
+            vpa: vpa.map(&change),
+            advised: advised.map(change),
+        }
     }
 }
 
@@ -257,14 +210,16 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn new(Subject { namespace, from, to, prices, .. }: Subject, basis: Basis, all: Vec<(Name, Tally)>) -> Self {
+    pub(super) fn new(Terms { namespace, from, to, prices, .. }: Terms, basis: Basis, all: Vec<(Name, Tally)>) -> Self {
         let mut total = Tally::default();
         for (_, tally) in &all {
             total.add(tally);
         }
         let item = |(name, tally)| Item { name, figures: Figures::new(tally, basis, prices) };
         let mut workloads: Vec<_> = all.into_iter().map(item).collect();
-        workloads.sort_by(|one, other| prices.per_month(other.figures.waste).total_cmp(&prices.per_month(one.figures.waste)));
+        workloads.sort_by(|one, other| {
+            prices.per_month(other.figures.waste).total_cmp(&prices.per_month(one.figures.waste))
+        });
         Self {
             basis,
             namespace: namespace.map(Into::into),

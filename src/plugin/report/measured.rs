@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
 
-use super::Subject;
-use super::figures::{Basis, Hourly, Incidents, Load, Nodes, Remark, Report, Sizings, Tally};
+use super::figures::{Basis, Hourly, Incidents, Nodes, Remark, Report, Sizings, Tally};
+use super::load::Load;
+use super::terms::Terms;
 use super::workloads::{self, Name, Workload};
 use crate::model::policy::workload::WorkloadStatus;
 use crate::model::{Amounts, CallError, ContainerUsage, Hour, Hours, Pod, Time, UsageReport};
@@ -13,11 +14,12 @@ use crate::plugin::top::chosen_and_present;
 
 const NO_USAGE: &str = "no policy selects it, or its agent has yet to report";
 
-pub async fn report(subject: Subject<'_>, workloads: &[Workload]) -> anyhow::Result<Report> {
-    let Subject { cluster, namespace, from, .. } = subject;
+pub async fn report(terms: Terms<'_>, workloads: &[Workload]) -> anyhow::Result<Report> {
+    let Terms { cluster, namespace, from, .. } = terms;
     let objects = cluster.workload_sizes(namespace).await?.into_iter();
-    let statuses: BTreeMap<_, _> =
-        objects.filter_map(|it| Some((Name { namespace: it.namespace, workload: it.spec.workload }, it.status?))).collect();
+    let statuses: BTreeMap<_, _> = objects
+        .filter_map(|it| Some((Name { namespace: it.namespace, workload: it.spec.workload }, it.status?)))
+        .collect();
 
     let (mut tallies, mut without_history) = (BTreeMap::new(), Vec::new());
     let mut unmeasured = Sizings::<Load>::default();
@@ -26,7 +28,7 @@ pub async fn report(subject: Subject<'_>, workloads: &[Workload]) -> anyhow::Res
         let (mut tally, mut reports) = (Tally::default(), Vec::new());
         for pod in workload.pods() {
             if let Some(report) = pod.usage_report() {
-                tally.add(&of_pod(pod, &report, status, subject));
+                tally.add(&of_pod(pod, &report, status, terms));
                 reports.push(report);
             } else {
                 unmeasured = unmeasured + sizings(pod, None);
@@ -36,7 +38,8 @@ pub async fn report(subject: Subject<'_>, workloads: &[Workload]) -> anyhow::Res
         match all - reports.len() {
             0 => {}
             _ if reports.is_empty() => without_history.push(Remark { name: name.clone(), cause: NO_USAGE.into() }),
-            some => without_history.push(Remark { name: name.clone(), cause: format!("{some} of its Pods have yet to report") }),
+            some => without_history
+                .push(Remark { name: name.clone(), cause: format!("{some} of its Pods have yet to report") }),
         }
         if !reports.is_empty() {
             tallies.insert(name, Tally { incidents: Some(incidents(status, &reports, from)), ..tally });
@@ -58,9 +61,9 @@ pub async fn report(subject: Subject<'_>, workloads: &[Workload]) -> anyhow::Res
     let suspension = |(name, status): (&Name, &WorkloadStatus)| {
         Some(Remark { name: name.clone(), cause: status.suspension?.in_force()?.to_string() })
     };
-    let report = Report::new(subject, Basis::Measured, tallies.into_iter().collect());
+    let report = Report::new(terms, Basis::Measured, tallies.into_iter().collect());
     Ok(Report {
-        nodes: nodes(subject, report.total.requests.sizings + unmeasured).await?,
+        nodes: nodes(terms, report.total.requests.sizings + unmeasured).await?,
         without_history,
         suspended: statuses.iter().filter_map(suspension).collect(),
         notes: cluster.pauses().await?.sentences(namespace),
@@ -71,11 +74,12 @@ pub async fn report(subject: Subject<'_>, workloads: &[Workload]) -> anyhow::Res
 fn sizings(pod: &Pod, report: Option<&UsageReport>) -> Sizings<Load> {
     let advice = report.iter().flat_map(|report| &report.containers).map(|(name, usage)| (name.clone(), usage.advice));
     let advised = pod.room_for(&chosen_and_present(pod).1.with(&advice.collect()));
-    Sizings { chosen: workloads::chosen(pod), requested: pod.room_desired(), vpa: None, advised: Some(advised) }.map(Load::from)
+    Sizings { chosen: workloads::chosen(pod), requested: pod.room_desired(), vpa: None, advised: Some(advised) }
+        .map(Load::from)
 }
 
 /// Before the Pod's own hours come those of its workload. Its earlier requests are those that its changes lead back to.
-fn of_pod(pod: &Pod, report: &UsageReport, status: Option<&WorkloadStatus>, Subject { from, to, .. }: Subject) -> Tally {
+fn of_pod(pod: &Pod, report: &UsageReport, status: Option<&WorkloadStatus>, Terms { from, to, .. }: Terms) -> Tally {
     let now = sizings(pod, Some(report));
     let changes = || status.iter().flat_map(|status| &status.history).filter(|change| change.pod == pod.id.name);
     let in_hour = |hour: Hour| {
@@ -127,7 +131,7 @@ fn incidents(status: Option<&WorkloadStatus>, reports: &[UsageReport], from: Tim
 }
 
 /// How many nodes of the cluster's mean size the requests fill.
-async fn nodes(Subject { cluster, prices, .. }: Subject<'_>, all: Sizings<Load>) -> Result<Option<Nodes>, CallError> {
+async fn nodes(Terms { cluster, prices, .. }: Terms<'_>, all: Sizings<Load>) -> Result<Option<Nodes>, CallError> {
     let sizes = match cluster.node_sizes().await {
         Err(CallError::Unauthorized(_)) => return Ok(None),
         other => other?,

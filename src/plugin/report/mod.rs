@@ -2,9 +2,11 @@
 
 mod estimate;
 mod figures;
+mod load;
 mod measured;
 mod prices;
 mod show;
+mod terms;
 mod workloads;
 
 use std::time::{Duration, SystemTime};
@@ -14,6 +16,7 @@ use clap::{Args, ValueEnum};
 
 use self::estimate::EstimateArgs;
 use self::prices::Prices;
+use self::terms::Terms;
 use super::output::say;
 use super::scope::Scope;
 use crate::cluster::Cluster;
@@ -52,27 +55,16 @@ fn span(text: &str) -> anyhow::Result<Duration> {
     span.ok_or_else(|| anyhow::anyhow!("--since takes a duration from 1h to 31d, such as 7d or 12h"))
 }
 
-/// What a report is about.
-#[derive(Clone, Copy)]
-struct Subject<'a> {
-    cluster: &'a Cluster,
-    /// `None` is all.
-    namespace: Option<&'a str>,
-    from: Time,
-    to: Time,
-    prices: Prices,
-}
-
 pub async fn run(cluster: &Cluster, namespace: &str, args: &ReportArgs) -> anyhow::Result<()> {
     let (namespace, now) = (args.scope.or_in(namespace), Time::from(SystemTime::now()));
-    let subject = Subject { cluster, namespace, from: now - args.since, to: now, prices: args.prices.unwrap_or_default() };
+    let terms = Terms { cluster, namespace, from: now - args.since, to: now, prices: args.prices.unwrap_or_default() };
     let prometheus = args.estimate.server.open()?;
     let workloads = workloads::list(cluster, namespace).await?;
     let place = namespace.map_or("the cluster".into(), |name| format!("the namespace {name}; -A is for all of them"));
     ensure!(!workloads.is_empty(), "there is no running Pod in {place}");
     let report = match &prometheus {
-        Some(prometheus) => estimate::report(subject, &workloads, prometheus, &args.estimate).await?,
-        None => measured::report(subject, &workloads).await?,
+        Some(prometheus) => estimate::report(terms, &workloads, prometheus, &args.estimate).await?,
+        None => measured::report(terms, &workloads).await?,
     };
     match args.output {
         None => show::print(&report),

@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use serde::Serialize;
 
-use super::figures::Load;
+use super::load::Load;
 use crate::model::text;
 
 const HOURS_IN_A_MONTH: f64 = 730.0;

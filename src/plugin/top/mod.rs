@@ -14,8 +14,8 @@ use super::output::{Format, for_machines};
 use super::subject::Subject;
 use super::{owners, pause};
 use crate::cluster::{Cluster, PodDetails};
-use crate::model::policy::workload::WorkloadRef;
 use crate::model::policy::Named;
+use crate::model::policy::workload::WorkloadRef;
 use crate::model::{CallError, Owner, UsageReport, Vpa};
 
 // The arguments of `top`.
@@ -67,7 +67,11 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     let pauses = cluster.pauses().await?.sentences(namespace);
     pause::remind(&pauses);
 
-    let vpas = if matches!(args.output, None | Some(TopFormat::Patch)) { Vec::new() } else { vpas(cluster, namespace).await? };
+    let vpas = if matches!(args.output, None | Some(TopFormat::Patch)) {
+        Vec::new()
+    } else {
+        vpas(cluster, namespace).await?
+    };
     let workloads = if is_by_workload || !vpas.is_empty() {
         owners::workloads(cluster, measured.iter().map(|(details, _)| &details.pod)).await
     } else {

@@ -85,7 +85,13 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn of_pod(name: Name, PodDetails { pod, health, .. }: &PodDetails, report: &UsageReport, vpa: Option<&Vpa>, by: Grouping) -> Self {
+    pub fn of_pod(
+        name: Name,
+        PodDetails { pod, health, .. }: &PodDetails,
+        report: &UsageReport,
+        vpa: Option<&Vpa>,
+        by: Grouping,
+    ) -> Self {
         let (chosen, present) = chosen_and_present(pod);
         let advice = report.containers.iter().map(|(name, usage)| (name.clone(), usage.advice)).collect();
         let heaps = Heaps::of(pod);

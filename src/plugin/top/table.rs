@@ -21,7 +21,8 @@ pub struct Headings {
 pub fn print(rows: &[Row], total: &Row, headings: Headings, format: Option<Format>) -> anyhow::Result<()> {
     let is_wide = format == Some(Format::Wide);
     let has_containers = is_wide && rows.iter().any(|row| !row.containers.is_empty());
-    let has_vpas = is_wide && rows.iter().flat_map(|row| row.containers.iter().chain([row])).any(|it| it.vpa_target.is_some());
+    let has_vpas =
+        is_wide && rows.iter().flat_map(|row| row.containers.iter().chain([row])).any(|it| it.vpa_target.is_some());
     let has_bars = Term::stdout().is_term();
     let mut cells = Vec::new();
     let mut add = |row: &Row, names: [&str; 3]| {

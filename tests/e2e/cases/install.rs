@@ -3,16 +3,20 @@
 use std::path::Path;
 use std::process::Command;
 
+use super::operations::leave::{has_no_trace, is_gone};
 use super::shrink::settled;
 use crate::case;
 use crate::harness::held::Held;
 use crate::harness::lab::source;
+use crate::harness::objects::{pod_of, temporary};
+use crate::harness::plugin::shell;
 use crate::harness::prelude::*;
 use crate::harness::resize::Resize;
 
 pub fn cases() -> Vec<Case> {
     let cases = [
         case!(helm_upgrades_and_uninstalls_during_a_shrink),
+        case!(helms_hook_puts_the_sizes_back_and_leaves_nothing),
         case!(the_debian_package_resizes_a_pod),
         case!(the_daemon_set_rolls_out_where_critical_pods_need_a_quota),
     ];
@@ -28,9 +32,9 @@ fn bin_dir() -> Result<String> {
 }
 
 /// Takes away rights or policies that the harness has applied, until the case ends.
-fn withdraw(files: [&str; 2]) -> Result<()> {
+fn withdraw(files: &[&str]) -> Result<()> {
     afterwards(|| Install::Stopped.set_up());
-    lab::kubectl(&["delete", "-f", &source(files[0]), "-f", &source(files[1])]).map(drop)
+    files.iter().try_for_each(|file| lab::kubectl(&["delete", "-f", &source(file)]).map(drop))
 }
 
 fn helm(verb: &str, args: &[&str]) -> Result<String> {
@@ -59,13 +63,31 @@ pub fn during_a_shrink(pod: &Pod, sizes: &str, change: impl FnOnce() -> Result<S
     Ok(resize)
 }
 
+fn install_the_chart() -> Result<()> {
+    // These policies know the kustomization's ServiceAccount, and would refuse the release's.
+    withdraw(&["deploy/confinement.yaml", "deploy/guard.yaml"])?;
+    afterwards(|| helm("uninstall", &["--ignore-not-found", "--no-hooks"]));
+    deploy("install", "5m")?;
+    rolled_out().map(drop)
+}
+
+fn helms_hook_puts_the_sizes_back_and_leaves_nothing() -> Result<()> {
+    temporary(&Manifest::new("hooked", "anon=20", "cpu=10m/ memory=32Mi/128Mi").deployment("hooked", 1))?;
+    install_the_chart()?;
+    let pod = pod_of("app=hooked")?;
+    shell(None, "kubectl resize set deploy/hooked --limits memory=256Mi --keep")?;
+    helm("uninstall", &[])?;
+    pod.app().holds("memory.max", mib(128))?;
+    has_no_trace(&pod)?;
+    ["workloadsizes", "resizepauses"].into_iter().try_for_each(is_gone)?;
+    let left = lab::kubectl(&["get", "jobs,leases,serviceaccounts,clusterroles", NAMESPACE, "-o", "name"])?;
+    ensure!(!left.contains(RELEASE) && !left.contains("lease.coordination"), "objects are left:\n{left}");
+    pod.unharmed()
+}
+
 fn helm_upgrades_and_uninstalls_during_a_shrink() -> Result<()> {
     let pod = Manifest::new("helm", "anon=20 cache=250", "cpu=10m/ memory=32Mi/384Mi").start()?;
-    // These policies know the kustomization's ServiceAccount, and would refuse the release's.
-    withdraw(["deploy/confinement.yaml", "deploy/guard.yaml"])?;
-    afterwards(|| helm("uninstall", &["--ignore-not-found"]));
-    deploy("install", "5m")?;
-    rolled_out()?;
+    install_the_chart()?;
 
     let plugin = format!("{}/kubectl-resize", bin_dir()?);
     lab::run(&["exec", &plugin, "set", &pod.name, "-n", &pod.namespace, "--limits", "memory=512Mi"])?;
@@ -81,7 +103,7 @@ fn helm_upgrades_and_uninstalls_during_a_shrink() -> Result<()> {
     let tools = lab::checked(&Command::new(source("tests/packaging/tools")).output()?)?;
     lab::feed(&["exec", &format!("{tools}/promtool"), "check", "metrics"], &format!("{page}\n"))?;
 
-    during_a_shrink(&pod, "memory=/96Mi", || helm("uninstall", &[]))?;
+    during_a_shrink(&pod, "memory=/96Mi", || helm("uninstall", &["--no-hooks"]))?;
     pod.app().holds("memory.high", "max")?;
     pod.unjournalled()?;
     let kinds = "daemonsets,deployments,roles,rolebindings,configmaps,resourcequotas,serviceaccounts,clusterroles,clusterrolebindings,\
@@ -105,7 +127,7 @@ fn the_debian_package_resizes_a_pod() -> Result<()> {
     lab::put(&lab::checked(&built)?, PACKAGE)?;
     let pod = Manifest::new("deb", "anon=20", "cpu=10m/ memory=32Mi/128Mi").start()?;
 
-    withdraw(["systemd/rbac.yaml", "deploy/confinement.yaml"])?;
+    withdraw(&["systemd/rbac.yaml", "deploy/confinement.yaml"])?;
     lab::ssh(&format!("for path in {IN_THE_WAY}; do [ ! -e $path ] || mv $path $path.aside; done"))?;
     afterwards(|| {
         lab::ssh(&format!(

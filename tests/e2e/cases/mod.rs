@@ -13,6 +13,7 @@ mod input;
 mod install;
 mod kueue;
 mod nodes;
+mod operations;
 mod peaks;
 mod plugin;
 pub mod policies;
@@ -101,6 +102,7 @@ pub fn all() -> Vec<Case> {
         harm::cases,
         runtime::cases,
         workloads::cases,
+        operations::cases,
         vpa::cases,
         requests::cases,
         shrink::cases,

@@ -10,7 +10,8 @@ use futures::StreamExt;
 use resize_agent::internals::cluster::{Access, Cluster};
 use resize_agent::internals::engine::{Backend, Engine};
 use resize_agent::internals::model::{
-    Bytes, Config, CpuTotals, Lru, NodeEvent, Pod, ReadPlan, Reading, Reply, Scope, Snapshot, Time, Uid, Usage, Write, WriteError,
+    Bytes, Config, CpuTotals, Lru, NodeEvent, Pod, ReadPlan, Reading, Reply, Scope, Snapshot, Time, Uid, Usage, Write,
+    WriteError,
 };
 use resize_agent::internals::node::step::Plan;
 use serde_json::{Value, json};
@@ -34,7 +35,8 @@ pub async fn run(node: String, admin: PathBuf, script: Shared) -> Result<()> {
     let cluster = Cluster::connect(&Access { kubeconfig: Some(kubeconfig.path().into()), context: None }).await?;
     drop(kubeconfig);
 
-    let mut events = pin!(futures::stream::select(cluster.watch_node(&node), cluster.watch_pauses().map(NodeEvent::Pause)));
+    let mut events =
+        pin!(futures::stream::select(cluster.watch_node(&node), cluster.watch_pauses().map(NodeEvent::Pause)));
     let (replies, mut answered) = unbounded_channel();
     let mut backend = Programs { node, cluster, script, replies, faulted: HashMap::new() };
     let mut engine = Engine::new(Config::default(), None);

@@ -1,6 +1,6 @@
 //! Policies: what the controller writes on a Pod, and what the agent makes of it.
 
-mod boost;
+pub mod boost;
 pub mod controller;
 mod settings;
 mod starts;

@@ -10,6 +10,8 @@ mod hpa;
 mod mixed;
 mod moves;
 mod nominees;
+mod pause;
+mod rescues;
 mod reserve;
 mod starts;
 

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::shop::{APPLY, Shop, TEMPLATE, learned, owner};
 use crate::fleet::WorkloadWrite;
-use crate::model::policy::workload::{State, WorkloadRef};
-use crate::model::{Amounts, Bytes, ContainerUsage, Hour, Hours, MilliCpu, Time};
+use crate::model::policy::ClusterEvent;
+use crate::model::policy::workload::{State, WorkloadRef, WorkloadSize};
+use crate::model::{
+    Amounts, Bytes, ContainerUsage, HandedHours, HandedSeries, Hour, Hours, MilliCpu, Time, WatchEvent,
+};
 use crate::world::pod::resources;
 
 fn peak(memory: u64) -> Amounts {
@@ -33,6 +36,41 @@ fn a_new_pod_is_told_its_predecessors_hours_until_it_has_reported() {
     let usage = watched(shop.now, 100);
     shop.change(0, |pod| pod.replicas[0].usage = Some(usage.into()));
     assert_eq!(shop.told()["workload"]["hours"], Value::Null);
+}
+
+#[test]
+fn hours_that_a_user_hands_over_are_taken_in_once_and_reach_a_pod_that_has_reported() {
+    let mut shop = Shop::new(Some(APPLY));
+    let (now, earlier) = (shop.now, Hour::of(shop.now - Duration::from_hours(50)));
+    shop.add(TEMPLATE, "v1", Some(watched(now, 100)));
+    let series =
+        HandedSeries { container: "app".into(), pod: None, hours: [(earlier, peak(300))].into_iter().collect() };
+    let object = WorkloadSize { handed: Some(HandedHours::new(vec![series])), ..shop.object.clone().unwrap() };
+    shop.store(object);
+    assert!(shop.settle().object.as_ref().unwrap().handed.is_none());
+    assert_eq!(told_hours(&shop).at(earlier), Some(peak(300)));
+}
+
+#[test]
+fn the_changes_are_bounded_and_everyday_ones_push_no_rescue_out() {
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add(TEMPLATE, "v1", Some(learned(100, 200)));
+    for source in ["Rescue"].into_iter().chain(["RightSize"; 30]) {
+        let change = json!({"at": shop.now, "pod": "web-1", "source": source, "what": "", "cause": ""});
+        shop.change(0, |pod| pod.last_change = serde_json::from_value(change).unwrap());
+    }
+    let history = &shop.status().history;
+    assert_eq!((history.len(), &*history[0].source), (13, "Rescue"));
+}
+
+#[test]
+fn in_a_pause_new_pods_get_a_kept_size_and_no_learned_one() {
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add(TEMPLATE, "v1", Some(learned(100, 200)));
+    assert_eq!(shop.status().state, State::Learned);
+    let pauses = serde_json::from_value(json!({"namespaces": {"shop": {"level": "Sizing", "by": "admin"}}})).unwrap();
+    shop.on_event(ClusterEvent::Pause(WatchEvent::Present(pauses))).offers(State::Paused, TEMPLATE);
+    shop.keep("app", "memory=/1Gi").offers(State::Kept, "cpu=1/2 memory=512Mi/1Gi");
 }
 
 #[test]

@@ -21,10 +21,12 @@ pub struct State {
     pub other_writer: Option<fn(&mut Value)>,
     /// The patches of `pods/resize`.
     pub resizes: Vec<String>,
+    /// Answers a range query with a status line and a body, from the request's head.
+    pub prometheus: Box<dyn FnMut(&[String]) -> (&'static str, String) + Send>,
 }
 
 pub struct Api {
-    url: String,
+    pub url: String,
     state: Arc<Mutex<State>>,
 }
 
@@ -74,7 +76,9 @@ impl Api {
     pub fn with(pods: impl IntoIterator<Item = Value>) -> Self {
         let entry = |pod: Value| (format!("{PODS}/{}", pod["metadata"]["name"].as_str().unwrap()), pod);
         let objects = pods.into_iter().map(entry).collect();
-        let state = Arc::new(Mutex::new(State { objects, agent: |_| {}, other_writer: None, resizes: Vec::new() }));
+        let prometheus = Box::new(|_: &[String]| ("404 Not Found", String::new()));
+        let state = State { objects, agent: |_| {}, other_writer: None, resizes: Vec::new(), prometheus };
+        let state = Arc::new(Mutex::new(state));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let api = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: state.clone() };
         thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = serve(&stream, &state)));
@@ -135,12 +139,23 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
     let path = rest.split(['?', ' ']).next().unwrap();
+    if path.ends_with("/api/v1/query_range") {
+        let (status, body) = (state.lock().unwrap().prometheus)(&head);
+        return write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{body}");
+    }
     let answer = state.lock().unwrap().answer(method, path, &serde_json::from_slice(&body).unwrap_or_default());
     let (code, body) = match answer {
         Ok(body) => (200, body),
         Err(code) => (code, json!({"kind": "Status", "status": "Failure", "code": code})),
     };
-    write!(stream, "HTTP/1.1 {code} Answer\r\nconnection: close\r\n\r\n{body}")
+    stream.write_all(format!("HTTP/1.1 {code} Answer\r\nconnection: close\r\n\r\n{body}").as_bytes())
+}
+
+/// Whether the object at a path is in the list of its namespace, or of all.
+fn is_listed(object: &str, list: &str) -> bool {
+    let kind = object.rsplit_once('/').unwrap().0;
+    let everywhere = kind.split_once("/namespaces/").and_then(|(root, rest)| Some((root, rest.split_once('/')?.1)));
+    kind == list || everywhere.is_some_and(|(root, plural)| format!("{root}/{plural}") == list)
 }
 
 impl State {
@@ -152,11 +167,13 @@ impl State {
                 Ok(json!({}))
             }
             "PATCH" => self.annotate(path, &body["metadata"]),
-            _ if path.ends_with("/pods") => {
-                let pods = self.objects.iter().filter(|(path, _)| path.starts_with(PODS)).map(|(_, pod)| pod);
-                Ok(json!({"metadata": {}, "items": pods.collect::<Vec<_>>()}))
+            _ if self.objects.contains_key(path) => Ok(self.objects[path].clone()),
+            _ => {
+                let items: Vec<_> =
+                    self.objects.iter().filter(|(key, _)| is_listed(key, path)).map(|(_, it)| it).collect();
+                let is_served = !items.is_empty() || path.ends_with("/pods");
+                is_served.then(|| json!({"metadata": {}, "items": items})).ok_or(404)
             }
-            _ => self.objects.get(path).cloned().ok_or(404),
         }
     }
 

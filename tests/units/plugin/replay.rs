@@ -112,12 +112,12 @@ fn a_bad_file_is_refused_by_its_line_and_its_cause() {
         ("0,1,1Gi\n", "no column \"seconds\""),
         ("time,cpu,cpu,memory\n", "two columns for cpu"),
         ("seconds,cpu,memory\n", "no row"),
-        ("seconds,cpu,memory\n0,1,400\n", "line 2: memory: memory \"400\" is less than 1Mi; did you mean 400Mi?"),
+        ("seconds,cpu,memory\n0,1,400\n", "line 2: memory: \"400\" is less than 1Mi; if the column is in MiB"),
         ("seconds,cpu,memory\n0,-1,1Gi\n", "line 2: cpu: \"-1\" is negative"),
         ("seconds,cpu,memory\n0,0,25,1Gi\n", "4 values"),
         ("seconds;cpu;memory\n0;1;1,024Mi\n", "separator of thousands"),
         ("\nseconds,cpu,memory\n5,1,1Gi\n5,1,1Gi\n", "line 4: its time, \"5\", is not after"),
-        ("seconds,cpu,memory\n1/2/26 10:00,1,1Gi\n", "is not a time"),
+        ("seconds,cpu,memory\nnoon,1,1Gi\n", "is not a time"),
         ("seconds,cpu,memory\n\u{1b}[31m,1,1Gi\n", "\"\\u{1b}[31m\" is not a time"),
     ] {
         let said = replay_with(text.as_bytes(), "", REQUESTS).unwrap_err();

@@ -51,7 +51,9 @@ impl Change {
         let has_memory = |size: &Resources| size.requests.memory.or(size.limits.memory).is_some();
         let cause = match status.source.known() {
             Source::Spec | Source::Request | Source::Boost | Source::Start => return None,
-            Source::Rescue if target.raises_a_memory_limit_of(previous) => "its memory reached the limit or was about to",
+            Source::Rescue if target.raises_a_memory_limit_of(previous) => {
+                "its memory reached the limit or was about to"
+            }
             Source::Rescue if changes.values().any(has_memory) => "its heap outgrew its request",
             Source::Rescue => "its CPU limit throttled it",
             Source::Preemption => "a Pod of higher priority or Kueue needed the room",
@@ -65,7 +67,8 @@ impl Change {
             Source::Restore => "it got its own size back, and the node had room",
         };
         let resized = changes.iter().filter(|(_, size)| has_memory(size));
-        let heaps = resized.filter_map(|(name, _)| Some(format!("; {name} had a heap of {}", status.memory.get(name)?.heap)));
+        let heaps =
+            resized.filter_map(|(name, _)| Some(format!("; {name} had a heap of {}", status.memory.get(name)?.heap)));
         let requested = |sizes: &Sizes| sizes.values().map(|size| size.requests.amounts()).sum::<Amounts>();
         let (before, after) = (requested(previous), requested(target));
         Some(Self {

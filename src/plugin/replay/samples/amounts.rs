@@ -1,13 +1,13 @@
 //! A column of CPU or of memory, and its unit.
 
 use anyhow::{Context, anyhow, bail, ensure};
-use clap::ValueEnum;
 
-use super::columns::words;
+use super::dialect::{CpuUnit, Dialect};
+use super::names::words;
 use super::number::{self, DecimalMark};
+use super::series::Series;
 use super::sheet::{Column, Sheet};
 use super::times::Row;
-use super::{Dialect, Series, at_row};
 use crate::model::{Bytes, MilliCpu, quantity, text};
 use crate::plugin::output::Rounded;
 
@@ -19,36 +19,6 @@ const MOST_CORES: f64 = 128.0;
 const MOST_CORES_OF_A_RAMP: f64 = 16.0;
 const MOST_BYTES: f64 = 1e14;
 const MIB: f64 = 1_048_576.0;
-
-// The values of `--cpu-unit`.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum CpuUnit {
-    Cores,
-    Millicores,
-    Nanocores,
-    /// Of one core
-    Percent,
-    /// The CPU seconds that have been used so far
-    Counter,
-}
-
-// The values of `--memory-unit`.
-#[derive(Clone, Copy, strum::IntoStaticStr, ValueEnum)]
-#[value(rename_all = "verbatim")]
-#[expect(clippy::upper_case_acronyms, reason = "they are units")]
-pub enum MemoryUnit {
-    #[value(alias = "bytes")]
-    B,
-    KB,
-    MB,
-    GB,
-    #[value(alias = "Ki")]
-    KiB,
-    #[value(alias = "Mi")]
-    MiB,
-    #[value(alias = "Gi")]
-    GiB,
-}
 
 /// A resource, as files give it. Its figures are in cores or in bytes.
 pub trait Measure: Rounded {
@@ -94,7 +64,7 @@ pub fn read<U: Measure>(
         ensure!(value <= MOST_BYTES, quantity::Error::OutOfRange(shown()));
         Ok(Some(value))
     };
-    let values = rows.iter().map(|row| at_row(sheet, row.index, one(column.cell(row.index)).context(U::NAME)));
+    let values = rows.iter().map(|row| sheet.at_row(row.index, one(column.cell(row.index)).context(U::NAME)));
     let mut values = values.collect::<anyhow::Result<Vec<_>>>()?;
     if let Some((index, cause)) = U::doubt(&values).filter(|_| is_bare) {
         let row = rows[index].index;
@@ -115,7 +85,11 @@ fn unit_in_header<U: Measure>(name: &str, dialect: &Dialect) -> Option<String> {
     let words = words(name);
     let is_unit = |word: &&String| *word == "%" || *word == "percent" || U::factor(word, dialect).is_ok();
     let names_resource = words.iter().any(|word| U::NAMES.contains(&word.as_str()));
-    words.last().filter(is_unit).filter(|_| name.contains(['(', '[']) || (names_resource && !name.contains('-'))).cloned()
+    words
+        .last()
+        .filter(is_unit)
+        .filter(|_| name.contains(['(', '[']) || (names_resource && !name.contains('-')))
+        .cloned()
 }
 
 fn peak(values: &[Option<f64>]) -> Option<(usize, f64)> {
@@ -134,7 +108,9 @@ impl Measure for MilliCpu {
             "u" => 1e-6,
             "n" | "nanocores" => 1e-9,
             "%" | "percent" if dialect.cpu_unit == Some(CpuUnit::Percent) => 1e-2,
-            "%" | "percent" => bail!("a share may be of a core, a request or a node; for one core, add --cpu-unit percent"),
+            "%" | "percent" => {
+                bail!("a share may be of a core, a request or a node; for one core, add --cpu-unit percent")
+            }
             _ => bail!("it has no unit of CPU; write cores, such as 0.25, or millicores, such as 250m"),
         })
     }
@@ -161,7 +137,10 @@ impl Measure for MilliCpu {
         } else {
             return None;
         };
-        Some((index, format!("would be that many cores. The column {likely}; add --cpu-unit {flag}, or --cpu-unit cores")))
+        Some((
+            index,
+            format!("would be that many cores. The column {likely}; add --cpu-unit {flag}, or --cpu-unit cores"),
+        ))
     }
 
     fn mend(values: &mut [Option<f64>], rows: &[Row], dialect: &Dialect) {

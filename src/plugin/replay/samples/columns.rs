@@ -3,11 +3,10 @@
 use anyhow::bail;
 
 use super::amounts::Measure;
+use super::names::{TIME, bare, names_time, words};
 use super::sheet::{Column, Sheet};
 use crate::model::{Bytes, MilliCpu, text};
 
-/// The manual's name comes first.
-const TIME: [&str; 7] = ["seconds", "time", "timestamp", "datetime", "date time", "time stamp", "date"];
 /// A dashboard draws these beside the use.
 const NOT_USE: [&str; 8] = ["request", "requests", "limit", "limits", "quota", "capacity", "throttled", "throttling"];
 /// Of several kinds of memory, this is the one that counts.
@@ -36,20 +35,6 @@ pub fn of_one<U: Measure>(sheet: &Sheet) -> anyhow::Result<(Column, Vec<&Column>
     Ok((time(sheet)?, found))
 }
 
-pub fn words(name: &str) -> Vec<String> {
-    let words = name.split(|c: char| !c.is_alphanumeric() && c != '%').filter(|word| !word.is_empty());
-    words.map(str::to_lowercase).collect()
-}
-
-/// Without a unit or a zone in brackets.
-fn bare(name: &str) -> String {
-    words(name.split(['(', '[']).next().unwrap_or_default()).join(" ")
-}
-
-pub fn names_time(name: &str) -> bool {
-    TIME.contains(&bare(name).as_str())
-}
-
 fn has_word(column: &Column, wanted: &[&str]) -> bool {
     words(&column.name).iter().any(|word| wanted.contains(&word.as_str()))
 }
@@ -76,7 +61,8 @@ fn time(sheet: &Sheet) -> anyhow::Result<Column> {
 
 /// Those with the very name, or else with a legend such as `Memory Usage (WSS)`.
 fn named<U: Measure>(sheet: &Sheet) -> Vec<&Column> {
-    let mut found: Vec<_> = sheet.columns.iter().filter(|column| has_word(column, U::NAMES) && is_use(column)).collect();
+    let mut found: Vec<_> =
+        sheet.columns.iter().filter(|column| has_word(column, U::NAMES) && is_use(column)).collect();
     let preferences: [&dyn Fn(&Column) -> bool; 2] =
         [&|column| U::NAMES.contains(&column.name.to_lowercase().as_str()), &|column| has_word(column, &WORKING_SET)];
     if let Some(is_preferred) = preferences.into_iter().find(|test| found.iter().any(|column| test(column))) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Context, ensure};
 use csv::StringRecord;
 
-use super::columns::names_time;
+use super::names::names_time;
 use crate::cluster::prometheus;
 use crate::model::text;
 
@@ -46,6 +46,11 @@ impl Sheet {
 
     pub fn place(&self, row: usize) -> String {
         self.lines.get(row).map_or_else(|| format!("sample {}", row + 1), |line| format!("line {line}"))
+    }
+
+    /// Gives an error the place of its row.
+    pub fn at_row<T>(&self, row: usize, result: anyhow::Result<T>) -> anyhow::Result<T> {
+        result.with_context(|| self.place(row))
     }
 
     fn from_csv(input: &str) -> anyhow::Result<Self> {

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use clap::ValueEnum;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 
+use super::dialect::{DateOrder, Dialect};
 use super::number::{self, DecimalMark};
 use super::sheet::{Column, Sheet};
-use super::{Dialect, at_row};
 use crate::model::text;
 
 /// No time in seconds is so late, so such a number is in milliseconds or in a smaller unit.
@@ -19,32 +18,14 @@ const LAST_SECOND: f64 = 1e11;
 /// A spreadsheet's count of days in 1970, and in 2119.
 const SERIALS: std::ops::Range<f64> = 25_569.0..80_000.0;
 const DATES: [&str; 12] = [
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d.%m.%y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d %Y",
-    "%B %d %Y",
-    "%Y %b %d",
+    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y",
+    "%b %d %Y", "%B %d %Y", "%Y %b %d",
 ];
 const DAY_FIRST: [&str; 4] = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"];
 const MONTH_FIRST: [&str; 4] = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"];
 const CLOCKS: [&str; 5] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", ""];
 const OFFSETS: [&str; 3] = ["", "%z", "%:z"];
 const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
-
-// The values of `--dates`.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum DateOrder {
-    Dmy,
-    Mdy,
-    Serial,
-}
 
 /// A row of the sheet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +47,7 @@ pub fn read(sheet: &Sheet, column: &Column, dialect: &Dialect, mark: Option<Deci
     let zone = dialect.time_zone.clone().unwrap_or(TimeZone::UTC);
     let rows = |order| {
         let mut reader = Reader { order, mark, format: String::new() };
-        let moments = column.cells().enumerate().map(|(index, cell)| at_row(sheet, index, reader.moment(cell)));
+        let moments = column.cells().enumerate().map(|(index, cell)| sheet.at_row(index, reader.moment(cell)));
         in_order(sheet, column, &moments.collect::<anyhow::Result<Vec<_>>>()?, &zone)
     };
     if let Some(order) = dialect.dates.or_else(|| has_serials(column, mark).then_some(DateOrder::Serial)) {
@@ -133,7 +114,8 @@ impl Reader {
     }
 
     fn spelt(&mut self, cell: &str) -> Option<Moment> {
-        let is_filler = |word: &&str| word.is_empty() || *word == "at" || WEEKDAYS.iter().any(|day| word.starts_with(day));
+        let is_filler =
+            |word: &&str| word.is_empty() || *word == "at" || WEEKDAYS.iter().any(|day| word.starts_with(day));
         let words = cell.split('(').next()?.split(|c: char| c.is_whitespace() || c == ',' || c == '@');
         let text = words.filter(|word| !is_filler(word)).collect::<Vec<_>>().join(" ");
         let names_utc = text.contains("UTC") || text.contains("GMT");
@@ -193,7 +175,7 @@ fn in_order(sheet: &Sheet, column: &Column, moments: &[Moment], zone: &TimeZone)
             ensure!(back.is_none(), "its time, \"{}\", is not after that of the row before; {}", shown(), cause());
             Ok(Row { index, at })
         };
-        rows.push(at_row(sheet, index, next())?);
+        rows.push(sheet.at_row(index, next())?);
     }
     Ok(rows)
 }

@@ -17,7 +17,9 @@ pub struct Cell {
 
 /// Those on the nodes of one class, without the Pods of DaemonSets.
 pub fn of_class(parts: &[Part], class: usize) -> Vec<Cell> {
-    split(parts.iter().map(|part| if part.class == class && !part.is_on_every_node() { part.pods } else { 0 }).collect())
+    split(
+        parts.iter().map(|part| if part.class == class && !part.is_on_every_node() { part.pods } else { 0 }).collect(),
+    )
 }
 
 fn split(mut left: Vec<usize>) -> Vec<Cell> {

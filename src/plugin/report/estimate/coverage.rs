@@ -36,7 +36,8 @@ impl Window {
                  cluster, and keep the labels namespace, pod and container"
             );
         }
-        let is_covered: Vec<_> = (0..grid.steps).map(|step| pasts.iter().any(|past| past.highest(step).is_some())).collect();
+        let is_covered: Vec<_> =
+            (0..grid.steps).map(|step| pasts.iter().any(|past| past.highest(step).is_some())).collect();
         let first = is_covered.iter().position(|it| *it).context("it never has both CPU and memory for a Pod")?;
         let last = is_covered.iter().rposition(|it| *it).unwrap_or(first);
         let window = Self { grid, steps: first..last + 1, is_covered };
@@ -72,7 +73,8 @@ impl Window {
         let span = length(self.steps.len() - 1);
         let notes = [
             (self.steps.start > 1).then(|| format!("The history goes back only {}.", lasted(span))),
-            (span < SHORTEST_WITH_DAILY_PEAKS).then(|| "It is too short to show daily peaks, so less may be saved.".into()),
+            (span < SHORTEST_WITH_DAILY_PEAKS)
+                .then(|| "It is too short to show daily peaks, so less may be saved.".into()),
             self.gaps().map(|gaps| format!("In the history {gaps}. In a gap, the use is taken to stay as it was.")),
         ];
         notes.into_iter().flatten().collect()

@@ -7,18 +7,27 @@ use anyhow::{Context, ensure};
 use super::lanes::Lane;
 use super::past::Past;
 use crate::model::{HandedHours, HandedSeries, Hours, text};
-use crate::plugin::report::Subject;
+use crate::plugin::report::terms::Terms;
 use crate::plugin::report::workloads::Name;
 
 /// An object's annotations may have 256 KiB. The further members get what holds for all.
 const MOST_SERIES_OF_MEMBERS: usize = 64;
 
 /// Returns what it has done, in sentences.
-pub async fn run(Subject { cluster, namespace, .. }: Subject<'_>, lanes: &[Lane<'_>], pasts: &[Past]) -> anyhow::Result<Vec<String>> {
+pub async fn run(
+    Terms { cluster, namespace, .. }: Terms<'_>,
+    lanes: &[Lane<'_>],
+    pasts: &[Past],
+) -> anyhow::Result<Vec<String>> {
     let objects = cluster.workload_sizes(namespace).await?;
-    ensure!(!objects.is_empty(), "--hand-over needs WorkloadSizes, and there are none; install, and apply a policy first");
-    let objects: BTreeMap<_, _> =
-        objects.iter().map(|it| (Name { namespace: it.namespace.clone(), workload: it.spec.workload.clone() }, it)).collect();
+    ensure!(
+        !objects.is_empty(),
+        "--hand-over needs WorkloadSizes, and there are none; install, and apply a policy first"
+    );
+    let objects: BTreeMap<_, _> = objects
+        .iter()
+        .map(|it| (Name { namespace: it.namespace.clone(), workload: it.spec.workload.clone() }, it))
+        .collect();
     let all: Vec<_> = lanes.iter().zip(pasts).collect();
     let (mut handed, mut lacking) = (0, Vec::new());
     for workload in all.chunk_by(|(one, _), (next, _)| one.name == next.name) {
@@ -51,6 +60,7 @@ fn series(workload: &[(&Lane, &Past)]) -> Vec<HandedSeries> {
             }
         }
     }
-    let of_all = of_all.into_iter().map(|(container, hours)| HandedSeries { container: container.clone(), pod: None, hours });
+    let of_all =
+        of_all.into_iter().map(|(container, hours)| HandedSeries { container: container.clone(), pod: None, hours });
     of_all.chain(of_members).collect()
 }

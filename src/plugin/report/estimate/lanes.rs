@@ -64,7 +64,8 @@ impl<'a> Directory<'a> {
         if base.len() != LONGEST_BASE {
             return None;
         }
-        let has_cut_hash = |name: &str| base.strip_prefix(name).and_then(|rest| rest.strip_prefix('-')).is_some_and(is_hash);
+        let has_cut_hash =
+            |name: &str| base.strip_prefix(name).and_then(|rest| rest.strip_prefix('-')).is_some_and(is_hash);
         let hashed = self.with_hash.iter().filter(|(name, _)| name.starts_with(base) || has_cut_hash(name));
         let mut found = hashed.chain(self.without_hash.iter().filter(|(name, _)| name.starts_with(base)));
         found.next().filter(|_| found.next().is_none()).map(|(_, index)| *index)

@@ -18,8 +18,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use self::coverage::Window;
 use self::parts::Surroundings;
 use self::past::{Grid, Queries};
-use super::Subject;
 use super::figures::{Basis, Nodes, Remark, Report, Tally};
+use super::terms::Terms;
 use super::workloads::Workload;
 use crate::cluster::prometheus::{Prometheus, Server};
 use crate::model::{Time, text};
@@ -44,27 +44,33 @@ pub struct EstimateArgs {
 }
 
 pub async fn report(
-    subject: Subject<'_>,
+    terms: Terms<'_>,
     workloads: &[Workload],
     prometheus: &Prometheus,
     args: &EstimateArgs,
 ) -> anyhow::Result<Report> {
     let block = args.policy.as_deref().map(input::policy).transpose()?.unwrap_or_default().block;
-    let surroundings = Surroundings::read(subject).await?;
+    let surroundings = Surroundings::read(terms).await?;
     let lanes = lanes::of(workloads);
-    let grid = Grid::between(subject.from, subject.to);
+    let grid = Grid::between(terms.from, terms.to);
     let queries = Queries { prometheus, matchers: args.prometheus_labels.as_deref().unwrap_or_default(), grid };
     let pasts = queries.read(&lanes, &progress("Reading the history")?).await?;
-    let window = Window::of(&pasts, grid).with_context(|| format!("cannot use the history of {}", prometheus.address()))?;
+    let window =
+        Window::of(&pasts, grid).with_context(|| format!("cannot use the history of {}", prometheus.address()))?;
 
     let lacks: Vec<_> = lanes.iter().zip(&pasts).map(|(lane, past)| window.lack(lane, past)).collect();
-    let remark = |(lane, lack): (&lanes::Lane, &Option<String>)| Some(Remark { name: lane.name.clone(), cause: lack.clone()? });
+    let remark =
+        |(lane, lack): (&lanes::Lane, &Option<String>)| Some(Remark { name: lane.name.clone(), cause: lack.clone()? });
     let without_history: Vec<_> = lanes.iter().zip(&lacks).filter_map(remark).collect();
     let causes = || text::list(without_history.iter().take(3).map(|it| format!("{} ({})", it.name, it.cause)));
-    ensure!(without_history.len() < lanes.len(), "no workload has enough history, such as {}; try a shorter --since", causes());
+    ensure!(
+        without_history.len() < lanes.len(),
+        "no workload has enough history, such as {}; try a shorter --since",
+        causes()
+    );
     let mut notes = window.notes();
     if args.hand_over {
-        notes.extend(hand_over::run(subject, &lanes, &pasts).await?);
+        notes.extend(hand_over::run(terms, &lanes, &pasts).await?);
     }
 
     let replayed: Vec<_> = pasts.iter().zip(&lacks).map(|(past, lack)| lack.is_none().then_some(past)).collect();
@@ -79,10 +85,14 @@ pub async fn report(
         "The figures are means. They leave out the first {}, in which the sizers learn.",
         lasted(sim::unscored(to.abs_diff(from)))
     ));
-    let subject = Subject { from: Time::default() + from, to: Time::default() + to, ..subject };
-    let cost = |class: &parts::Class| subject.prices.per_month(class.size.room.into());
+    let terms = Terms { from: Time::default() + from, to: Time::default() + to, ..terms };
+    let cost = |class: &parts::Class| terms.prices.per_month(class.size.room.into());
     let sum = |weight: &dyn Fn(&parts::Class) -> f64| {
-        let each = surroundings.classes.iter().zip(&outcome.nodes).map(|(class, nodes)| nodes.map(|count| count * weight(class)));
+        let each = surroundings
+            .classes
+            .iter()
+            .zip(&outcome.nodes)
+            .map(|(class, nodes)| nodes.map(|count| count * weight(class)));
         each.reduce(|sum, one| sum + one).unwrap_or_default().into()
     };
     let present = surroundings.classes.iter().map(|class| class.nodes.len()).sum();
@@ -91,7 +101,7 @@ pub async fn report(
         strain: Some(outcome.strain),
         without_history,
         notes,
-        ..Report::new(subject, Basis::Replayed, tallies.into_iter().collect())
+        ..Report::new(terms, Basis::Replayed, tallies.into_iter().collect())
     })
 }
 

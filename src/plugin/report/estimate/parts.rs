@@ -10,7 +10,7 @@ use crate::cluster::{NodeSize, PodDetails};
 use crate::model::policy::{Budget, ControllerKind, Hpa, Named};
 use crate::model::{Amounts, Bytes, Config, Container, Field, MilliCpu, Pod, Qos, Unit};
 use crate::node::step::support;
-use crate::plugin::report::Subject;
+use crate::plugin::report::terms::Terms;
 use crate::plugin::report::workloads::{self, Name};
 use crate::sim::{Fixed, Traits};
 
@@ -46,7 +46,7 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    pub async fn read(Subject { cluster, namespace, .. }: Subject<'_>) -> anyhow::Result<Self> {
+    pub async fn read(Terms { cluster, namespace, .. }: Terms<'_>) -> anyhow::Result<Self> {
         let mut classes = BTreeMap::<_, Class>::new();
         for (name, size) in cluster.node_sizes().await.context("cannot list the nodes")? {
             let key = (size.room.cpu, size.room.memory.rounded_up(Bytes::mib(1024)), size.pods);
@@ -119,7 +119,8 @@ impl Surroundings {
 
     fn may_move(&self, PodDetails { pod, labels, .. }: &PodDetails) -> bool {
         let own = self.budgets.iter().filter(|budget| budget.namespace == pod.id.namespace).map(|budget| &budget.value);
-        let selecting: Vec<_> = own.filter(|budget| budget.selector.as_ref().is_some_and(|it| it.matches(labels))).collect();
+        let selecting: Vec<_> =
+            own.filter(|budget| budget.selector.as_ref().is_some_and(|it| it.matches(labels))).collect();
         (pod.is_owned_by("ReplicaSet") || pod.is_owned_by("StatefulSet"))
             && pod.can_leave_its_node()
             && matches!(selecting[..], [] | [Budget { can_allow_one: true, .. }])

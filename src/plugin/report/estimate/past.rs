@@ -152,7 +152,9 @@ impl Queries<'_> {
                         first = page.end;
                     }
                     Err(QueryError::TooLarge(_)) if page.len() > 1 => length = page.len() / 2,
-                    Err(QueryError::TooLarge(error)) => return Err(error.context("even a query for one moment is refused")),
+                    Err(QueryError::TooLarge(error)) => {
+                        return Err(error.context("even a query for one moment is refused"));
+                    }
                     Err(QueryError::Failed(error)) => return Err(error),
                 }
             }

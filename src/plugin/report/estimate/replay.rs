@@ -11,7 +11,8 @@ use super::coverage::Window;
 use super::parts::{Class, Part};
 use crate::model::policy::RightSizeBlock;
 use crate::model::{Amounts, Bytes, Hour, MilliCpu, Time};
-use crate::plugin::report::figures::{Hourly, Load, Sizings, Strain, Tally};
+use crate::plugin::report::figures::{Hourly, Sizings, Strain, Tally};
+use crate::plugin::report::load::Load;
 use crate::sim::{self, Player, Sample, Score, Setup, Sizer, Trace};
 
 /// For the Pods of DaemonSets, which are sized before it is known what they leave of a node.
@@ -115,7 +116,8 @@ impl Stage<'_> {
         };
         let rooms: Vec<_> = self.classes.iter().enumerate().map(left_of_node).collect();
 
-        let all: Vec<_> = self.cells.iter().enumerate().flat_map(|(class, cells)| cells.iter().map(move |it| (class, it))).collect();
+        let all: Vec<_> =
+            self.cells.iter().enumerate().flat_map(|(class, cells)| cells.iter().map(move |it| (class, it))).collect();
         let outcomes = on_every_core(&all, |(class, cell)| self.play_cell(&cell.parts, rooms[*class], sizer, bar));
         let (mut score, mut filled) = (Score::default(), vec![Vec::new(); self.classes.len()]);
         for ((class, Cell { times, parts }), (own, outcome)) in all.into_iter().zip(outcomes) {
@@ -125,7 +127,9 @@ impl Stage<'_> {
             filled[class].iter_mut().zip(outcome.filled_nodes).for_each(|(sum, one)| *sum += one * *times as f64);
         }
         let mean_nodes = |(index, (Class { size, nodes }, filled)): (usize, (&Class, Vec<f64>))| {
-            let count = |daemons| in_class(index).filter(|(_, it)| it.is_on_every_node() == daemons).map(|(_, it)| it.pods).sum();
+            let count = |daemons| {
+                in_class(index).filter(|(_, it)| it.is_on_every_node() == daemons).map(|(_, it)| it.pods).sum()
+            };
             let (daemons, others): (usize, usize) = (count(true), count(false));
             let least = others.div_ceil((size.pods as usize).saturating_sub(daemons / nodes.len()).max(1));
             filled.iter().map(|sum| sum.ceil().max(least as f64)).sum::<f64>() / filled.len().max(1) as f64
@@ -133,7 +137,13 @@ impl Stage<'_> {
         Played { requests, nodes: self.classes.iter().zip(filled).enumerate().map(mean_nodes).collect(), score }
     }
 
-    fn play_cell(&self, parts: &[usize], node_size: Amounts, sizer: Sizer, bar: &ProgressBar) -> (Vec<Requests>, sim::Outcome) {
+    fn play_cell(
+        &self,
+        parts: &[usize],
+        node_size: Amounts,
+        sizer: Sizer,
+        bar: &ProgressBar,
+    ) -> (Vec<Requests>, sim::Outcome) {
         let traces: Vec<_> = parts.iter().map(|part| self.trace(&self.parts[*part])).collect();
         let player = |(part, trace): (&usize, _)| {
             let Part { request, for_agent, for_vpa, .. } = self.parts[*part];
@@ -145,7 +155,8 @@ impl Stage<'_> {
         let outcome = sim::play(&players, self.window.span(), setup, |row| {
             let (own, Player { request: template, traits, .. }) = (&mut requests[row.workload], players[row.workload]);
             // The model cuts a request to its node, which is no saving.
-            let request = if matches!(sizer, Sizer::Template) { template } else { traits.fixed.hold(row.request, template) };
+            let request =
+                if matches!(sizer, Sizer::Template) { template } else { traits.fixed.hold(row.request, template) };
             own.hours.entry(Hour::of(Time::default() + row.at)).or_default().of(request);
             if self.is_scored(row.at) {
                 own.scored.of(request);

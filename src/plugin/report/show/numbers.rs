@@ -1,6 +1,6 @@
 //! Numbers with as many digits as a reader needs.
 
-use crate::plugin::report::figures::Load;
+use crate::plugin::report::load::Load;
 
 /// With three digits that count, or as a whole number with separators.
 pub fn plain(number: f64) -> String {

@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::numbers::{both, percent, plain};
 use crate::model::text;
 use crate::plugin::output::lasted;
-use crate::plugin::report::figures::{Basis, Figures, Incidents, Item, Load, Remark, Report, Saving, Sizings, Strain};
+use crate::plugin::report::figures::{Basis, Figures, Incidents, Item, Remark, Report, Saving, Sizings, Strain};
+use crate::plugin::report::load::Load;
 use crate::plugin::report::prices::{Price, Prices};
 
 #[derive(Serialize)]
@@ -22,7 +23,8 @@ pub struct Grid {
 }
 
 pub fn subject(Report { basis, namespace, from, to, total, workloads, .. }: &Report) -> String {
-    let place = namespace.as_ref().map_or("All namespaces".into(), |name| format!("Namespace {}", text::plain(name, 63)));
+    let place =
+        namespace.as_ref().map_or("All namespaces".into(), |name| format!("Namespace {}", text::plain(name, 63)));
     let how = if *basis == Basis::Measured { "measured" } else { "replayed from Prometheus" };
     let span = lasted(to.since(*from));
     format!("{place}, {how}, over {span} up to {to}. Workloads: {}. Pods: {}.", workloads.len(), total.pods)
@@ -48,7 +50,11 @@ pub fn sections(report: &Report) -> Vec<Section> {
     let remarks = |title: &str, all: &[Remark], sentence: &str| {
         let rows = all.iter().map(|it| vec![name(&it.name), text::plain(&it.cause, 300)]).collect();
         let grid = Some(Grid { header: vec!["WORKLOAD", "CAUSE"], rows });
-        (!all.is_empty()).then(|| Section { title: format!("{title}: {}", all.len()), grid, sentences: vec![sentence.into()] })
+        (!all.is_empty()).then(|| Section {
+            title: format!("{title}: {}", all.len()),
+            grid,
+            sentences: vec![sentence.into()],
+        })
     };
     let notes = report.notes.iter().map(|note| text::plain(note, 2000));
     let all = [
@@ -57,7 +63,11 @@ pub fn sections(report: &Report) -> Vec<Section> {
         Some(waste(report)),
         report.total.incidents.map(|all| incidents(all, &report.workloads)),
         remarks("Suspended", &report.suspended, "`kubectl resize history` shows the changes that came before."),
-        remarks("Without history", &report.without_history, "These Pods count only for the nodes, with their present requests."),
+        remarks(
+            "Without history",
+            &report.without_history,
+            "These Pods count only for the nodes, with their present requests.",
+        ),
         Some(Section { title: "Notes".into(), grid: None, sentences: notes.chain([prices(report.prices)]).collect() }),
     ];
     all.into_iter().flatten().collect()
@@ -71,9 +81,14 @@ fn totals(Report { basis, total, nodes, prices, .. }: &Report) -> Section {
     let row = |label: &str, used: Option<f64>, Saving { sizings, saved }: Saving<f64>| {
         let Sizings { chosen, requested, vpa, advised } = sizings;
         let figures = [Some(chosen), vpa, Some(requested), advised, Some(saved)].into_iter().flatten().map(plain);
-        [label.into(), used.map_or("-".into(), plain)].into_iter().chain(figures).chain([percent(saved, chosen)]).collect()
+        [label.into(), used.map_or("-".into(), plain)]
+            .into_iter()
+            .chain(figures)
+            .chain([percent(saved, chosen)])
+            .collect()
     };
-    let resource = |label, part: fn(Load) -> f64| row(label, Some(part(total.used)), total.requests.sizings.map(part).into());
+    let resource =
+        |label, part: fn(Load) -> f64| row(label, Some(part(total.used)), total.requests.sizings.map(part).into());
     let mut rows = vec![
         resource("CPU, cores", Load::cores),
         resource("Memory, GiB", Load::gibibytes),
@@ -95,7 +110,11 @@ fn totals(Report { basis, total, nodes, prices, .. }: &Report) -> Section {
     let of_nodes = nodes.as_ref().map_or("You may not list the nodes, so they are not counted.".into(), |nodes| {
         format!("{counted} The cluster has {}. Money is saved only once nodes are removed.", nodes.present)
     });
-    Section { title: "Saving".into(), grid: Some(Grid { header: header.into(), rows }), sentences: vec![meaning.into(), of_nodes] }
+    Section {
+        title: "Saving".into(),
+        grid: Some(Grid { header: header.into(), rows }),
+        sentences: vec![meaning.into(), of_nodes],
+    }
 }
 
 fn strain(Sizings { chosen, requested, vpa, .. }: Sizings<Strain>) -> Section {
@@ -104,7 +123,8 @@ fn strain(Sizings { chosen, requested, vpa, .. }: Sizings<Strain>) -> Section {
         let [cpu, memory] = [out_of_cpu, out_of_memory].map(|share| format!("{:.3}%", share * 100.0));
         Some(vec![label.into(), cpu, memory, plain(moves_per_pod_day), plain(resizes_per_pod_day)])
     };
-    let rows = [("Today", Some(chosen)), ("VPA", vpa), ("Policy", Some(requested))].into_iter().filter_map(row).collect();
+    let rows =
+        [("Today", Some(chosen)), ("VPA", vpa), ("Policy", Some(requested))].into_iter().filter_map(row).collect();
     let meaning = "OUT OF is the share of the Pods' time on a node that has less than they use. MOVES and RESIZES are for \
                    each Pod and day.";
     let grid = Some(Grid { header: vec!["", "OUT OF CPU", "OUT OF MEMORY", "MOVES", "RESIZES"], rows });
@@ -117,17 +137,22 @@ fn waste(Report { workloads, prices, .. }: &Report) -> Section {
         [name(workload), pods.to_string()].into_iter().chain(figures).collect()
     };
     let rows = workloads.iter().filter(|item| item.figures.pods > 0).map(row).collect();
-    let meaning = "CORES and GIB are requested and not used. WASTE is their worth for a month, and SAVED that of the saving.";
+    let meaning =
+        "CORES and GIB are requested and not used. WASTE is their worth for a month, and SAVED that of the saving.";
     let grid = Some(Grid { header: vec!["WORKLOAD", "PODS", "CORES", "GIB", "WASTE", "SAVED"], rows });
     Section { title: "The largest waste".into(), grid, sentences: vec![meaning.into()] }
 }
 
 fn incidents(Incidents { rescues, prevented, kills, moves }: Incidents, workloads: &[Item]) -> Section {
-    let mut eventful: Vec<_> = workloads.iter().filter_map(|item| Some((&item.name, item.figures.incidents?))).collect();
+    let mut eventful: Vec<_> =
+        workloads.iter().filter_map(|item| Some((&item.name, item.figures.incidents?))).collect();
     eventful.retain(|(_, incidents)| *incidents != Incidents::default());
     eventful.sort_by_key(|(_, it)| std::cmp::Reverse((it.kills, it.prevented, it.rescues, it.moves)));
     let row = |(workload, it): &(_, Incidents)| {
-        [name(workload)].into_iter().chain([it.rescues, it.prevented, it.kills, it.moves].map(|count| count.to_string())).collect()
+        [name(workload)]
+            .into_iter()
+            .chain([it.rescues, it.prevented, it.kills, it.moves].map(|count| count.to_string()))
+            .collect()
     };
     let header = vec!["WORKLOAD", "RESCUES", "PREVENTED", "KILLS", "MOVES"];
     let sentences = vec![
@@ -142,7 +167,8 @@ fn incidents(Incidents { rescues, prevented, kills, moves }: Incidents, workload
 
 fn prices(Prices { cpu, memory }: Prices) -> String {
     let shown = |Price { per_hour, assumed }| format!("{per_hour} ({})", if assumed { "assumed" } else { "as given" });
-    let advice = if cpu.assumed || memory.assumed { " Assumed prices are in US dollars; --prices gives your own." } else { "" };
+    let advice =
+        if cpu.assumed || memory.assumed { " Assumed prices are in US dollars; --prices gives your own." } else { "" };
     format!("For an hour, a core costs {} and a GiB {}.{advice}", shown(cpu), shown(memory))
 }
 

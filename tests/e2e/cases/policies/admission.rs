@@ -70,7 +70,7 @@ fn a_bad_policy_is_refused_by_the_name_of_its_field() -> Result<()> {
 }
 
 /// Gives a user every verb on policies everywhere, and on these resources of Pods in the tests' namespace.
-fn author(name: &str, on_pods: &[&str]) -> Result<()> {
+pub fn author(name: &str, on_pods: &[&str]) -> Result<()> {
     let group = "rbac.authorization.k8s.io";
     let grants = [
         ("ClusterRole", json!({"apiGroups": ["policy.resize-agent"], "resources": ["*"], "verbs": ["*"]})),

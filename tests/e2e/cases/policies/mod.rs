@@ -1,6 +1,6 @@
 //! `ResizePolicy` and `ClusterResizePolicy`: their admission, the controller, and what the agent makes of them.
 
-mod admission;
+pub mod admission;
 pub mod boost;
 mod controller;
 mod protection;

@@ -51,7 +51,7 @@ fn go_back(commit: &str) -> Result<tempfile::TempDir> {
 
 fn uninstall() -> Result<()> {
     let all_but_the_namespace = "!pod-security.kubernetes.io/enforce";
-    lab::run(&["exec", "helm", "uninstall", "resize-agent", NAMESPACE, "--ignore-not-found"])?;
+    lab::run(&["exec", "helm", "uninstall", "resize-agent", NAMESPACE, "--ignore-not-found", "--no-hooks"])?;
     lab::kubectl(&["delete", "-k", &source("deploy"), "-l", all_but_the_namespace, "--ignore-not-found"]).map(drop)
 }
 

@@ -21,6 +21,7 @@ pub fn cases() -> Vec<Case> {
         case!(a_kept_size_outlasts_all_but_a_new_template),
         case!(the_next_pod_starts_with_what_the_last_one_needed),
         case!(a_short_run_of_a_cron_job_teaches_the_next),
+        case!(a_kept_size_is_given_after_its_kind_was_deleted_and_applied_again).alone(),
         case!(with_the_admission_policy_each_pod_is_created_at_its_size).alone(),
     ]
 }
@@ -69,6 +70,21 @@ fn with_the_admission_policy_each_pod_is_created_at_its_size() -> Result<()> {
     database("db-2", Sizer::AdmissionPolicy)?;
     deployment("shop-2", Sizer::AdmissionPolicy)?;
     learned("pupil-2", Sizer::AdmissionPolicy)
+}
+
+/// The API server's admission may miss the new objects until it restarts, and the node must then give the size.
+fn a_kept_size_is_given_after_its_kind_was_deleted_and_applied_again() -> Result<()> {
+    at_creation::install()?;
+    temporary(&Manifest::new("again", "", "cpu=10m/ memory=32Mi/128Mi").deployment("again", 1))?;
+    let first = pod_of("app=again")?;
+    afterwards(agent::apply_rights_and_policies);
+    lab::kubectl(&["delete", "-f", &lab::source("deploy/crds/workloadsizes.yaml")])?;
+    agent::apply_rights_and_policies()?;
+    shell(None, "kubectl resize set deploy/again --limits memory=256Mi --keep")?;
+    reaches("deployment-again", "Kept")?;
+    let second = replace(&first, "again")?;
+    second.app().becomes("memory.max", mib(256))?;
+    second.unharmed()
 }
 
 fn has_limit(pod: &Pod, limit: &str, sizer: Sizer) -> Result<()> {
