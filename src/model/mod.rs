@@ -28,6 +28,7 @@ pub mod text;
 mod time;
 mod uid;
 mod units;
+mod watch_event;
 pub mod yaml;
 
 pub use action::*;
@@ -60,3 +61,4 @@ pub use snapshot::*;
 pub use time::*;
 pub use uid::Uid;
 pub use units::*;
+pub use watch_event::WatchEvent;

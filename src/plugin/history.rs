@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::output::{Format, for_machines, say, wrapped};
 use super::table::{Cell, Table};
 use crate::cluster::Cluster;
-use crate::model::policy::workload::{Change, WorkloadRef};
+use crate::model::policy::workload::{Change, Suspension, WorkloadRef};
 
 pub async fn run(
     cluster: &Cluster,
@@ -30,7 +30,7 @@ pub async fn run(
         };
         Table::new(["TIME", "POD", "SOURCE", "CHANGE", "CAUSE"], format).print(status.history.iter().map(row))?;
     }
-    match status.suspension.and_then(|suspension| suspension.in_force()) {
+    match status.suspension.and_then(Suspension::in_force) {
         Some(cause) => say(&wrapped(&format!("Now {cause}."))),
         None => Ok(()),
     }

@@ -65,9 +65,10 @@ fn each_file_is_for_its_platform_and_names_the_given_addresses() {
         let lines = manifests.lines().filter_map(|line| line.trim().trim_start_matches("- ").strip_prefix("image: "));
         lines.map(|image| image.trim_matches('"').to_owned()).collect::<Vec<_>>()
     };
-    let both = vec![format!("{IMAGE}:{VERSION}"); 2];
-    assert_eq!(images(&read(&format!("{out}/install.yaml"))), both);
-    assert_eq!(images(&run("helm", &["template", "r", &format!("{out}/resize-agent-{VERSION}.tgz")])), both);
+    let image = format!("{IMAGE}:{VERSION}");
+    assert_eq!(images(&read(&format!("{out}/install.yaml"))), [&*image; 2]);
+    // The chart has the uninstall's hook too.
+    assert_eq!(images(&run("helm", &["template", "r", &format!("{out}/resize-agent-{VERSION}.tgz")])), [&*image; 3]);
 
     let krew = yaml(&read(&format!("{out}/resize.yaml")));
     assert_eq!(list(&krew["spec"]["platforms"]).len(), PLATFORMS.len());

@@ -59,7 +59,7 @@ fn the_use_is_the_sum_of_the_containers_with_and_without_a_limit_on_samples() {
         // The first and the last rate of a Pod cover only a part of their five minutes.
         assert!((1180..=1200).contains(&total["used"]["millicores"].as_u64().unwrap()), "{total}");
         assert!((1200..1600).contains(&total["requested"]["millicores"].as_u64().unwrap()), "{total}");
-        assert_eq!(["chosen", "requested"].map(|key| report["nodes"][key].as_f64().unwrap()), [3.0, 1.0]);
+        assert_eq!(["chosen", "requested"].map(|key| &report["nodes"][key]), [3.0, 1.0]);
         assert_eq!(report["withoutHistory"][0]["name"], "unseen");
         assert!(report["notes"][0].as_str().unwrap().contains("goes back only 12h"), "{report}");
     }

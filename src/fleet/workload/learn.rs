@@ -13,6 +13,8 @@ use crate::node::usage::margin::safe_limit;
 use crate::node::usage::profile::NOISE;
 
 const PEAKS_LAST: Duration = Duration::from_hours(7 * 24);
+/// A node's clock may be this far ahead. A later record would stay in the status for good.
+pub const CLOCK_SKEW: Duration = Duration::from_mins(10);
 
 /// The Pods of one workload.
 #[derive(Debug, Default)]
@@ -169,8 +171,7 @@ fn remember_peaks(container: &mut ContainerSizes, reports: &[&ContainerUsage], n
 
 /// What a Pod says of a rescue replaces what was known of it.
 fn remember_rescues(rescues: &mut Vec<RescueRecord>, reports: &[&ContainerUsage], now: Time) {
-    let reported =
-        reports.iter().flat_map(|usage| &usage.rescues).filter(|rescue| rescue.at <= now + super::CLOCK_SKEW);
+    let reported = reports.iter().flat_map(|usage| &usage.rescues).filter(|rescue| rescue.at <= now + CLOCK_SKEW);
     let by_time: BTreeMap<_, _> = rescues.iter().chain(reported).map(|rescue| (rescue.at, *rescue)).collect();
     *rescues = by_time.values().skip(by_time.len().saturating_sub(RescueRecord::MOST)).copied().collect();
 }

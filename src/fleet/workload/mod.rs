@@ -27,9 +27,6 @@ const WITHDRAWAL_OF_LEARNED: Duration = Duration::from_hours(6);
 /// What a moved Pod's replacement needs is offered until that runs, and for no longer than this.
 const REPLACEMENT_COMES_WITHIN: Duration = Duration::from_mins(30);
 
-/// A node's clock may be this far ahead. A later change would stay in the history for good.
-const CLOCK_SKEW: Duration = Duration::from_mins(10);
-
 /// An older Pod is told of no size to start with.
 const NEW_POD: Duration = Duration::from_mins(10);
 
@@ -54,7 +51,7 @@ pub fn next_status(
         hours::take_handed(&mut status, handed, policy, now);
     }
     let changes = pods.live.iter().chain(&pods.leaving).filter_map(|pod| pod.last_change.as_deref());
-    Change::merge(&mut status.history, changes.filter(|change| change.at <= now + CLOCK_SKEW).cloned());
+    Change::merge(&mut status.history, changes.filter(|change| change.at <= now + learn::CLOCK_SKEW).cloned());
     hours::take_in(&mut status, pods, policy, has_members(object), now);
     if let Some(last) = &mut status.last_move {
         // A creation time is in whole seconds.

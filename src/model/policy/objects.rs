@@ -13,9 +13,9 @@ use crate::model::LimitRange;
 use crate::model::autoscaling::Vpa;
 use crate::model::pod::{Owner, Pod};
 use crate::model::resources::Amounts;
-use crate::model::seen::WatchEvent;
 use crate::model::time::Time;
 use crate::model::uid::Uid;
+use crate::model::watch_event::WatchEvent;
 
 /// Names a policy of either kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -52,7 +52,7 @@ fn by_mode(mode: &str, draft: &mut Draft) -> Value {
             return json!({"mode": "Recommend"});
         }
         _ => {
-            draft.note("The agent leaves alone what this VPA updates. Set its updateMode to Off to hand the Pods over")
+            draft.note("The agent leaves alone what this VPA updates. Set its updateMode to Off to hand the Pods over");
         }
     }
     if mode == "InPlace" { json!({"mode": "Apply", "move": "Never"}) } else { json!({"mode": "Apply"}) }
@@ -103,7 +103,8 @@ fn add_boost(container: &str, boost: &Value, draft: &mut Draft) {
             );
         }
         None => {
-            draft.note("A startupBoost that adds a quantity has no counterpart. Give boost.cpu the limit to start with")
+            draft
+                .note("A startupBoost that adds a quantity has no counterpart. Give boost.cpu the limit to start with");
         }
     }
 }

@@ -30,7 +30,7 @@ fn a_pause_holds_only_its_namespace_and_no_users_request() {
         assert_eq!(w.p().requests(), requests);
         w.p().request("memory=/2Gi");
         w.run(5.0);
-        assert_eq!(w.p().app().max, World::mib(2048));
+        assert_eq!(w.p().app().max, mib(2048));
     }
 }
 
@@ -40,7 +40,7 @@ fn a_memory_rescue_goes_on_unless_all_is_paused() {
         let mut w = World::armed("memory=128Mi/256Mi", "memory=/1Gi");
         w.set_pause("default", Some(level));
         w.run(5.0);
-        assert_eq!(w.p().app().high != Limit::Max, is_rescued);
+        assert_eq!(w.p().app().high.is_some(), is_rescued);
         w.p().heap(Heap::Climb { to: 400, per_second: 25 });
         w.run(60.0);
         assert_eq!((w.p().kills == 0, w.p().api.generation > 1), (is_rescued, is_rescued));

@@ -21,9 +21,11 @@ pub struct State {
     pub other_writer: Option<fn(&mut Value)>,
     /// The patches of `pods/resize`.
     pub resizes: Vec<String>,
-    /// Answers a range query with a status line and a body, from the request's head.
-    pub prometheus: Box<dyn FnMut(&[String]) -> (&'static str, String) + Send>,
+    pub prometheus: Prometheus,
 }
+
+/// Answers a range query with a status line and a body, from the request's head.
+type Prometheus = Box<dyn FnMut(&[String]) -> (&'static str, String) + Send>;
 
 pub struct Api {
     pub url: String,

@@ -64,11 +64,11 @@ fn idle_requests_are_saved_in_nodes_and_money_and_an_earlier_rollout_counts() {
     assert_eq!(total["used"], json!({"millicores": 2000, "bytes": 8 * GIB}));
     assert!((2000..3000).contains(&total["requested"]["millicores"].as_u64().unwrap()), "{total}");
     assert!((8 * GIB..11 * GIB).contains(&total["requested"]["bytes"].as_u64().unwrap()), "{total}");
-    assert_eq!(["chosen", "vpa", "requested", "saved"].map(|key| nodes[key].as_f64().unwrap()), [4.0, 1.0, 1.0, 3.0]);
+    assert_eq!(["chosen", "vpa", "requested", "saved"].map(|key| &nodes[key]), [4.0, 1.0, 1.0, 3.0]);
     assert!((nodes["perMonth"]["saved"].as_f64().unwrap() - 3.0 * (0.8 + 0.16) * 730.0).abs() < 0.01, "{nodes}");
     let said = squeezed(&api.run(&format!("{} --prices cpu=0.1", command(&api))).unwrap());
     let words =
-        ["1.00 nodes in place of 4.00", "CPU, cores 2.00 32.0", "OUT OF CPU", "0.1 (as given)", "0.005 (assumed)"];
+        ["1.0 nodes in place of 4.0", "CPU, cores 2.00 32.0", "OUT OF CPU", "0.1 (as given)", "0.005 (assumed)"];
     mentions_in_order(&said, &words);
 }
 

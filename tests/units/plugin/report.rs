@@ -39,7 +39,7 @@ fn the_saving_is_what_was_chosen_less_what_is_requested() {
     assert_eq!(total["advised"], json!({"millicores": 250, "bytes": 552 << 20}));
     assert!((total["perMonth"]["saved"].as_f64().unwrap() - 0.64 * 730.0).abs() < 0.01, "{total}");
     // The Pod that has no usage takes its room too.
-    assert_eq!(["chosen", "requested"].map(|key| report["nodes"][key].as_f64().unwrap()), [1.25, 0.5]);
+    assert_eq!(["chosen", "requested"].map(|key| &report["nodes"][key]), [1.25, 0.5]);
     assert_eq!(
         (&report["withoutHistory"][0]["name"], &report["suspended"][0]["name"]),
         (&json!("plain"), &json!("db"))

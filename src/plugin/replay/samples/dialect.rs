@@ -49,7 +49,6 @@ pub enum CpuUnit {
 // The values of `--memory-unit`.
 #[derive(Clone, Copy, strum::IntoStaticStr, ValueEnum)]
 #[value(rename_all = "verbatim")]
-#[expect(clippy::upper_case_acronyms, reason = "they are units")]
 pub enum MemoryUnit {
     #[value(alias = "bytes")]
     B,

@@ -28,7 +28,9 @@ fn split(mut left: Vec<usize>) -> Vec<Cell> {
         let copies = left.iter().enumerate().flat_map(|(part, pods)| std::iter::repeat_n(part, pods / times));
         let pods: Vec<_> = copies.collect();
         if pods.len() >= LEAST_PODS || times == 1 {
-            left.iter_mut().for_each(|pods| *pods %= times);
+            for pods in &mut left {
+                *pods %= times;
+            }
             let count = pods.len().div_ceil(MOST_PODS);
             let cell = |first| Cell { times, parts: pods.iter().copied().skip(first).step_by(count).collect() };
             cells.extend((0..count).map(cell));

@@ -87,7 +87,7 @@ impl Window {
         match percent {
             _ if lane.pods.iter().any(|details| details.pod.is_owned_by("Job")) => Some("it runs as Jobs".into()),
             0 => Some(format!("{who} has no history")),
-            ..LEAST_PERCENT => Some(format!("{who} has history for {percent}% of the time")),
+            1..LEAST_PERCENT => Some(format!("{who} has history for {percent}% of the time")),
             _ => None,
         }
     }

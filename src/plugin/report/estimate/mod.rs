@@ -74,10 +74,10 @@ pub async fn report(
     }
 
     let replayed: Vec<_> = pasts.iter().zip(&lacks).map(|(past, lack)| lack.is_none().then_some(past)).collect();
-    let parts = surroundings.parts(&lanes, &replayed);
-    let outcome = replay::run(&parts, &surroundings.classes, &window, block, &progress("Replaying it")?);
+    let playing = surroundings.parts(&lanes, &replayed);
+    let outcome = replay::run(&playing, &surroundings.classes, &window, block, &progress("Replaying it")?);
     let mut tallies = BTreeMap::<_, Tally>::new();
-    for (part, tally) in parts.iter().zip(&outcome.tallies).filter(|(part, _)| part.past.is_some()) {
+    for (part, tally) in playing.iter().zip(&outcome.tallies).filter(|(part, _)| part.past.is_some()) {
         tallies.entry(part.name.clone()).or_default().add(tally);
     }
     let (from, to) = window.span();

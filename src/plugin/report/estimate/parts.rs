@@ -68,7 +68,7 @@ impl Surroundings {
         for lane in lanes {
             *replicas.entry(lane.name).or_default() += lane.pods.len();
         }
-        let mut parts = BTreeMap::new();
+        let mut alike = BTreeMap::new();
         for (index, (Lane { name, pods, .. }, past)) in lanes.iter().zip(pasts.iter().copied()).enumerate() {
             for details in *pods {
                 let (class, request) = (self.class_of(&details.pod), workloads::chosen(&details.pod));
@@ -76,10 +76,10 @@ impl Surroundings {
                     let (for_agent, for_vpa) = self.traits(name, details, replicas[name], past.is_some());
                     Part { name, past, class, request, pods: 0, for_agent, for_vpa }
                 };
-                parts.entry((index, class, request.cpu, request.memory)).or_insert_with(new).pods += 1;
+                alike.entry((index, class, request.cpu, request.memory)).or_insert_with(new).pods += 1;
             }
         }
-        parts.into_values().collect()
+        alike.into_values().collect()
     }
 
     /// A Pod whose node has just gone counts on the largest.

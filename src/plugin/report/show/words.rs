@@ -30,19 +30,30 @@ pub fn subject(Report { basis, namespace, from, to, total, workloads, .. }: &Rep
     format!("{place}, {how}, over {span} up to {to}. Workloads: {}. Pods: {}.", workloads.len(), total.pods)
 }
 
-pub fn headline(Report { basis, total, nodes, .. }: &Report) -> String {
-    let (saved, money) = (both(total.requests.saved), plain(total.per_month.saved));
+pub fn headline(Report { basis, total, nodes, prices, .. }: &Report) -> String {
+    let worth = |saved: f64| {
+        let (verb, amount) = (if saved < 0.0 { "costs" } else { "saves" }, plain(saved.abs()));
+        match (prices.cpu.assumed, prices.memory.assumed) {
+            (true, true) => format!("{verb} ${amount} a month at assumed prices"),
+            (false, false) => format!("{verb} {amount} a month at your prices"),
+            _ => format!("{verb} {amount} a month, with one price assumed"),
+        }
+    };
     match (basis, nodes) {
         (Basis::Replayed, Some(nodes)) => {
-            let Sizings { chosen, requested, vpa, .. } = nodes.needed.sizings.map(plain);
+            let Sizings { chosen, requested, vpa, .. } = nodes.needed.sizings;
             format!(
-                "With the policy, the Pods would need {requested} nodes in place of {chosen}, which saves {} a month. \
-                 With VPA they would need {}.",
-                plain(nodes.per_month.saved),
+                "With the policy, the Pods would need {requested:.1} nodes in place of {chosen:.1}, which {}. With VPA \
+                 they would need {:.1}.",
+                worth(nodes.per_month.saved),
                 vpa.unwrap_or_default()
             )
         }
-        _ => format!("The saving is {saved} of requests, which is worth {money} a month."),
+        _ => format!(
+            "The requests that are freed come to {}, which {}.",
+            both(total.requests.saved),
+            worth(total.per_month.saved)
+        ),
     }
 }
 
@@ -92,9 +103,9 @@ fn totals(Report { basis, total, nodes, prices, .. }: &Report) -> Section {
     let mut rows = vec![
         resource("CPU, cores", Load::cores),
         resource("Memory, GiB", Load::gibibytes),
-        row("Requests a month", Some(prices.per_month(total.used)), total.per_month),
+        row("Cost of requests", Some(prices.per_month(total.used)), total.per_month),
     ];
-    rows.extend(nodes.iter().flat_map(|it| [row("Nodes", None, it.needed), row("Nodes a month", None, it.per_month)]));
+    rows.extend(nodes.iter().flat_map(|it| [row("Nodes", None, it.needed), row("Cost of nodes", None, it.per_month)]));
     let (header, meaning, counted) = match basis {
         Basis::Measured => (
             ["", "USED", "CHOSEN", "NOW", "ADVISED", "SAVED", "SHARE"],
@@ -108,7 +119,10 @@ fn totals(Report { basis, total, nodes, prices, .. }: &Report) -> Section {
         ),
     };
     let of_nodes = nodes.as_ref().map_or("You may not list the nodes, so they are not counted.".into(), |nodes| {
-        format!("{counted} The cluster has {}. Money is saved only once nodes are removed.", nodes.present)
+        format!(
+            "{counted} The cluster has {}. Costs are for a month, and fall only once nodes are removed.",
+            nodes.present
+        )
     });
     Section {
         title: "Saving".into(),
