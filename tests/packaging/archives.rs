@@ -41,7 +41,7 @@ fn the_package_holds_what_its_unit_needs() {
         ("usr/share/resize-agent/rbac.yaml", "systemd/rbac.yaml"),
         ("usr/share/resize-agent/confinement.yaml", "deploy/confinement.yaml"),
         ("usr/share/resize-agent/pause.yaml", "deploy/pause.yaml"),
-        ("usr/share/resize-agent/crds/resizepauses.yaml", "deploy/crds/resizepauses.yaml"),
+        ("usr/share/resize-agent/resizepauses.yaml", "deploy/crds/resizepauses.yaml"),
         ("usr/share/resize-agent/user.yaml", "deploy/user.yaml"),
         ("etc/resize-agent/config.yaml", "deploy/config.yaml"),
     ] {
