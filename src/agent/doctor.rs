@@ -184,7 +184,9 @@ async fn policies(cluster: &Cluster) {
         anyhow::Ok(format!("{} holds the Lease", holder.identity))
     };
     let pauses = async {
-        let sentences = cluster.pauses().await?.sentences(None);
+        let stored =
+            cluster.stored_pauses().await.context("cannot read them, so none would hold; apply deploy/pause.yaml")?;
+        let sentences = stored.unwrap_or_default().sentences(None);
         ensure!(sentences.is_empty(), "{} `kubectl resize resume` ends that", sentences.join(" "));
         Ok("nothing is paused".to_owned())
     };

@@ -19,6 +19,7 @@ const STARTUP_CPU_BOOSTS: (&str, &str) = ("autoscaling.x-k8s.io/v1alpha1", "star
 pub struct NodeSize {
     pub room: Amounts,
     pub pods: u32,
+    pub has_gpus: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,6 +36,8 @@ struct Allocatable {
     #[serde(flatten)]
     room: Quantities,
     pods: Option<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
 
 impl Kind for SizedNode {
@@ -58,14 +61,23 @@ impl Cluster {
     /// By name.
     pub async fn node_sizes(&self) -> Result<BTreeMap<String, NodeSize>, CallError> {
         let size = |node: Object<SizedNode>| {
-            let Allocatable { room, pods } = node.status.allocatable;
-            NodeSize { room: room.amounts(), pods: pods.and_then(|count| count.parse().ok()).unwrap_or(u32::MAX) }
+            let Allocatable { room, pods, others } = node.status.allocatable;
+            let has_gpus = others.iter().any(|(name, count)| name.contains("gpu") && count != "0");
+            NodeSize {
+                room: room.amounts(),
+                pods: pods.and_then(|count| count.parse().ok()).unwrap_or(u32::MAX),
+                has_gpus,
+            }
         };
         Ok(self.list_named(None, size).await?.into_iter().map(|node| (node.name, node.value)).collect())
     }
 
+    /// A user who may not read them gets none.
     pub async fn vpas(&self, namespace: Option<&str>) -> Result<Vec<Named<Vpa>>, CallError> {
-        self.list_named(namespace, autoscaling::vpa).await
+        match self.list_named(namespace, autoscaling::vpa).await {
+            Err(CallError::Unauthorized(_)) => Ok(Vec::new()),
+            other => other,
+        }
     }
 
     /// With every field that they have.

@@ -44,7 +44,12 @@ pub async fn pause(cluster: &Cluster, namespace: Option<&str>, args: &PauseArgs)
 }
 
 pub async fn resume(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<()> {
-    let pauses = cluster.pauses().await?;
+    let Some(pauses) = cluster.stored_pauses().await.context("cannot read the pauses")? else {
+        if namespace.is_none() {
+            cluster.create_empty_pauses().await.context("cannot resume")?;
+        }
+        return say("No pause is on record.");
+    };
     let is_meant = |entry: &str| namespace.is_none_or(|name| name == entry);
     let ended: Vec<_> = pauses.namespaces.iter().filter(|(entry, _)| is_meant(entry)).collect();
     if !ended.is_empty() {

@@ -41,11 +41,19 @@ pub struct Reset<'a> {
 }
 
 impl<'a> Reset<'a> {
-    pub fn new(cluster: &'a Cluster, mut pods: Vec<Pod>, objects: Vec<WorkloadSize>) -> Self {
+    pub async fn new(cluster: &'a Cluster, mut pods: Vec<Pod>, objects: Vec<WorkloadSize>) -> Result<Self, CallError> {
+        let first = pods.first().map(|pod| pod.id.namespace.clone());
+        let namespace = first.filter(|name| pods.iter().all(|pod| pod.id.namespace == *name));
+        let vpas = cluster.vpas(namespace.as_deref()).await?;
         pods.retain(|pod| pod.phase.is_live() && !pod.annotations.ignore && pod.annotations.reserve.is_none());
         let watched = pods.iter().filter(|pod| pod.annotations.policy.is_some() || pod.annotations.usage.is_some());
         let watched = watched.map(|pod| pod.id.clone()).collect();
-        Self { cluster, watched, ways: pods.into_iter().filter_map(WayBack::of).collect(), objects }
+        Ok(Self {
+            cluster,
+            watched,
+            ways: pods.into_iter().filter_map(|pod| WayBack::of(pod, &vpas)).collect(),
+            objects,
+        })
     }
 
     /// Fails unless every Pod is back.
@@ -87,7 +95,7 @@ impl<'a> Reset<'a> {
                 match outcome {
                     Ok(id) => say(&format!("pod/{id} is back"))?,
                     Err(found) => {
-                        say(&format!("pod/{} stays as it is: {}", found.pod, found.cause))?;
+                        say(&found.to_string())?;
                         stuck.push(found);
                     }
                 }
@@ -101,6 +109,8 @@ impl<'a> Reset<'a> {
     async fn drop_histories(&self) -> anyhow::Result<()> {
         let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let mark = async |id: &PodId| match self.cluster.annotate(id, None, &[(annotations::RESET, Some(&now))]).await {
+            // A namesake has another UID, which cannot be patched in.
+            Err(CallError::Rejected(words)) if words.contains("metadata.uid") => Ok(()),
             Err(CallError::Stale) => Ok(()),
             other => other.with_context(|| format!("cannot reset pod/{id}")),
         };

@@ -1,5 +1,6 @@
 //! One Pod's way back. It is an ordinary resize request that accepts no risk, so the agent refuses what would kill.
 
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
@@ -7,8 +8,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::cluster::Cluster;
 use crate::model::annotations::{REQUEST, REQUEST_ID};
-use crate::model::{Condition, Container, Pod, PodId, Reason, Sizes, Verdict};
+use crate::model::policy::Named;
+use crate::model::policy::workload::WorkloadRef;
+use crate::model::{Condition, Container, Pod, PodId, Reason, Sizes, Verdict, Vpa};
 use crate::node::intent::templates::Templates;
+use crate::node::step::ownership::updating_vpa;
 use crate::node::step::settings::Settings;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -24,21 +28,40 @@ pub struct Stuck {
     pub cause: String,
 }
 
+impl fmt::Display for Stuck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pod/{} stays as it is: {}", self.pod, self.cause)
+    }
+}
+
 pub struct WayBack {
     pod: Pod,
+    /// The name of the VPA that updates it.
+    vpa: Option<String>,
     template: Sizes,
 }
 
 impl WayBack {
     /// `None` if the Pod has its template's size. For a Pod that has no template, that is its baseline.
-    pub fn of(pod: Pod) -> Option<Self> {
+    pub fn of(pod: Pod, vpas: &[Named<Vpa>]) -> Option<Self> {
         let (templates, baseline) = (Templates::recover(&pod), pod.baseline());
         let size = |Container { name, spec, .. }: &Container| {
             let chosen = baseline.get(name).copied().unwrap_or(*spec);
             (name.clone(), templates.get(name).map_or(chosen, |record| record.template))
         };
         let template: Sizes = pod.containers.iter().map(size).collect();
-        (template != pod.spec()).then_some(Self { pod, template })
+        // Only a Pod that has a policy is told of its VPA.
+        let is_its = |vpa: &&Named<Vpa>| {
+            let is_behind = |owner| WorkloadRef::from(&vpa.value.target).is_behind(owner);
+            vpa.namespace == pod.id.namespace && pod.owner.as_ref().is_some_and(is_behind)
+        };
+        let listed = updating_vpa(vpas.iter().filter(is_its).map(|vpa| &vpa.value)).map(|vpa| vpa.name.clone());
+        let vpa = Settings::read(&pod).vpa().map(|vpa| vpa.name.clone()).or(listed);
+        (template != pod.spec()).then_some(Self { pod, vpa, template })
+    }
+
+    pub fn pod(&self) -> &PodId {
+        &self.pod.id
     }
 
     pub fn takes_room(&self) -> bool {
@@ -52,12 +75,14 @@ impl WayBack {
 
     /// What the Pod itself shows. Only its agent knows whether it needs its memory, and whether the node has room.
     fn obstacle(&self) -> Option<String> {
-        let Self { pod, template } = self;
+        let Self { pod, vpa, template } = self;
         let would_restart = |container: &&Container| container.restarts_between(template.of(&container.name));
         if pod.node.is_none() {
             Some("it is on no node yet; delete it, and its successor has the template's size".into())
-        } else if let Some(vpa) = Settings::read(pod).vpa() {
-            Some(format!("the VerticalPodAutoscaler {} sizes it", vpa.name))
+        } else if let Some(name) = vpa {
+            Some(format!("the VerticalPodAutoscaler {name} sizes it"))
+        } else if pod.annotations.is_boosted_by_vpa {
+            Some("another tool has boosted it".into())
         } else if pod.spec().with(template) != *template {
             Some("it has a request or a limit that its template lacks, and no resize can remove one".into())
         } else {
@@ -97,6 +122,7 @@ impl WayBack {
             let is_about_it = pod.status().is_some_and(|status| status.id.as_ref() == Some(id));
             match pod.condition.as_ref().filter(|_| is_about_it) {
                 _ if pod.spec() == self.template && pod.kubelet_agrees() => return Ok(()),
+                Some(Verdict { reason: Reason::Completed, .. }) => return Ok(()),
                 Some(Verdict { reason, message }) => {
                     let waits = reason.condition() == Condition::Pending || *reason == Reason::WaitingForMemory;
                     waits_since = waits.then(|| waits_since.unwrap_or_else(Instant::now));

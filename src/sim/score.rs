@@ -88,7 +88,7 @@ impl Score {
     }
 
     fn per_pod_day(&self, count: u64) -> f64 {
-        ratio(count, self.pods) * DAY.div_duration_f64(self.beat)
+        if self.pods == 0 { 0.0 } else { ratio(count, self.pods) * DAY.div_duration_f64(self.beat) }
     }
 }
 

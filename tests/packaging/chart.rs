@@ -241,6 +241,8 @@ fn the_hook_has_its_rights_only_at_a_deletion_and_changes_nothing_if_it_is_appli
     assert!(added.iter().all(|object| object["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"));
     let container = &all["Job/resize-agent-uninstall"]["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(container["args"], json!(["uninstall", "--dry-run"]));
+    let verbs = list(&all["ClusterRole/resize-agent-uninstall"]["rules"]).iter().flat_map(|rule| list(&rule["verbs"]));
+    assert_eq!(verbs.map(text).collect::<BTreeSet<_>>(), ["get", "list"].into());
 }
 
 #[test]

@@ -1,6 +1,8 @@
 {{- if dig "enabled" true (.Values.uninstallHook | default dict) }}
 {{- $controller := include "resize-agent.controller" . | fromYaml }}
 {{- $name := printf "%s-uninstall" .Release.Name }}
+{{- /* `helm template` finds no cluster, and whoever applies its output would run the Job at once, and keep its rights. */}}
+{{- $isLive := lookup "v1" "Namespace" "" "kube-system" | empty | not }}
 # Helm makes these objects just before it deletes the release, while the agents still run, and removes them afterwards.
 apiVersion: v1
 kind: ServiceAccount
@@ -17,24 +19,32 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, patch]
+    verbs: [get, list]
+  - apiGroups: [policy.resize-agent]
+    resources: [workloadsizes]
+    verbs: [list]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [list]
+  {{- if $isLive }}
   - apiGroups: [""]
-    resources: [pods/resize, pods/status]
+    resources: [pods, pods/resize, pods/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
   - apiGroups: [policy.resize-agent]
     resources: [workloadsizes]
-    verbs: [list, patch, delete]
-  # The admission policy asks for this right before it lets the agent's annotations be removed.
+    verbs: [patch, delete]
+  # The admission policy asks for the right to delete before it lets the agent's annotations be removed.
   - apiGroups: [policy.resize-agent]
     resources: [resizepauses]
-    verbs: [delete]
+    verbs: [get, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [resize-agent-controller]
     verbs: [list, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -84,8 +94,7 @@ spec:
         - name: uninstall
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          {{- /* `helm template` finds no cluster, and whoever applies its output would run this Job at once. */}}
-          args: [uninstall, {{ lookup "v1" "Namespace" "" "kube-system" | empty | ternary "--dry-run" "--yes" }}]
+          args: [uninstall, {{ $isLive | ternary "--yes" "--dry-run" }}]
           resources:
             requests: { cpu: 50m, memory: 64Mi }
             limits: { memory: 512Mi }

@@ -41,28 +41,44 @@ impl Cluster {
 
     /// There are none if the cluster lacks the kind.
     pub async fn pauses(&self) -> Result<Pauses, CallError> {
-        match self.fetch::<Object<Pauses>>(objects().get(Pauses::NAME, &GetParams::default())).await {
-            Err(CallError::Stale | CallError::Unauthorized(_)) => Ok(Pauses::default()),
-            other => other.map(|object| object.spec),
+        match self.stored_pauses().await {
+            Err(CallError::Unauthorized(_)) => Ok(Pauses::default()),
+            other => other.map(Option::unwrap_or_default),
         }
     }
 
-    /// Writes one entry in the caller's name. The object is created if there is none.
+    /// `None` if there is no such object.
+    pub async fn stored_pauses(&self) -> Result<Option<Pauses>, CallError> {
+        match self.fetch::<Object<Pauses>>(objects().get(Pauses::NAME, &GetParams::default())).await {
+            Err(CallError::Stale) => Ok(None),
+            other => other.map(|object| Some(object.spec)),
+        }
+    }
+
+    /// The object is created if there is none. A manager's apply drops what it has applied before.
+    async fn apply_pauses(&self, manager: &str, namespaces: Value) -> Result<(), CallError> {
+        let object = json!({
+            "apiVersion": format!("{GROUP}/{VERSION}"),
+            "kind": "ResizePause",
+            "metadata": {"name": Pauses::NAME},
+            "spec": {"namespaces": namespaces},
+        });
+        self.send(objects().patch(Pauses::NAME, &PatchParams::apply(manager).force(), &Patch::Apply(object))).await
+    }
+
+    /// Agents remember an uninstall whose object is gone, until they see another.
+    pub async fn create_empty_pauses(&self) -> Result<(), CallError> {
+        self.apply_pauses("resize-agent-resume", json!({})).await
+    }
+
+    /// Writes one entry in the caller's name.
     pub async fn pause(&self, entry: &str, level: PauseLevel, reason: &str, now: Time) -> anyhow::Result<Pause> {
         let pause = Pause { level, by: self.user_name().await?, since: now.to_string(), reason: reason.into() };
         let is_same = |old: &Pause| (old.level, &old.by, &old.reason) == (level, &pause.by, &pause.reason);
         if let Some(standing) = self.pauses().await?.namespaces.remove(entry).filter(is_same) {
             return Ok(standing);
         }
-        let object = json!({
-            "apiVersion": format!("{GROUP}/{VERSION}"),
-            "kind": "ResizePause",
-            "metadata": {"name": Pauses::NAME},
-            "spec": {"namespaces": {entry: pause}},
-        });
-        // A manager's apply drops what it has applied before, so each entry has its own.
-        let params = PatchParams::apply(&format!("resize-agent-pause-{entry}")).force();
-        match self.send(objects().patch(Pauses::NAME, &params, &Patch::Apply(object))).await {
+        match self.apply_pauses(&format!("resize-agent-pause-{entry}"), json!({entry: pause})).await {
             Ok(()) => Ok(pause),
             Err(CallError::Stale | CallError::Unauthorized(_)) => {
                 anyhow::bail!("the cluster lacks the kind ResizePause or its role; apply this version's manifests")

@@ -57,9 +57,10 @@ struct Data {
 }
 
 /// What the server says against a query, in a body that may be JSON or text.
-pub(super) fn complaint(body: &[u8]) -> String {
+pub(super) fn complaint(body: &[u8], secrets: &[String]) -> String {
     let error = serde_json::from_slice::<Answer>(body).ok().and_then(|answer| answer.error);
-    text::plain(error.as_deref().unwrap_or(&String::from_utf8_lossy(body)).trim(), 300)
+    let words = error.unwrap_or_else(|| String::from_utf8_lossy(body).into_owned());
+    text::plain(secrets.iter().fold(words, |words, secret| words.replace(secret, "...")).trim(), 300)
 }
 
 /// The series in the answer to a range query.

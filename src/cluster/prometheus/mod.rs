@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
-use http::header::{HeaderName, HeaderValue, RETRY_AFTER};
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue, RETRY_AFTER};
 use http::{StatusCode, Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::Body;
@@ -23,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// People copy an address from their browser, or from another tool's settings.
 const PAGES: [&str; 5] = ["/api/v1/query_range", "/api/v1/query", "/api/v1", "/graph", "/query"];
 /// In the words with which Prometheus, Thanos, Mimir and VictoriaMetrics refuse a query for its size.
-const TOO_LARGE: [&str; 5] = ["too many samples", "exceed", "limit", "more than", "timed out"];
+const TOO_LARGE: [&str; 5] = ["too many samples", "exceed", "limit", "more than", "query timed out"];
 
 // How to reach the server.
 #[derive(Args)]
@@ -51,6 +51,8 @@ pub struct Prometheus {
     client: Client,
     /// Without any password.
     address: String,
+    /// A server may quote what it was sent.
+    secrets: Vec<String>,
     patience: Duration,
 }
 
@@ -92,8 +94,16 @@ impl Server {
             ensure!(!certificates.is_empty(), "{} has no certificate in the PEM format", file.display());
             config.root_cert = Some(certificates);
         }
+        let credentials = config.headers.iter().filter(|(name, _)| name == AUTHORIZATION);
+        let secrets =
+            credentials.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next().map(Into::into)).collect();
         let client = Client::try_from(config).map_err(|error| anyhow!(describe(&error)))?;
-        Ok(Some(Prometheus { client, address: uri.to_string().trim_end_matches('/').into(), patience: self.patience }))
+        Ok(Some(Prometheus {
+            client,
+            secrets,
+            address: uri.to_string().trim_end_matches('/').into(),
+            patience: self.patience,
+        }))
     }
 }
 
@@ -102,7 +112,12 @@ fn address(url: &str) -> anyhow::Result<(Uri, Option<(String, String)>)> {
     let (scheme, rest) = url.trim().split_once("://").unwrap_or(("http", url.trim()));
     let scheme = scheme.to_lowercase();
     ensure!(["http", "https"].contains(&scheme.as_str()), "its scheme is neither http nor https");
+    let beyond_the_host = rest.split_once(['/', '?', '#']).map_or("", |(_, path)| path);
+    ensure!(!beyond_the_host.contains('@'), "a /, ? or # in its password must be percent-encoded");
     let whole: Uri = format!("{scheme}://{rest}").parse()?;
+    // The page of Prometheus keeps its graphs there.
+    let is_of_page = |query: &str| query.starts_with("g0.");
+    ensure!(whole.query().is_none_or(is_of_page), "it may have no parameters; see --prometheus-labels");
     let authority = whole.authority().context("it has no host")?.as_str();
     let (login, host) = authority.rsplit_once('@').map_or((None, authority), |(login, host)| (Some(login), host));
     let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
@@ -149,7 +164,7 @@ impl Prometheus {
                     .with_context(|| format!("cannot use what {address} says"))
                     .map_err(QueryError::Failed);
             }
-            let words = answer::complaint(&body);
+            let words = answer::complaint(&body, &self.secrets);
             let refusal = |advice: &str| anyhow!("{address} answers {status} ({words}){advice}");
             return Err(match status.as_u16() {
                 400 | 413 | 422 | 500 | 503 if TOO_LARGE.iter().any(|sign| words.contains(sign)) => {

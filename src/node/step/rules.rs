@@ -162,6 +162,7 @@ impl Source {
                 is_recorded_first: true,
                 is_routine: true,
                 waits_for_quota: false,
+                during_pause: true,
                 ..automatic(54)
             },
             Self::PutBack => Rules {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::policy_file::PolicyFile;
 use super::samples::{self, Dialect, Replicas};
@@ -37,19 +37,26 @@ pub fn trace(path: &Path, dialect: &Dialect) -> anyhow::Result<Trace> {
     naming(path, samples::parse(&text_of(path)?, dialect)).map(Trace)
 }
 
-/// A file of CPU and one of memory, in either order. Neither can be read as the other.
+/// A file of CPU and one of memory, in either order. Their names tell which is which, or else their figures.
 pub fn pair(paths: [&Path; 2], dialect: &Dialect, replicas: Replicas) -> anyhow::Result<Trace> {
     let names =
         |path: &Path, word| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase().contains(word);
     let mut files = [(paths[0], text_of(paths[0])?), (paths[1], text_of(paths[1])?)];
-    if names(paths[0], "mem") && names(paths[1], "cpu") {
+    let are_named = |cpu: usize, memory: usize| names(paths[cpu], "cpu") && names(paths[memory], "mem");
+    if are_named(1, 0) {
         files.reverse();
     }
     let read = |(cpu_path, cpu): &(&Path, String), (memory_path, memory): &(&Path, String)| {
         let cpu = naming(cpu_path, samples::parse_one(cpu, dialect, replicas))?;
         anyhow::Ok((cpu, naming(memory_path, samples::parse_one(memory, dialect, replicas))?))
     };
-    let (cpu, memory) = read(&files[0], &files[1]).or_else(|error| read(&files[1], &files[0]).map_err(|_| error))?;
+    let (cpu, memory) = match (read(&files[0], &files[1]), read(&files[1], &files[0])) {
+        (Ok(_), Ok(_)) if are_named(0, 1) == are_named(1, 0) => {
+            bail!("either file may be that of CPU; put cpu and memory into their names")
+        }
+        (Ok(both), _) | (_, Ok(both)) => both,
+        (Err(error), _) => return Err(error),
+    };
     samples::join(&cpu, &memory).map(Trace).context("the two files do not cover the same time")
 }
 

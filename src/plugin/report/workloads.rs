@@ -45,7 +45,11 @@ pub async fn list(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<
     let selection = Selection { namespace: namespace.map(Into::into), labels: None, field: None };
     let mut all = cluster.details_of_pods(&selection).await?;
     all.retain(|PodDetails { pod, .. }| pod.phase.is_live() && pod.node.is_some() && pod.annotations.reserve.is_none());
-    let owners = owners::workloads(cluster, all.iter().map(|details| &details.pod)).await;
+    let (owners, failure) = owners::workloads(cluster, all.iter().map(|details| &details.pod)).await;
+    // A Pod would not be found under its HPA, or under its WorkloadSize.
+    if let Some(failure) = failure {
+        anyhow::bail!("cannot follow a Pod to its workload: {failure}");
+    }
     let mut groups = BTreeMap::<Name, Vec<_>>::new();
     for (details, owner) in all.into_iter().zip(&owners) {
         // The owner of a static Pod is its node.

@@ -14,9 +14,8 @@ use super::output::{Format, for_machines};
 use super::subject::Subject;
 use super::{owners, pause};
 use crate::cluster::{Cluster, PodDetails};
-use crate::model::policy::Named;
 use crate::model::policy::workload::WorkloadRef;
-use crate::model::{CallError, Owner, UsageReport, Vpa};
+use crate::model::{Owner, UsageReport};
 
 // The arguments of `top`.
 #[derive(Args)]
@@ -67,13 +66,10 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
     let pauses = cluster.pauses().await?.sentences(namespace);
     pause::remind(&pauses);
 
-    let vpas = if matches!(args.output, None | Some(TopFormat::Patch)) {
-        Vec::new()
-    } else {
-        vpas(cluster, namespace).await?
-    };
+    let vpas =
+        if matches!(args.output, None | Some(TopFormat::Patch)) { Vec::new() } else { cluster.vpas(namespace).await? };
     let workloads = if is_by_workload || !vpas.is_empty() {
-        owners::workloads(cluster, measured.iter().map(|(details, _)| &details.pod)).await
+        owners::workloads(cluster, measured.iter().map(|(details, _)| &details.pod)).await.0
     } else {
         Vec::new()
     };
@@ -117,12 +113,4 @@ pub async fn run(cluster: &Cluster, namespace: &str, args: &TopArgs) -> anyhow::
         Grouping::Node => (None, Some("NODE")),
     };
     table::print(&rows, &total, table::Headings { namespaces, names }, format)
-}
-
-/// A user who may not read VPAs gets none.
-async fn vpas(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Named<Vpa>>, CallError> {
-    match cluster.vpas(namespace).await {
-        Err(CallError::Unauthorized(_)) => Ok(Vec::new()),
-        other => other,
-    }
 }

@@ -5,11 +5,12 @@ use std::process::Command;
 
 use super::operations::leave::{has_no_trace, is_gone};
 use super::shrink::settled;
+use super::workloads::at_creation::keep;
+use super::workloads::reaches;
 use crate::case;
 use crate::harness::held::Held;
 use crate::harness::lab::source;
 use crate::harness::objects::{pod_of, temporary};
-use crate::harness::plugin::shell;
 use crate::harness::prelude::*;
 use crate::harness::resize::Resize;
 
@@ -75,7 +76,9 @@ fn helms_hook_puts_the_sizes_back_and_leaves_nothing() -> Result<()> {
     temporary(&Manifest::new("hooked", "anon=20", "cpu=10m/ memory=32Mi/128Mi").deployment("hooked", 1))?;
     install_the_chart()?;
     let pod = pod_of("app=hooked")?;
-    shell(None, "kubectl resize set deploy/hooked --limits memory=256Mi --keep")?;
+    temporary(&keep("Deployment", "hooked", &[("app", "memory=/256Mi")]))?;
+    reaches("deployment-hooked", "Kept")?;
+    pod.reports("app", "limits/memory", "256Mi")?;
     helm("uninstall", &[])?;
     pod.app().holds("memory.max", mib(128))?;
     has_no_trace(&pod)?;

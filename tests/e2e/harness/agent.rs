@@ -52,9 +52,10 @@ impl Install {
             controller::rolled_out()
         };
         apply_rights_and_policies()?;
-        lab::kubectl(&["delete", namespace, "daemonsets,deployments", "--all"])?;
+        lab::kubectl(&["delete", namespace, "daemonsets,deployments,jobs", "--all"])?;
         lab::kubectl(&["delete", namespace, "pods", "--all", TIMEOUT])?;
         lab::ssh("if [ -e /etc/systemd/system/resize-agent.service ]; then systemctl stop resize-agent; fi")?;
+        lab::kubectl(&["delete", "resizepauses", "--all"])?;
         match self {
             Self::Stopped => Ok(()),
             Self::Service => install_service(),

@@ -66,7 +66,9 @@ fn during_an_uninstall_the_agent_writes_nothing() {
     let mut w = sized(BURSTABLE, APPLY);
     w.set_pause("*", Some(PauseLevel::Uninstall));
     w.run(3.0);
-    ["usage", "status", "policy"].into_iter().for_each(|key| w.p().remove(key));
+    for key in ["usage", "status", "policy"] {
+        w.p().remove(key);
+    }
     let before = w.p().api_writes;
     w.run(600.0);
     assert_eq!(w.p().api_writes, before);
@@ -95,4 +97,18 @@ fn a_size_under_the_minimum_of_a_vpa_that_is_off_is_warned_of() {
         w.run(600.0);
         assert_eq!(w.p().events("ContainerUnderVPAMinimum").len(), warnings);
     }
+}
+
+#[test]
+fn an_automatic_resize_that_the_agent_drops_is_no_warning() {
+    let mut w = World::armed("memory=128Mi/256Mi", "memory=/1Gi");
+    w.p().heap(Heap::Climb { to: 400, per_second: 25 });
+    w.run(60.0);
+    w.p().heap(Heap::Steady(50)).cache(400);
+    w.run_until(7200.0, |w| w.p().reason() == Some(Shrinking));
+    w.set_pause("default", Some(PauseLevel::Sizing));
+    w.run(30.0);
+    w.p().says(Cancelled, &[]);
+    assert_eq!(["ContainerResizeCancelled", "ResizeFailed"].map(|reason| w.p().events(reason).len()), [1, 0]);
+    assert!(w.p().app().max > mib(400) && w.p().app().fenced_since().is_none());
 }

@@ -31,6 +31,15 @@ fn a_restart_has_the_request_that_its_starts_need_up_to_the_templates() {
     }
 }
 
+#[test]
+fn a_pause_leaves_a_lowered_limit_its_start() {
+    let mut w = governed(GUARANTEED, OPTED_IN);
+    start(&mut w, 400);
+    w.run(900.0);
+    w.set_pause("default", Some(crate::model::policy::PauseLevel::All));
+    assert_eq!((w.p().requests().0, restart(&mut w, 400)), (625, 1000));
+}
+
 /// The room for the way back is never certain.
 #[test]
 fn a_guaranteed_container_keeps_the_cpu_that_its_start_needed() {

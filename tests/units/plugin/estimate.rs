@@ -100,6 +100,24 @@ fn what_the_product_would_leave_alone_saves_nothing() {
 }
 
 #[test]
+fn init_containers_overhead_and_gpus_keep_their_room_and_an_unseen_container_is_named() {
+    let changed = |kind: &str, change: fn(&mut Value)| {
+        let (api, pods) = shop();
+        api.state().objects.iter_mut().filter(|(path, _)| path.contains(kind)).for_each(|(_, object)| change(object));
+        serve(&api, pods, |_, _| true);
+        api
+    };
+    let nodes = |api: Api| api.json(&command(&api))["nodes"]["requested"].take();
+    let with_init =
+        |pod: &mut Value| pod["spec"]["initContainers"] = json!([{"name": "init", "resources": requests("4", "1Gi")}]);
+    assert_eq!(nodes(changed("/pods/", with_init)), 4.0);
+    assert!(nodes(changed("/pods/", |pod| pod["spec"]["overhead"] = json!({"cpu": "1"}))).as_f64() >= Some(2.0));
+    assert_eq!(nodes(changed("/nodes/", |node| node["status"]["allocatable"]["nvidia.com/gpu"] = "1".into())), 4.0);
+    let api = changed("/pods/", |pod| pod["spec"]["containers"][0]["name"] = "other".into());
+    assert!(api.run(&command(&api)).unwrap_err().contains("no history for its container other"));
+}
+
+#[test]
 fn workloads_with_too_little_history_are_named_and_keep_their_nodes() {
     let (api, mut pods) = shop();
     pods.extend(api.add_workload("Deployment", ("default", "new"), 1, &requests("8", "1Gi")));
@@ -158,7 +176,11 @@ fn a_server_that_is_silent_or_gone_is_named_without_its_password() {
     drop(silent);
     let gone = api.run(&command).unwrap_err();
     assert!(slow.contains("has not answered within 200ms") && gone.contains("cannot reach Prometheus"), "{slow}{gone}");
-    assert!(!slow.contains("secret") && !gone.contains("secret"));
+    let unencoded = api.run(&command.replace("secret", "1/secret")).unwrap_err();
+    api.state().prometheus = Box::new(|head| ("401 No", head[1..].join(" ")));
+    let echoed = api.run(&format!("report --prometheus {} --prometheus-token secret", api.url)).unwrap_err();
+    assert!(unencoded.contains("percent-encoded") && echoed.contains("Bearer ..."), "{unencoded}{echoed}");
+    assert!(![slow, gone, unencoded, echoed].concat().contains("secret"));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod replay;
 mod replay_cluster;
 mod replay_exports;
 mod report;
+mod reset;
 mod set;
 #[cfg(target_os = "linux")]
 mod terminal;

@@ -54,6 +54,7 @@ fn the_usual_spellings_of_a_date_are_read() {
         "%Y-%m-%d %H:%M",
         "%Y/%m/%d %H:%M:%S",
         "%d.%m.%Y %H:%M",
+        "%d.%m.%Y %H.%M",
         "%d/%m/%Y %H:%M",
         "%-m/%-d/%y %-H:%M",
         "%-m/%-d/%Y, %-I:%M:%S\u{202f}%p",
@@ -81,6 +82,8 @@ fn titles_legends_units_and_locales_give_the_clean_file() {
         file("Time (UTC),CPU (millicores),memory_mb", |at| format!("{},250,1024", serial(at))),
         file("Date,Time,cpu,memory", |at| format!("{},0.25,\"1,024,000,000\"", spelt(at, "%d.%m.%Y,%H:%M"))),
         file("time\tcpu\tmemory", |at| format!("{at}\t2,50E-01\t1\u{a0}024\u{a0}000 kB")).replace("\r\n", "\r"),
+        file("Date,today\nseconds,cpu,memory,datetime,ram", |at| format!("{at},250m,1024000000000m,x,y")),
+        file("Time (ms);CPU (mCPU) avg;memory", |at| format!("{at}000;250,0;1.024G")),
         newest_first,
     ] {
         assert_eq!(one(&export, ""), Ok(clean()), "{export:.150}");
@@ -90,7 +93,9 @@ fn titles_legends_units_and_locales_give_the_clean_file() {
 #[test]
 fn a_pair_of_files_is_read_in_either_order_with_its_busiest_pod() {
     let per_pod = |low: &str, high: &str| {
-        file("Time,web-a,web-b,limits", |at| format!("{at},{},{high},9 GB", if at % 600 == 0 { low } else { "" }))
+        file("#,Time,web-a,web-b,web-limits,Total", |at| {
+            format!("7,{at},{},{high},9 GB,9 GB", if at % 600 == 0 { low } else { "" })
+        })
     };
     let answer = |value: &str| {
         let halves = [0, 1]
@@ -103,6 +108,8 @@ fn a_pair_of_files_is_read_in_either_order_with_its_busiest_pod() {
         assert_eq!(read(&[("a", &memory), ("b", &cpu)], ""), Ok(clean()));
         assert!(one(&cpu, "").unwrap_err().contains("give the files of CPU and of memory together"));
     }
+    let either = read(&[("a", &answer("1024000000")), ("b", &answer("250000000"))], "--cpu-unit nanocores");
+    assert!(either.unwrap_err().contains("either file may be that of CPU"));
     let mixed = answer("0.25").replacen("app", "proxy", 1);
     assert!(
         read(&[("a", &mixed), ("b", &answer("1e9"))], "").unwrap_err().contains("the containers \"app\", \"proxy\"")
@@ -118,6 +125,8 @@ fn what_is_absurd_or_ambiguous_is_refused_and_a_flag_settles_it() {
         (with("25%,1024M"), "--cpu-unit percent"),
         (with("0.25,1000000"), "--memory-unit KiB"),
         (with("250m,\"1,024 MB\""), "--decimal point"),
+        (with("250,1.024").replace("cpu,memory", "cpu_millicores,Memory (MB)"), "--decimal comma"),
+        (with("25,1024M").replace("cpu", "CPU% (avg)"), "--cpu-unit percent"),
     ] {
         let said = one(&export, "").unwrap_err();
         assert!(said.contains(flag), "{said}");
@@ -126,6 +135,9 @@ fn what_is_absurd_or_ambiguous_is_refused_and_a_flag_settles_it() {
     let counter = file("time,cpu,memory", |at| format!("{at},{},1024M", (at - START) / 4));
     assert!(one(&counter, "").unwrap_err().contains("counter of CPU seconds; add --cpu-unit counter"));
     assert_eq!(one(&counter, "--cpu-unit counter").unwrap()[1..], clean()[1..]);
+    assert!(
+        one("time,cpu,memory\n202610201400,1,1Gi\n202610201405,1,1Gi", "").unwrap_err().contains("no count of seconds")
+    );
     let one_day = "time,cpu,memory\n2/10/2026 22:00,0.25,1024M\n2/10/2026 22:05,0.25,1024M";
     assert!(one(one_day, "").unwrap_err().contains("add --dates dmy or --dates mdy"));
     assert_eq!(one(one_day, "--dates dmy").unwrap(), clean()[..2]);

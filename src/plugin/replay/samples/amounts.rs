@@ -1,10 +1,10 @@
 //! A column of CPU or of memory, and its unit.
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::dialect::{CpuUnit, Dialect};
 use super::names::words;
-use super::number::{self, DecimalMark};
+use super::number::{DecimalMark, Number, Scale};
 use super::series::Series;
 use super::sheet::{Column, Sheet};
 use super::times::Row;
@@ -26,13 +26,14 @@ pub trait Measure: Rounded {
     const NAMES: &[&str];
     /// How many of the type's own units a core or a byte has.
     const COUNT_OF_ONE: f64;
+    /// From this factor on, a unit is large.
+    const LARGE: f64;
 
-    /// The factor of a unit, which is in lower case.
     fn factor(unit: &str, dialect: &Dialect) -> anyhow::Result<f64>;
     /// The unit that a flag gives to bare numbers.
     fn stated_unit(dialect: &Dialect) -> Option<&'static str>;
-    /// For a column of bare numbers of which nothing gives the unit. The error has the index of a value.
-    fn doubt(values: &[Option<f64>]) -> Option<(usize, String)>;
+    /// Where no flag gives the unit: the index of a value that is absurd, and why. With `is_bare`, nothing names a unit.
+    fn doubt(name: &str, values: &[Option<f64>], is_bare: bool) -> Option<(usize, String)>;
     /// Turns what is no use into gaps, or into use.
     fn mend(values: &mut [Option<f64>], rows: &[Row], dialect: &Dialect);
 }
@@ -45,28 +46,27 @@ pub fn read<U: Measure>(
     mark: Option<DecimalMark>,
 ) -> anyhow::Result<Series<U>> {
     let usual = U::stated_unit(dialect).map(String::from).or_else(|| unit_in_header::<U>(&column.name, dialect));
-    let mut is_bare = usual.is_none();
+    let mut is_bare = usual.as_deref().is_none_or(|unit| ["cores", "bytes"].contains(&unit));
     let mut one = |cell: &str| {
         if NO_VALUE.iter().any(|word| cell.eq_ignore_ascii_case(word)) {
             return Ok(None);
         }
-        let (number, unit) = number::plain(cell, mark)?;
-        let shown = || text::plain(cell, 64);
-        let value = number.parse::<f64>().map_err(|_| quantity::Error::Malformed(shown()))?;
+        let (number, shown) = (Number::of(cell), || text::plain(cell, 64));
+        let malformed = || quantity::Error::Malformed(shown());
+        ensure!(!cell.starts_with(char::is_alphabetic), malformed());
+        is_bare &= number.unit.is_empty();
+        let unit = usual.as_deref().filter(|_| number.unit.is_empty()).unwrap_or(number.unit);
+        let factor = U::factor(unit, dialect).with_context(|| format!("\"{}\"", shown()))?;
+        let scale = if factor < U::LARGE { Scale::Small } else { Scale::Large };
+        let value = number.value(mark, scale)?.ok_or_else(malformed)? * factor;
         ensure!(value >= 0.0, quantity::Error::Negative(shown()));
-        is_bare &= unit.is_empty();
-        let factor = match usual.as_deref().filter(|_| unit.is_empty()) {
-            Some(usual) => U::factor(&usual.to_lowercase(), dialect),
-            None if unit == "M" && U::NAME == "cpu" => Err(anyhow!("it has a unit of memory")),
-            None => U::factor(&unit.to_lowercase(), dialect),
-        };
-        let value = value * factor.with_context(|| format!("\"{}\"", shown()))?;
         ensure!(value <= MOST_BYTES, quantity::Error::OutOfRange(shown()));
         Ok(Some(value))
     };
     let values = rows.iter().map(|row| sheet.at_row(row.index, one(column.cell(row.index)).context(U::NAME)));
     let mut values = values.collect::<anyhow::Result<Vec<_>>>()?;
-    if let Some((index, cause)) = U::doubt(&values).filter(|_| is_bare) {
+    if let Some((index, cause)) = U::doubt(&column.name, &values, is_bare).filter(|_| U::stated_unit(dialect).is_none())
+    {
         let row = rows[index].index;
         bail!("{}: {}: \"{}\" {cause}", sheet.place(row), U::NAME, text::plain(column.cell(row), 64));
     }
@@ -82,14 +82,11 @@ fn counted<U: Measure>(value: f64) -> U {
 
 /// As in `Memory (MiB)` or `cpu_millicores`. A Pod's name gives none.
 fn unit_in_header<U: Measure>(name: &str, dialect: &Dialect) -> Option<String> {
-    let words = words(name);
+    let outside_of_pod_names = name.split(' ').filter(|part| part.matches('-').count() < 2);
+    let words: Vec<_> = outside_of_pod_names.flat_map(words).collect();
     let is_unit = |word: &&String| *word == "%" || *word == "percent" || U::factor(word, dialect).is_ok();
-    let names_resource = words.iter().any(|word| U::NAMES.contains(&word.as_str()));
-    words
-        .last()
-        .filter(is_unit)
-        .filter(|_| name.contains(['(', '[']) || (names_resource && !name.contains('-')))
-        .cloned()
+    let is_legend = name.contains(['(', '[']) || words.iter().any(|word| U::NAMES.contains(&word.as_str()));
+    words.iter().rfind(is_unit).filter(|_| is_legend).cloned()
 }
 
 fn peak(values: &[Option<f64>]) -> Option<(usize, f64)> {
@@ -100,11 +97,13 @@ fn peak(values: &[Option<f64>]) -> Option<(usize, f64)> {
 impl Measure for MilliCpu {
     const NAMES: &[&str] = &["cpu"];
     const COUNT_OF_ONE: f64 = 1e3;
+    const LARGE: f64 = 1e-2;
 
     fn factor(unit: &str, dialect: &Dialect) -> anyhow::Result<f64> {
-        Ok(match unit {
+        ensure!(unit != "M", "it has a unit of memory");
+        Ok(match unit.to_lowercase().as_str() {
             "" | "core" | "cores" | "vcpu" => 1.0,
-            "m" | "mcores" | "millicores" => 1e-3,
+            "m" | "mcpu" | "mcores" | "millicores" => 1e-3,
             "u" => 1e-6,
             "n" | "nanocores" => 1e-9,
             "%" | "percent" if dialect.cpu_unit == Some(CpuUnit::Percent) => 1e-2,
@@ -124,12 +123,13 @@ impl Measure for MilliCpu {
         })
     }
 
-    fn doubt(values: &[Option<f64>]) -> Option<(usize, String)> {
-        let (index, peak) = peak(values)?;
+    fn doubt(name: &str, values: &[Option<f64>], is_bare: bool) -> Option<(usize, String)> {
+        let (index, peak) = peak(values).filter(|_| is_bare)?;
         let known: Vec<_> = values.iter().flatten().collect();
         let rises = known.windows(2).filter(|pair| pair[1] > pair[0]).count();
-        let (likely, flag) = if peak > MOST_CORES_OF_A_RAMP && rises >= 5 && rises * 10 >= (known.len() - 1) * 9 {
-            ("keeps rising, so it is likely a counter of CPU seconds", "counter")
+        let keeps_rising = peak > MOST_CORES_OF_A_RAMP && rises >= 5 && rises * 10 >= (known.len() - 1) * 9;
+        let (likely, flag) = if keeps_rising || name.ends_with("_seconds_total") {
+            ("is likely a counter of CPU seconds", "counter")
         } else if peak > MOST_CORES * 1e3 {
             ("is likely in nanocores", "nanocores")
         } else if peak > MOST_CORES {
@@ -160,9 +160,13 @@ impl Measure for MilliCpu {
 impl Measure for Bytes {
     const NAMES: &[&str] = &["memory", "mem", "ram"];
     const COUNT_OF_ONE: f64 = 1.0;
+    const LARGE: f64 = 1e9;
 
     fn factor(unit: &str, _: &Dialect) -> anyhow::Result<f64> {
-        Ok(match unit.strip_suffix('b').unwrap_or(unit) {
+        let lower = unit.to_lowercase();
+        Ok(match lower.strip_suffix('b').unwrap_or(&lower) {
+            // Kubernetes prints 1.2Gi in thousandths of a byte.
+            _ if unit == "m" => 1e-3,
             "" | "bytes" => 1.0,
             "k" => 1e3,
             // Grafana's unit `short` writes Mil and Bil.
@@ -182,7 +186,7 @@ impl Measure for Bytes {
     }
 
     /// A container may use next to nothing at times. A file that is full of such rows has another unit than bytes.
-    fn doubt(values: &[Option<f64>]) -> Option<(usize, String)> {
+    fn doubt(_: &str, values: &[Option<f64>], _: bool) -> Option<(usize, String)> {
         let is_tiny = |value: &Option<f64>| value.is_some_and(|bytes| bytes > 0.0 && bytes < MIB);
         let index = values.iter().position(is_tiny)?;
         let likely = match peak(values)?.1 {

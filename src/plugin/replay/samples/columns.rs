@@ -1,6 +1,6 @@
 //! Which column holds what, by the names in the header.
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 use super::amounts::Measure;
 use super::names::{TIME, bare, names_time, words};
@@ -9,6 +9,8 @@ use crate::model::{Bytes, MilliCpu, text};
 
 /// A dashboard draws these beside the use.
 const NOT_USE: [&str; 8] = ["request", "requests", "limit", "limits", "quota", "capacity", "throttled", "throttling"];
+/// Beside the columns of the Pods.
+const NO_POD: [&str; 6] = ["", "index", "row", "no", "total", "sum"];
 /// Of several kinds of memory, this is the one that counts.
 const WORKING_SET: [&str; 2] = ["wss", "working"];
 
@@ -27,27 +29,37 @@ impl<'a> Layout<'a> {
 
 /// The time, and the columns of a file that has one resource: those that name it, or else one for each Pod.
 pub fn of_one<U: Measure>(sheet: &Sheet) -> anyhow::Result<(Column, Vec<&Column>)> {
-    let mut found = named::<U>(sheet);
+    let mut found = legends(named::<U>(sheet));
     if found.is_empty() {
-        let is_pod = |column: &&Column| !names_time(&column.name) && !column.name.is_empty() && is_use(column);
-        found = sheet.columns.iter().filter(is_pod).collect();
+        let others = legends([named::<MilliCpu>(sheet), named::<Bytes>(sheet)].concat());
+        ensure!(others.is_empty(), "its header names the other resource, and not {}", U::NAME);
+        let is_pod = |name: &str| !names_time(name) && !NO_POD.contains(&bare(name).as_str());
+        found = sheet.columns.iter().filter(|column| is_pod(&column.name) && is_use(column)).collect();
     }
     Ok((time(sheet)?, found))
+}
+
+/// Without the names of Pods, in which `cpu` or `memory` says nothing.
+fn legends(mut columns: Vec<&Column>) -> Vec<&Column> {
+    columns.retain(|column| column.name.contains(' ') || column.name.matches('-').count() < 2);
+    columns
 }
 
 fn has_word(column: &Column, wanted: &[&str]) -> bool {
     words(&column.name).iter().any(|word| wanted.contains(&word.as_str()))
 }
 
-/// A Pod's name has no space, so such a word in it says nothing.
+/// A Pod's name has no space, and such a word in the middle of it says nothing.
 fn is_use(column: &Column) -> bool {
-    !has_word(column, &NOT_USE) || (column.name.contains('-') && !column.name.contains(' '))
+    let is_in_a_pods_name = |(_, ending): (&str, &str)| !column.name.contains(' ') && !NOT_USE.contains(&ending);
+    !has_word(column, &NOT_USE) || column.name.rsplit_once('-').is_some_and(is_in_a_pods_name)
 }
 
 /// A spreadsheet may have the date and the time of day in two columns.
 fn time(sheet: &Sheet) -> anyhow::Result<Column> {
     let all = sheet.columns.iter().filter(|column| names_time(&column.name));
-    let (dates, times): (Vec<_>, Vec<_>) = all.partition(|column| bare(&column.name) == "date");
+    let (dates, mut times): (Vec<_>, Vec<_>) = all.partition(|column| bare(&column.name) == "date");
+    prefer(&mut times, |column| TIME[..3].contains(&column.name.to_lowercase().as_str()));
     let is_clock = |column: &Column| column.cell(0).split_once(':').is_some_and(|(hour, _)| hour.len() <= 2);
     match (&dates[..], &times[..]) {
         ([date], [clock]) if is_clock(clock) => {
@@ -63,12 +75,16 @@ fn time(sheet: &Sheet) -> anyhow::Result<Column> {
 fn named<U: Measure>(sheet: &Sheet) -> Vec<&Column> {
     let mut found: Vec<_> =
         sheet.columns.iter().filter(|column| has_word(column, U::NAMES) && is_use(column)).collect();
-    let preferences: [&dyn Fn(&Column) -> bool; 2] =
-        [&|column| U::NAMES.contains(&column.name.to_lowercase().as_str()), &|column| has_word(column, &WORKING_SET)];
-    if let Some(is_preferred) = preferences.into_iter().find(|test| found.iter().any(|column| test(column))) {
-        found.retain(|column| is_preferred(column));
-    }
+    prefer(&mut found, |column| U::NAMES.iter().take(2).any(|name| column.name.eq_ignore_ascii_case(name)));
+    prefer(&mut found, |column| has_word(column, &WORKING_SET));
     found
+}
+
+/// Keeps those that pass the test, if any does.
+fn prefer(columns: &mut Vec<&Column>, test: impl Fn(&Column) -> bool) {
+    if columns.iter().any(|column| test(column)) {
+        columns.retain(|column| test(column));
+    }
 }
 
 fn only<U: Measure>(sheet: &Sheet) -> anyhow::Result<&Column> {

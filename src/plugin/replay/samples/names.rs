@@ -4,6 +4,7 @@
 pub const TIME: [&str; 7] = ["seconds", "time", "timestamp", "datetime", "date time", "time stamp", "date"];
 
 pub fn words(name: &str) -> Vec<String> {
+    let name = name.replace('%', " % ");
     let words = name.split(|c: char| !c.is_alphanumeric() && c != '%').filter(|word| !word.is_empty());
     words.map(str::to_lowercase).collect()
 }

@@ -60,7 +60,11 @@ impl Sheet {
             let names = reader(line, line).into_records().next().and_then(Result::ok).unwrap_or_default();
             names.len() > 1 && names.iter().any(names_time)
         };
-        let header = filled().take(MOST_LINES_ABOVE).find(|(_, line)| is_header(line));
+        // A title may name the time too, so the last such line above the first figure counts.
+        let lines = filled().take(MOST_LINES_ABOVE).skip_while(|(_, line)| !is_header(line));
+        let lines =
+            lines.take_while(|(_, line)| !line.trim_start_matches('"').starts_with(|c: char| c.is_ascii_digit()));
+        let header = lines.filter(|(_, line)| is_header(line)).last();
         let first = || filled().find(|(_, line)| !line.starts_with("sep="));
         let (above, header) = header.or_else(first).context("it is empty")?;
         let table = &input[input.split_inclusive('\n').take(above).map(str::len).sum::<usize>()..];
@@ -105,7 +109,8 @@ impl Sheet {
         let column = |series: &prometheus::Series| {
             let values: HashMap<_, _> = series.values.iter().map(|point| (point.at, point.value)).collect();
             let cell = |at| values.get(at).map(|value| format!("{value:.9}")).unwrap_or_default();
-            Column::new("value", times.iter().map(cell))
+            let is_counter = series.label("__name__").ends_with("_seconds_total");
+            Column::new(if is_counter { "cpu_seconds_total" } else { "value" }, times.iter().map(cell))
         };
         let time = Column::new("seconds", times.iter().map(|at| at.as_secs_f64().to_string()));
         Ok(Self { columns: [time].into_iter().chain(all.iter().map(column)).collect(), lines: Vec::new() })

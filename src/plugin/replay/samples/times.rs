@@ -9,7 +9,9 @@ use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 
 use super::dialect::{DateOrder, Dialect};
-use super::number::{self, DecimalMark};
+use super::names::words;
+use super::number::{DecimalMark, Number, Scale};
+use super::series::usual_step;
 use super::sheet::{Column, Sheet};
 use crate::model::text;
 
@@ -23,7 +25,7 @@ const DATES: [&str; 12] = [
 ];
 const DAY_FIRST: [&str; 4] = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"];
 const MONTH_FIRST: [&str; 4] = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"];
-const CLOCKS: [&str; 5] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", ""];
+const CLOCKS: [&str; 7] = ["%H:%M:%S%.f", "%H:%M", "%H.%M.%S", "%H.%M", "%I:%M:%S%.f %p", "%I:%M %p", ""];
 const OFFSETS: [&str; 3] = ["", "%z", "%:z"];
 const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
@@ -46,7 +48,7 @@ enum Moment {
 pub fn read(sheet: &Sheet, column: &Column, dialect: &Dialect, mark: Option<DecimalMark>) -> anyhow::Result<Vec<Row>> {
     let zone = dialect.time_zone.clone().unwrap_or(TimeZone::UTC);
     let rows = |order| {
-        let mut reader = Reader { order, mark, format: String::new() };
+        let mut reader = Reader { order, mark, unit: unit_in_header(&column.name), format: String::new() };
         let moments = column.cells().enumerate().map(|(index, cell)| sheet.at_row(index, reader.moment(cell)));
         in_order(sheet, column, &moments.collect::<anyhow::Result<Vec<_>>>()?, &zone)
     };
@@ -75,9 +77,18 @@ pub fn read(sheet: &Sheet, column: &Column, dialect: &Dialect, mark: Option<Deci
 }
 
 fn as_number(cell: &str, mark: Option<DecimalMark>) -> Option<f64> {
-    let is_numeric = !cell.contains([':', '/']) && cell.matches('-').count() < 2;
-    let (number, unit) = number::plain(cell, mark).ok().filter(|_| is_numeric)?;
-    number.parse().ok().filter(|_| ["", "s"].contains(&unit))
+    let number = Number::of(cell);
+    number.value(mark, Scale::Large).ok()?.filter(|_| ["", "s"].contains(&number.unit))
+}
+
+/// In seconds, as in `Time (min)`.
+fn unit_in_header(name: &str) -> Option<f64> {
+    match words(name).last()?.as_str() {
+        "ms" | "milliseconds" => Some(1e-3),
+        "min" | "minutes" => Some(60.0),
+        "h" | "hours" => Some(3600.0),
+        _ => None,
+    }
 }
 
 /// As seconds, these rows would be less than a second apart.
@@ -89,6 +100,7 @@ fn has_serials(column: &Column, mark: Option<DecimalMark>) -> bool {
 struct Reader {
     order: DateOrder,
     mark: Option<DecimalMark>,
+    unit: Option<f64>,
     /// The one that has fitted last.
     format: String,
 }
@@ -102,6 +114,7 @@ impl Reader {
                 time.map(|time| Moment::Local(TimeZone::UTC.to_datetime(time)))
             }
             Some(number) => {
+                let number = number * self.unit.unwrap_or(1.0);
                 let seconds = [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|it| *it < LAST_SECOND);
                 seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).map(Moment::Exact)
             }
@@ -177,11 +190,22 @@ fn in_order(sheet: &Sheet, column: &Column, moments: &[Moment], zone: &TimeZone)
         };
         rows.push(sheet.at_row(index, next())?);
     }
+    ensure!(
+        rows.len() < 2 || usual_step(rows.iter().map(|row| row.at)) >= Duration::from_secs(1),
+        "its rows would be less than a second apart, so \"{}\" is likely no count of seconds; write seconds, or a \
+         timestamp such as 2026-01-31T12:00:00Z",
+        text::plain(column.cell(0), 64)
+    );
     Ok(rows)
 }
 
 fn why_not_later(cell: &str, moment: Moment, back: Duration) -> &'static str {
     match moment {
+        Moment::Local(time)
+            if back.is_zero() && time.second() == 0 && !(time.minute() == 0 && (1..=3).contains(&time.hour())) =>
+        {
+            "give one container's rows. If a spreadsheet has dropped the seconds, have it show them and save it again"
+        }
         Moment::Local(time) if (1..=3).contains(&time.hour()) && back < Duration::from_hours(1) => {
             "the clocks may have gone back an hour, so add --time-zone with the export's zone, such as Europe/Berlin"
         }

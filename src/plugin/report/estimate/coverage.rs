@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 
 use super::lanes::Lane;
 use super::past::{Grid, Metric, Past, STEP};
-use crate::model::Time;
+use crate::model::{Role, Time};
 use crate::plugin::output::lasted;
 
 /// Of the time, for the server and for each workload.
@@ -88,7 +88,11 @@ impl Window {
             _ if lane.pods.iter().any(|details| details.pod.is_owned_by("Job")) => Some("it runs as Jobs".into()),
             0 => Some(format!("{who} has no history")),
             1..LEAST_PERCENT => Some(format!("{who} has history for {percent}% of the time")),
-            _ => None,
+            _ => {
+                let mut all = lane.pods.iter().flat_map(|details| &details.pod.containers);
+                let unknown = all.find(|it| it.role != Role::Init && !it.is_pod_level() && !past.knows(&it.name))?;
+                Some(format!("{who} has no history for its container {}", unknown.name))
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use super::lanes::Lane;
 use super::past::Past;
 use crate::cluster::{NodeSize, PodDetails};
 use crate::model::policy::{Budget, ControllerKind, Hpa, Named};
-use crate::model::{Amounts, Bytes, Config, Container, Field, MilliCpu, Pod, Qos, Unit};
+use crate::model::{Amounts, Bytes, Config, Container, Field, MilliCpu, Pod, Qos, Role, Unit};
 use crate::node::step::support;
 use crate::plugin::report::terms::Terms;
 use crate::plugin::report::workloads::{self, Name};
@@ -28,6 +28,10 @@ pub struct Part<'a> {
     pub past: Option<&'a Past>,
     pub class: usize,
     pub request: Amounts,
+    /// What the runtime takes beside the containers.
+    pub overhead: Amounts,
+    /// The room that its init containers take, however small the others get.
+    pub floor: Amounts,
     pub pods: usize,
     pub for_agent: Traits,
     pub for_vpa: Traits,
@@ -49,12 +53,12 @@ impl Surroundings {
     pub async fn read(Terms { cluster, namespace, .. }: Terms<'_>) -> anyhow::Result<Self> {
         let mut classes = BTreeMap::<_, Class>::new();
         for (name, size) in cluster.node_sizes().await.context("cannot list the nodes")? {
-            let key = (size.room.cpu, size.room.memory.rounded_up(Bytes::mib(1024)), size.pods);
+            let key = (size.room.cpu, size.room.memory.rounded_up(Bytes::mib(1024)), size.pods, size.has_gpus);
             let class = classes.entry(key).or_insert(Class { size, nodes: BTreeSet::new() });
             class.size.room = class.size.room.min(size.room);
             class.nodes.insert(name);
         }
-        classes.retain(|(cpu, memory, _), _| cpu.0 > 0 && memory.0 > 0);
+        classes.retain(|(cpu, memory, ..), _| cpu.0 > 0 && memory.0 > 0);
         ensure!(!classes.is_empty(), "the cluster has no node with allocatable CPU and memory");
         Ok(Self {
             classes: classes.into_values().collect(),
@@ -74,7 +78,17 @@ impl Surroundings {
                 let (class, request) = (self.class_of(&details.pod), workloads::chosen(&details.pod));
                 let new = || {
                     let (for_agent, for_vpa) = self.traits(name, details, replicas[name], past.is_some());
-                    Part { name, past, class, request, pods: 0, for_agent, for_vpa }
+                    Part {
+                        name,
+                        past,
+                        class,
+                        request,
+                        overhead: details.pod.overhead,
+                        floor: floor(&details.pod),
+                        pods: 0,
+                        for_agent,
+                        for_vpa,
+                    }
                 };
                 alike.entry((index, class, request.cpu, request.memory)).or_insert_with(new).pods += 1;
             }
@@ -114,7 +128,8 @@ impl Surroundings {
     fn is_held<U: Unit>(&self, Name { namespace, workload }: &Name, pod: &Pod) -> bool {
         let is_its = |hpa: &&Named<Hpa>| hpa.namespace == *namespace && *workload == (&hpa.value.target).into();
         let mut scaled = self.hpas.iter().filter(is_its).flat_map(|hpa| &hpa.value.resources);
-        U::part(workloads::chosen(pod)) == U::default() || scaled.any(|it| it.resource == U::NAME)
+        // A floor near the request leaves nothing to save, and neither does a request of zero.
+        U::part(floor(pod)).share(5, 4) >= U::part(workloads::chosen(pod)) || scaled.any(|it| it.resource == U::NAME)
     }
 
     fn may_move(&self, PodDetails { pod, labels, .. }: &PodDetails) -> bool {
@@ -125,6 +140,11 @@ impl Surroundings {
             && pod.can_leave_its_node()
             && matches!(selecting[..], [] | [Budget { can_allow_one: true, .. }])
     }
+}
+
+fn floor(pod: &Pod) -> Amounts {
+    let chosen = pod.baseline();
+    pod.room(|it| if it.role == Role::Init { chosen.of(&it.name).requests.amounts() } else { Amounts::default() })
 }
 
 /// The model has one container in a Pod, so what holds one holds them all.

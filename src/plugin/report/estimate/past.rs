@@ -98,6 +98,10 @@ impl Past {
         self.both(step).map(|both| amounts(both.map(|reading| reading.sum / f32::from(reading.pods))))
     }
 
+    pub fn knows(&self, container: &str) -> bool {
+        self.peaks.get(container).is_some_and(|peaks| peaks.values().any(|both| both.iter().all(Option::is_some)))
+    }
+
     pub fn hours(&self) -> impl Iterator<Item = (&String, Hours)> {
         let known = |(hour, [cpu, memory]): (&Hour, &[Option<f32>; 2])| Some((*hour, amounts([(*cpu)?, (*memory)?])));
         self.peaks.iter().map(move |(container, peaks)| (container, peaks.iter().filter_map(known).collect()))

@@ -127,6 +127,10 @@ impl Stage<'_> {
             filled[class].iter_mut().zip(outcome.filled_nodes).for_each(|(sum, one)| *sum += one * *times as f64);
         }
         let mean_nodes = |(index, (Class { size, nodes }, filled)): (usize, (&Class, Vec<f64>))| {
+            // The model does not know what Pods ask of GPUs, so it must not remove such a node.
+            if size.has_gpus {
+                return nodes.len() as f64;
+            }
             let count = |daemons| {
                 in_class(index).filter(|(_, it)| it.is_on_every_node() == daemons).map(|(_, it)| it.pods).sum()
             };
@@ -173,7 +177,9 @@ impl Stage<'_> {
 
     /// Each replica plays the busiest one.
     fn trace(&self, part: &Part) -> Trace {
-        let used = |step| part.past.map_or(Some(part.request), |past| past.highest(step));
+        let used = |step| {
+            part.past.map_or(Some(part.request), |past| Some((past.highest(step)? + part.overhead).max(part.floor)))
+        };
         let samples = self.window.steps.clone().map(|step| Sample { at: self.window.grid.at(step), used: used(step) });
         Trace(samples.skip_while(|sample| sample.used.is_none()).collect())
     }

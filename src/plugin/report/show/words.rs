@@ -40,7 +40,7 @@ pub fn headline(Report { basis, total, nodes, prices, .. }: &Report) -> String {
         }
     };
     match (basis, nodes) {
-        (Basis::Replayed, Some(nodes)) => {
+        (Basis::Replayed, Some(nodes)) if nodes.needed.sizings.chosen > 0.0 => {
             let Sizings { chosen, requested, vpa, .. } = nodes.needed.sizings;
             format!(
                 "With the policy, the Pods would need {requested:.1} nodes in place of {chosen:.1}, which {}. With VPA \
@@ -115,7 +115,7 @@ fn totals(Report { basis, total, nodes, prices, .. }: &Report) -> Section {
         Basis::Replayed => (
             ["", "USED", "TODAY", "VPA", "POLICY", "SAVED", "SHARE"],
             "SAVED is TODAY less POLICY. VPA is a model of its default settings.",
-            "Nodes are packed by a model that knows no affinity or taint, today's too.",
+            "Nodes are packed by a model that knows no affinity, taint or host port, today's too.",
         ),
     };
     let of_nodes = nodes.as_ref().map_or("You may not list the nodes, so they are not counted.".into(), |nodes| {

@@ -44,7 +44,8 @@ fn a_pause_needs_no_controller_and_outlasts_the_agent_and_a_reset_works_in_it() 
     apply("stilled", json!({}))?;
     let pod = deployed("stilled", "anon=40 climb=120,100", SIZES)?;
     has_memory(&pod, 40..100)?;
-    afterwards(|| resize("resume -A").and_then(|_| controller::scale(2)));
+    afterwards(|| resize("resume -A"));
+    afterwards(|| controller::scale(2));
     controller::scale(0)?;
     resize("pause -n e2e --reason 'slow checkouts'")?;
     let is_heard = || {

@@ -80,7 +80,7 @@ fn a_kept_size_is_given_after_its_kind_was_deleted_and_applied_again() -> Result
     afterwards(agent::apply_rights_and_policies);
     lab::kubectl(&["delete", "-f", &lab::source("deploy/crds/workloadsizes.yaml")])?;
     agent::apply_rights_and_policies()?;
-    shell(None, "kubectl resize set deploy/again --limits memory=256Mi --keep")?;
+    temporary(&at_creation::keep("Deployment", "again", &[("app", "memory=/256Mi")]))?;
     reaches("deployment-again", "Kept")?;
     let second = replace(&first, "again")?;
     second.app().becomes("memory.max", mib(256))?;
