@@ -3,9 +3,10 @@
 
 use super::parts::Part;
 
-/// With fewer Pods, a cell would pack them worse than a large cluster does.
+/// Fewer Pods than this are not replayed apart, for they would pack worse than a large cluster does.
 const LEAST_PODS: usize = 100;
-const MOST_PODS: usize = 160;
+/// The work for each Pod grows with its cell.
+const MOST_PODS: usize = 100;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Cell {
