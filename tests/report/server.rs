@@ -12,7 +12,7 @@ pub struct Server {
     pub address: String,
 }
 
-/// `samples` are in the OpenMetrics format.
+/// `samples` are in the text format that `promtool` reads.
 pub fn fill(directory: &Path, samples: &str) {
     std::fs::write(directory.join("samples"), format!("{samples}# EOF\n")).unwrap();
     std::fs::write(directory.join("config.yaml"), "{}").unwrap();
