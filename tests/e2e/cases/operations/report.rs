@@ -26,10 +26,11 @@ fn total() -> Result<Value> {
 
 fn the_figures_agree_with_the_api_server_and_the_kernel() -> Result<()> {
     Pod::drain()?;
-    apply("thrifty", json!({}))?;
-    govern(&policy("rescued", json!({"rescue": {"max": {"memory": "512Mi"}}})))?;
     let thrifty = deployed("thrifty", "anon=100", SIZES)?;
     let rescued = deployed("rescued", "anon=100 climb=60,50", "cpu=10m/ memory=64Mi/128Mi")?;
+    // Only now, so that the mean use has no start in it.
+    apply("thrifty", json!({}))?;
+    govern(&policy("rescued", json!({"rescue": {"max": {"memory": "512Mi"}}})))?;
     has_memory(&thrifty, 100..160)?;
     rescued.wait("a usage", |pod| usage(pod).is_object())?;
     armed(&rescued.app())?;
