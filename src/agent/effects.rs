@@ -64,7 +64,7 @@ fn words(batch: &[(Scope, Write)]) -> String {
 fn log_writes(pod: &PodId, batch: &[(Scope, Write)], result: &Result<(), WriteError>) {
     match result {
         Ok(()) => tracing::info!(%pod, writes = words(batch), "wrote"),
-        // A minder is still starting.
+        // The minder is not ready, and the write is tried again.
         Err(WriteError::Overtaken) if batch.iter().any(|(_, write)| matches!(write, Write::Tripwire(_))) => {}
         Err(error @ WriteError::Overtaken) => {
             tracing::info!(%pod, writes = words(batch), %error, "stopped short");

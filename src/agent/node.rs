@@ -8,7 +8,7 @@ use super::patches::Patches;
 use super::processes::Processes;
 use crate::cgroup::{self, Layout, NodeMeter, PodCgroups};
 use crate::engine::Backend;
-use crate::model::{Abilities, CpuTotals, Lru, Pod, ReadPlan, Scope, Snapshot, Uid, Usage, Write, WriteError};
+use crate::model::{Abilities, Bytes, CpuTotals, Lru, Pod, ReadPlan, Scope, Snapshot, Uid, Usage, Write, WriteError};
 use crate::node::step::Plan;
 
 pub struct RealNode {
@@ -77,6 +77,10 @@ impl Backend for RealNode {
     fn grow(&mut self, pod: &Pod, writes: &[(Scope, Write)]) -> Result<(), WriteError> {
         let cgroups = self.cgroups.get_mut(&pod.id.uid).ok_or(WriteError::Overtaken)?;
         self.effects.grow(&pod.id, cgroups, writes)
+    }
+
+    fn memory_totals(&mut self, pod: &Pod) -> Option<BTreeMap<String, Bytes>> {
+        self.cgroups.get_mut(&pod.id.uid)?.memory_totals(&self.effects.host)
     }
 
     fn sample(&mut self, pod: &Pod) -> Vec<(String, Usage)> {

@@ -1,15 +1,16 @@
-//! What every cgroup on the machine shares: the root, the journal and systemd.
+//! What every cgroup on the machine shares: the root, the journal, systemd and the minder.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
 use super::Error;
 use super::dir::Dir;
 use super::journal::{Entry, Journal};
-use super::minder::Minder;
+use super::minder::{self, Minder};
 use super::systemd::Systemd;
 
 /// The machine's cgroup root, its journal, and the way to its systemd.
@@ -19,11 +20,15 @@ pub struct Host {
     /// Without one, nothing temporary can be written.
     journal: Option<Journal>,
     pub systemd: Systemd,
+    /// A probe has shown that a minder works, and none has failed to start since.
+    minder_works: AtomicBool,
+    minder: Mutex<Option<Minder>>,
+    /// Held while one is started, so that nobody has to wait for `minder` meanwhile.
+    starting_minder: Mutex<()>,
+}
 
-    /// A probe has shown that minders work, and none has failed to start since.
-    minders_work: AtomicBool,
-    /// Counts the minders that are starting in the background.
-    pub(super) starting_minders: Arc<()>,
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Host {
@@ -32,9 +37,9 @@ impl Host {
             root: root.to_owned(),
             journal,
             systemd: Systemd::default(),
-
-            minders_work: AtomicBool::new(false),
-            starting_minders: Arc::default(),
+            minder_works: AtomicBool::new(false),
+            minder: Mutex::default(),
+            starting_minder: Mutex::default(),
         }
     }
 
@@ -45,15 +50,33 @@ impl Host {
 
     /// Blocks while a trial service starts and ends.
     pub fn probe_minder(&self) -> Result<(), Error> {
-        Minder::probe(&self.systemd).inspect(|()| self.minders_work.store(true, Relaxed))
+        minder::probe(&self.systemd).inspect(|()| self.minder_works.store(true, Relaxed))
     }
 
-    pub(super) fn doubt_minders(&self) {
-        self.minders_work.store(false, Relaxed);
+    /// Whether the minder runs, or can be expected to start.
+    pub(super) fn can_mind(&self) -> bool {
+        self.minder_works.load(Relaxed) && self.systemd.is_connected()
     }
 
-    pub(super) fn has_minders(&self) -> bool {
-        self.minders_work.load(Relaxed) && self.systemd.is_connected()
+    /// The one that runs. To ask for it keeps it running.
+    pub(super) fn minder(&self) -> Option<Minder> {
+        lock(&self.minder).clone().filter(|minder| minder.tend(Instant::now()).is_ok())
+    }
+
+    /// Blocks while it starts, unless it runs already.
+    pub(super) fn start_minder(&self) -> Result<(), Error> {
+        let _alone = lock(&self.starting_minder);
+        if self.minder().is_none() {
+            let started = Minder::start(&self.systemd).inspect_err(|_| self.minder_works.store(false, Relaxed))?;
+            *lock(&self.minder) = Some(started);
+        }
+        Ok(())
+    }
+
+    /// For a test with no systemd, which holds the other end of the socket in the minder's place.
+    #[cfg(feature = "internals")]
+    pub fn set_minder(&self, socket: std::os::unix::net::UnixStream) {
+        *lock(&self.minder) = Minder::behind(socket).ok();
     }
 
     /// Fails unless `root` is cgroup v2 with the memory and cpu controllers.

@@ -37,8 +37,8 @@ pub enum Error {
     Systemd(String),
     #[error("usage rose too close to the new limit")]
     UsageRose,
-    #[error("its minder is still starting")]
-    MinderIsStarting,
+    #[error("the minder is starting, or is behind with its reading")]
+    MinderIsNotReady,
     #[error("{0}")]
     Unusable(String),
 }
@@ -58,7 +58,7 @@ impl Error {
 impl From<Error> for WriteError {
     fn from(error: Error) -> Self {
         match error {
-            Error::UsageRose | Error::MinderIsStarting => Self::Overtaken,
+            Error::UsageRose | Error::MinderIsNotReady => Self::Overtaken,
             Error::Systemd(cause) => Self::Systemd(cause),
             _ if error.is_missing() => Self::Overtaken,
             _ => Self::Failed(error.to_string()),

@@ -1,4 +1,4 @@
-//! Keeps the way to systemd open, on a thread of its own, and logs what is off without it.
+//! Keeps the way to systemd open and the minder running, on a thread of its own, and logs what is off without them.
 
 use std::sync::Arc;
 use std::thread;
@@ -32,8 +32,9 @@ pub fn start(host: Arc<Host>) -> std::io::Result<()> {
                 pinged = Instant::now();
                 host.systemd.ping();
             }
-            if host.systemd.is_connected() && !host.has_minders() {
-                minder.when_due(|| probe_minder(&host));
+            let is_minded = host.minder().is_some() && host.can_mind();
+            if host.systemd.is_connected() && !is_minded {
+                minder.when_due(|| start_minder(&host));
             }
             thread::sleep(TICK);
         }
@@ -47,8 +48,9 @@ fn connect(host: &Host) -> Result<(), String> {
     Ok(())
 }
 
-fn probe_minder(host: &Host) -> Result<(), String> {
-    host.probe_minder().map_err(|error| format!("{error}; so {OFF_WITHOUT_MINDER}"))?;
+fn start_minder(host: &Host) -> Result<(), String> {
+    let probed = if host.can_mind() { Ok(()) } else { host.probe_minder() };
+    probed.and_then(|()| host.start_minder()).map_err(|error| format!("{error}; so {OFF_WITHOUT_MINDER}"))?;
     tracing::info!("fences and tripwires are on");
     Ok(())
 }

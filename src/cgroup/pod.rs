@@ -89,7 +89,7 @@ impl PodCgroups {
         let mut wrong = Vec::new();
         for (scope, (id, cgroup)) in self.open.iter_mut().filter(|(_, (id, _))| id.is_none()) {
             let Scope::Container(name) = scope else { continue };
-            optional(cgroup.look_again(host))?;
+            optional(cgroup.look_again())?;
             let has_other_cgroup = || {
                 let own = running().find(|(other, _)| *other == name).zip(cgroup.path().parent());
                 own.is_some_and(|((_, instance), parent)| layout::container(parent, &instance.id).is_some())
@@ -136,7 +136,7 @@ impl PodCgroups {
         let has_unconfirmed = self.open.iter().any(|(scope, (id, _))| *scope != Scope::Pod && id.is_none());
         Abilities {
             writes_ahead: !(has_units && host.systemd.is_off()),
-            sets_temporary: host.has_minders(),
+            sets_temporary: host.can_mind(),
             may_call_systemd: !(has_unconfirmed && self.unconfirmed.has_just_claimed()),
         }
     }
@@ -156,6 +156,15 @@ impl PodCgroups {
 
     fn renew_leases(&mut self, host: &Host) -> Result<(), Error> {
         self.open.values_mut().try_for_each(|(_, cgroup)| optional(cgroup.renew_lease(host)).map(drop))
+    }
+
+    /// `memory.current` by container name. It renews the leases, and is `None` if one has run out or a read fails.
+    pub fn memory_totals(&mut self, host: &Host) -> Option<BTreeMap<String, Bytes>> {
+        let leases = |cgroups: &Self| cgroups.open.values().filter(|(_, cgroup)| cgroup.has_lease()).count();
+        let before = leases(self);
+        self.renew_leases(host).ok().filter(|()| leases(self) == before)?;
+        let sized = self.open.iter().filter(|(scope, _)| **scope != Scope::Pod || self.has_pod_level);
+        sized.map(|(scope, (_, cgroup))| Some((scope.name().to_owned(), cgroup.dir().memory_current().ok()?))).collect()
     }
 
     /// The usage alone, by container name. What cannot be read leaves a gap in the history.

@@ -30,22 +30,18 @@ fn conditions(report: &Report) -> Vec<Value> {
 impl Cluster {
     /// Through `pods/status`, so the agent needs no right to patch Pods. The UID keeps it off a namesake.
     pub async fn publish(&self, pod: &PodId, publication: &Publication) -> Result<(), CallError> {
-        let mut patch = json!({"metadata": {"uid": pod.uid}});
-        match publication {
-            Publication::Report(report) => {
-                patch["metadata"]["annotations"] = json!({annotations::STATUS: report.status.to_text()});
-                patch["status"] = json!({"conditions": conditions(report)});
-            }
-            Publication::Floors(floors) => {
-                let floors = floors.iter().map(|(name, floor)| {
-                    // The mark is no quantity, so that an older plugin does not show it as a container's floor.
-                    let value =
-                        if annotations::is_floor_mark(name) { json!(floor.map(|_| "true")) } else { json!(floor) };
-                    (format!("{}{name}", annotations::FLOOR_PREFIX), value)
-                });
-                patch["metadata"]["annotations"] = floors.collect::<Map<_, _>>().into();
-            }
-            Publication::Annotation(Annotate { key, value }) => patch["metadata"]["annotations"] = json!({*key: value}),
+        let Publication { report, floors, annotations: others } = publication;
+        let floors = floors.iter().map(|(name, floor)| {
+            // The mark is no quantity, so that an older plugin does not show it as a container's floor.
+            let value = if annotations::is_floor_mark(name) { json!(floor.map(|_| "true")) } else { json!(floor) };
+            (format!("{}{name}", annotations::FLOOR_PREFIX), value)
+        });
+        let others = others.iter().map(|Annotate { key, value }| ((*key).into(), json!(value)));
+        let status = report.iter().map(|report| (annotations::STATUS.into(), report.status.to_text().into()));
+        let all: Map<_, _> = status.chain(floors).chain(others).collect();
+        let mut patch = json!({"metadata": {"uid": pod.uid, "annotations": all}});
+        if let Some(report) = report {
+            patch["status"] = json!({"conditions": conditions(report)});
         }
         self.patch(pod, Some("status"), &Patch::Strategic(patch), false).await
     }

@@ -1,5 +1,7 @@
 //! The whole node: watch events come in, Pods get their steps one at a time, and commands go from Pod to Pod.
 
+mod backend;
+mod glances;
 pub mod pod;
 mod schedule;
 mod turn;
@@ -7,9 +9,10 @@ mod turn;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+pub use self::backend::Backend;
 pub use self::pod::{Stored, Totals};
-pub use self::turn::Backend;
 
+use self::glances::Glances;
 use self::pod::{PodState, Relation};
 use self::schedule::{Due, Schedule};
 use crate::features::forecast::Planner;
@@ -56,8 +59,7 @@ pub struct Engine {
     charges: Store<Charge>,
     pauses: WatchedPauses,
     schedule: Schedule,
-    /// Those at Pods under an HPA.
-    glances: Schedule,
+    glances: Glances,
 }
 
 impl Engine {
@@ -75,7 +77,7 @@ impl Engine {
             charges: Store::default(),
             pauses: WatchedPauses::default(),
             schedule: Schedule::default(),
-            glances: Schedule::default(),
+            glances: Glances::default(),
         }
     }
 
@@ -223,7 +225,7 @@ impl Engine {
         let id = &state.pod().id;
         self.deliver(id, commands, now);
         self.schedule.set(uid, None);
-        self.glances.set(uid, None);
+        self.glances.forget(uid);
         self.ledger.forget(state.pod(), now);
         let unwatch = self.namespaces.leave(id).then(|| WatchCommand::Unwatch(id.namespace.clone()));
         unwatch.into_iter().chain([WatchCommand::Forget(uid.clone())]).collect()

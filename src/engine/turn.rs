@@ -1,40 +1,20 @@
 //! One Pod's turn: what is read, the step, and what is carried out. The agent and the stories both run this.
 
-use std::collections::BTreeMap;
-
-use super::Engine;
 use super::pod::Surroundings;
 use super::schedule::Due;
-use crate::model::{CpuTotals, Lru, Pod, ReadPlan, Reply, Scope, Snapshot, Time, Uid, Usage, Write, WriteError};
+use super::{Backend, Engine};
+use crate::model::{Reply, Snapshot, Time, Uid};
 use crate::node::step::{Plan, SWEEP};
-
-/// The kernel and the API server, as the engine reaches them. No method waits.
-pub trait Backend {
-    /// The limits alone, for a head start. `None` if there is to be none.
-    fn read_limits(&mut self, pod: &Pod) -> Option<Snapshot>;
-
-    /// Makes a head start's writes at once. They take less time than handing them over would.
-    fn grow(&mut self, pod: &Pod, writes: &[(Scope, Write)]) -> Result<(), WriteError>;
-
-    /// The usage alone, by container name.
-    fn sample(&mut self, pod: &Pod) -> Vec<(String, Usage)>;
-
-    /// All that a whole step needs, or the reason why the cgroups cannot be read.
-    fn read(&mut self, pod: &Pod, plan: ReadPlan) -> Result<Snapshot, String>;
-
-    /// Its writes, its call and its publication are each to be answered through [`Engine::replied`].
-    fn carry_out(&mut self, pod: &Pod, plan: Plan);
-
-    /// By container name.
-    fn cpu_totals(&mut self, pod: &Pod) -> BTreeMap<String, CpuTotals>;
-
-    fn lru(&self) -> Lru;
-}
 
 impl Engine {
     /// When the next Pod is due.
     pub fn due_at(&self) -> Option<Time> {
-        self.schedule.first_time().into_iter().chain(self.glances.first_time()).min().filter(|_| self.is_ready())
+        self.schedule
+            .first_time()
+            .into_iter()
+            .chain(self.glances.first().map(|(time, _)| time))
+            .min()
+            .filter(|_| self.is_ready())
     }
 
     /// Gives one Pod its turn, if one is due.
@@ -57,32 +37,11 @@ impl Engine {
                 backend.carry_out(pod, plan);
             }
         } else {
-            let samples = backend.sample(state.pod());
-            self.sampled(&uid, samples, now);
+            self.sample(&uid, backend, now);
         }
         self.measure(&uid, backend, now);
-        if let Some(time) = self.pods.get(&uid).and_then(|state| state.next_glance(&self.config, now)) {
-            self.glances.no_later_than(&uid, Due::At(time));
-        }
+        self.plan_glances(&uid, now);
         self.plan(now);
-    }
-
-    fn glance(&mut self, backend: &mut impl Backend, now: Time) {
-        let Some(uid) = self.glances.due(now) else { return };
-        let Some(state) = self.pods.get_mut(&uid) else { return self.glances.set(&uid, None) };
-        let next = state.next_glance(&self.config, now);
-        self.glances.set(&uid, next.map(Due::At));
-        if next.is_none() || state.is_writing() {
-            return;
-        }
-        if state.glances_at_memory(now) {
-            for (container, usage) in backend.sample(state.pod()) {
-                state.sampled(&container, usage, &self.config, now);
-            }
-        }
-        if state.glanced(&backend.cpu_totals(state.pod()), now) {
-            self.wake(&uid, Due::Soon);
-        }
     }
 
     /// Shares out the node's forecast, once the Pods that were due have been measured.
@@ -105,12 +64,10 @@ impl Engine {
         }
     }
 
-    fn sampled(&mut self, uid: &Uid, samples: Vec<(String, Usage)>, now: Time) {
+    fn sample(&mut self, uid: &Uid, backend: &mut impl Backend, now: Time) {
         self.pass_time(now);
         let Some(state) = self.pods.get_mut(uid) else { return };
-        for (container, usage) in samples {
-            state.sampled(&container, usage, &self.config, now);
-        }
+        state.sample(backend, &self.config, now);
         self.schedule.set(uid, Some(Due::At(now.next_tick(SWEEP))));
     }
 

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::{Bytes, Time, annotations};
+use crate::model::{Bytes, Config, Container, Time, annotations};
 use crate::node::step::ownership::Ownership;
-use crate::node::step::{Input, Plan, least_limit};
+use crate::node::step::{Input, least_limit};
+use crate::node::usage::history::Histories;
 use crate::node::usage::margin::safe_limit;
+use crate::node::usage::memory::MemoryHistory;
 
 /// The mean time between samples of a guarded Pod.
 const SAMPLE: Duration = Duration::from_millis(250);
@@ -16,14 +18,14 @@ pub type FloorChanges = BTreeMap<String, Option<Bytes>>;
 
 /// Whether a Pod is to have floors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Guard {
+enum Guarding {
     On,
     Off,
     /// It is not known yet whether a VPA updates the Pod, so its floors stay as they are.
     Undecided,
 }
 
-impl Guard {
+impl Guarding {
     fn of(input: &Input) -> Self {
         if !input.settings.is_guarded() || !input.pod.phase.is_live() {
             return Self::Off;
@@ -36,17 +38,51 @@ impl Guard {
     }
 }
 
-pub fn floor_changes(input: &Input, last_written: Time, out: &mut Plan) -> FloorChanges {
-    match Guard::of(input) {
-        Guard::On => {
-            if needs_fast_samples(input) {
-                out.wake_by(input.now.next_sample(SAMPLE));
+/// One Pod's guard.
+#[derive(Debug, Default)]
+pub struct Guard {
+    /// By container: the floors that glances compare the peaks with. There are none if the sweep is enough.
+    watched: BTreeMap<String, Bytes>,
+}
+
+impl Guard {
+    pub fn floor_changes(&mut self, input: &Input, last_written: Time) -> FloorChanges {
+        self.watched.clear();
+        match Guarding::of(input) {
+            Guarding::On => {
+                let changes = follow_peaks(input, last_written);
+                if needs_fast_samples(input) {
+                    self.watch(&changes, input);
+                }
+                changes
             }
-            follow_peaks(input, last_written)
+            Guarding::Off => remove_all(input),
+            Guarding::Undecided => FloorChanges::new(),
         }
-        Guard::Off => remove_all(input),
-        Guard::Undecided => FloorChanges::new(),
     }
+
+    /// The first sample of a container that has no floor yet brings a step.
+    fn watch(&mut self, changes: &FloorChanges, input: &Input) {
+        let published = input.pod.annotations.floors_of(&input.pod.id.uid);
+        for Container { name, .. } in input.pod.containers.iter().filter(|it| input.ownership.may_guard(it)) {
+            let floor = changes.get(name).copied().flatten().or(published.get(name.as_str()).copied());
+            self.watched.insert(name.clone(), floor.unwrap_or_default());
+        }
+    }
+
+    pub fn next_glance(&self, now: Time) -> Option<Time> {
+        (!self.watched.is_empty()).then(|| now.next_sample(SAMPLE))
+    }
+
+    pub fn is_outgrown(&self, histories: &Histories, config: &Config, now: Time) -> bool {
+        let needs = |name| histories.memory(name).map(|memory| for_peak(memory, config.shrink.history, now));
+        self.watched.iter().any(|(name, floor)| needs(name) > Some(*floor))
+    }
+}
+
+/// The kubelet reclaims nothing, so nothing would show whether the slab can be freed.
+fn for_peak(memory: &MemoryHistory, window: Duration, now: Time) -> Bytes {
+    safe_limit(memory.lasting_peak(window, now) + memory.slab())
 }
 
 /// A policy guards every Pod on a node, and most of them take too few page faults to hide a peak from the sweep.
@@ -88,8 +124,7 @@ fn follow_peaks(input: &Input, last_written: Time) -> FloorChanges {
             continue;
         }
         let Some(memory) = input.histories.memory(name) else { continue };
-        // The kubelet reclaims nothing, so nothing would show whether the slab can be freed.
-        let for_peak = safe_limit(memory.lasting_peak(window, now) + memory.slab());
+        let for_peak = for_peak(memory, window, now);
         let safe = for_peak.max(least_limit::of(input, container));
         let floor = for_peak.scaled(11, 10).approx().max(safe);
         // After a restart the history is short, and the published floor is all that remembers the peak.

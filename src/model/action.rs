@@ -127,12 +127,12 @@ pub struct Report {
 }
 
 /// One write to `pods/status`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Publication {
-    Report(Box<Report>),
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Publication {
+    pub report: Option<Box<Report>>,
     /// By container; `None` removes one.
-    Floors(BTreeMap<String, Option<Bytes>>),
-    Annotation(Annotate),
+    pub floors: BTreeMap<String, Option<Bytes>>,
+    pub annotations: Vec<Annotate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Bytes, Field, Launch, Limit, MilliCpu, Quantities, Resources, Sizes, Time, Unit};
 
 const UNPROBED_START: Duration = Duration::from_secs(30);
+const LONGEST_FIRST_START: Duration = Duration::from_mins(5);
 
 /// A container's spec, with what the kubelet reports on it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -81,6 +82,12 @@ impl Container {
 
     pub fn is_starting(&self, now: Time) -> bool {
         self.is_unready || now < self.started_by()
+    }
+
+    /// Whether it has yet to get ready, as far as its status tells, and has not been trying for long.
+    pub fn is_in_first_start(&self, now: Time) -> bool {
+        let is_young = self.running.as_ref().is_none_or(|run| now.since(run.started) < LONGEST_FIRST_START);
+        self.is_unready && self.past_runs.is_none() && is_young
     }
 
     /// The kubelet's garbage collector may remove the last run just as the next one starts. The status then keeps only

@@ -266,14 +266,16 @@ impl Api {
     }
 
     pub fn publish(&mut self, uid: &Uid, publication: Publication) -> Result<(), CallError> {
+        if !publication.floors.is_empty() {
+            return Err(CallError::Rejected("the model has no guard".into()));
+        }
         let stored = self.change(uid)?;
-        match publication {
-            Publication::Report(report) => {
-                stored.annotate(annotations::STATUS, Some(report.status.to_text()));
-                stored.pod.condition = Some(report.status.outcome.because(report.message));
-            }
-            Publication::Annotation(Annotate { key, value }) => stored.annotate(key, value),
-            Publication::Floors(_) => return Err(CallError::Rejected("the model has no guard".into())),
+        if let Some(report) = publication.report {
+            stored.annotate(annotations::STATUS, Some(report.status.to_text()));
+            stored.pod.condition = Some(report.status.outcome.because(report.message));
+        }
+        for Annotate { key, value } in publication.annotations {
+            stored.annotate(key, value);
         }
         Ok(())
     }

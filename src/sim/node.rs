@@ -7,8 +7,8 @@ use super::api::{Api, CONTAINER};
 use super::program::Program;
 use crate::engine::{Backend, Engine};
 use crate::model::{
-    self, Amounts, Config, CpuTotals, Instance, KubeletVersion, Lru, NodeEvent, Phase, Pod, ReadPlan, Reason, Refusal,
-    Reply, Scope, Snapshot, Time, Uid, Usage, WatchEvent, Write, WriteError,
+    self, Amounts, Bytes, Config, CpuTotals, Instance, KubeletVersion, Lru, NodeEvent, Phase, Pod, ReadPlan, Reason,
+    Refusal, Reply, Scope, Snapshot, Time, Uid, Usage, WatchEvent, Write, WriteError,
 };
 use crate::node::step::Plan;
 
@@ -201,6 +201,10 @@ impl Backend for Reach<'_> {
 
     fn grow(&mut self, _: &Pod, _: &[(Scope, Write)]) -> Result<(), WriteError> {
         Ok(())
+    }
+
+    fn memory_totals(&mut self, pod: &Pod) -> Option<BTreeMap<String, Bytes>> {
+        self.reading(pod).map(|reading| [(CONTAINER.into(), reading.usage.current)].into())
     }
 
     fn sample(&mut self, pod: &Pod) -> Vec<(String, Usage)> {

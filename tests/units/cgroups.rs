@@ -16,9 +16,8 @@ const GIB: &str = "1073741824";
 /// With the socket on which a minder would listen.
 fn minded(host: &Host, dir: &Path) -> (Cgroup, UnixStream) {
     let (ours, theirs) = UnixStream::pair().unwrap();
-    let mut cgroup = Cgroup::open(host, dir).unwrap();
-    cgroup.set_minder(ours);
-    (cgroup, theirs)
+    host.set_minder(ours);
+    (Cgroup::open(host, dir).unwrap(), theirs)
 }
 
 fn lower(mib: u64, term: Term) -> Write {

@@ -1,4 +1,4 @@
-//! Pauses a cgroup's processes. Like any temporary setting, a freeze is in the journal, and known to a minder, first.
+//! Pauses a cgroup's processes. Like any temporary setting, a freeze is in the journal, and known to the minder, first.
 
 use super::Cgroup;
 use crate::cgroup::journal::Entry;
@@ -7,15 +7,14 @@ use crate::cgroup::{Error, Host, files};
 const FILE: &str = "cgroup.freeze";
 
 impl Cgroup {
-    /// Returns whether it has frozen the cgroup just now. It never waits, so it needs the minder of a tripwire.
+    /// Returns whether it has frozen the cgroup just now. It needs the lease of a tripwire, and never waits.
     pub(in crate::cgroup) fn freeze(&mut self, host: &Host) -> Result<bool, Error> {
         // A freeze by someone else, as for a checkpoint, stays theirs. The agent's own is set again if it has been lost:
         // systemd 253 to 255 thaw a slice when a unit in it starts or stops.
-        if self.minder.is_none() || self.dir.read(FILE, files::number)? != 0 {
+        if self.lease.is_none() || self.dir.read(FILE, files::number)? != 0 {
             return Ok(false);
         }
-        self.journal_first(host, Entry { frozen: true, ..self.entry.clone() })?;
-        self.tell_minder(host, |minder| minder.mind_freeze(true))?;
+        self.record(host, Entry { frozen: true, ..self.entry.clone() })?;
         self.dir.write(FILE, "1").map(|()| true)
     }
 
@@ -27,6 +26,7 @@ impl Cgroup {
         self.dir.write(FILE, "0")?;
         self.entry.frozen = false;
         self.store_if_possible(host);
-        self.tell_minder(host, |minder| minder.mind_freeze(false)).map(|()| true)
+        self.tell_minder_if_possible();
+        Ok(true)
     }
 }

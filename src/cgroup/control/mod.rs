@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::dir::{Dir, MemorySample, Precision};
 use super::journal::Entry;
-use super::minder::{Minder, Starting};
+use super::minder::Lease;
 use super::peak::RecentPeak;
 use super::{Error, Host, files, layout, optional};
 use crate::model::{Bytes, Limit, Management, Overrides, Reading, Usage};
@@ -31,8 +31,8 @@ pub struct Cgroup {
     child: Option<Dir>,
     management: Management,
     entry: Entry,
-    minder: Option<Minder>,
-    starting_minder: Option<Starting>,
+    /// Held while there is a temporary setting.
+    lease: Option<Lease>,
     level: Level,
     /// The `memory.high` in the entry is a tripwire, not a fence.
     tripwire: bool,
@@ -66,8 +66,7 @@ impl Cgroup {
             dir,
             child,
             entry,
-            minder: None,
-            starting_minder: None,
+            lease: None,
             level: Level::Container,
             tripwire: false,
             precision: Precision::Exact,
@@ -89,16 +88,13 @@ impl Cgroup {
     }
 
     /// For a cgroup that was opened while its runtime was still setting it up.
-    pub(super) fn look_again(&mut self, host: &Host) -> Result<(), Error> {
+    pub(super) fn look_again(&mut self) -> Result<(), Error> {
         self.management = self.dir.management()?;
         if self.child.is_none()
             && let Some(child) = layout::runtime_child(self.path())
         {
             self.child = Some(Dir::open(&child)?);
-            // A minder knows only the layers that it was started with.
-            self.undo_all(host)?;
-            self.minder = None;
-            self.starting_minder = None;
+            self.tell_minder_if_possible();
         }
         Ok(())
     }
@@ -123,6 +119,10 @@ impl Cgroup {
 
     pub fn is_clean(&self) -> bool {
         self.entry.is_clean()
+    }
+
+    pub(super) fn has_lease(&self) -> bool {
+        self.lease.is_some()
     }
 
     pub fn is_fenced(&self) -> bool {

@@ -36,13 +36,11 @@ impl Cgroup {
         }
     }
 
-    /// Whether the write needs neither a new minder nor any reclaim.
+    /// Whether the write needs no reclaim.
     pub(in crate::cgroup) fn is_quick(&self, write: Write) -> bool {
         match write {
             Write::RaiseMemory(_) => true,
-            Write::Tripwire(level) => {
-                self.minder.is_some() && self.memory_limit().is_ok_and(|limit| limit <= Limit::At(level))
-            }
+            Write::Tripwire(level) => self.memory_limit().is_ok_and(|limit| limit <= Limit::At(level)),
             _ => false,
         }
     }
@@ -134,6 +132,7 @@ impl Cgroup {
             self.note_shortfall(Limit::At(to));
             if self.entry.max.take().is_some() {
                 self.store_if_possible(host);
+                self.tell_minder_if_possible();
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ mod tests;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use zbus::blocking::Connection;
@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_secs(5);
 /// Connects at the first call, and again after the connection is lost, unless a monitor does that.
 #[derive(Debug, Default)]
 pub struct Systemd {
-    link: Arc<Mutex<Link>>,
+    link: Mutex<Link>,
     monitored: AtomicBool,
     was_reached: AtomicBool,
 }
@@ -45,12 +45,6 @@ enum Link {
 impl Systemd {
     fn link(&self) -> MutexGuard<'_, Link> {
         self.link.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The same connection, for a call on another thread.
-    pub(super) fn share(&self) -> Self {
-        let copy = |flag: &AtomicBool| AtomicBool::new(flag.load(Relaxed));
-        Self { link: self.link.clone(), monitored: copy(&self.monitored), was_reached: copy(&self.was_reached) }
     }
 
     pub(super) fn stop_connecting_on_demand(&self) {

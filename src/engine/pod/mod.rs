@@ -11,8 +11,11 @@ mod step;
 
 use std::collections::BTreeMap;
 
+pub use self::glance::Glance;
+
 use self::api_slot::{ApiSlot, Finished};
 use self::reconciler::Reconciler;
+use super::backend::Backend;
 use crate::features::forecast::Resident;
 use crate::features::hpa::watch::Watch;
 use crate::features::preemption::preemptor::Preemptor;
@@ -388,7 +391,13 @@ impl PodState {
         }
     }
 
-    pub fn sampled(&mut self, container: &str, usage: Usage, config: &Config, now: Time) {
+    pub fn sample(&mut self, backend: &mut impl Backend, config: &Config, now: Time) {
+        for (container, usage) in backend.sample(&self.pod) {
+            self.sampled(&container, usage, config, now);
+        }
+    }
+
+    fn sampled(&mut self, container: &str, usage: Usage, config: &Config, now: Time) {
         if let Some(container) = self.pod.container(container) {
             let cache = self.reconciler.effect_on_cache();
             self.histories.record_memory(container, usage, cache, config.shrink.observe, now);

@@ -7,11 +7,12 @@ use super::api_slot::Finished;
 use super::proposers::{Proposals, Proposers};
 use super::select::select_request;
 use crate::features::forecast::stake::Stake;
-use crate::features::guard;
+use crate::features::guard::{self, Guard};
 use crate::features::kueue::Charger;
 use crate::features::preemption::consent;
 use crate::features::preemption::victim::{Victim, VictimCommand};
 use crate::features::rescue::Rescuer;
+use crate::features::rescue::calm::Calm;
 use crate::features::right_size::report::UsageReporter;
 use crate::features::right_size::reserve::{self, Placeholder};
 use crate::features::right_size::sizing::WayBack;
@@ -56,6 +57,7 @@ pub struct Reconciler {
     /// A proposer waits for the time to ask for a size.
     has_plans: bool,
     warnings: Warnings,
+    guard: Guard,
     usage: UsageReporter,
     runtime: RuntimeReporter,
     witness: Witness,
@@ -79,6 +81,7 @@ impl Reconciler {
             has_leftovers: false,
             has_plans: false,
             warnings: Warnings::default(),
+            guard: Guard::default(),
             usage: UsageReporter::default(),
             runtime: RuntimeReporter::default(),
             witness: Witness::recover(pod),
@@ -180,7 +183,6 @@ impl Reconciler {
         let is_baseline_late = is_moving && self.publisher.lacks(intent.baseline());
         let way_back = WayBack::new(self.proposers.rescuer.probe().reach(), ledger);
         let annotations = [
-            self.proposers.rescuer.annotation(input.pod),
             self.witness.annotation(),
             self.templates.annotation(input, intent.baseline()).filter(|_| !is_baseline_late),
             self.usage.annotation(input, intent, way_back, self.stake.shortage()),
@@ -189,8 +191,9 @@ impl Reconciler {
         let wanted = Published {
             baseline: (!is_moving).then_some(intent.baseline()),
             in_force: input.specs.in_force(input.pod, input.cgroups),
-            floors: guard::floor_changes(input, self.publisher.floors_written(), out),
+            floors: self.guard.floor_changes(input, self.publisher.floors_written()),
             annotations: annotations.into_iter().flatten().collect(),
+            patient: self.proposers.rescuer.annotation(input.pod),
         };
         self.publisher.publish(wanted, input, out);
     }
@@ -222,6 +225,7 @@ impl Reconciler {
         self.has_plans = false;
         self.stake.withdraw();
         self.victim = Victim::default();
+        self.guard = Guard::default();
         self.proposers.rescuer = Rescuer::default();
         self.actuator.avoid_systemd(false);
         ledger.set_memory_claim(&input.pod.id.uid, MemoryClaim::default());
@@ -497,6 +501,14 @@ impl Reconciler {
 
     pub fn emergency_limits(&self) -> &EmergencyLimits {
         self.proposers.rescuer.emergency_limits()
+    }
+
+    pub fn guard(&self) -> &Guard {
+        &self.guard
+    }
+
+    pub fn calm(&self) -> Option<&Calm> {
+        self.proposers.rescuer.calm()
     }
 
     pub fn effect_on_cache(&self) -> Cache {

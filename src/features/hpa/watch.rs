@@ -1,5 +1,5 @@
-//! Looks at a Pod's use between the sweeps, so that a request rises before its HPA hears of the load. Such a *glance*
-//! reads only what the HPA measures, and decides nothing.
+//! Looks at a Pod's use between the sweeps, so that a request rises before its HPA hears of the load. Such a glance
+//! reads only what the HPA measures.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

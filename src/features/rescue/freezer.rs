@@ -49,7 +49,7 @@ impl Freezer {
         }
         self.frozen.retain(|scope, limit| older.get(scope) == Some(limit) || is_in_kernel(scope, *limit, input));
         for (scope, &limit) in older {
-            // Only a cgroup that has a tripwire has a minder.
+            // Only a cgroup that has a tripwire has a lease from the minder.
             let Some(reading) = input.cgroups.get(scope).filter(|it| it.overrides.tripwire.is_some()) else { continue };
             let heap = reading.usage.heap;
             if heap <= tripwire(limit) || self.frozen.contains_key(scope) {

@@ -210,6 +210,7 @@ impl MemoryRescue {
         if let Some(pod) = MemoryPressure::of_pod(input).filter(|_| input.pod.pod_level_with_limit::<Bytes>().is_none())
             && (covers_start(&pod, &uncovered, input) || (has_leftover && !candidates.is_empty()))
         {
+            watch.covers_sum = true;
             let is_helped = answers.keys().any(|name| help_for(name) == Help::Coming);
             plan(Scope::Pod, &pod, if is_helped { Help::Coming } else { Help::NotComing }, &mut watch);
         }

@@ -1,5 +1,6 @@
 //! Rescue's places in a Pod's step, and the parts of it that outlast any one resize.
 
+pub mod calm;
 pub mod emergency;
 pub mod freezer;
 pub mod memory;
@@ -14,6 +15,7 @@ pub mod tripwires;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use self::calm::Calm;
 use self::emergency::{Emergency, Needs};
 use self::freezer::Freezer;
 use self::postmortem::Postmortem;
@@ -42,6 +44,7 @@ pub struct Rescuer {
     rescue: Rescue,
     /// From the proposal in this step, until `meet_needs` takes them.
     findings: Findings,
+    calm: Option<Calm>,
     emergency: Emergency,
     freezer: Freezer,
     postmortem: Postmortem,
@@ -88,6 +91,11 @@ impl Rescuer {
         self.emergency.limits()
     }
 
+    /// `None` if the Pod has no ceiling, or needs whole steps.
+    pub fn calm(&self) -> Option<&Calm> {
+        self.calm.as_ref()
+    }
+
     pub fn baseline_changed(&mut self, old: &Sizes, new: &Sizes, now: Time) {
         self.postmortem.baseline_changed(old, new, now);
     }
@@ -103,7 +111,8 @@ impl Rescuer {
 
     /// Sets and ends emergency limits, by what the containers were found to need. Returns how to watch them.
     pub fn meet_needs(&mut self, resizes: &mut Resizes, input: &Input, ledger: &mut Ledger, out: &mut Plan) -> Watch {
-        let Findings { watch, needed_limits, unserved, claim } = std::mem::take(&mut self.findings);
+        let Findings { watch, needed_limits, unserved, claim, calm } = std::mem::take(&mut self.findings);
+        self.calm = calm;
         ledger.set_memory_claim(&input.pod.id.uid, claim);
         for container in unserved {
             self.postmortem.node_is_full_for(container, input.now);

@@ -104,9 +104,13 @@ impl MemoryPressure {
         !self.is_at_level() && needs_rescue(self.heap + self.slab, self.limit) && self.slab >= self.percent(1)
     }
 
-    /// Whether all of the usage is under the tripwire. It takes less to keep one than to set one.
+    /// The usage from which on it is not clear of the tripwire. It takes less to keep one than to set one.
+    pub fn clear_until(&self) -> Bytes {
+        self.percent(TRIPWIRE_LEVEL - if self.tripwire.is_some() { 1 } else { 4 })
+    }
+
     pub fn is_clear_of_tripwire(&self) -> bool {
-        self.usage.current < self.percent(TRIPWIRE_LEVEL - if self.tripwire.is_some() { 1 } else { 4 })
+        self.usage.current < self.clear_until()
     }
 
     /// Whether it is page cache, and not the heap, that reaches up to the tripwire.

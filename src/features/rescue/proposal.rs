@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::calm::{Bounds, Calm, LONGEST_SAMPLE, SUSTAINED_THROTTLING};
 use super::memory::{Answer, Assessment, MemoryRescue, Situation};
 use super::pressure::LEAD;
 use super::raisable::Raisable;
 use super::reach_probe::ReachProbe;
-use super::tripwires::{LONGEST_SAMPLE, Watch};
+use super::tripwires::Watch;
 use crate::model::{Bytes, Event, MilliCpu, Sizes, Source, Time, Unit, counted_events};
 use crate::node::proposer::{FAILURE_PAUSE, Proposal, ProposerContext};
 use crate::node::room::free_memory::MemoryClaim;
 use crate::node::step::Input;
 use crate::node::step::emergency::Standing;
-use crate::node::usage::margin::calm_limit;
-
-const SUSTAINED_THROTTLING: Duration = Duration::from_secs(9);
+use crate::node::usage::margin::{RESCUE_LEVEL, calm_limit};
 
 /// What one step has found, beside the size that it proposes.
 #[derive(Debug, Default)]
@@ -27,6 +26,8 @@ pub struct Findings {
     pub unserved: Vec<String>,
     /// The Pod's part in the node's free memory.
     pub claim: MemoryClaim,
+    /// `None` if there is nothing to watch, or that takes whole steps.
+    pub calm: Option<Calm>,
 }
 
 /// Proposes higher limits for the containers that are running out of memory or CPU.
@@ -61,15 +62,7 @@ impl Rescue {
             is_paused: context.is_paused,
         };
         let assessment = self.memory.assess(&memory, input, &situation);
-        let mut proposal = Proposal {
-            wake: assessment.watch.next_sample,
-            under_pressure: assessment.under_pressure,
-
-            ..Proposal::default()
-        };
-        if !memory.is_empty() || !cpu.is_empty() {
-            proposal.wake_by(input.now.next_tick(LONGEST_SAMPLE));
-        }
+        let mut proposal = Proposal { under_pressure: assessment.under_pressure, ..Proposal::default() };
         let needed_limits = self.needed_limits(&memory, &assessment.answers, input);
         let urgent = with_memory_limits(&memory, &needed_limits, input, probe);
 
@@ -92,7 +85,21 @@ impl Rescue {
         }
         proposal.warnings.extend(self.ceiling_warnings.clone());
         let Assessment { watch, rationed: unserved, claim, .. } = assessment;
-        (proposal, Findings { watch, needed_limits, unserved, claim })
+        let is_watched = !memory.is_empty() || !cpu.is_empty();
+        let is_at_rest = !proposal.under_pressure
+            && context.request.is_none()
+            && context.unfinished_change.is_none()
+            && input.pod.kubelet_agrees()
+            && input.emergency.is_empty()
+            // Other Pods' rescues go by that claim.
+            && claim.promised == Bytes::ZERO
+            && !input.pod.containers.iter().any(|container| container.is_starting(input.now));
+        let calm = (is_watched && is_at_rest).then(|| calm(&memory, &cpu, &watch, input)).flatten();
+        if is_watched && calm.is_none() {
+            let tick = input.now.next_tick(LONGEST_SAMPLE);
+            proposal.wake_by(watch.next_sample.map_or(tick, |sample| sample.min(tick)));
+        }
+        (proposal, Findings { watch, needed_limits, unserved, claim, calm })
     }
 
     pub fn resized(&mut self) {
@@ -157,6 +164,24 @@ impl Rescue {
             self.ceiling_warnings.push(warning);
         }
     }
+}
+
+/// `None` unless a glance is enough for each of the values.
+fn calm(memory: &[Raisable<Bytes>], cpu: &[Raisable<MilliCpu>], watch: &Watch, input: &Input) -> Option<Calm> {
+    let bounds = |raisable: &Raisable<Bytes>| {
+        input.reading(raisable.container)?;
+        let bounds = if raisable.is_limit() && input.memory_limit(raisable.container)? < raisable.top {
+            *watch.calm.get(&raisable.container.scope())?
+        } else if raisable.is_limit() {
+            Bounds::under(raisable.top.scaled(RESCUE_LEVEL, 100))
+        } else {
+            Bounds::under(raisable.present)
+        };
+        Some((raisable.name().clone(), bounds))
+    };
+    let memory = memory.iter().map(bounds).collect::<Option<_>>()?;
+    let cpu = cpu.iter().map(|raisable| raisable.name().clone()).collect();
+    (!watch.covers_sum).then_some(Calm { memory, cpu })
 }
 
 /// The Pod's sizes with the memory limits that are `needed`, and those that are in the kernel alone.

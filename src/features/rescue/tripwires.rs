@@ -4,18 +4,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::calm::{Bounds, SHORTEST_SAMPLE, pace_without_brake};
 use super::pressure::{LEAD, MemoryPressure, SHORT_LEAD};
 use crate::model::{Bytes, Scope, Time};
 use crate::node::step::Input;
-use crate::node::usage::margin::tripwire;
+use crate::node::usage::margin::{RESCUE_LEVEL, tripwire};
 
 /// The tripwire is lifted from a heap that has been at the level for this long: a kill is better than a hang.
 const HOLD_WITHOUT_HELP: Duration = Duration::from_secs(10);
 const HOLD_FOR_HELP: Duration = Duration::from_secs(30);
-/// Without a tripwire, samples come often enough for a heap that gains this much in a millisecond.
-const FASTEST_CLIMB: Bytes = Bytes::MIB;
-const SHORTEST_SAMPLE: Duration = Duration::from_millis(50);
-pub const LONGEST_SAMPLE: Duration = Duration::from_secs(1);
 /// Percent of the limit: a trial reclaim of slab aims at this level.
 const AFTER_TRIAL: u64 = 80;
 const TRIAL_PAUSE: Duration = Duration::from_secs(1);
@@ -34,6 +31,10 @@ pub struct Watch {
     /// What to reclaim, to learn whether slab can be freed.
     pub slab_trials: BTreeMap<Scope, Bytes>,
     pub next_sample: Option<Time>,
+    /// For the cgroups that a glance is enough for.
+    pub calm: BTreeMap<Scope, Bounds>,
+    /// The Pod's cgroup is watched too, though its limit is only the sum of its containers'.
+    pub covers_sum: bool,
 }
 
 impl Watch {
@@ -49,6 +50,8 @@ pub struct TripwirePlanner {
     at_level: Option<(Time, Bytes)>,
     /// When the page cache last reached up to the tripwire, and under which limit.
     crowded: Option<(Time, Bytes)>,
+    /// It did so at the last step, and so until this one.
+    was_crowded: bool,
     next_trial: Time,
     /// At the last step, a tripwire stood and was to stay.
     keeps_tripwire: bool,
@@ -78,16 +81,33 @@ impl TripwirePlanner {
         let is_wanted = wants_tripwire && input.config.rescue.tripwire;
         self.keeps_tripwire = is_wanted && pressure.tripwire.is_some();
         if is_wanted {
-            watch.tripwires.insert(scope, tripwire(pressure.limit));
+            watch.tripwires.insert(scope.clone(), tripwire(pressure.limit));
         }
+        watch.calm.extend(self.bounds(pressure, is_wanted, input).map(|bounds| (scope, bounds)));
         if !pressure.has_brake {
-            let headroom = pressure.limit - pressure.heap - pressure.slab;
-            let time_to_limit = Duration::from_millis(headroom.0 / FASTEST_CLIMB.0);
-            watch.sample_by(now + time_to_limit.clamp(SHORTEST_SAMPLE, LONGEST_SAMPLE));
+            watch.sample_by(now + pace_without_brake(pressure.limit - pressure.heap - pressure.slab));
         }
         // A steady climb is rescued before the tripwire has to slow it.
         if let Some(time) = pressure.time_to_level() {
             watch.sample_by(now + time.max(SHORTEST_SAMPLE * 4));
+        }
+    }
+
+    /// Within which the next plan would be this one. `None` if it could change all the same.
+    fn bounds(&self, pressure: &MemoryPressure, wants_tripwire: bool, input: &Input) -> Option<Bounds> {
+        let bounds = Bounds::under(pressure.percent(RESCUE_LEVEL));
+        let unbraked = Bounds { unbraked_limit: Some(pressure.limit), ..bounds };
+        if pressure.is_climbing() || pressure.heap + pressure.slab >= bounds.level {
+            None
+        } else if wants_tripwire {
+            let stands = pressure.tripwire == Some(tripwire(pressure.limit)) && pressure.has_brake;
+            stands.then(|| Bounds { usage_until: Some(pressure.clear_until()), ..bounds })
+        } else if pressure.tripwire.is_some() {
+            None
+        } else if input.config.rescue.tripwire {
+            self.was_crowded.then(|| Bounds { usage_from: pressure.clear_until(), ..unbraked })
+        } else {
+            Some(unbraked)
         }
     }
 
@@ -101,7 +121,10 @@ impl TripwirePlanner {
     fn tripwire_spares_cache(&mut self, pressure: &MemoryPressure, input: &Input) -> bool {
         if pressure.is_crowded_by_cache() {
             self.crowded = Some((input.now, pressure.limit));
+        } else if self.was_crowded {
+            self.crowded = self.crowded.map(|(_, limit)| (input.now, limit));
         }
+        self.was_crowded = pressure.is_crowded_by_cache();
         // Without a pause, a heap that swings beside its cache would set and lift a tripwire each second.
         let is_recent =
             |(at, limit): (Time, Bytes)| limit == pressure.limit && input.now.since(at) < input.config.shrink.observe;

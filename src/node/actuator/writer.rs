@@ -19,7 +19,7 @@ const REPEATS_BESIDE_KUBELET: usize = 8;
 const REPEAT_WINDOW: Duration = Duration::from_mins(10);
 /// Where a tripwire cannot be set, sampling serves until the next try.
 const TRIPWIRE_PAUSE: Duration = Duration::from_mins(1);
-/// The pause before another look for a minder grows with the wait, because many Pods may be waiting for one.
+/// The pause before another look for the minder grows with the wait, because many Pods may be waiting for it.
 const SHORTEST_MINDER_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_MINDER_PAUSE: Duration = Duration::from_secs(2);
 /// The pause after a write that found the cgroup changed.
@@ -167,7 +167,7 @@ impl Writer {
                 self.kernel.failed(cause, now);
                 return Aftermath::FenceRefused;
             }
-            // A minder is still starting, or the container has gone.
+            // The minder is not ready, or the container has gone.
             Err(WriteError::Overtaken) if is_for_tripwires => self.wait_for_minder(now),
             Err(_) if is_for_tripwires => self.tripwires.pause(TRIPWIRE_PAUSE, now),
             Err(WriteError::Overtaken) => self.kernel.pause(OVERTAKEN_PAUSE, now),

@@ -9,7 +9,9 @@ use crate::node::step::{Input, Plan};
 
 /// Floors are rewritten no sooner than this, which also gives the watch time to show the last ones.
 const FLOOR_GAP: Duration = Duration::from_secs(1);
-/// The pause after an annotation is refused doubles each time. It holds up no other write.
+/// During a Pod's start, what can wait gets a write of its own only this long after the last write.
+const GAP_IN_A_START: Duration = Duration::from_secs(30);
+/// The pause after a part is refused doubles each time. It holds up no other part.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
@@ -22,32 +24,40 @@ pub struct Published<'a> {
     pub in_force: Option<&'a Sizes>,
     /// The floors that are to change, by container. `None` removes one.
     pub floors: BTreeMap<String, Option<Bytes>>,
-    /// The most urgent comes first. One that is not listed stays as it is.
+    /// One that is not listed stays as it is.
     pub annotations: Vec<Annotate>,
+    /// Like the floors, this one can wait during the Pod's start.
+    pub patient: Option<Annotate>,
 }
 
-/// The write that is under way.
-#[derive(Debug)]
-enum InFlight {
-    Report(Condition),
+/// What a write has beside the report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
     Floors,
-    Annotation(Annotate),
+    Annotation(&'static str),
 }
 
-/// One Pod's writes to `pods/status`. A report that is overtaken before it is sent is never sent.
+fn parts(publication: &Publication) -> impl Iterator<Item = Part> {
+    let floors = (!publication.floors.is_empty()).then_some(Part::Floors);
+    floors.into_iter().chain(publication.annotations.iter().map(|annotation| Part::Annotation(annotation.key)))
+}
+
+/// One Pod's writes to `pods/status`, each of which has all that the Pod lacks. A report that is overtaken before it is sent is never sent.
 #[derive(Debug, Default)]
 pub struct Publisher {
     latest: Option<Report>,
     latest_is_unsent: bool,
     /// The condition that is true on the Pod.
     condition: Option<Condition>,
-    in_flight: Option<InFlight>,
+    in_flight: Option<Publication>,
     backoff: Backoff<CallError>,
+    /// When a write last passed, or else when the Pod was first seen.
+    written: Time,
     floors_written: Time,
     /// What was last written to each annotation. The watch may be late in showing it.
     annotated: BTreeMap<&'static str, Option<String>>,
-    /// How often in a row each annotation has been refused, and when to try it again.
-    refused: BTreeMap<&'static str, (Failures, Time)>,
+    /// How often in a row a write with each part has been refused, and when to try that part again, by itself.
+    refused: BTreeMap<Part, (Failures, Time)>,
 }
 
 impl Publisher {
@@ -57,6 +67,7 @@ impl Publisher {
         Self {
             latest: pod.status().zip(pod.condition.clone()).map(report),
             condition: pod.condition.as_ref().map(|shown| shown.reason.condition()),
+            written: now,
             ..Self::default()
         }
     }
@@ -88,7 +99,7 @@ impl Publisher {
     }
 
     pub fn is_reported(&self) -> bool {
-        !self.latest_is_unsent && !matches!(self.in_flight, Some(InFlight::Report(_)))
+        !self.latest_is_unsent && self.in_flight.as_ref().is_none_or(|write| write.report.is_none())
     }
 
     /// Whether the latest report has another baseline.
@@ -100,35 +111,43 @@ impl Publisher {
         self.floors_written
     }
 
-    /// Writes the first of the report, the floors and the annotations that the Pod lacks.
     pub fn publish(&mut self, wanted: Published, input: &Input, out: &mut Plan) {
         let now = input.now;
         self.amend_report(&wanted);
-        let is_missing = |Annotate { key, value }: &Annotate| {
-            let present = self.annotated.get(key).cloned().unwrap_or_else(|| input.pod.annotations.own_text(key));
-            present != *value && self.refused.get(key).is_none_or(|(_, retry_at)| now >= *retry_at)
-        };
-        let annotation = wanted.annotations.into_iter().find(is_missing);
-        let has_work = self.latest_is_unsent || !wanted.floors.is_empty() || annotation.is_some();
+        let Published { floors, mut annotations, patient, .. } = wanted;
+        let patient_part = patient.as_ref().map(|annotation| Part::Annotation(annotation.key));
+        annotations.extend(patient);
+        annotations.retain(|Annotate { key, value }| {
+            *value != self.annotated.get(key).cloned().unwrap_or_else(|| input.pod.annotations.own_text(key))
+        });
+        let mut write = Publication { report: None, floors, annotations };
+        let has_work = self.latest_is_unsent || parts(&write).next().is_some();
         // The API server tries a patch again when another write to the Pod overtakes it, and charges a `ResourceQuota`
         // for each try. The quota may then refuse the patch, and new Pods too, until it is next counted.
         if !has_work || self.in_flight.is_some() || input.is_patching(out) || !self.backoff.is_due(now, out) {
             return;
         }
-        let floors_due = self.floors_written + FLOOR_GAP;
-        let (in_flight, publication) = if let Some(report) = self.latest.as_ref().filter(|_| self.latest_is_unsent) {
-            self.latest_is_unsent = false;
-            let report = Report { was: self.condition, ..report.clone() };
-            (InFlight::Report(report.status.outcome.condition()), Publication::Report(Box::new(report)))
-        } else if !wanted.floors.is_empty() && now >= floors_due {
-            (InFlight::Floors, Publication::Floors(wanted.floors))
-        } else if let Some(annotation) = annotation {
-            (InFlight::Annotation(annotation.clone()), Publication::Annotation(annotation))
-        } else {
-            return out.wake_by(floors_due);
+        let is_starting = input.pod.containers.iter().any(|container| container.is_in_first_start(now));
+        let due = |part: Part| match self.refused.get(&part) {
+            Some((_, retry_at)) => *retry_at,
+            None if is_starting && (part == Part::Floors || Some(part) == patient_part) => {
+                self.written + GAP_IN_A_START
+            }
+            None if part == Part::Floors => self.floors_written + FLOOR_GAP,
+            None => now,
         };
-        self.in_flight = Some(in_flight);
-        out.publication = Some(publication);
+        let cause = parts(&write).min_by_key(|part| due(*part)).filter(|_| !self.latest_is_unsent);
+        if let Some(later) = cause.map(due).filter(|due| *due > now) {
+            return out.wake_by(later);
+        }
+        let alone = cause.filter(|part| self.refused.contains_key(part));
+        let goes = |part: Part| alone.map_or(!self.refused.contains_key(&part), |alone| part == alone);
+        write.floors.retain(|_, _| goes(Part::Floors) && now >= self.floors_written + FLOOR_GAP);
+        write.annotations.retain(|annotation| goes(Part::Annotation(annotation.key)));
+        let report = self.latest.clone().filter(|_| std::mem::take(&mut self.latest_is_unsent));
+        write.report = report.map(|report| Box::new(Report { was: self.condition, ..report }));
+        self.in_flight = Some(write.clone());
+        out.publication = Some(write);
     }
 
     fn amend_report(&mut self, wanted: &Published) {
@@ -144,21 +163,25 @@ impl Publisher {
     }
 
     pub fn finished(&mut self, result: Result<(), CallError>, now: Time) {
-        match (self.in_flight.take(), result) {
-            (Some(InFlight::Annotation(Annotate { key, .. })), Err(CallError::Rejected(_))) => {
-                let (failures, retry_at) = self.refused.entry(key).or_default();
-                *retry_at = now + failures.add(FIRST_PAUSE, LONGEST_PAUSE);
+        let Some(write) = self.in_flight.take() else { return };
+        self.latest_is_unsent |= result.is_err() && write.report.is_some();
+        match result {
+            Err(CallError::Rejected(_)) if parts(&write).next().is_some() => {
+                for part in parts(&write) {
+                    let (failures, retry_at) = self.refused.entry(part).or_default();
+                    *retry_at = now + failures.add(FIRST_PAUSE, LONGEST_PAUSE);
+                }
             }
-            (in_flight, Err(error)) => {
-                self.latest_is_unsent |= matches!(in_flight, Some(InFlight::Report(_)));
-                return self.backoff.failed(error, now);
+            Err(error) => return self.backoff.failed(error, now),
+            Ok(()) => {
+                self.refused.retain(|refused, _| parts(&write).all(|part| part != *refused));
+                self.condition = write.report.map(|report| report.status.outcome.condition()).or(self.condition);
+                self.annotated.extend(write.annotations.into_iter().map(|Annotate { key, value }| (key, value)));
+                self.written = now;
+                if !write.floors.is_empty() {
+                    self.floors_written = now;
+                }
             }
-            (Some(InFlight::Report(condition)), Ok(())) => self.condition = Some(condition),
-            (Some(InFlight::Annotation(Annotate { key, value })), Ok(())) => {
-                self.refused.remove(key);
-                self.annotated.insert(key, value);
-            }
-            (Some(InFlight::Floors) | None, Ok(())) => self.floors_written = now,
         }
         self.backoff.reset();
     }

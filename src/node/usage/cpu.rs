@@ -38,6 +38,11 @@ impl CpuHistory {
         self.throttled_since = starved.then(|| self.throttled_since.unwrap_or(then));
     }
 
+    /// Whether the next totals would begin or end a span.
+    pub fn is_due(&self, now: Time) -> bool {
+        self.span_began.is_none_or(|(then, _)| now.since(then) >= SPAN)
+    }
+
     /// Throttling under an earlier limit says nothing about the new one.
     pub fn limit_changed(&mut self) {
         self.span_began = None;

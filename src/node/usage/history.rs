@@ -7,7 +7,7 @@ use super::cpu::CpuHistory;
 use super::memory::{Cache, MemoryHistory};
 use super::starts::StartHistory;
 use super::thrashing::Thrashing;
-use crate::model::{Bytes, Container, Pod, Reading, Start, Time, Usage};
+use crate::model::{Bytes, Container, CpuTotals, Pod, Reading, Start, Time, Usage};
 
 /// What one container has used lately, and in its start.
 #[derive(Debug)]
@@ -79,6 +79,21 @@ impl Histories {
         history.thrashing.sampled(sample.refaults);
         history.memory.set_started(started);
         history.memory.record(sample, cache, observe, now);
+    }
+
+    /// For each container whose `memory.current`, in `totals`, shows that a sample would bring no news.
+    pub fn record_stillness(&mut self, totals: &BTreeMap<String, Bytes>, observe: Duration, now: Time) {
+        for (name, history) in &mut self.0 {
+            if totals.get(name).is_some_and(|total| history.memory.is_still(*total)) {
+                history.memory.record_stillness(observe, now);
+            }
+        }
+    }
+
+    pub fn record_cpu(&mut self, container: &str, totals: CpuTotals, now: Time) {
+        if let Some(history) = self.0.get_mut(container) {
+            history.cpu.record(totals, now);
+        }
     }
 
     /// To be called after each sample. `chosen_limit` is the memory limit of the container's baseline.

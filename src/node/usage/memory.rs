@@ -13,6 +13,8 @@ const DENSE_GAP: Duration = Duration::from_millis(500);
 const CLIMB_SPAN: Duration = Duration::from_secs(2);
 /// `memory.stat` is approximate, so less than this is not a movement.
 const NOISE: Bytes = Bytes::mib(4);
+/// A change of the total that is worth no sample. It is well within the noise.
+const STILL: Bytes = Bytes::MIB;
 
 /// The peaks of one container's memory. It outlives a restart of the container, so that an OOM kill stays in it.
 #[derive(Debug)]
@@ -80,6 +82,17 @@ impl MemoryHistory {
         self.unreclaimable.record(now, sample.unreclaimable - sample.pinned_slab);
         self.lasting.record(now, sample.unreclaimable - sample.dirty - sample.pinned_slab);
         self.heap.record(now, sample.heap);
+        self.mark_high_water(observe, now);
+    }
+
+    /// Whether `memory.current` is where the latest sample had it.
+    pub fn is_still(&self, current: Bytes) -> bool {
+        Bytes(current.0.abs_diff(self.latest.current.0)) <= STILL
+    }
+
+    /// Takes the place of a sample while it is, so that a climb is measured from here and not from the latest sample.
+    pub fn record_stillness(&mut self, observe: Duration, now: Time) {
+        self.heap.record(now, self.latest.heap);
         self.mark_high_water(observe, now);
     }
 

@@ -7,8 +7,8 @@ use super::pod::Pod;
 use super::resize::Resize;
 use super::{agent, lab};
 
-/// They are stopped with the agent, or they would lift the fence when its lease runs out.
-const MINDERS: &str = "'resize-agent-minder-*'";
+/// It is stopped with the agent, or it would lift the fence when its lease runs out.
+const MINDER: &str = "'resize-agent-minder-*'";
 
 /// The stopped agent. It goes on when the case ends, at the latest.
 #[derive(Clone)]
@@ -23,8 +23,7 @@ impl Held {
         let at_last = held.clone();
         afterwards(move || at_last.release());
         let fence = pod.app().awaiting("memory.high", "not", pod.app().read("memory.high")?);
-        let trigger =
-            lab::Trigger::arm(&format!("{fence}; kill -STOP {}; systemctl kill -s STOP {MINDERS}", held.pid))?;
+        let trigger = lab::Trigger::arm(&format!("{fence}; kill -STOP {}; systemctl kill -s STOP {MINDER}", held.pid))?;
         let resize = pod.request(sizes)?;
         trigger.fired()?;
         Ok((held, resize))
@@ -33,7 +32,7 @@ impl Held {
     pub fn release(&self) -> Result<()> {
         let pid = &self.pid;
         // A minder may end between the listing and the signal.
-        lab::ssh(&format!("systemctl kill -s CONT {MINDERS} || true; [ ! -e /proc/{pid} ] || kill -CONT {pid}"))
+        lab::ssh(&format!("systemctl kill -s CONT {MINDER} || true; [ ! -e /proc/{pid} ] || kill -CONT {pid}"))
             .map(drop)
     }
 }

@@ -126,7 +126,7 @@ fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<
 /// Nothing of the agent's is left on the node, and it holds no more than it did.
 fn left_nothing(idle: Footprint, busy: &[Footprint]) -> Result<()> {
     lab::until(&format!(
-        "[ -z \"$(ls {}; systemctl list-units -q 'resize-agent-minder-*')\" ] &&
+        "[ -z \"$(ls {})\" ] && (($(systemctl list-units -q 'resize-agent-minder-*' | wc -l) == 1)) &&
          ! grep -rqvx max /sys/fs/cgroup/kubepods.slice --include memory.high &&
          ! grep -rqx 1 /sys/fs/cgroup/kubepods.slice --include cgroup.freeze",
         agent::JOURNAL

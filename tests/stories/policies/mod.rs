@@ -2,6 +2,7 @@
 
 pub mod boost;
 pub mod controller;
+mod costs;
 mod settings;
 mod starts;
 

@@ -255,7 +255,8 @@ fn a_cpu_rescue_that_must_wait_does_not_hold_up_a_memory_rescue() {
 #[test]
 fn a_tripwire_follows_a_limit_that_the_kubelet_raised_and_goes_when_the_agent_is_blind() {
     let mut w = under_ceiling("", "memory=64Mi/256Mi", "memory=/1Gi");
-    w.p().cgroup("app").max = mib(500);
+    let app = w.p().cgroup("app");
+    (app.max, app.is_rewritten) = (mib(500), true);
     w.run(1.1);
     assert_eq!(w.p().app().high, Some(Bytes::mib(460)));
     w.faults.reads = Some("cannot read memory.stat".into());

@@ -2,6 +2,7 @@
 
 pub mod arming;
 pub mod baselines;
+mod calm;
 pub mod ceilings;
 pub mod climbs;
 pub mod free_memory;

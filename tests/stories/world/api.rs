@@ -115,24 +115,25 @@ impl World {
         let now = self.now;
         let pod = self.pods.get_mut(name).ok_or(CallError::Stale)?;
         pod.api_writes += 1;
-        match publication {
-            Publication::Report(report) => {
-                pod.annotations.insert(annotations::STATUS.into(), report.status.to_text());
-                pod.sources.push(report.status.source.known());
-                pod.verdicts.push(report.status.outcome.because(report.message));
-                pod.api.condition = pod.verdicts.last().cloned();
-            }
-            Publication::Annotation(Annotate { key, value }) => {
-                pod.annotations.remove(key);
-                pod.annotations.extend(value.map(|value| (key.to_owned(), value)));
-            }
-            Publication::Floors(floors) => {
-                for (container, floor) in floors {
-                    let key = format!("{}{container}", annotations::FLOOR_PREFIX);
-                    pod.annotations.remove(&key);
-                    pod.annotations.extend(floor.map(|floor| (key, floor.to_string())));
-                }
-            }
+        if let Some(key) = self.faults.refused_annotation
+            && publication.annotations.iter().any(|annotation| annotation.key == key)
+        {
+            return Err(CallError::Rejected(format!("{key} is not allowed")));
+        }
+        if let Some(report) = publication.report {
+            pod.annotations.insert(annotations::STATUS.into(), report.status.to_text());
+            pod.sources.push(report.status.source.known());
+            pod.verdicts.push(report.status.outcome.because(report.message));
+            pod.api.condition = pod.verdicts.last().cloned();
+        }
+        for Annotate { key, value } in publication.annotations {
+            pod.annotations.remove(key);
+            pod.annotations.extend(value.map(|value| (key.to_owned(), value)));
+        }
+        for (container, floor) in publication.floors {
+            let key = format!("{}{container}", annotations::FLOOR_PREFIX);
+            pod.annotations.remove(&key);
+            pod.annotations.extend(floor.map(|floor| (key, floor.to_string())));
         }
         // Any change of an annotation makes the kubelet try again.
         pod.sync_at = pod.sync_at.map(|due| due.min(now + LAG));

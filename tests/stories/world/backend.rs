@@ -52,6 +52,11 @@ impl Backend for World {
         writes.iter().try_for_each(|(scope, write)| self.write(&pod.id.uid, scope, *write))
     }
 
+    fn memory_totals(&mut self, pod: &Pod) -> Option<BTreeMap<String, Bytes>> {
+        let cgroups = self.snapshot(pod, |cgroup| cgroup.read()).ok()?.cgroups;
+        Some(cgroups.into_iter().map(|(scope, reading)| (scope.name().to_owned(), reading.usage.current)).collect())
+    }
+
     fn sample(&mut self, pod: &Pod) -> Vec<(String, Usage)> {
         let resets_peak = self.kernel.resets_peak;
         let cgroups = self.snapshot(pod, |cgroup| cgroup.sample(resets_peak)).unwrap_or_default().cgroups;

@@ -51,6 +51,8 @@ pub struct Faults {
     pub calls_land_after: Option<Duration>,
     /// Every publication gets this, and no call.
     pub publications: Option<CallError>,
+    /// A publication that has this annotation is refused.
+    pub refused_annotation: Option<&'static str>,
     pub watch_down: bool,
     /// Events of the watches come this late, and so after the reply to the call that caused them.
     pub watch_lag: Duration,
