@@ -99,12 +99,12 @@ pub async fn lead(cluster: Cluster, config: Config, metrics: Arc<Metrics>, healt
                 }
             }
         }
-        let backlog = &mut context.state().backlog;
+        let State { governor, backlog } = &mut *context.state();
         while let Some(PodKey { namespace, name }) = backlog.next(clock.now()) {
             // The receiver lives as long as this loop.
             let _ = queue.send(ObjectRef::new(&name).within(&namespace));
         }
-        context.metrics.set_backlog(backlog.waiting());
+        context.metrics.set_backlog(backlog.waiting() + governor.waiting_workload_writes());
     }
 }
 

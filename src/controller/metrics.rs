@@ -30,7 +30,7 @@ impl Metrics {
             leader: add(r, "leader", "Whether this controller holds the Lease", Gauge::default()),
             pods: add(r, "pods", "Pods in the cluster that have not ended", Gauge::default()),
             governed_pods: add(r, "governed_pods", "Pods that a policy selects", Gauge::default()),
-            backlog: add(r, "backlog", "Pods that wait for a new policy annotation", Gauge::default()),
+            backlog: add(r, "backlog", "Writes to Pods and WorkloadSizes that wait", Gauge::default()),
             invalid_policies: add(r, "invalid_policies", "Policies that have a mistake", Gauge::default()),
             writes: add(r, "writes", "Writes to Pods, WorkloadSizes and the status of policies", Family::default()),
             size_warnings: add(
@@ -66,8 +66,8 @@ impl Metrics {
         self.invalid_policies.set(level(census.invalid_policies));
     }
 
-    pub fn set_backlog(&self, pods: usize) {
-        self.backlog.set(level(pods));
+    pub fn set_backlog(&self, writes: usize) {
+        self.backlog.set(level(writes));
     }
 
     pub fn wrote(&self, kind: &'static str) {

@@ -121,7 +121,7 @@ async fn take_part(
             let result = election.changed().await;
             set_standby_ready(false);
             if let Err(error) = &result {
-                tracing::warn!(error, "cannot take or renew the Lease");
+                tracing::warn!(%error, "cannot take or renew the Lease");
                 metrics.api_error("lease");
                 sleep(RETRY).await;
             }

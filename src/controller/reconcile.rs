@@ -14,7 +14,7 @@ use crate::fleet::{Governor, Need};
 use crate::model::CallError;
 use crate::model::policy::{PodMetadata, PolicyId, PolicyStatus};
 
-pub const STATUS_GAP: Duration = Duration::from_millis(50);
+const STATUS_GAP: Duration = Duration::from_millis(50);
 
 /// What the leader's loop and its reconcilers share.
 pub struct Context {

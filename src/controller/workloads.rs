@@ -3,32 +3,51 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
+use tokio::time::sleep;
+
 use super::moves;
-use super::reconcile::{Context, STATUS_GAP};
+use super::reconcile::Context;
 use crate::fleet::WorkloadWrite;
 use crate::model::policy::OwnerRef;
 use crate::model::{CallError, Severity};
 
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
 
+/// Together these make at most 100 writes a second, and fewer if the API server is slow.
+const AT_ONCE: usize = 4;
+const SHORTEST_WRITE: Duration = Duration::from_millis(40);
+
 /// The governor asks again for any that has failed.
 pub async fn write_all(writes: Vec<WorkloadWrite>, context: Arc<Context>) {
-    let mut has_failed = false;
+    let mut by_object = Vec::<Vec<WorkloadWrite>>::new();
     for write in writes {
-        match write_one(write, &context).await {
+        match by_object.iter_mut().find(|earlier| earlier[0].object().is_some_and(|uid| write.object() == Some(uid))) {
+            Some(earlier) => earlier.push(write),
+            None => by_object.push(vec![write]),
+        }
+    }
+    let each = stream::iter(by_object).map(|writes| write_in_order(writes, &context)).buffer_unordered(AT_ONCE);
+    if each.collect::<Vec<_>>().await.contains(&false) {
+        sleep(AFTER_FAILURE).await;
+    }
+}
+
+/// Returns whether none has failed.
+async fn write_in_order(writes: Vec<WorkloadWrite>, context: &Context) -> bool {
+    let mut is_complete = true;
+    for write in writes {
+        match tokio::join!(write_one(write, context), sleep(SHORTEST_WRITE)).0 {
             Ok(()) => context.metrics.wrote("workload_size"),
             Err(CallError::Stale) => {}
             Err(error) => {
                 tracing::warn!(%error, "cannot write a WorkloadSize");
                 context.metrics.api_error("workload_size");
-                has_failed = true;
+                is_complete = false;
             }
         }
-        tokio::time::sleep(STATUS_GAP).await;
     }
-    if has_failed {
-        tokio::time::sleep(AFTER_FAILURE).await;
-    }
+    is_complete
 }
 
 /// A workload that is deleted with its Pods left behind must not take a kept size with it.

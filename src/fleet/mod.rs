@@ -34,7 +34,9 @@ use crate::model::{Config, Time, Uid, WatchEvent};
 /// The time between two calls of [`Governor::resync`].
 pub const RESYNC: Duration = Duration::from_mins(10);
 /// The most writes to WorkloadSizes at a time, so that an urgent one never waits for long.
-const BATCH: usize = 20;
+const BATCH: usize = 100;
+/// Nor does a new Pod, while the namespaces are looked through: no turn follows those of so many Pods.
+const PODS_AT_A_TIME: usize = 2000;
 /// The watch has shown a write within this time.
 const WATCH_LAG: Duration = Duration::from_secs(30);
 
@@ -257,6 +259,11 @@ impl Governor {
         self.facts.can_size_workloads() && (self.are_all_workloads_due || !self.turns.is_empty())
     }
 
+    /// As far as is known: a namespace that has yet to be looked through counts as one.
+    pub fn waiting_workload_writes(&self) -> usize {
+        if self.facts.can_size_workloads() { self.turns.waiting_writes() } else { 0 }
+    }
+
     /// The next few writes to WorkloadSizes.
     pub fn workload_writes<'a>(
         &mut self,
@@ -271,7 +278,7 @@ impl Governor {
             by_namespace.entry(&pod.id.namespace).or_default().push(pod);
         }
         let nodes = self.facts.node_sizes();
-        let mut writes = Vec::new();
+        let (mut writes, mut pods_seen) = (Vec::new(), 0);
         for (namespace, is_urgent) in self.turns.in_order() {
             let pods = by_namespace.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
             let have_jobs_changed = self.chains.find_own_pods(&namespace, pods, self.facts.workload_sizes(&namespace));
@@ -295,10 +302,11 @@ impl Governor {
                 now,
             };
             let mut own = round.writes(pods);
-            self.turns.had_turn(&namespace, own.is_empty() && !lacks_pods);
+            self.turns.had_turn(&namespace, own.len().max(lacks_pods.into()));
             own.sort_by_key(|write| !write.is_awaited());
             writes.extend(own);
-            if writes.len() >= BATCH {
+            pods_seen += pods.len();
+            if writes.len() >= BATCH || pods_seen >= PODS_AT_A_TIME {
                 break;
             }
         }

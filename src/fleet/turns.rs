@@ -1,6 +1,6 @@
 //! The namespaces whose WorkloadSizes may be out of date, and which of them is next.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use crate::model::policy::{OwnerRef, PodMetadata};
@@ -15,7 +15,10 @@ const TRIED_FOR: Duration = Duration::from_secs(5);
 pub struct Turns {
     /// A user waits for these, or a workload that cannot make Pods does.
     urgent: BTreeSet<String>,
-    due: BTreeSet<String>,
+    /// Each with the writes that its last turn has found, and at least one.
+    due: BTreeMap<String, usize>,
+    /// Their sum.
+    waiting: usize,
     /// The last one to have had its turn.
     last: String,
     /// By namespace: the Pods that have gone, until their last reports are in a status.
@@ -30,9 +33,14 @@ impl Turns {
     }
 
     pub fn add(&mut self, namespace: &str) {
-        if !self.due.contains(namespace) {
-            self.due.insert(namespace.into());
+        if !self.due.contains_key(namespace) {
+            self.due.insert(namespace.into(), 1);
+            self.waiting += 1;
         }
+    }
+
+    pub fn waiting_writes(&self) -> usize {
+        self.waiting
     }
 
     pub fn add_urgent(&mut self, namespace: &str) {
@@ -68,20 +76,21 @@ impl Turns {
     /// The urgent ones, and then the others from where the last round has stopped.
     pub fn in_order(&self) -> Vec<(String, bool)> {
         let (earlier, later): (Vec<_>, Vec<_>) =
-            self.due.difference(&self.urgent).partition(|name| **name <= self.last);
+            self.due.keys().filter(|name| !self.urgent.contains(*name)).partition(|name| **name <= self.last);
         let others = later.into_iter().chain(earlier).map(|name| (name.clone(), false));
         self.urgent.iter().map(|name| (name.clone(), true)).chain(others).collect()
     }
 
     /// A namespace stays due until it needs no write, so a write that has failed is tried again.
-    pub fn had_turn(&mut self, namespace: &str, is_up_to_date: bool) {
+    pub fn had_turn(&mut self, namespace: &str, writes: usize) {
         self.urgent.remove(namespace);
         self.last = namespace.into();
-        if is_up_to_date {
-            self.due.remove(namespace);
+        self.waiting -= self.due.remove(namespace).unwrap_or_default();
+        if writes == 0 {
             self.gone.remove(namespace);
         } else {
-            self.add(namespace);
+            self.due.insert(namespace.into(), writes);
+            self.waiting += writes;
         }
     }
 }

@@ -45,6 +45,18 @@ pub enum WorkloadWrite {
 }
 
 impl WorkloadWrite {
+    /// The WorkloadSize, if it exists. The writes to one must keep their order.
+    pub fn object(&self) -> Option<&Uid> {
+        match self {
+            Self::Create { .. } => None,
+            Self::Move(planned) => Some(&planned.object.uid),
+            Self::Status { object, .. }
+            | Self::Metadata { object, .. }
+            | Self::Delete { object }
+            | Self::TakeHours { object } => Some(&object.uid),
+        }
+    }
+
     /// Whether a user waits for it, or a workload that cannot make Pods does.
     pub fn is_awaited(&self) -> bool {
         match self {

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod crds;
+mod election;
 mod hpa;
 mod kinds;
 mod lease;
@@ -18,9 +19,9 @@ use kube::{Api, ResourceExt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+pub use self::election::Election;
 pub use self::hpa::hpa_from_json;
 use self::kinds::{ClusterPolicy, NamespacedPolicy};
-pub use self::lease::Election;
 pub use self::pods::PodEntry;
 use super::inventory::named;
 use super::object::{Kind, Object, is_name};

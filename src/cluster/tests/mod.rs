@@ -2,6 +2,7 @@
 
 mod calls;
 mod charges;
+mod election;
 mod owners;
 mod server;
 mod watches;

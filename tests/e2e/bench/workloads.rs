@@ -2,16 +2,16 @@
 //! The target is at most twelve writes of a workload's status in a day, which the stories count on a fake clock.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use super::bulk::{self, AT_ONCE, Call};
 use super::controller::{paper_cluster, paper_pod, shard};
 use super::figure;
+use super::reported::annotations;
 use crate::case;
 use crate::harness::controller::{Controller, USER, cluster_policy, govern};
-use crate::harness::manifest::resources;
 use crate::harness::pod::{items, text};
 use crate::harness::prelude::*;
 
@@ -54,23 +54,10 @@ fn create_workloads() -> Result<()> {
     bulk::send((0..WORKLOADS * REPLICAS).map(pod), &AT_ONCE)
 }
 
-/// Each Pod reports three days of hours, which end with so many millicores.
 fn report<'a>(pods: impl Iterator<Item = &'a Value>, last_hour: u64) -> Result<()> {
-    let stamp = |time| humantime::format_rfc3339_seconds(time).to_string();
-    let now = SystemTime::now();
-    let earlier: Vec<_> = (0..71).map(|hour| format!("{}/{}", 20 + hour % 24, 60 + hour % 24)).collect();
-    let hours = format!("v1 {} {} {last_hour}/70", stamp(now - Duration::from_hours(71)), earlier.join(" "));
-    let usage = json!({
-        "watched": "3days", "learned": true, "sized": ["cpu", "memory"], "startCpu": "20m", "hours": hours,
-        "use": {"cpu": "25m", "memory": "70Mi"}, "peak": {"cpu": "43m", "memory": "83Mi"},
-        "advice": resources("cpu=50m/1 memory=90Mi/512Mi"), "share": {"cpu": "35m", "memory": "86Mi"},
-    });
-    let template = resources("cpu=100m/1 memory=128Mi/512Mi");
-    let record = json!({"version": 1, "container": "app", "image": "lab.local/load:1", "template": template});
     let call = |pod: &Value| {
         let (namespace, name) = (text(&pod["namespace"]), text(&pod["name"]));
-        let report = json!({"version": 1, "uid": pod["uid"], "at": stamp(now), "containers": {"app": usage}});
-        let notes = json!({"resize-agent/template": format!("{record}\n"), "resize-agent/usage": report.to_string()});
+        let notes = annotations(&pod["uid"], last_hour);
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status");
         Call::Report { path, patch: json!({"metadata": {"annotations": notes}}), node: namespace.into() }
     };
