@@ -8,6 +8,7 @@ resources:
   - crds/resizepolicies.yaml
   - crds/workloadsizes.yaml
   - quota.yaml
+  - flow-control.yaml
   - rbac.yaml
   - user.yaml
   - confinement.yaml

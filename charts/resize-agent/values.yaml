@@ -62,6 +62,10 @@ processes:
 guard:
   enabled: true
 
+# Gives the agents' resizes a priority level of their own in the API server, so that a rescue waits for no other call.
+flowControl:
+  enabled: true
+
 # `helm uninstall` first puts every Pod back at its template's size, and removes all that the product has written.
 uninstallHook:
   enabled: true

@@ -76,9 +76,10 @@ fn drift(mut chart: Objects, kustomized: &str) -> Vec<String> {
     let mut plain = objects(&kustomized.replace(&hashed.unwrap(), "resize-agent"));
     plain.remove("Namespace/resize-agent").unwrap();
     chart.retain(|_, object| !is_hook(object));
-    // Kustomize does not know that policies are cluster-wide, and gives them a namespace that the API server drops.
-    for (_, policy) in plain.iter_mut().filter(|(key, _)| key.starts_with("ValidatingAdmissionPolicy")) {
-        policy["metadata"].as_object_mut().unwrap().remove("namespace");
+    // Kustomize does not know that these are cluster-wide, and gives them a namespace that the API server drops.
+    let kinds = ["ValidatingAdmissionPolicy", "FlowSchema", "PriorityLevelConfiguration"];
+    for (_, object) in plain.iter_mut().filter(|(key, _)| kinds.iter().any(|kind| key.starts_with(kind))) {
+        object["metadata"].as_object_mut().unwrap().remove("namespace");
     }
     for workload in [DAEMON_SET, CONTROLLER] {
         remove_annotation(&mut chart.get_mut(workload).unwrap()["spec"]["template"], "checksum/config");

@@ -110,7 +110,7 @@ fn helm_upgrades_and_uninstalls_during_a_shrink() -> Result<()> {
     pod.app().holds("memory.high", "max")?;
     pod.unjournalled()?;
     let kinds = "daemonsets,deployments,roles,rolebindings,configmaps,resourcequotas,serviceaccounts,clusterroles,clusterrolebindings,\
-        validatingadmissionpolicies,validatingadmissionpolicybindings";
+        validatingadmissionpolicies,validatingadmissionpolicybindings,flowschemas,prioritylevelconfigurations";
     let left = lab::kubectl(&["get", kinds, NAMESPACE, "-o", "name"])?;
     ensure!(!left.contains(RELEASE), "the release left objects behind:\n{left}");
     pod.unharmed()
