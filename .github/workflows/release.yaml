@@ -24,12 +24,12 @@ jobs:
     env:
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target ${{ matrix.target }}
       - if: matrix.platform == 'linux-arm64'
         run: sudo apt-get update -q && sudo apt-get install -qy gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
       - run: packaging/build-programs ${{ matrix.platform }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.platform }}
           path: target/programs/${{ matrix.platform }}
@@ -45,8 +45,8 @@ jobs:
       CHART_REPOSITORY: ${{ vars.CHART_REPOSITORY }}
       DOWNLOAD_URL: ${{ github.server_url }}/${{ github.repository }}/releases/download/${{ github.ref_name }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
         with:
           path: target/programs
       - run: packaging/build-release "$GITHUB_REF_NAME"
