@@ -11,7 +11,7 @@ use super::Cluster;
 use super::lookup::Selection;
 use super::object::{Object, controller_reference};
 use super::owners::owner_ref;
-use super::pod::health;
+use super::pod::{health, spread};
 use super::wire::PodSpec;
 use crate::model::policy::{ControllerKind, Labels};
 use crate::model::{Annotations, CallError, Health, Pod, PodId};
@@ -25,6 +25,8 @@ pub struct PodDetails {
     pub labels: Labels,
     pub controller: Option<ControllerKind>,
     pub health: Health,
+    /// No other Pod of its workload may be on the same node.
+    pub needs_own_node: bool,
     version: Option<String>,
 }
 
@@ -34,7 +36,8 @@ impl From<Object<PodSpec>> for PodDetails {
         let version = object.metadata.resource_version.clone();
         let labels = object.metadata.labels.as_ref().map(Labels::from).unwrap_or_default();
         let controller = controller_reference(&object.metadata).map(|owner| owner_ref(owner).kind());
-        Self { pod: object.into(), labels, controller, health, version }
+        let needs_own_node = spread::needs_own_node(&object.spec, &labels);
+        Self { pod: object.into(), labels, controller, health, needs_own_node, version }
     }
 }
 

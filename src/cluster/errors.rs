@@ -31,6 +31,8 @@ pub fn classify(error: &kube::Error) -> CallError {
         {
             CallError::Stale
         }
+        // A namesake has another UID, which cannot be patched in.
+        422 if causes.any(|cause| cause.field == "metadata.uid") => CallError::Stale,
         403 if causes.any(|cause| cause.reason == "NodeCapacity") => CallError::OverCapacity(message),
         403 if message.contains("exceeded quota") => CallError::OverQuota(message),
         // Just after its start, an API server refuses what it has not yet loaded the rules for.
@@ -71,5 +73,7 @@ mod tests {
             assert!(matches!(refusal(json!({"code": code})), CallError::Unavailable(_)), "{code}");
         }
         assert_eq!(refusal(json!({"code": 409})), CallError::Stale);
+        let namesake = json!({"code": 422, "details": {"name": "db-0", "causes": [{"field": "metadata.uid"}]}});
+        assert_eq!(refusal(namesake), CallError::Stale);
     }
 }

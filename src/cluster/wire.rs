@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::object::{Kind, Object};
 use super::resource_list::ResourceList;
+use crate::model::policy::Selector;
 use crate::model::{Node, Quantities, Resources, Time};
 
 /// A Pod's `spec`.
@@ -46,11 +47,32 @@ impl Kind for PodSpec {
     type Status = PodStatus;
 }
 
-/// A Pod's `affinity`, as far as it is about nodes.
+/// A Pod's `affinity`, as far as it rules nodes out.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Affinity {
     pub node_affinity: Option<Box<NodeAffinity>>,
+    pub pod_anti_affinity: AntiAffinity,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AntiAffinity {
+    pub required_during_scheduling_ignored_during_execution: Vec<AntiAffinityTerm>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AntiAffinityTerm {
+    pub label_selector: Option<Selector>,
+    pub topology_key: String,
+}
+
+/// One of a container's `ports`. The API server fills in `hostPort` for a Pod in the host's network.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub host_port: i32,
 }
 
 /// A container in a Pod's `spec`.
@@ -66,6 +88,7 @@ pub struct Container {
     pub command: Vec<String>,
     pub args: Vec<String>,
     pub env: Vec<Variable>,
+    pub ports: Vec<Port>,
     pub liveness_probe: Option<Probe>,
     pub readiness_probe: Option<Probe>,
     pub startup_probe: Option<Probe>,

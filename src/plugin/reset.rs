@@ -29,5 +29,5 @@ pub async fn run(cluster: &Cluster, given: Option<&str>, args: &ResetArgs) -> an
         None if args.subject.is_empty() => cluster.workload_sizes(namespace).await?,
         None => Vec::new(),
     };
-    Reset::new(cluster, subject.pods(cluster).await?, objects).await?.run(args.consent).await
+    Reset::new(cluster, namespace, subject.pods(cluster).await?, objects).await?.run(args.consent).await
 }

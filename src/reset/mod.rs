@@ -41,10 +41,14 @@ pub struct Reset<'a> {
 }
 
 impl<'a> Reset<'a> {
-    pub async fn new(cluster: &'a Cluster, mut pods: Vec<Pod>, objects: Vec<WorkloadSize>) -> Result<Self, CallError> {
-        let first = pods.first().map(|pod| pod.id.namespace.clone());
-        let namespace = first.filter(|name| pods.iter().all(|pod| pod.id.namespace == *name));
-        let vpas = cluster.vpas(namespace.as_deref()).await?;
+    /// With no `namespace`, the Pods may be in any.
+    pub async fn new(
+        cluster: &'a Cluster,
+        namespace: Option<&str>,
+        mut pods: Vec<Pod>,
+        objects: Vec<WorkloadSize>,
+    ) -> Result<Self, CallError> {
+        let vpas = cluster.vpas(namespace).await?;
         pods.retain(|pod| pod.phase.is_live() && !pod.annotations.ignore && pod.annotations.reserve.is_none());
         let watched = pods.iter().filter(|pod| pod.annotations.policy.is_some() || pod.annotations.usage.is_some());
         let watched = watched.map(|pod| pod.id.clone()).collect();
@@ -109,8 +113,6 @@ impl<'a> Reset<'a> {
     async fn drop_histories(&self) -> anyhow::Result<()> {
         let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let mark = async |id: &PodId| match self.cluster.annotate(id, None, &[(annotations::RESET, Some(&now))]).await {
-            // A namesake has another UID, which cannot be patched in.
-            Err(CallError::Rejected(words)) if words.contains("metadata.uid") => Ok(()),
             Err(CallError::Stale) => Ok(()),
             other => other.with_context(|| format!("cannot reset pod/{id}")),
         };

@@ -50,6 +50,9 @@ impl WayBack {
             (name.clone(), templates.get(name).map_or(chosen, |record| record.template))
         };
         let template: Sizes = pod.containers.iter().map(size).collect();
+        if template == pod.spec() {
+            return None;
+        }
         // Only a Pod that has a policy is told of its VPA.
         let is_its = |vpa: &&Named<Vpa>| {
             let is_behind = |owner| WorkloadRef::from(&vpa.value.target).is_behind(owner);
@@ -57,7 +60,7 @@ impl WayBack {
         };
         let listed = updating_vpa(vpas.iter().filter(is_its).map(|vpa| &vpa.value)).map(|vpa| vpa.name.clone());
         let vpa = Settings::read(&pod).vpa().map(|vpa| vpa.name.clone()).or(listed);
-        (template != pod.spec()).then_some(Self { pod, vpa, template })
+        Some(Self { pod, vpa, template })
     }
 
     pub fn pod(&self) -> &PodId {

@@ -59,7 +59,7 @@ pub async fn run(cluster: &Cluster, consent: Consent, remover: Remover) -> anyho
 async fn plan(cluster: &Cluster) -> anyhow::Result<Reset<'_>> {
     let mut pods = cluster.pods(&EVERYWHERE).await?;
     pods.retain(|pod| !is_sized_by_others(pod));
-    Ok(Reset { watched: Vec::new(), ..Reset::new(cluster, pods, cluster.workload_sizes(None).await?).await? })
+    Ok(Reset { watched: Vec::new(), ..Reset::new(cluster, None, pods, cluster.workload_sizes(None).await?).await? })
 }
 
 /// It has no policy, and its size comes from somebody's plain patch.

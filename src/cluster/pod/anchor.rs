@@ -9,7 +9,7 @@ use crate::model::{Anchor, annotations};
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const DO_NOT_DISRUPT: [&str; 2] = ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
 
 pub fn of(spec: &PodSpec, notes: &BTreeMap<String, String>) -> Option<Anchor> {
     let is_safe = annotations::flag(notes, SAFE_TO_EVICT);

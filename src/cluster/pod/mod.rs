@@ -8,6 +8,7 @@ mod hugepages;
 pub mod launch;
 mod own_size;
 mod restarts;
+pub(super) mod spread;
 
 use std::time::Duration;
 

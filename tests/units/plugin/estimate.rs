@@ -73,6 +73,31 @@ fn idle_requests_are_saved_in_nodes_and_money_and_an_earlier_rollout_counts() {
 }
 
 #[test]
+fn replicas_that_cannot_share_a_node_keep_one_each() {
+    let repelling = |app: &str, key: &str| {
+        let terms = json!([{"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}]);
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}})
+    };
+    for (affinity, port, nodes) in [
+        (json!({}), json!({"containerPort": 80}), 1.0),
+        (json!({}), json!({"containerPort": 80, "hostPort": 80}), 3.0),
+        (repelling("web", "kubernetes.io/hostname"), json!({}), 3.0),
+        (repelling("db", "kubernetes.io/hostname"), json!({}), 1.0),
+    ] {
+        let api = Api::with([]);
+        api.add_nodes(3);
+        let pods = api.add_workload("Deployment", ("default", "web"), 3, &requests("6", "4Gi"));
+        for pod in api.state().objects.values_mut().filter(|object| object["spec"]["containers"].is_array()) {
+            pod["metadata"]["labels"]["app"] = "web".into();
+            pod["spec"]["affinity"] = affinity.clone();
+            pod["spec"]["containers"][0]["ports"] = json!([port]);
+        }
+        serve(&api, pods, |_, _| true);
+        assert_eq!(api.json(&command(&api))["nodes"]["requested"], nodes, "{affinity} {port}");
+    }
+}
+
+#[test]
 fn what_the_product_would_leave_alone_saves_nothing() {
     let (api, mut pods) = shop();
     let size = requests("1", "4Gi");

@@ -3,10 +3,8 @@
 
 use super::parts::Part;
 
-/// Fewer Pods than this are not replayed apart, for they would pack worse than a large cluster does.
-const LEAST_PODS: usize = 100;
-/// The work for each Pod grows with its cell.
-const MOST_PODS: usize = 100;
+/// The work for each Pod grows with its cell, and fewer Pods than this pack worse than a large cluster does.
+const CELL: usize = 100;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Cell {
@@ -28,11 +26,11 @@ fn split(mut left: Vec<usize>) -> Vec<Cell> {
     for times in (0..16).rev().map(|power| 1 << power) {
         let copies = left.iter().enumerate().flat_map(|(part, pods)| std::iter::repeat_n(part, pods / times));
         let pods: Vec<_> = copies.collect();
-        if pods.len() >= LEAST_PODS || times == 1 {
+        if pods.len() >= CELL || times == 1 {
             for pods in &mut left {
                 *pods %= times;
             }
-            let count = pods.len().div_ceil(MOST_PODS);
+            let count = pods.len().div_ceil(CELL);
             let cell = |first| Cell { times, parts: pods.iter().copied().skip(first).step_by(count).collect() };
             cells.extend((0..count).map(cell));
         }
@@ -50,7 +48,7 @@ mod tests {
         let cells = split(replicas.clone());
         let mut counted = vec![0; replicas.len()];
         for cell in &cells {
-            assert!(cell.parts.len() <= MOST_PODS);
+            assert!(cell.parts.len() <= CELL);
             cell.parts.iter().for_each(|part| counted[*part] += cell.times);
         }
         assert_eq!(counted, replicas);

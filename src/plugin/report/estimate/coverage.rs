@@ -21,6 +21,8 @@ pub struct Window {
     pub grid: Grid,
     pub steps: Range<usize>,
     is_covered: Vec<bool>,
+    /// How many steps are.
+    covered: usize,
 }
 
 fn length(steps: usize) -> Duration {
@@ -40,9 +42,10 @@ impl Window {
             (0..grid.steps).map(|step| pasts.iter().any(|past| past.highest(step).is_some())).collect();
         let first = is_covered.iter().position(|it| *it).context("it never has both CPU and memory for a Pod")?;
         let last = is_covered.iter().rposition(|it| *it).unwrap_or(first);
-        let window = Self { grid, steps: first..last + 1, is_covered };
+        let covered = is_covered.iter().filter(|it| **it).count();
+        let window = Self { grid, steps: first..last + 1, is_covered, covered };
         ensure!(
-            window.covered() * 100 >= (grid.steps - first) * LEAST_PERCENT,
+            covered * 100 >= (grid.steps - first) * LEAST_PERCENT,
             "{}, which is over {}% of the time; give a --since that has fewer gaps",
             window.gaps().unwrap_or_default(),
             100 - LEAST_PERCENT
@@ -55,10 +58,6 @@ impl Window {
     /// Since 1970.
     pub fn span(&self) -> (Duration, Duration) {
         (self.grid.at(self.steps.start), self.grid.at(self.steps.end - 1))
-    }
-
-    fn covered(&self) -> usize {
-        self.is_covered.iter().filter(|it| **it).count()
     }
 
     /// The last scrape may be a step ago.
@@ -82,7 +81,7 @@ impl Window {
 
     /// Why a lane is not replayed.
     pub fn lack(&self, lane: &Lane, past: &Past) -> Option<String> {
-        let percent = self.steps.clone().filter(|step| past.highest(*step).is_some()).count() * 100 / self.covered();
+        let percent = self.steps.clone().filter(|step| past.highest(*step).is_some()).count() * 100 / self.covered;
         let who = lane.member.map_or("it", String::as_str);
         match percent {
             _ if lane.pods.iter().any(|details| details.pod.is_owned_by("Job")) => Some("it runs as Jobs".into()),

@@ -33,6 +33,8 @@ pub struct Part<'a> {
     /// The room that its init containers take, however small the others get.
     pub floor: Amounts,
     pub pods: usize,
+    /// No two of its workload's Pods may share a node.
+    pub is_spread: bool,
     pub for_agent: Traits,
     pub for_vpa: Traits,
 }
@@ -86,6 +88,7 @@ impl Surroundings {
                         overhead: details.pod.overhead,
                         floor: floor(&details.pod),
                         pods: 0,
+                        is_spread: details.needs_own_node,
                         for_agent,
                         for_vpa,
                     }

@@ -142,10 +142,10 @@ impl Queries<'_> {
         let empty = |_| Past { readings: vec![<_>::default(); steps], peaks: BTreeMap::new() };
         let (mut pasts, directory): (Vec<_>, _) = (lanes.iter().map(empty).collect(), Directory::new(lanes));
         let containers: usize = lanes.iter().flat_map(|lane| lane.pods).map(|it| it.pod.containers.len()).sum();
-        let mut length = (POINTS_IN_A_PAGE / containers.max(1)).clamp(1, steps);
+        let longest = (POINTS_IN_A_PAGE / containers.max(1)).clamp(1, steps);
         for metric in Metric::BOTH {
             let query = self.query(metric, lanes.first().map_or("", |lane| &lane.name.namespace));
-            let mut first = 0;
+            let (mut first, mut length) = (0, longest);
             while first < steps {
                 let page = first..(first + length).min(steps);
                 let range = Range { start: self.grid.at(page.start), end: self.grid.at(page.end - 1), step: STEP };
@@ -154,6 +154,8 @@ impl Queries<'_> {
                         self.take_in(&mut pasts, &directory, metric, &page, &series);
                         bar.inc((lanes.len() * page.len()) as u64);
                         first = page.end;
+                        // It may have been one busy hour that was too large.
+                        length = (length + length.div_ceil(8)).min(longest);
                     }
                     Err(QueryError::TooLarge(_)) if page.len() > 1 => length = page.len() / 2,
                     Err(QueryError::TooLarge(error)) => {

@@ -131,11 +131,7 @@ impl Stage<'_> {
             if size.has_gpus {
                 return nodes.len() as f64;
             }
-            let count = |daemons| {
-                in_class(index).filter(|(_, it)| it.is_on_every_node() == daemons).map(|(_, it)| it.pods).sum()
-            };
-            let (daemons, others): (usize, usize) = (count(true), count(false));
-            let least = others.div_ceil((size.pods as usize).saturating_sub(daemons / nodes.len()).max(1));
+            let least = least_nodes(in_class(index).map(|(_, part)| part), size.pods as usize, nodes.len());
             filled.iter().map(|sum| sum.ceil().max(least as f64)).sum::<f64>() / filled.len().max(1) as f64
         };
         Played { requests, nodes: self.classes.iter().zip(filled).enumerate().map(mean_nodes).collect(), score }
@@ -206,6 +202,19 @@ impl Stage<'_> {
             hours: requests.chosen.hours.keys().map(|hour| (*hour, hourly(hour))).collect(),
         }
     }
+}
+
+/// What these parts take however small their requests are. They are on so many `nodes` now.
+fn least_nodes<'a>(parts: impl Iterator<Item = &'a Part<'a>>, pods_on_a_node: usize, nodes: usize) -> usize {
+    let (mut daemons, mut others, mut spread) = (0, 0, BTreeMap::<_, usize>::new());
+    for part in parts {
+        *if part.is_on_every_node() { &mut daemons } else { &mut others } += part.pods;
+        if part.is_spread && !part.is_on_every_node() {
+            *spread.entry(part.name).or_default() += part.pods;
+        }
+    }
+    let by_count = usize::div_ceil(others, pods_on_a_node.saturating_sub(daemons / nodes).max(1));
+    spread.into_values().fold(by_count, usize::max)
 }
 
 /// The results are in the order of the jobs.
