@@ -1,28 +1,11 @@
-//! When each Pod has its next glance of each kind.
+//! Plans and takes the glances between the Pods' steps.
 
-use strum::{EnumCount, IntoEnumIterator};
+use strum::IntoEnumIterator;
 
 use super::pod::Glance;
-use super::schedule::{Due, Schedule};
+use super::schedule::Due;
 use super::{Backend, Engine};
 use crate::model::{Time, Uid};
-
-#[derive(Debug, Default)]
-pub struct Glances([Schedule; Glance::COUNT]);
-
-impl Glances {
-    fn of(&mut self, kind: Glance) -> &mut Schedule {
-        &mut self.0[kind as usize]
-    }
-
-    pub fn first(&self) -> Option<(Time, Glance)> {
-        self.0.iter().zip(Glance::iter()).filter_map(|(schedule, kind)| Some((schedule.first_time()?, kind))).min()
-    }
-
-    pub fn forget(&mut self, uid: &Uid) {
-        self.0.iter_mut().for_each(|schedule| schedule.set(uid, None));
-    }
-}
 
 impl Engine {
     /// To be called after the Pod's turn.

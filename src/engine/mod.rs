@@ -12,9 +12,8 @@ use std::time::Duration;
 pub use self::backend::Backend;
 pub use self::pod::{Stored, Totals};
 
-use self::glances::Glances;
 use self::pod::{PodState, Relation};
-use self::schedule::{Due, Schedule};
+use self::schedule::{Due, Glances, Schedule};
 use crate::features::forecast::Planner;
 use crate::features::preemption::preemptor::Commands;
 use crate::model::policy::{Pauses, WatchedPauses};

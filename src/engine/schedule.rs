@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use strum::{EnumCount, IntoEnumIterator};
+
+use super::pod::Glance;
 use crate::model::{Time, Uid};
 
 /// In the order in which Pods get their turns.
@@ -58,5 +61,23 @@ impl Schedule {
             self.by_pod.insert(uid.clone(), due);
             self.in_order.insert((due, uid.clone()));
         }
+    }
+}
+
+/// A schedule for each kind of glance.
+#[derive(Debug, Default)]
+pub struct Glances([Schedule; Glance::COUNT]);
+
+impl Glances {
+    pub fn of(&mut self, kind: Glance) -> &mut Schedule {
+        &mut self.0[kind as usize]
+    }
+
+    pub fn first(&self) -> Option<(Time, Glance)> {
+        self.0.iter().zip(Glance::iter()).filter_map(|(schedule, kind)| Some((schedule.first_time()?, kind))).min()
+    }
+
+    pub fn forget(&mut self, uid: &Uid) {
+        self.0.iter_mut().for_each(|schedule| schedule.set(uid, None));
     }
 }

@@ -52,7 +52,7 @@ impl Cgroup {
     fn take_lease(&mut self, host: &Host) -> Result<(), Error> {
         self.renew_lease(host)?;
         if self.lease.is_none() {
-            self.lease = Some(Lease::new(host.minder().ok_or(Error::MinderIsNotReady)?, Instant::now()));
+            self.lease = Some(Lease::new(&host.minder().ok_or(Error::MinderIsNotReady)?, Instant::now()));
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn new(minder: Minder, now: Instant) -> Self {
+    pub fn new(minder: &Minder, now: Instant) -> Self {
         let slots = &mut minder.channel().slots;
         let slot = slots.iter().position(|slot| *slot == Slot::Free).unwrap_or(slots.len());
         slots.resize(slots.len().max(slot + 1), Slot::Free);

@@ -42,7 +42,7 @@ impl Node {
     /// A cgroup whose fence has gone from 400 to 300, whose limit was 900, and that is frozen.
     fn minded(&self, cgroup: &str, values: [&str; 3]) -> Lease {
         self.write(cgroup, values);
-        let lease = Lease::new(self.minder.clone(), Instant::now());
+        let lease = Lease::new(&self.minder, Instant::now());
         lease.mind(self.root.path(), &entry(cgroup), None).unwrap();
         lease
     }
@@ -110,7 +110,7 @@ fn a_cgroup_that_is_not_read_lapses_beside_one_that_is() {
 fn a_minder_that_has_heard_nothing_for_a_whole_lease_has_ended() {
     let (node, began) = (Node::new(), Instant::now());
     assert!(node.minder.tend(began + LEASE).is_err());
-    assert!(Lease::new(node.minder.clone(), began).renew(began).is_err());
+    assert!(Lease::new(&node.minder, began).renew(began).is_err());
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::harness::prelude::*;
 use crate::harness::program::Program;
 
 pub fn cases() -> Vec<Case> {
-    vec![case!(memory_and_cpu), case!(under_a_policy), case!(with_a_tripwire_for_every_pod), case!(reading_processes)]
+    vec![case!(memory_and_cpu), case!(under_a_policy), case!(under_the_readmes_policy), case!(reading_processes)]
 }
 
 pub fn create_all(objects: impl Iterator<Item = Value>) -> Result<Value> {
@@ -78,7 +78,7 @@ fn calibration() -> Result<f64> {
 }
 
 /// 110 running Pods on a Node with no kubelet, each with its cgroups and one idle process.
-fn paper_pods() -> Result<Vec<Pod>> {
+pub fn paper_pods() -> Result<Vec<Pod>> {
     Pod::drain()?;
     nodes(&["paper".into()])?;
     afterwards(|| {
@@ -113,7 +113,7 @@ fn paper_pods() -> Result<Vec<Pod>> {
     Ok(pods)
 }
 
-fn start_agent() -> Result<()> {
+pub fn start_agent() -> Result<()> {
     start_agent_with("")
 }
 
@@ -189,19 +189,33 @@ fn under_a_policy() -> Result<()> {
     idle_cpu("Apply and the guard", [3, 3])
 }
 
-/// Every Pod needs its minder at once, as after a restart of the agent.
-fn with_a_tripwire_for_every_pod() -> Result<()> {
-    let pods = paper_pods()?;
-    govern(&pods, &json!({"rescue": {"*": {"max": {"memory": "2x"}, "from": "ClusterResizePolicy/all"}}}))?;
-    let began = Instant::now();
+/// Every Pod needs its tripwire at once, as after a restart of the agent. The targets are 5 s for the last one, and
+/// then 25 MiB with the minder and 0.4% of a native core.
+fn under_the_readmes_policy() -> Result<()> {
+    let (pods, from) = (paper_pods()?, "ClusterResizePolicy/all");
+    let blocks = json!({
+        "policies": [from],
+        "boost": {"*": {"cpu": "4x", "from": from}},
+        "rescue": {"*": {"max": {"memory": "2x"}, "from": from}},
+        "rightSize": {"*": {"mode": "Recommend", "from": from}},
+        "guard": {"enabled": true, "from": from},
+    });
     start_agent()?;
-    lab::until("! grep -qx max /sys/fs/cgroup/paper/kubepods/*/1/memory.high")?;
-    figure(&format!("all tripwires are set after {:.0?}", began.elapsed()));
-    idle_cpu("rescue", [1, 3])?;
-    let lapses = lab::ssh("journalctl -u paper --since -1min -o cat | grep -c 'have lapsed' || true")?;
+    idle_cpu("no policy", [1, 3])?;
+    govern(&pods, &blocks)?;
+    // The guard samples fast at first, and the first usage is written after a minute.
+    idle_cpu("the README's policy", [9, 6])?;
+    let lapses = lab::ssh("journalctl -u paper --since -3min -o cat | grep -c 'have lapsed' || true")?;
     same("the tripwires that have lapsed", &lapses.as_str(), &"0")?;
     let minders = "cat /sys/fs/cgroup/system.slice/resize-agent-minder-*/memory.current | awk '{s += $1} END {print NR, s / 2^20}'";
-    figure(&format!("minders, and their MiB: {}", lab::ssh(minders)?));
+    figure(&format!("minders, with that of the node's own agent, and their MiB: {}", lab::ssh(minders)?));
+
+    lab::ssh("systemctl stop paper")?;
+    let began = Instant::now();
+    start_agent()?;
+    let ready = began.elapsed();
+    lab::until("! grep -qx max /sys/fs/cgroup/paper/kubepods/*/1/memory.high")?;
+    figure(&format!("after a start, it is ready in {ready:.1?}, and all tripwires are set in {:.1?}", began.elapsed()));
     Ok(())
 }
 

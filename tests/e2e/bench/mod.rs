@@ -9,6 +9,8 @@ mod cpu_request;
 mod fleet;
 mod footprint;
 mod growth;
+mod pause;
+mod reported;
 mod rescue;
 mod shrink;
 mod timing;
@@ -26,6 +28,7 @@ pub fn all() -> Vec<Case> {
         (fleet::cases(), Install::Stopped),
         (rescue::cases(), Install::Service),
         (footprint::cases(), Install::Service),
+        (pause::cases(), Install::Service),
         (bad_weather::cases(), Install::Shipped),
         (cpu_request::cases(), Install::Shipped),
         (boost::cases(), Install::Shipped),

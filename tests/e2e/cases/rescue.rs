@@ -11,7 +11,7 @@ pub fn cases() -> Vec<Case> {
         case!(a_climbing_heap_is_rescued_and_given_back),
         case!(at_the_ceiling_and_without_one_it_is_killed_as_usual),
         case!(page_cache_and_a_steady_heap_are_left_alone_and_throttling_is_not),
-        case!(a_tripwire_goes_with_a_killed_agent).with(Install::Service).alone(),
+        case!(a_tripwire_outlasts_a_killed_minder_and_goes_with_a_killed_agent).with(Install::Service).alone(),
     ]
 }
 
@@ -90,10 +90,13 @@ fn page_cache_and_a_steady_heap_are_left_alone_and_throttling_is_not() -> Result
     pod.unharmed()
 }
 
-fn a_tripwire_goes_with_a_killed_agent() -> Result<()> {
+fn a_tripwire_outlasts_a_killed_minder_and_goes_with_a_killed_agent() -> Result<()> {
     // Neither a restart nor the unit's ExecStopPost may be what lifts it.
     agent::restart_with("Restart=no\nExecStopPost=")?;
     let pod = climber("anon=10", "1Gi").start()?;
+    armed(&pod.app())?;
+    lab::ssh("systemctl kill -s KILL 'resize-agent-minder-*'")?;
+    agent::logs(&["temporary settings have lapsed"])?;
     armed(&pod.app())?;
     lab::ssh(&format!("kill -9 {}", agent::PID))?;
     pod.app().becomes("memory.high", "max")?;

@@ -89,6 +89,10 @@ impl Backend for Programs {
         Ok(())
     }
 
+    fn memory_totals(&mut self, pod: &Pod) -> Option<BTreeMap<String, Bytes>> {
+        self.reading(pod).map(|reading| [(CONTAINER.into(), reading.usage.current)].into())
+    }
+
     fn sample(&mut self, pod: &Pod) -> Vec<(String, Usage)> {
         self.reading(pod).map(|reading| (CONTAINER.into(), reading.usage)).into_iter().collect()
     }

@@ -34,7 +34,8 @@ fn a_floor_follows_a_long_start_every_half_minute() {
     pod.set_ready(false).heap(Heap::Climb { to: 400, per_second: 4 });
     w.run(92.0);
     assert_eq!(w.p().api_writes, 3);
-    assert!(w.p().api.annotations.floors_of("p")["app"] > Bytes::mib(360), "{:?}", w.p().annotations);
+    let half_a_minute_ago = w.p().app().heap - Bytes::mib(4 * 30);
+    assert!(w.p().api.annotations.floors_of("p")["app"] > half_a_minute_ago);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What an operator does to the product as a whole: to see what it saves, to stop it, and to remove it.
 
+mod hand_over;
 pub mod leave;
 mod pause;
 mod report;
@@ -11,7 +12,7 @@ use crate::harness::prelude::*;
 const SIZES: &str = "cpu=200m/1 memory=384Mi/512Mi";
 
 pub fn cases() -> Vec<Case> {
-    [pause::cases, leave::cases, report::cases].into_iter().flat_map(|cases| cases()).collect()
+    [pause::cases, leave::cases, report::cases, hand_over::cases].into_iter().flat_map(|cases| cases()).collect()
 }
 
 /// All that the plugin says.
