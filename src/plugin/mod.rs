@@ -23,7 +23,7 @@ mod preview;
 mod protection;
 mod queue;
 pub mod replay;
-mod report;
+pub mod report;
 mod request;
 mod reset;
 mod risks;

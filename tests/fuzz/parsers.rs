@@ -2,9 +2,12 @@
 
 #[path = "counters_file.rs"]
 pub mod counters_file;
+#[path = "objects.rs"]
+mod objects;
 
 use std::time::Duration;
 
+use resize_agent::internals::cluster::prometheus;
 use resize_agent::internals::features::right_size::advice::Advice;
 use resize_agent::internals::features::right_size::replay::Replay;
 use resize_agent::internals::features::right_size::terms::Terms;
@@ -19,6 +22,7 @@ use resize_agent::internals::model::{
 use resize_agent::internals::node::usage::profile::{Cpu, Measurement, Profile};
 use resize_agent::internals::plugin::replay::policy_file::PolicyFile;
 use resize_agent::internals::plugin::replay::samples;
+use resize_agent::internals::plugin::report::prices::Prices;
 use serde_json::{Value, json};
 
 pub type Check = fn(&str);
@@ -36,6 +40,8 @@ pub const CHECKS: &[(&str, Check)] = &[
     ("invocations", invocations),
     ("policy-files", policy_files),
     ("traces", traces),
+    ("objects", objects::check),
+    ("report-input", report_input),
     #[cfg(target_os = "linux")]
     ("journal", journal),
     #[cfg(target_os = "linux")]
@@ -229,6 +235,14 @@ fn policy_files(text: &str) {
             assert!((1..=rules.max_replicas).contains(&rules.min_replicas) && rules.targets().count() > 0);
         }
         other => other.err().iter().for_each(is_one_plain_line),
+    }
+}
+
+fn report_input(text: &str) {
+    prometheus::matrix(text.as_bytes()).err().iter().for_each(is_one_plain_line);
+    match Prices::parse(text) {
+        Ok(Prices { cpu, memory }) => assert!([cpu, memory].iter().all(|price| (0.0..1e9).contains(&price.per_hour))),
+        Err(error) => is_one_plain_line(&error),
     }
 }
 

@@ -4,7 +4,7 @@ mod estimate;
 mod figures;
 mod load;
 mod measured;
-mod prices;
+pub mod prices;
 mod show;
 mod terms;
 mod workloads;
