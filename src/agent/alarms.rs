@@ -28,7 +28,7 @@ pub enum Alarm {
 pub struct Alarms {
     inotify: Arc<Inotify>,
     events: Receiver<Vec<InotifyEvent>>,
-    /// For each Pod, its paths. One that cannot be watched is still read at each look.
+    /// For each Pod, its paths. One that cannot be watched is still read at each glance, and tried again.
     watched: HashMap<Uid, BTreeMap<(Alarm, PathBuf), Option<WatchDescriptor>>>,
 }
 
@@ -54,7 +54,7 @@ impl Alarms {
                 Alarm::Tripwire | Alarm::Setting => AddWatchFlags::IN_MODIFY,
                 Alarm::Children => AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE,
             };
-            let watch = old.remove(&key).unwrap_or_else(|| self.inotify.add_watch(&key.1, flags).ok());
+            let watch = old.remove(&key).flatten().or_else(|| self.inotify.add_watch(&key.1, flags).ok());
             new.insert(key, watch);
         }
         for watch in old.into_values().flatten() {

@@ -58,7 +58,7 @@ impl Host {
         self.minder_works.load(Relaxed) && self.systemd.is_connected()
     }
 
-    /// The one that runs. To ask for it keeps it running.
+    /// The one that runs. To ask for it ends the leases that have run out, and keeps an idle one running.
     pub(super) fn minder(&self) -> Option<Minder> {
         lock(&self.minder).clone().filter(|minder| minder.tend(Instant::now()).is_ok())
     }

@@ -158,13 +158,10 @@ impl PodCgroups {
         self.open.values_mut().try_for_each(|(_, cgroup)| optional(cgroup.renew_lease(host)).map(drop))
     }
 
-    /// `memory.current` by container name. It renews the leases, and is `None` if one has run out or a read fails.
+    /// `memory.current` by container name. It renews the leases, and is `None` if a cgroup calls for a whole reading.
     pub fn memory_totals(&mut self, host: &Host) -> Option<BTreeMap<String, Bytes>> {
-        let leases = |cgroups: &Self| cgroups.open.values().filter(|(_, cgroup)| cgroup.has_lease()).count();
-        let before = leases(self);
-        self.renew_leases(host).ok().filter(|()| leases(self) == before)?;
-        let sized = self.open.iter().filter(|(scope, _)| **scope != Scope::Pod || self.has_pod_level);
-        sized.map(|(scope, (_, cgroup))| Some((scope.name().to_owned(), cgroup.dir().memory_current().ok()?))).collect()
+        let sized = self.open.iter_mut().filter(|(scope, _)| **scope != Scope::Pod || self.has_pod_level);
+        sized.map(|(scope, (_, cgroup))| Some((scope.name().to_owned(), cgroup.glance(host)?))).collect()
     }
 
     /// The usage alone, by container name. What cannot be read leaves a gap in the history.

@@ -13,7 +13,8 @@ pub trait Backend {
     /// Makes a head start's writes at once. They take less time than handing them over would.
     fn grow(&mut self, pod: &Pod, writes: &[(Scope, Write)]) -> Result<(), WriteError>;
 
-    /// `memory.current` alone, by container name. It keeps the tripwires from lapsing, and is `None` if one has.
+    /// `memory.current` alone, by container name. It keeps the tripwires from lapsing, and is `None` if one has gone or
+    /// a process was killed.
     fn memory_totals(&mut self, pod: &Pod) -> Option<BTreeMap<String, Bytes>>;
 
     /// The usage alone, by container name.

@@ -305,7 +305,8 @@ impl Governor {
             self.turns.had_turn(&namespace, own.len().max(lacks_pods.into()));
             own.sort_by_key(|write| !write.is_awaited());
             writes.extend(own);
-            pods_seen += pods.len();
+            // One that is urgent all the time must not keep the others from their turns.
+            pods_seen += if is_urgent { 0 } else { pods.len() };
             if writes.len() >= BATCH || pods_seen >= PODS_AT_A_TIME {
                 break;
             }

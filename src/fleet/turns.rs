@@ -83,8 +83,9 @@ impl Turns {
 
     /// A namespace stays due until it needs no write, so a write that has failed is tried again.
     pub fn had_turn(&mut self, namespace: &str, writes: usize) {
-        self.urgent.remove(namespace);
-        self.last = namespace.into();
+        if !self.urgent.remove(namespace) {
+            self.last = namespace.into();
+        }
         self.waiting -= self.due.remove(namespace).unwrap_or_default();
         if writes == 0 {
             self.gone.remove(namespace);

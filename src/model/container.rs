@@ -86,8 +86,8 @@ impl Container {
 
     /// Whether it has yet to get ready, as far as its status tells, and has not been trying for long.
     pub fn is_in_first_start(&self, now: Time) -> bool {
-        let is_young = self.running.as_ref().is_none_or(|run| now.since(run.started) < LONGEST_FIRST_START);
-        self.is_unready && self.past_runs.is_none() && is_young
+        let is_on_its_way = |run: &Instance| self.is_unready && now.since(run.started) < LONGEST_FIRST_START;
+        self.past_runs.is_none() && !self.is_finished && self.running.as_ref().is_none_or(is_on_its_way)
     }
 
     /// The kubelet's garbage collector may remove the last run just as the next one starts. The status then keeps only

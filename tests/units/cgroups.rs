@@ -109,6 +109,23 @@ fn what_someone_else_wrote_since_is_not_undone() {
 }
 
 #[test]
+fn a_glance_notices_a_kill_and_a_tripwire_that_has_gone() {
+    let tree = Tree::new();
+    let (host, dir) = (tree.host(), tree.cgroup("a"));
+    let (mut cgroup, _minder) = minded(&host, &dir);
+    let total = Some(Bytes::mib(100));
+    let seen = [0, 1, 1].map(|kills| {
+        fs::write(dir.join("memory.events"), format!("low 0\nhigh 0\nmax 9\noom {kills}\noom_kill {kills}\n")).unwrap();
+        cgroup.glance(&host)
+    });
+    assert_eq!(seen, [total, None, total]);
+    cgroup.apply(&host, Write::Tripwire(Bytes::mib(900))).unwrap();
+    assert_eq!(cgroup.glance(&host), total);
+    fs::write(dir.join("memory.high"), "max\n").unwrap();
+    assert_eq!(cgroup.glance(&host), None);
+}
+
+#[test]
 fn without_the_journal_nothing_temporary_is_written_but_growth_is() {
     let tree = Tree::new();
     let (host, dir) = (tree.host(), tree.cgroup("a.scope"));

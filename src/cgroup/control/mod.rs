@@ -42,6 +42,8 @@ pub struct Cgroup {
     short_of: Option<Bytes>,
     /// `memory.oom.group` has been seen set.
     oom_group: bool,
+    /// The OOM kills at the last glance.
+    glanced_kills: u64,
     recent_peak: Option<RecentPeak>,
     /// The kernel has `memory.reclaim`, without which nothing shows whether slab can be freed.
     can_reclaim: bool,
@@ -72,6 +74,7 @@ impl Cgroup {
             precision: Precision::Exact,
             short_of: None,
             oom_group: false,
+            glanced_kills: 0,
             pinned_slab: Bytes::ZERO,
             reclaimed: Bytes::ZERO,
         })
@@ -121,10 +124,6 @@ impl Cgroup {
         self.entry.is_clean()
     }
 
-    pub(super) fn has_lease(&self) -> bool {
-        self.lease.is_some()
-    }
-
     pub fn is_fenced(&self) -> bool {
         self.entry.high.is_some() && !self.tripwire
     }
@@ -163,6 +162,19 @@ impl Cgroup {
             pinned_slab: self.pinned_slab,
             ..usage
         })
+    }
+
+    /// `memory.current`. `None` if its tripwire has gone, if it has none and a process was killed, or if a read fails.
+    pub fn glance(&mut self, host: &Host) -> Option<Bytes> {
+        let had_tripwire = self.tripwire;
+        self.renew_lease(host).ok()?;
+        if had_tripwire {
+            self.own_high().ok()??;
+        } else {
+            let kills = self.dir.read("memory.events", files::memory_events).ok()?.kills;
+            (std::mem::replace(&mut self.glanced_kills, kills) == kills).then_some(())?;
+        }
+        self.dir.memory_current().ok()
     }
 
     /// The limit in force. One that was written just short counts in full.

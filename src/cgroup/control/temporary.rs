@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::Cgroup;
 use super::reclaim::RECLAIM_LIMIT;
 use crate::cgroup::journal::{Controller, Entry, Override};
-use crate::cgroup::minder::Lease;
+use crate::cgroup::minder::{Lease, Minder};
 use crate::cgroup::{Error, Host, deadline};
 use crate::model::{Bytes, Limit};
 
@@ -45,6 +45,9 @@ impl Cgroup {
 
     /// To be called before the settings in `entry` are written.
     pub(super) fn record(&mut self, host: &Host, entry: Entry) -> Result<(), Error> {
+        if self.lease.as_ref().is_some_and(|lease| !lease.minder().is_ready()) {
+            return Err(Error::MinderIsNotReady);
+        }
         let recorded = self.tell_minder(&entry).and_then(|()| self.journal_first(host, entry));
         recorded.inspect_err(|_| self.tell_minder_if_possible())
     }
@@ -52,7 +55,8 @@ impl Cgroup {
     fn take_lease(&mut self, host: &Host) -> Result<(), Error> {
         self.renew_lease(host)?;
         if self.lease.is_none() {
-            self.lease = Some(Lease::new(&host.minder().ok_or(Error::MinderIsNotReady)?, Instant::now()));
+            let minder = host.minder().filter(Minder::is_ready).ok_or(Error::MinderIsNotReady)?;
+            self.lease = Some(Lease::new(&minder, Instant::now()));
         }
         Ok(())
     }

@@ -35,7 +35,11 @@ impl Lease {
             Slot::Held(renewed) if now.duration_since(*renewed) < LEASE => *renewed = now,
             _ => return Err(Error::Systemd("the lease on the temporary settings has run out".into())),
         }
-        channel.tend(now)
+        channel.tend(true, now)
+    }
+
+    pub fn minder(&self) -> &Minder {
+        &self.minder
     }
 
     /// Replaces what the minder knows of the cgroup. `root` is the minder's own mount, and `child` is below the cgroup.

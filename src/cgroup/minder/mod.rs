@@ -48,7 +48,6 @@ struct Channel {
     /// What the socket has had no room for, because the minder is behind with its reading.
     unsent: Vec<u8>,
     sent_at: Instant,
-    tended_at: Instant,
     slots: Vec<Slot>,
 }
 
@@ -60,8 +59,7 @@ impl Minder {
 
     pub fn behind(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
-        let (sent_at, tended_at) = (Instant::now(), Instant::now());
-        let channel = Channel { socket: Some(socket), unsent: Vec::new(), sent_at, tended_at, slots: Vec::new() };
+        let channel = Channel { socket: Some(socket), unsent: Vec::new(), sent_at: Instant::now(), slots: Vec::new() };
         Ok(Self(Arc::new(Mutex::new(channel))))
     }
 
@@ -69,25 +67,30 @@ impl Minder {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Keeps it running, and ends the leases that have run out. Fails if it has ended.
+    /// Ends the leases that have run out, and fails if it has ended itself. While a lease is held, only renewals keep it
+    /// running, so that it outlasts no hung holder.
     pub fn tend(&self, now: Instant) -> Result<(), Error> {
-        self.channel().tend(now)
+        let mut channel = self.channel();
+        let is_idle = channel.slots.iter().all(|slot| !matches!(slot, Slot::Held(_)));
+        channel.tend(is_idle, now)
+    }
+
+    /// Whether it has taken all that it was sent. One that has not must not be given more.
+    pub fn is_ready(&self) -> bool {
+        let mut channel = self.channel();
+        channel.tend(false, Instant::now()).is_ok() && channel.unsent.is_empty()
     }
 }
 
 impl Channel {
-    fn tend(&mut self, now: Instant) -> Result<(), Error> {
-        if self.socket.is_some() && now.duration_since(self.tended_at) < RENEWAL {
-            return Ok(());
-        }
-        self.tended_at = now;
+    fn tend(&mut self, keeps_it_running: bool, now: Instant) -> Result<(), Error> {
         for index in 0..self.slots.len() {
             if matches!(self.slots[index], Slot::Held(renewed) if now.duration_since(renewed) >= LEASE) {
                 self.slots[index] = Slot::Lapsed;
                 self.queue("lapse", index, b"");
             }
         }
-        if self.unsent.is_empty() {
+        if keeps_it_running && self.unsent.is_empty() && now.duration_since(self.sent_at) >= RENEWAL {
             self.unsent.push(b'\n');
         }
         self.send(now)
@@ -103,6 +106,7 @@ impl Channel {
         // systemd keeps the other end open for a moment after the service has ended, so a write would not show it.
         let is_in_time = now.duration_since(self.sent_at) < LEASE;
         let written = match self.socket.as_mut().filter(|_| is_in_time) {
+            Some(_) if self.unsent.is_empty() => return Ok(()),
             Some(socket) => socket.write(&self.unsent),
             None => Err(io::Error::other("it has ended")),
         };

@@ -114,6 +114,16 @@ fn a_minder_that_has_heard_nothing_for_a_whole_lease_has_ended() {
 }
 
 #[test]
+fn only_its_holders_keep_it_running_while_it_has_any() {
+    for has_holder in [false, true] {
+        let (node, began) = (Node::new(), Instant::now());
+        let _lease = has_holder.then(|| Lease::new(&node.minder, began));
+        node.minder.tend(began + LEASE / 2).unwrap();
+        assert_eq!(node.minder.tend(began + LEASE).is_err(), has_holder);
+    }
+}
+
+#[test]
 fn a_name_is_never_run() {
     let node = Node::new();
     let name = r#"a  b\x2d*"; $(touch run) `touch run` "#;
@@ -131,6 +141,7 @@ fn a_minder_that_is_behind_refuses_new_settings_and_keeps_the_old() {
     let lease = node.minded("a", FENCED);
     let refusal = (0..100_000).find_map(|_| lease.mind(node.root.path(), &entry("a"), None).err());
     assert!(matches!(refusal, Some(Error::MinderIsNotReady)), "{refusal:?}");
+    assert!(!node.minder.is_ready());
     lease.renew(Instant::now() + RENEWAL).unwrap();
     node.fall_silent();
     assert_eq!(node.read("a"), UNDONE);

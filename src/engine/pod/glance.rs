@@ -28,14 +28,15 @@ impl PodState {
 
     /// Returns whether a step is to follow.
     pub fn glance(&mut self, kind: Glance, backend: &mut impl Backend, config: &Config, now: Time) -> bool {
-        match kind {
+        let has_news = match kind {
             Glance::Rescue => self.glance_for_rescue(backend, config, now),
             Glance::Guard => {
                 self.sample(backend, config, now);
                 self.reconciler.guard().is_outgrown(&self.histories, config, now)
             }
             Glance::Hpa => self.glance_for_hpa(backend, config, now),
-        }
+        };
+        has_news || self.heaps.wants_step()
     }
 
     fn glance_for_rescue(&mut self, backend: &mut impl Backend, config: &Config, now: Time) -> bool {

@@ -50,6 +50,8 @@ pub struct Publisher {
     /// The condition that is true on the Pod.
     condition: Option<Condition>,
     in_flight: Option<Publication>,
+    /// A Pod that turns unready afterwards is not starting again.
+    has_started: bool,
     backoff: Backoff<CallError>,
     /// When a write last passed, or else when the Pod was first seen.
     written: Time,
@@ -113,6 +115,7 @@ impl Publisher {
 
     pub fn publish(&mut self, wanted: Published, input: &Input, out: &mut Plan) {
         let now = input.now;
+        self.has_started |= !input.pod.containers.iter().any(|container| container.is_in_first_start(now));
         self.amend_report(&wanted);
         let Published { floors, mut annotations, patient, .. } = wanted;
         let patient_part = patient.as_ref().map(|annotation| Part::Annotation(annotation.key));
@@ -127,10 +130,9 @@ impl Publisher {
         if !has_work || self.in_flight.is_some() || input.is_patching(out) || !self.backoff.is_due(now, out) {
             return;
         }
-        let is_starting = input.pod.containers.iter().any(|container| container.is_in_first_start(now));
         let due = |part: Part| match self.refused.get(&part) {
             Some((_, retry_at)) => *retry_at,
-            None if is_starting && (part == Part::Floors || Some(part) == patient_part) => {
+            None if !self.has_started && (part == Part::Floors || Some(part) == patient_part) => {
                 self.written + GAP_IN_A_START
             }
             None if part == Part::Floors => self.floors_written + FLOOR_GAP,

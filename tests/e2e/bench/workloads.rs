@@ -80,9 +80,9 @@ fn tally(when: &str, mark: &audit::Mark, controller: &Controller) -> Result<()> 
 
 /// Waits until it has written nothing for half a minute.
 fn comes_to_rest(controller: &Controller) -> Result<()> {
-    controller.comes_to_rest()?;
+    poll("the controller to lead", || Ok(controller.metric("pods")? > 0))?;
     let (mut writes, deadline) = (None, Instant::now() + Duration::from_hours(1));
-    while writes.replace(controller.metric("writes_total")?) != writes {
+    while writes.replace(controller.metric("writes_total")?) != writes || controller.metric("backlog")? > 0 {
         ensure!(Instant::now() < deadline, "the controller keeps writing");
         agent::let_sweeps_pass(3);
     }

@@ -39,6 +39,16 @@ fn a_floor_follows_a_long_start_every_half_minute() {
 }
 
 #[test]
+fn a_floor_does_not_wait_in_a_pod_that_has_been_ready() {
+    let mut w = started_in(World::new(""));
+    for to in [250, 300] {
+        w.p().set_ready(false).heap(Heap::Climb { to, per_second: 100 });
+        w.run(3.0);
+        assert!(w.p().api.annotations.floors_of("p")["app"] > Bytes::mib(to));
+    }
+}
+
+#[test]
 fn an_annotation_that_is_refused_holds_up_nothing_else() {
     let mut w = World::new("");
     w.faults.refused_annotation = Some(TEMPLATE);
