@@ -71,7 +71,8 @@ pub async fn lead(cluster: Cluster, config: Config, metrics: Arc<Metrics>, healt
         tokio::select! {
             Some(fact) = facts.next() => leader.on_event(fact),
             Some(event) = pod_events.next() => match event {
-                Ok(event) => {
+                Ok(mut event) => {
+                    leader.share_unchanged(&mut event);
                     leader.note_pods(&event);
                     writer.apply_watcher_event(&event);
                     leader.look_at_pod(&event);
@@ -139,6 +140,15 @@ impl Leader {
         self.context.state().governor.on_event(fact);
     }
 
+    /// During a relist the store holds the old list and the new one, in which few Pods differ.
+    fn share_unchanged(&self, event: &mut Event<PodEntry>) {
+        if let Event::InitApply(new) = event
+            && let Some(old) = self.pods.get(&ObjectRef::from(&*new)).filter(|old| old.pod == new.pod)
+        {
+            new.pod = old.pod.clone();
+        }
+    }
+
     /// To be called before the store has the event.
     fn note_pods(&mut self, event: &Event<PodEntry>) {
         match event {
@@ -146,7 +156,7 @@ impl Leader {
             Event::Apply(new) if self.pods.get(&ObjectRef::from(new)).is_some_and(|old| old.pod == new.pod) => {}
             Event::Apply(entry) | Event::Delete(entry) => {
                 let (before, is_gone) = (self.pods.get(&ObjectRef::from(entry)), matches!(event, Event::Delete(_)));
-                let before = before.as_ref().map(|before| &before.pod);
+                let before = before.as_ref().map(|before| &*before.pod);
                 self.context.state().governor.pod_changed(before, &entry.pod, is_gone, self.now());
                 self.count_within(CENSUS_AFTER_PODS);
             }
@@ -199,7 +209,7 @@ impl Leader {
     fn take_workload_writes(&self) -> Option<Vec<WorkloadWrite>> {
         let governor = &mut self.context.state().governor;
         let pods = governor.has_workloads_due().then(|| self.pods.state())?;
-        Some(governor.workload_writes(pods.iter().map(|entry| &entry.pod), self.now()))
+        Some(governor.workload_writes(pods.iter().map(|entry| &*entry.pod), self.now()))
     }
 
     /// The statuses to write, if a count is due.
@@ -208,7 +218,7 @@ impl Leader {
         self.census_due.take_if(|due| *due <= now)?;
         let pods = self.pods.state();
         let governor = &self.context.state().governor;
-        let census = governor.census(pods.iter().map(|entry| &entry.pod));
+        let census = governor.census(pods.iter().map(|entry| &*entry.pod));
         self.context.metrics.count(pods.len(), &census);
         Some(governor.new_statuses(&census, now))
     }

@@ -37,7 +37,7 @@ impl Context {
 
 /// It never asks kube for a retry, which would go past the backlog's pace.
 pub async fn pod(entry: Arc<PodEntry>, context: Arc<Context>) -> Result<Action, Infallible> {
-    let pod = &entry.pod;
+    let pod = &*entry.pod;
     match update(pod, &context).await {
         Ok(()) | Err(CallError::Stale) => {}
         Err(error) => {

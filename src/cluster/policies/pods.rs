@@ -1,6 +1,7 @@
 //! The metadata of every Pod in the cluster, and the one annotation that the controller writes.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
@@ -28,7 +29,7 @@ const PAGE: u32 = 500;
 pub struct PodEntry {
     /// Only what kube needs to find the entry, and to resume a watch.
     key: ObjectMeta,
-    pub pod: PodMetadata,
+    pub pod: Arc<PodMetadata>,
 }
 
 impl From<Metadata> for PodEntry {
@@ -45,7 +46,7 @@ impl From<Metadata> for PodEntry {
             is_terminating: metadata.deletion_timestamp.is_some(),
             ..PodMetadata::default()
         };
-        let pod = bare.with_annotations(&metadata.annotations.unwrap_or_default());
+        let pod = bare.with_annotations(&metadata.annotations.unwrap_or_default()).into();
         let ObjectMeta { name, namespace, resource_version, .. } = metadata;
         Self { key: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, pod }
     }

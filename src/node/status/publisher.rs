@@ -42,7 +42,8 @@ fn parts(publication: &Publication) -> impl Iterator<Item = Part> {
     floors.into_iter().chain(publication.annotations.iter().map(|annotation| Part::Annotation(annotation.key)))
 }
 
-/// One Pod's writes to `pods/status`, each of which has all that the Pod lacks. A report that is overtaken before it is sent is never sent.
+/// One Pod's writes to `pods/status`, each of which has all that the Pod lacks. A report that is overtaken before it
+/// is sent is never sent.
 #[derive(Debug, Default)]
 pub struct Publisher {
     latest: Option<Report>,
