@@ -280,7 +280,12 @@ impl Governor {
         let nodes = self.facts.node_sizes();
         let (mut writes, mut pods_seen) = (Vec::new(), 0);
         for (namespace, is_urgent) in self.turns.in_order() {
+            if writes.len() >= BATCH || pods_seen >= PODS_AT_A_TIME {
+                break;
+            }
             let pods = by_namespace.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
+            // One that is urgent all the time must not keep the others from their turns.
+            pods_seen += if is_urgent { 0 } else { pods.len() };
             let have_jobs_changed = self.chains.find_own_pods(&namespace, pods, self.facts.workload_sizes(&namespace));
             let has_load_changed = self.near_target.find(&namespace, pods, &self.chains, &self.facts);
             if self.movers.count_replicas(&namespace, pods) || have_jobs_changed || has_load_changed {
@@ -289,6 +294,7 @@ impl Governor {
             // A status that is made from some of the Pods would have to be written again.
             let lacks_pods = pods.iter().any(|pod| !pod.is_terminating && self.unknown_owner(pod).is_some());
             if lacks_pods && !is_urgent {
+                self.turns.had_turn(&namespace, 1);
                 continue;
             }
             let round = Round {
@@ -305,11 +311,6 @@ impl Governor {
             self.turns.had_turn(&namespace, own.len().max(lacks_pods.into()));
             own.sort_by_key(|write| !write.is_awaited());
             writes.extend(own);
-            // One that is urgent all the time must not keep the others from their turns.
-            pods_seen += if is_urgent { 0 } else { pods.len() };
-            if writes.len() >= BATCH || pods_seen >= PODS_AT_A_TIME {
-                break;
-            }
         }
         writes.truncate(BATCH);
         for write in &writes {
