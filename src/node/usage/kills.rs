@@ -64,7 +64,7 @@ pub struct Kills {
     latest: BTreeMap<String, Kill>,
     pub sigkills: Sigkills,
     counts: BTreeMap<Scope, OomCounts>,
-    /// The limit that the kernel last showed for each container, which goes with its cgroup.
+    /// The limit that the kernel last showed for each container's present run.
     limits: BTreeMap<String, Bytes>,
     limit_hit_at: Option<Time>,
     pod_limit_hit_at: Option<Time>,
@@ -149,7 +149,10 @@ impl Kills {
             let mut killed = self.with_more_kills(pod, &before);
             let has_kill = in_pod.kills > before_in_pod.kills;
             if has_kill && killed.is_empty() {
-                killed.extend(only_container_without_cgroup(pod, cgroups));
+                killed.extend(only_container_without_cgroup(pod, |scope| {
+                    // It may have gone between the reading and the counters.
+                    cgroups.contains_key(scope) && (self.counts.contains_key(scope) || !before.contains_key(scope))
+                }));
             }
             if has_kill || !killed.is_empty() {
                 self.exhausted = self.exhausted_lately(now);
@@ -223,7 +226,10 @@ impl Kills {
 
     /// A run that was never seen had the limit that the kubelet reports.
     fn note_limits(&mut self, pod: &Pod, cgroups: &Readings) {
-        self.limits.clear();
+        // The status may be the first to show that a run has been killed, long after its cgroup has gone.
+        let is_unseen =
+            |container: &Container| container.running.is_some() && !cgroups.contains_key(&container.scope());
+        self.limits.retain(|name, _| pod.container(name).is_some_and(is_unseen));
         for (scope, reading) in cgroups.iter().filter(|_| !self.counts.is_empty()) {
             if let Some(limit) = reading.memory_max.finite() {
                 let overhead = if *scope == Scope::Pod { pod.overhead.memory } else { Bytes::ZERO };
@@ -234,10 +240,10 @@ impl Kills {
 }
 
 /// A cgroup is removed soon after its container is killed, so the Pod's counter is often all that is left.
-fn only_container_without_cgroup<'a>(pod: &'a Pod, cgroups: &Readings) -> Option<&'a Container> {
+fn only_container_without_cgroup(pod: &Pod, has_cgroup: impl Fn(&Scope) -> bool) -> Option<&Container> {
     let mut gone = pod.real_containers().filter(|container| {
         let may_have_run = container.role != Role::Init || container.running.is_some();
-        may_have_run && !cgroups.contains_key(&container.scope())
+        may_have_run && !has_cgroup(&container.scope())
     });
     gone.next().filter(|_| gone.next().is_none())
 }

@@ -152,6 +152,20 @@ fn a_kill_at_the_ceiling_says_so_and_is_never_called_a_rescue() {
     }
 }
 
+/// The kubelet still reports the limit from before the rescue.
+#[test]
+fn a_kill_that_the_counters_have_missed_names_the_limit_that_the_kernel_had() {
+    let mut w = World::armed("memory=32Mi/64Mi", "memory=/128Mi");
+    w.faults.kubelet_down = true;
+    w.p().heap(Heap::Climb { to: 300, per_second: 10 });
+    w.run_until(60.0, |w| w.p().app().heap > Bytes::mib(100));
+    w.faults.reads = Some("the cgroup has gone".into());
+    w.run_until(60.0, |w| w.p().kills == 1);
+    w.faults = <_>::default();
+    w.run(5.0);
+    was_told_once(&mut w, &["128Mi", "That is its ceiling"]);
+}
+
 #[test]
 fn a_kill_behind_a_quota_or_a_full_queue_names_it() {
     let mut w = World::new("");
