@@ -62,11 +62,15 @@ pub fn take_handed(status: &mut WorkloadStatus, handed: &HandedHours, policy: &P
     }
 }
 
-/// Whether the workload's hours reach a day further back than those that the Pod has reported.
+/// Whether the workload's hours reach a day further back than those that the Pod has reported, or have a higher peak
+/// before them.
 pub fn would_teach(hours: &Hours, pod: &PodMetadata, container: &str, horizon: Duration, now: Time) -> bool {
     let usage = pod.replicas.iter().find(|replica| replica.name == container).and_then(|it| it.usage.as_ref());
-    let own = usage.and_then(|usage| usage.hours.iter().next()).map_or(now, |(hour, _)| hour.start());
-    hours.recent(horizon, now).next().is_some_and(|(first, _)| usage.is_some() && own.since(first.start()) >= DAY)
+    let Some(own) = usage.map(|usage| &usage.hours) else { return false };
+    let begins = own.iter().next().map_or(now, |(hour, _)| hour.start());
+    let earlier: Hours = hours.recent(horizon, now).take_while(|(hour, _)| hour.start() < begins).collect();
+    let reaches_back = earlier.iter().next().is_some_and(|(first, _)| begins.since(first.start()) >= DAY);
+    reaches_back || !earlier.peak(horizon, now).fits_in(own.peak(horizon, now).share(21, 20))
 }
 
 /// A new one is added while there is room.

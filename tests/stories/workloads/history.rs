@@ -27,28 +27,33 @@ fn told_hours(shop: &Shop) -> Hours {
 }
 
 #[test]
-fn a_new_pod_is_told_its_predecessors_hours_until_it_has_reported() {
+fn a_new_pod_is_told_its_predecessors_hours_until_it_has_reported_them() {
     let mut shop = Shop::new(Some(APPLY));
     let first = shop.now;
     shop.add(TEMPLATE, "v1", Some(watched(first, 200))).add(TEMPLATE, "v1", Some(watched(first, 300)));
     shop.remove_all().wait(600).add(TEMPLATE, "v2", None);
     assert_eq!(told_hours(&shop).iter().collect::<Vec<_>>(), [(Hour::of(first), peak(300))]);
-    let usage = watched(shop.now, 100);
+    let mut usage = watched(shop.now, 100);
+    shop.change(0, |pod| pod.replicas[0].usage = Some(usage.clone().into()));
+    assert_eq!(told_hours(&shop).at(Hour::of(first)), Some(peak(300)));
+    usage.hours.extend(told_hours(&shop).iter());
     shop.change(0, |pod| pod.replicas[0].usage = Some(usage.into()));
     assert_eq!(shop.told()["workload"]["hours"], Value::Null);
 }
 
 #[test]
-fn hours_that_a_user_hands_over_are_taken_in_once_and_reach_a_pod_that_has_reported() {
-    let mut shop = Shop::new(Some(APPLY));
-    let (now, earlier) = (shop.now, Hour::of(shop.now - Duration::from_hours(50)));
-    shop.add(TEMPLATE, "v1", Some(watched(now, 100)));
-    let series =
-        HandedSeries { container: "app".into(), pod: None, hours: [(earlier, peak(300))].into_iter().collect() };
-    let object = WorkloadSize { handed: Some(HandedHours::new(vec![series])), ..shop.object.clone().unwrap() };
-    shop.store(object);
-    assert!(shop.settle().object.as_ref().unwrap().handed.is_none());
-    assert_eq!(told_hours(&shop).at(earlier), Some(peak(300)));
+fn hours_that_a_user_hands_over_are_taken_in_once_and_reach_a_pod_that_can_learn_from_them() {
+    for (hours_ago, memory, is_told) in [(50, 90, true), (5, 300, true), (5, 90, false)] {
+        let mut shop = Shop::new(Some(APPLY));
+        let (now, earlier) = (shop.now, Hour::of(shop.now - Duration::from_hours(hours_ago)));
+        shop.add(TEMPLATE, "v1", Some(watched(now, 100)));
+        let series =
+            HandedSeries { container: "app".into(), pod: None, hours: [(earlier, peak(memory))].into_iter().collect() };
+        let object = WorkloadSize { handed: Some(HandedHours::new(vec![series])), ..shop.object.clone().unwrap() };
+        shop.store(object);
+        assert!(shop.settle().object.as_ref().unwrap().handed.is_none());
+        assert_eq!(told_hours(&shop).at(earlier), is_told.then(|| peak(memory)), "{memory} MiB, {hours_ago} h ago");
+    }
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn serve_history(pod: &Pod) -> Result<()> {
     let tools = lab::checked(&Command::new(lab::source("tests/packaging/tools")).output()?)?;
     let script = format!(
         "cd {}; {tools}/promtool tsdb create-blocks-from openmetrics samples data >log; echo {{}} >prometheus.yml
-         exec {tools}/prometheus --web.listen-address={ADDRESS} 2>log",
+         exec {tools}/prometheus --config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address={ADDRESS} 2>log",
         directory.path().display()
     );
     let mut server = lab::spawn(&["exec", "bash", "-ec", &script])?;
