@@ -1,4 +1,4 @@
-//! Temporary settings. Each is in the journal, and known to the minder, before it is in the kernel.
+//! Temporary settings. Each is known to the minder, and in the journal, before it is in the kernel.
 
 use std::path::Path;
 use std::time::Instant;
@@ -8,7 +8,7 @@ use super::reclaim::RECLAIM_LIMIT;
 use crate::cgroup::journal::{Controller, Entry, Override};
 use crate::cgroup::minder::{Lease, Minder};
 use crate::cgroup::{Error, Host, deadline};
-use crate::model::{Bytes, Limit};
+use crate::model::{Bytes, Limit, Unit};
 
 /// Where the minder has the cgroups, whatever the agent's own mount.
 const HOST_ROOT: &str = "/sys/fs/cgroup";
@@ -29,10 +29,16 @@ impl Cgroup {
     }
 
     pub(super) fn set_high(&mut self, host: &Host, level: Bytes) -> Result<(), Error> {
-        let record = Override::before_writing(self.entry.high, self.dir.memory_high()?, level);
+        let present = self.dir.memory_high()?;
+        let record = Override::before_writing(self.entry.high, present, level);
         self.record(host, Entry { high: Some(record), ..self.entry.clone() })?;
         // MemoryQoS may have set a lower one.
-        deadline::within(RECLAIM_LIMIT, || self.dir.set_memory_high(Limit::At(level).min(record.original())))
+        let high = Limit::At(level).min(record.original());
+        // The deadline's thread would prolong the stall of a heap whose tripwire moves up with its limit.
+        if high > present && Limit::At(self.dir.memory_current()?.share(9, 8)) < high {
+            return self.dir.set_memory_high(high);
+        }
+        deadline::within(RECLAIM_LIMIT, || self.dir.set_memory_high(high))
     }
 
     /// Prepares for a temporary `memory.max`.
@@ -48,8 +54,20 @@ impl Cgroup {
         if self.lease.as_ref().is_some_and(|lease| !lease.minder().is_ready()) {
             return Err(Error::MinderIsNotReady);
         }
-        let recorded = self.tell_minder(&entry).and_then(|()| self.journal_first(host, entry));
+        let recorded = self.tell_minder(&entry).and_then(|()| self.journal(host, entry));
         recorded.inspect_err(|_| self.tell_minder_if_possible())
+    }
+
+    /// The minder is enough for a tripwire. A full disk must neither disarm a rescue, nor keep a rescued heap under
+    /// its old tripwire.
+    fn journal(&mut self, host: &Host, entry: Entry) -> Result<(), Error> {
+        let is_tripwire_alone = self.tripwire && entry.max.is_none() && entry.frozen == self.entry.frozen;
+        if !is_tripwire_alone {
+            return self.journal_first(host, entry);
+        }
+        self.entry = entry;
+        self.store_if_possible(host);
+        Ok(())
     }
 
     fn take_lease(&mut self, host: &Host) -> Result<(), Error> {
