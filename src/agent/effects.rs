@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::metrics::Metrics;
@@ -21,6 +22,23 @@ const EVENT_ATTEMPTS: u32 = 4;
 /// A kill during an outage is still worth an event after it. These span about ten minutes.
 const WARNING_ATTEMPTS: u32 = 22;
 const LONGEST_EVENT_PAUSE: Duration = Duration::from_secs(30);
+
+/// The longest that a step's events and status wait for the answer to its patch.
+const PATCH_LEAD: Duration = Duration::from_millis(250);
+
+/// Lets a patch go ahead of the reports on it. Each call beside it needs a TLS handshake on the loop's thread, and
+/// wakes the kubelet, while a rescued heap waits for the answer.
+#[derive(Clone, Default)]
+pub struct AfterPatch(Option<watch::Receiver<()>>);
+
+impl AfterPatch {
+    async fn wait(self) {
+        if let Some(mut answered) = self.0 {
+            // It ends when the sender is dropped.
+            _ = tokio::time::timeout(PATCH_LEAD, answered.changed()).await;
+        }
+    }
+}
 
 /// What a task brings back to the loop, with the Pod's cgroups if it had borrowed them.
 pub struct Done {
@@ -179,23 +197,32 @@ impl Effects {
         }
     }
 
-    pub fn call(&mut self, pod: &Pod, call: Call) {
+    pub fn call(&mut self, pod: &Pod, call: Call) -> AfterPatch {
         if self.dry_run && call != Call::FindOwner {
-            if let Call::Validate(_) | Call::Evict { dry_run: true } = call {
-                return self.answer(&pod.id, Reply::Called(Ok(())), None);
-            }
-            tracing::info!(pod = %pod.id, %call, "dry run: would call");
-            return self.answer(&pod.id, Reply::Rehearsed, None);
+            self.rehearse(&pod.id, &call);
+            return AfterPatch::default();
         }
+        let (unanswered, answered) = watch::channel(());
+        let after = AfterPatch(matches!(call, Call::Resize(_)).then_some(answered));
         let pod = pod.clone();
         let cluster = self.cluster.clone();
         let metrics = self.metrics.clone();
         self.tasks.spawn(async move {
             let reply = cluster.call(&pod, &call).await;
+            drop(unanswered);
             tracing::debug!(pod = %pod.id, %call, result = ?reply.api_error().map_or(Ok(()), Err), "called");
             absorb(reply.api_error(), (&call).into(), &pod.id, &metrics).await;
             Some(Done { uid: pod.id.uid, reply, cgroups: None })
         });
+        after
+    }
+
+    fn rehearse(&mut self, pod: &PodId, call: &Call) {
+        if let Call::Validate(_) | Call::Evict { dry_run: true } = call {
+            return self.answer(pod, Reply::Called(Ok(())), None);
+        }
+        tracing::info!(%pod, %call, "dry run: would call");
+        self.answer(pod, Reply::Rehearsed, None);
     }
 
     /// One that fails comes up again with the next heartbeat.
@@ -213,7 +240,7 @@ impl Effects {
         }
     }
 
-    pub fn publish(&mut self, pod: &PodId, publication: Publication) {
+    pub fn publish(&mut self, pod: &PodId, publication: Publication, after: AfterPatch) {
         if self.dry_run {
             return self.answer(pod, Reply::Published(Ok(())), None);
         }
@@ -221,13 +248,14 @@ impl Effects {
         let metrics = self.metrics.clone();
         let cluster = self.cluster.clone();
         self.tasks.spawn(async move {
+            after.wait().await;
             let result = cluster.publish(&pod, &publication).await;
             absorb(result.as_ref().err(), "publish", &pod, &metrics).await;
             Some(Done { uid: pod.uid, reply: Reply::Published(result), cgroups: None })
         });
     }
 
-    pub fn record(&mut self, pod: &PodId, event: Event) {
+    pub fn record(&mut self, pod: &PodId, event: Event, after: AfterPatch) {
         let detail = || text::plain(&event.message, 1000);
         match (self.metrics.count_event(event.reason, &pod.namespace), event.severity) {
             (true, Severity::Warning) => tracing::warn!(%pod, reason = event.reason, detail = detail(), "event"),
@@ -243,6 +271,7 @@ impl Effects {
         let node = self.node.clone();
         let at = self.clock.now();
         self.tasks.spawn(async move {
+            after.wait().await;
             let attempts = if event.severity == Severity::Warning { WARNING_ATTEMPTS } else { EVENT_ATTEMPTS };
             for attempt in 0..attempts {
                 let result = cluster.record(&pod, &node, &event, at).await;

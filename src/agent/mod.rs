@@ -12,6 +12,7 @@ mod node;
 mod patches;
 mod processes;
 mod release;
+mod restart;
 mod run;
 mod stand_in;
 mod start;

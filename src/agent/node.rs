@@ -137,9 +137,7 @@ impl Backend for RealNode {
         if let Some((store, patches)) = self.patches.as_ref().zip(plan.sent_patches) {
             store.store(&id.uid, &patches);
         }
-        if let Some((_, call)) = plan.call {
-            effects.call(pod, call);
-        }
+        let after_patch = plan.call.map(|(_, call)| effects.call(pod, call)).unwrap_or_default();
         for (container, order) in plan.orders {
             self.processes.order(id, &container, order);
         }
@@ -147,10 +145,10 @@ impl Backend for RealNode {
             effects.note(id, transition);
         }
         for event in plan.events {
-            effects.record(id, event);
+            effects.record(id, event, after_patch.clone());
         }
         if let Some(publication) = plan.publication {
-            effects.publish(id, publication);
+            effects.publish(id, publication, after_patch);
         }
         for mode in plan.preempted {
             effects.metrics.preempted(mode);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sd_notify::NotifyState;
+use tokio::task::JoinHandle;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
 use super::alarms::Alarm;
@@ -18,6 +19,13 @@ use crate::engine::{Engine, WatchCommand};
 use crate::model::{NodeEvent, Uid};
 use crate::node::step::SWEEP;
 
+/// Why the loop has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Stop,
+    Restart,
+}
+
 /// The main loop: it feeds the engine with watch events, alarms and replies, and gives it its turns.
 pub struct Agent {
     engine: Engine,
@@ -25,7 +33,6 @@ pub struct Agent {
     watches: Watches,
     /// `None` in a dry run.
     archive: Option<Archive>,
-
     health: Arc<Health>,
 }
 
@@ -46,13 +53,13 @@ impl Agent {
         Self { engine, node, watches, archive, health }
     }
 
-    /// Returns once no write is under way, so that the caller can undo the journal.
-    pub async fn run(mut self, mut stop: Stop) {
+    /// Returns once no write is under way, so that the caller can undo the journal. `restart` ends when one is due.
+    pub async fn run(mut self, stop: &mut Stop, restart: JoinHandle<()>) -> Ending {
         let clock = self.node.effects.clock;
         let mut heartbeat =
             interval(sd_notify::watchdog_enabled().map_or(SWEEP, |limit| limit / 3).max(Duration::from_millis(100)));
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
+        let ending = loop {
             let due = self.engine.due_at();
             let turn = async {
                 match due {
@@ -64,8 +71,13 @@ impl Agent {
             };
             // No source goes first, or on a node that is short of CPU a busy one would starve the others.
             tokio::select! {
-                () = stop.asked() => break,
-                _ = heartbeat.tick() => self.beat(),
+                () = stop.asked() => break Ending::Stop,
+                _ = heartbeat.tick() => {
+                    if restart.is_finished() && !self.engine.is_rescuing() {
+                        break Ending::Restart;
+                    }
+                    self.beat();
+                }
                 Some(alarms) = self.node.alarms.ringing() => self.on_alarms(alarms),
                 Some(news) = self.watches.next() => self.on_event(news),
                 Some(done) = self.node.effects.next() => self.conclude(done),
@@ -76,12 +88,15 @@ impl Agent {
             self.node.effects.metrics.count(self.engine.pod_count(), self.engine.queue_length(), self.engine.vacated());
             // The API calls are tasks on this thread, and run only while the loop does not.
             tokio::task::yield_now().await;
+        };
+        if ending == Ending::Stop {
+            notify(NotifyState::Stopping);
         }
-        notify(NotifyState::Stopping);
         self.node.effects.finish().await;
         if let Some(archive) = self.archive {
             archive.close(&self.engine).await;
         }
+        ending
     }
 
     fn beat(&mut self) {

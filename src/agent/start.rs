@@ -15,9 +15,9 @@ use super::metrics::Metrics;
 use super::node::RealNode;
 use super::patches::Patches;
 use super::processes::Processes;
-use super::run::Agent;
+use super::run::{Agent, Ending};
 use super::watches::Watches;
-use super::{release, stand_in};
+use super::{release, restart, stand_in};
 use crate::cgroup::{Host, Layout, monitor};
 use crate::cluster::{Access, Cluster};
 use crate::daemon::clock::Clock;
@@ -105,15 +105,20 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     if !args.dry_run {
         tokio::spawn(stand_in::run(cluster.clone(), clock));
     }
+    let restart_due = tokio::spawn(restart::due(cluster.clone(), clock));
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
     let trims = (!args.dry_run).then(|| Arc::new(runtime::Journal::new(&args.paths.state_dir)));
     let processes = Processes::new(trims.clone(), clock);
     let node = RealNode::new(effects, processes, patches, layout)
         .context("cannot use inotify; raise fs.inotify.max_user_instances")?;
-    Agent::new(engine, node, watches, archive, health).run(Stop::listen()?).await;
+    let mut stop = Stop::listen()?;
+    let ending = Agent::new(engine, node, watches, archive, health).run(&mut stop, restart_due).await;
     release::logged(&host);
     for pid in trims.iter().flat_map(|trims| trims.undo()) {
         tracing::error!(pid, "the flags of a JVM are not put back, because it does not answer");
+    }
+    if ending == Ending::Restart && !stop.was_asked().await {
+        return Err(restart::now());
     }
     tracing::info!("stopped");
     Ok(())

@@ -43,10 +43,19 @@ struct Leader {
 
 /// Runs until it is dropped.
 pub async fn lead(cluster: Cluster, config: Config, metrics: Arc<Metrics>, health: &Health) {
+    loop {
+        let clock = Clock::start();
+        tokio::select! {
+            () = lead_by(clock, cluster.clone(), config.clone(), metrics.clone(), health) => {}
+            () = clock.stepped() => tracing::warn!("the machine's clock has been set, so the controller starts again"),
+        }
+    }
+}
+
+async fn lead_by(clock: Clock, cluster: Cluster, config: Config, metrics: Arc<Metrics>, health: &Health) {
     let mut facts = cluster.watch_facts();
     let mut pod_events = pin!(cluster.watch_pod_metadata());
     let (pods, mut writer) = reflector::store();
-    let clock = Clock::start();
     let state = Mutex::new(State { governor: Governor::new(config), backlog: Backlog::default() });
     let context = Arc::new(Context { cluster, metrics, clock, state });
 

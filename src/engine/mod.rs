@@ -139,6 +139,11 @@ impl Engine {
         self.pods.values().filter(|state| state.is_paused()).count()
     }
 
+    /// Whether a heap depends on the agent to keep a limit that the kubelet has yet to apply.
+    pub fn is_rescuing(&self) -> bool {
+        self.pods.values().any(|state| state.has_emergency_limit())
+    }
+
     pub fn queue_length(&self) -> usize {
         self.ledger.queue_length()
     }

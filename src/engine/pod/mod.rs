@@ -154,6 +154,10 @@ impl PodState {
         self.is_writing
     }
 
+    pub fn has_emergency_limit(&self) -> bool {
+        !self.reconciler.emergency_limits().is_empty()
+    }
+
     pub fn is_paused(&self) -> bool {
         self.settings.pause().is_some()
     }
