@@ -10,6 +10,10 @@ use crate::node::usage::margin::{RESCUE_LEVEL, TRIPWIRE_LEVEL, calm_limit, needs
 pub const LEAD: Duration = Duration::from_secs(2);
 /// The same for a tripwire that the runtime has just erased, and that is put back at once.
 pub const SHORT_LEAD: Duration = Duration::from_millis(250);
+/// The time to the next look at a climb, and then for its rescue.
+const EARLY_LEAD: Duration = Duration::from_millis(400);
+/// Percent of the limit: no climb is rescued under this level just to spare it the tripwire.
+const EARLIEST_LEVEL: u64 = 80;
 /// A step covers this much of the present climb, which is enough for a slow kubelet or systemd.
 pub const STEP_SPAN: Duration = Duration::from_secs(10);
 /// The least that a step adds for a heap that has run into its tripwire.
@@ -35,6 +39,8 @@ pub struct MemoryPressure {
     pub has_brake: bool,
     /// The kubelet may erase its tripwire at any moment, and a heap that is at the tripwire then has no time left.
     is_update_due: bool,
+    /// Its clients would feel the tripwire, and no earlier peak says that the climb will end before that.
+    is_rescued_early: bool,
 }
 
 impl MemoryPressure {
@@ -58,6 +64,8 @@ impl MemoryPressure {
             has_brake: (reading.overrides.tripwire.is_some() && !is_update_due)
                 || pods_tripwire.is_some_and(|level| level < limit),
             is_update_due,
+            is_rescued_early: !container.is_starting(input.now)
+                && history.keeps_setting_highs(input.config.shrink.history, input.now),
         })
     }
 
@@ -74,6 +82,7 @@ impl MemoryPressure {
             tripwire: reading.overrides.tripwire,
             has_brake: reading.overrides.tripwire.is_some(),
             is_update_due: false,
+            is_rescued_early: false,
         })
     }
 
@@ -93,10 +102,16 @@ impl MemoryPressure {
         needs_rescue(self.heap, self.limit)
     }
 
-    /// When the heap will reach the rescue level, if it climbs on.
-    pub fn time_to_level(&self) -> Option<Duration> {
-        let left = self.percent(RESCUE_LEVEL) - self.heap;
-        (self.is_climbing() && !self.is_at_level()).then(|| Duration::from_millis(left.scaled(1000, self.rate.0).0))
+    /// The heap from which it is rescued. A fast climb needs more than the way from the rescue level to the tripwire.
+    fn threshold(&self) -> Bytes {
+        let lead = if self.is_rescued_early { self.climb(EARLY_LEAD) } else { Bytes::ZERO };
+        (self.percent(TRIPWIRE_LEVEL) - lead).clamp(self.percent(EARLIEST_LEVEL), self.percent(RESCUE_LEVEL))
+    }
+
+    /// When the heap will need a rescue, if it climbs on.
+    pub fn time_to_rescue(&self) -> Option<Duration> {
+        let left = self.threshold() - self.heap;
+        (self.is_climbing() && left > Bytes::ZERO).then(|| Duration::from_millis(left.scaled(1000, self.rate.0).0))
     }
 
     /// Whether the heap would be at the level if the slab beside it could not be freed.
@@ -124,7 +139,7 @@ impl MemoryPressure {
         let lead = if self.is_update_due { LEAD } else { lead };
         let is_past_half = self.heap + self.heap >= self.limit;
         let will_hit_limit = is_past_half && self.heap + self.climb(lead) >= self.limit;
-        let is_needed = self.is_at_level() || (will_hit_limit && !self.has_brake);
+        let is_needed = self.heap >= self.threshold() || (will_hit_limit && !self.has_brake);
         // The tripwire hides how fast a heap would climb.
         let is_braked = self.tripwire.is_some_and(|level| self.usage.unreclaimable + self.percent(1) >= level);
         let least = if is_braked { self.limit + self.limit.max(HIDDEN_CLIMB) } else { self.limit.share(5, 4) };

@@ -88,7 +88,7 @@ impl TripwirePlanner {
             watch.sample_by(now + pace_without_brake(pressure.limit - pressure.heap - pressure.slab));
         }
         // A steady climb is rescued before the tripwire has to slow it.
-        if let Some(time) = pressure.time_to_level() {
+        if let Some(time) = pressure.time_to_rescue() {
             watch.sample_by(now + time.max(SHORTEST_SAMPLE * 4));
         }
     }

@@ -172,6 +172,13 @@ impl MemoryHistory {
         recorded.max(self.usage().unreclaimable - self.usage().dirty).approx()
     }
 
+    /// Whether the heap has risen twice in a row, to its highest of the last `window`. One jump says nothing of a next.
+    pub fn keeps_setting_highs(&self, window: Duration, now: Time) -> bool {
+        let marks = self.marks.iter().rev().map(|(_, mark)| *mark);
+        let rises = marks.clone().zip(marks.skip(1)).take_while(|(later, earlier)| *later > *earlier + NOISE);
+        rises.count() >= 2 && self.usage().heap + NOISE >= self.heap.since(now - window)
+    }
+
     /// How much more the heap takes in `span`, if it keeps setting new highs at its present rate.
     pub fn climb(&self, span: Duration) -> Bytes {
         let Some(&(then, mark)) = self.marks.front() else { return Bytes::ZERO };

@@ -47,7 +47,8 @@ fn under_a_ratio_the_request_rises_too_whether_a_limit_range_shows_it_or_not() {
         w.run(15.0);
         w.p().heap(Heap::Climb { to: 900, per_second: 50 });
         w.run(30.0);
-        w.p().rests_at("memory=512Mi/1Gi");
+        // A request that rises in proportion is rounded up at each step.
+        w.p().rests_at(if is_shown { "memory=512Mi/1Gi" } else { "memory=513Mi/1Gi" });
         assert_eq!(w.p().events("ContainerRescueLimited").len() + w.p().events("ResizeFailed").len(), 0);
     }
 }

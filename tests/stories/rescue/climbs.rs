@@ -87,6 +87,27 @@ fn the_kubelets_update_brings_no_second_rescue_though_it_erases_the_tripwire() {
     assert!(w.p().verdicts.iter().all(|verdict| verdict.reason != WaitingForKubelet), "{:#?}", w.p().verdicts);
 }
 
+#[test]
+fn a_climb_to_a_new_high_is_rescued_well_before_the_tripwire_and_one_to_a_known_peak_is_not() {
+    let climb = |w: &mut World, to: u64| {
+        w.p().heap(Heap::Steady(20));
+        w.run(60.0);
+        w.p().heap(Heap::Climb { to, per_second: 200 });
+        w.run_until(10.0, |w| w.p().api.generation > 1 || w.p().app().heap == Bytes::mib(to));
+        w.p().app().heap
+    };
+    // The tripwire is at 920Mi, and 40Mi are a fifth of a second.
+    let at_rescue = climb(&mut World::armed("memory=100Mi/1000Mi", "memory=/4Gi"), 2000);
+    assert!((Bytes::mib(800)..=Bytes::mib(880)).contains(&at_rescue), "{at_rescue}");
+
+    let mut w = World::armed("memory=100Mi/1000Mi", "memory=/4Gi");
+    w.p().heap(Heap::Steady(895));
+    w.run(10.0);
+    assert_eq!(climb(&mut w, 885), Bytes::mib(885));
+    w.run(10.0);
+    assert_eq!(w.p().api.generation, 1);
+}
+
 /// The lab has seen a kill there: the update came just as the heap reached the tripwire, with a tenth of a second left.
 #[test]
 fn a_heap_does_not_count_on_a_tripwire_that_the_kubelet_is_about_to_erase() {
