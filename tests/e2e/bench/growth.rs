@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use super::timing::{Timing, grow, ignored, latencies, send, settles, summary, time_write};
 use super::{bare_watch, figure, percentile};
 use crate::case;
+use crate::cases::policies::boost::probed;
 use crate::cases::rescue::armed;
 use crate::cases::weather::saturated::spin_on_the_rest;
+use crate::harness::pod::condition;
 use crate::harness::prelude::*;
 
 pub fn cases() -> Vec<Case> {
@@ -72,12 +74,14 @@ impl Race {
     }
 }
 
-/// The targets: at rest, 14 times sooner than the kubelet and within 1.25 times the bare watch; saturated, 5 times
-/// sooner than the kubelet; and a rescue within 3 times the bare watch's growth.
+/// The targets: a growth within 1.2 times the bare watch's, a rescue within 1.5 times, and a slowest answer during a
+/// rescue within twice that with room enough.
 fn at_rest_in_a_rescue_and_saturated() -> Result<()> {
     Pod::drain()?;
     let mut race = Race::start()?;
-    rescues(race.run("at rest", 30)?)?;
+    let bare_watch = race.run("at rest", 30)?;
+    rescues("at full speed", "climb=200,1000000", 128, bare_watch)?;
+    rescues("at 100 MiB/s", "climb=600,100", 512, bare_watch)?;
     spin_on_the_rest()?;
     race.run("saturated", 9).map(drop)
 }
@@ -92,10 +96,11 @@ fn time_to_raise(recording: Recording, pod: &Pod) -> Result<Option<Duration>> {
     Ok(first_change(&events).and_then(|crossed| raised.checked_sub(crossed)).map(Duration::from_micros))
 }
 
-/// Each heap climbs at full speed in a process that answers requests, in turn with one that has room enough.
-fn rescues(bare_watch: Duration) -> Result<()> {
-    let server = |limit| {
-        Manifest::new("server", "anon=20 echo=7000 climb=200,1000000", &format!("cpu=10m/ memory=32Mi/{limit}"))
+/// Each heap climbs past `limit` MiB in a process that answers requests, in turn with one that has room enough.
+fn rescues(speed: &str, climb: &str, limit: u64, bare_watch: Duration) -> Result<()> {
+    let server = |limit: u64| {
+        let sizes = format!("cpu=10m/ memory=32Mi/{limit}Mi");
+        probed(Manifest::new("server", &format!("anon=20 echo=7000 echo=8080 {climb}"), &sizes))
     };
     let longest_answer = |pod: &Pod| {
         let climb =
@@ -105,10 +110,11 @@ fn rescues(bare_watch: Duration) -> Result<()> {
     let (mut raises, mut stalls, mut unhindered) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..7 {
         let (pod, roomy) = (
-            server("128Mi").annotate("resize-agent/max", "app: {limits: {memory: 1Gi}}").create()?,
-            server("1Gi").create()?,
+            server(limit).annotate("resize-agent/max", "app: {limits: {memory: 1Gi}}").create()?,
+            server(1024).create()?,
         );
         pod.started().and_then(|()| roomy.started())?;
+        pod.wait("readiness", |pod| condition(pod, "Ready")["status"] == "True")?;
         armed(&pod.app())?;
         unhindered.push(longest_answer(&roomy)?);
         let recording = Recording::of(&[pod.app().file("memory.events"), pod.app().file("memory.max")])?;
@@ -117,14 +123,15 @@ fn rescues(bare_watch: Duration) -> Result<()> {
         pod.unharmed()?;
         lab::kubectl(&["delete", "pods", "-n", &pod.namespace, &pod.name, &roomy.name, "--now", TIMEOUT])?;
     }
-    ensure!(!raises.is_empty(), "no heap reached its tripwire");
-    let median = percentile(&raises, 50);
-    figure(&format!(
-        "{} rescues, from the tripwire to the raised limit: median {median:.0?}, at most {:.0?}; {:.1} times the bare watch's growth",
-        raises.len(),
-        percentile(&raises, 100),
-        median.div_duration_f64(bare_watch)
-    ));
+    figure(&format!("{speed}: {} of {} heaps reached the tripwire", raises.len(), stalls.len()));
+    if !raises.is_empty() {
+        let median = percentile(&raises, 50);
+        figure(&format!(
+            "from the tripwire to the raised limit: median {median:.0?}, at most {:.0?}; {:.1} times the bare watch's growth",
+            percentile(&raises, 100),
+            median.div_duration_f64(bare_watch)
+        ));
+    }
     for (what, times) in [("a rescue", stalls), ("the same climb with room enough", unhindered)] {
         let (median, longest) = (percentile(&times, 50), percentile(&times, 100));
         figure(&format!("the slowest answer during {what}: median {median:.0?}, at most {longest:.0?}"));

@@ -1,10 +1,12 @@
 //! The agent dies, or cannot keep its journal, in the middle of a shrink.
 
+use super::rescue::{armed, climber};
 use super::shrink::settled;
 use crate::case;
 use crate::harness::agent::JOURNAL;
 use crate::harness::prelude::*;
 use crate::harness::resize::Resize;
+use crate::harness::troubles::{separate_the_state_directory, with_the_state_directory_full};
 
 pub fn cases() -> Vec<Case> {
     let cases = [case!(no_way_of_dying_leaves_a_fence), case!(a_broken_journal_stops_only_what_needs_it)];
@@ -96,22 +98,21 @@ fn no_way_of_dying_leaves_a_fence() -> Result<()> {
 
 fn a_broken_journal_stops_only_what_needs_it() -> Result<()> {
     let pod = cached("journal")?;
-    restore_the_service();
-    afterwards(|| lab::ssh("systemctl stop resize-agent; umount /run/resize-agent"));
-    lab::ssh(&format!(
-        "systemctl stop resize-agent; mount -t tmpfs -o size=64k,mode=700 state /run/resize-agent; mkdir {JOURNAL}
-         echo '{{\"version\": 1, \"cgr' >{JOURNAL}/torn.json; systemctl start resize-agent"
-    ))?;
+    separate_the_state_directory(r#"mkdir journal; echo '{"version": 1, "cgr' >journal/torn.json"#)?;
     lab::until(&format!("ls {JOURNAL}/torn*.damaged"))?;
     lab::until("journalctl -q -u resize-agent | grep -q torn.damaged")?;
 
-    refused(lab::ssh("cat /dev/zero >/run/resize-agent/filler"), &["No space left"])?;
-    pod.patch("memory=/512Mi")?.completes().context("a growth with a full state directory")?;
-    let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
-    mentions(&pod.request("memory=/128Mi")?.reaches("CgroupError")?, &["No space left"])?;
-    recording.saw_no_change()?;
+    with_the_state_directory_full(|| {
+        pod.patch("memory=/512Mi")?.completes().context("a growth with a full state directory")?;
+        let recording = Recording::of_limits(&[pod.app(), pod.cgroup()])?;
+        mentions(&pod.request("memory=/128Mi")?.reaches("CgroupError")?, &["No space left"])?;
+        recording.saw_no_change()?;
 
-    lab::ssh("rm /run/resize-agent/filler")?;
+        let heap = climber("climb=600,1000000", "1Gi").start()?;
+        armed(&heap.app())?;
+        heap.app().signal("USR2")?;
+        heap.lives_to_say("climbed")
+    })?;
     pod.request("memory=/128Mi")?.completes()?;
     settled(&pod, 128)
 }

@@ -1,6 +1,7 @@
 //! The cases, by subject. Rows that can share a Pod are steps of one case, because a Pod is slow to start.
 
 mod apply;
+mod clock;
 mod confinement;
 mod crash;
 pub mod current;
@@ -119,6 +120,7 @@ pub fn all() -> Vec<Case> {
         room::cases,
         running::cases,
         crash::cases,
+        clock::cases,
         hang::cases,
         peaks::cases,
         systemd::cases,

@@ -21,6 +21,7 @@ pub mod runner;
 pub mod sizes;
 pub mod stand_ins;
 pub mod trials;
+pub mod troubles;
 pub mod user;
 pub mod watch;
 

@@ -16,11 +16,20 @@ pub struct Goal {
     pub made: AtomicU64,
     /// From just before a round's first restart until containerd is back.
     pub is_restarting: AtomicBool,
+    /// Rises when the state directory is filled and when it is freed, so it is odd in between.
+    pub fillings: AtomicU64,
 }
 
 impl Goal {
     pub fn new(time: Duration, resizes: u64) -> Self {
-        Self { start: Instant::now(), time, resizes, made: AtomicU64::new(0), is_restarting: AtomicBool::new(false) }
+        Self {
+            start: Instant::now(),
+            time,
+            resizes,
+            made: AtomicU64::new(0),
+            is_restarting: AtomicBool::new(false),
+            fillings: AtomicU64::new(0),
+        }
     }
 
     pub fn reached(&self, percent: u32) -> bool {

@@ -1,6 +1,7 @@
 //! Random resizes of mixed workloads, while Pods come and go and everything around the agent restarts.
 
 mod common;
+mod residents;
 mod resizers;
 mod workload;
 
@@ -11,17 +12,20 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use self::common::{Goal, Tally, at_rest, count, described, insisting};
-use self::resizers::LOADS;
+use self::residents::Residents;
+use self::resizers::{LOADS, NO_JOURNAL};
 use self::workload::Workload;
 use crate::bench::figure;
 use crate::case;
 use crate::cases::rescue::{armed, climber};
+use crate::cases::right_size::moves;
 use crate::cases::weather::{outages, pending, starts};
 use crate::harness::case::clean_up;
 use crate::harness::controller::Controller;
 use crate::harness::prelude::*;
 use crate::harness::resize::status;
 use crate::harness::trials::Trials;
+use crate::harness::troubles::{separate_the_state_directory, with_the_clock_ahead, with_the_state_directory_full};
 
 pub fn all() -> Vec<Case> {
     vec![case!(soak).with(Install::Service).alone()]
@@ -60,9 +64,17 @@ fn footprint() -> Result<Footprint> {
 }
 
 /// On a thread of its own, so that its cleanups are the only ones that run.
-fn rescue_in((name, play): Fault) -> Result<()> {
-    let rescue = || described(|| play(1)?.all_held()).and(clean_up());
-    std::thread::scope(|scope| scope.spawn(rescue).join().expect("no panic")).with_context(|| format!("in {name}"))
+fn apart(name: &str, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+    let work = || described(work).and(clean_up());
+    std::thread::scope(|scope| scope.spawn(work).join().expect("no panic")).with_context(|| format!("in {name}"))
+}
+
+fn rescue(pod: &Pod) -> Result<()> {
+    armed(&pod.app())?;
+    pod.app().signal("USR2")?;
+    pod.wait("a rescue", |pod| status(pod)["outcome"] == "Rescued")?;
+    pod.app().fills_to(mib(400))?;
+    pod.app().signal("USR1")
 }
 
 /// A rescue needs a running agent, so it takes turns with the restarts. In the second half the agent itself is spared,
@@ -72,23 +84,33 @@ fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<
     let pod = climber("climb=400,100", "1Gi").start()?;
     let mut controller = Controller::start(&agent::binary()?, 9465)?;
     let mut workload = Workload::create()?;
-    let mut victims = ["resize-agent", "kubelet", "apiserver", "resize-agent by kill -9", "controller"];
+    let mut victims = [
+        "resize-agent",
+        "kubelet",
+        "apiserver",
+        "resize-agent by kill -9",
+        "resize-agent by a clock step",
+        "controller",
+    ];
     rng.shuffle(&mut victims);
     let mut victims = victims.into_iter().cycle();
     let mut faults = FAULTS.into_iter().flat_map(|fault| [Some(fault), None]).cycle();
     for round in (0..).take_while(|_| ended.iter().nth(STRETCH - 1).is_some()) {
-        if let Some(fault) = faults.next().flatten() {
-            rescue_in(fault)?;
-            count(&mut tally, format!("rescue in {}: Rescued", fault.0));
+        if let Some((name, play)) = faults.next().flatten() {
+            apart(name, || play(1)?.all_held())?;
+            count(&mut tally, format!("rescue in {name}: Rescued"));
             // Or the restarts that fell due meanwhile would come all at once.
             ended.try_iter().for_each(drop);
         }
-        armed(&pod.app())?;
-        pod.app().signal("USR2")?;
-        pod.wait("a rescue", |pod| status(pod)["outcome"] == "Rescued")?;
-        pod.app().fills_to(mib(400))?;
-        pod.app().signal("USR1")?;
-        count(&mut tally, "rescue: Rescued");
+        if round % 4 == 1 {
+            goal.fillings.fetch_add(1, Ordering::Relaxed);
+            with_the_state_directory_full(|| rescue(&pod))?;
+            goal.fillings.fetch_add(1, Ordering::Relaxed);
+            count(&mut tally, "rescue with a full state directory: Rescued");
+        } else {
+            rescue(&pod)?;
+            count(&mut tally, "rescue: Rescued");
+        }
         workload.play(round, &mut tally)?;
 
         goal.is_restarting.store(true, Ordering::Relaxed);
@@ -101,6 +123,7 @@ fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<
                 controller = Controller::start(&agent::binary()?, 9465)?;
             }
             "resize-agent by kill -9" => _ = lab::ssh(&format!("kill -9 {}", agent::PID))?,
+            "resize-agent by a clock step" => with_the_clock_ahead(120, || Ok(()))?,
             unit => _ = lab::ssh(&format!("systemctl restart {unit}"))?,
         }
         count(&mut restarts, victim);
@@ -156,18 +179,26 @@ fn sum(tallies: &[Result<Tally>]) -> Tally {
 fn soak() -> Result<()> {
     let (seed, time) = (setting("SOAK_SEED")?, Duration::from_mins(setting("SOAK_MINUTES")?));
     let goal = &Goal::new(time, setting("SOAK_RESIZES")?);
+    separate_the_state_directory("true")?;
     let (idle, mut busy) = (footprint()?, Vec::new());
     let (results, ignored): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
         let (sender, ended) = channel();
+        let busy = &mut busy;
+        let disturber = scope.spawn(move || described(|| disturber(seed, goal, &ended, busy)));
+        let (moving_in, moved_in) = channel::<()>();
+        let residents = scope.spawn(move || {
+            let tally = described(|| Residents::start().inspect(|_| drop(moving_in))?.live(goal));
+            clean_up().and(tally)
+        });
+        // The restarts begin with the resizes, and must not break the set-up.
+        _ = moved_in.recv();
         let resizer = move |(index, load)| {
             let sender = sender.clone();
             scope.spawn(move || described(|| resizers::served(load, seed * 10 + index, goal, &sender)))
         };
-        let busy = &mut busy;
-        let disturber = scope.spawn(move || described(|| disturber(seed, goal, &ended, busy)));
         let threads: Vec<_> = (0..).zip(LOADS).map(resizer).chain([disturber]).collect();
         let twin = |(index, load)| scope.spawn(move || described(|| resizers::ignored(load, seed * 10 + index, goal)));
-        let twins: Vec<_> = (5..).zip(LOADS).map(twin).collect();
+        let twins: Vec<_> = (5..).zip(LOADS).map(twin).chain([residents]).collect();
         let [results, ignored] =
             [threads, twins].map(|all| all.into_iter().map(|thread| thread.join().expect("no panic")).collect());
         (results, ignored)
@@ -176,9 +207,16 @@ fn soak() -> Result<()> {
     figure(&format!("beside them: {:?}", sum(&ignored)));
     figure(&format!("{} resizes in {:.0?}: {tally:#?}", tally.values().sum::<u32>(), goal.start.elapsed()));
     results.into_iter().rev().chain(ignored).try_for_each(|result| result.map(drop))?;
-    let expected =
-        |what: &String| ["Completed", "Rescued", "MemoryInUse", "TimedOut"].iter().any(|end| what.ends_with(end));
+    let expected = |what: &String| {
+        ["Completed", "Rescued", "MemoryInUse", "TimedOut", NO_JOURNAL].iter().any(|end| what.ends_with(end))
+    };
     ensure!(tally.keys().all(expected), "an outcome that nothing here calls for");
+    Pod::drain()?;
+    // It fills the node, so nothing can go on beside it.
+    apart("a move", || {
+        let _controller = Controller::start(&agent::binary()?, 9465)?;
+        moves::a_service_that_climbs_back_on_a_full_node_is_moved()
+    })?;
     Pod::drain()?;
     left_nothing(idle, &busy)
 }

@@ -13,6 +13,8 @@ use crate::harness::resize::Resize;
 /// The last swings, so only a request is safe for it.
 pub const LOADS: [&str; 5] = ["anon=20", "anon=40", "anon=30 cache=120", "anon=20 echo=7000", "anon=10 spike=100,2"];
 
+pub const NO_JOURNAL: &str = "CgroupError, with a full state directory";
+
 /// Returns the way in, and the resize.
 fn resize(pod: &Pod, swings: bool, size: &mut u64, rng: &mut Rng) -> Result<(&'static str, Resize)> {
     let (by_request, shrinks) = (swings || rng.u8(..4) == 0, *size > 600 || rng.u8(..8) == 0);
@@ -56,8 +58,12 @@ pub fn served(load: &str, seed: u64, goal: &Goal, ended: &Sender<()>) -> Result<
     while !goal.reached(100) {
         let (pod, mut size) = (start(load, false)?, 256);
         for _ in (0..rng.u32(30..90)).take_while(|_| !goal.reached(100)) {
+            let fillings = goal.fillings.load(Ordering::Relaxed);
             let (way, resize) = resize(&pod, swings, &mut size, &mut rng)?;
-            count(&mut tally, format!("{way}: {}", resize.ends()?));
+            let outcome = resize.ends()?;
+            let was_full = fillings % 2 == 1 || goal.fillings.load(Ordering::Relaxed) != fillings;
+            let is_refused_rightly = was_full && way.starts_with("shrink") && outcome == "CgroupError";
+            count(&mut tally, format!("{way}: {}", if is_refused_rightly { NO_JOURNAL } else { &outcome }));
             goal.made.fetch_add(1, Ordering::Relaxed);
             ended.send(()).context("the restarts have stopped")?;
         }

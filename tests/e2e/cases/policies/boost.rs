@@ -31,11 +31,11 @@ pub fn probed(manifest: Manifest) -> Manifest {
 }
 
 /// It listens after a `SIGUSR1`.
-fn gated(app: &str, sizes: &str) -> Manifest {
+pub fn gated(app: &str, sizes: &str) -> Manifest {
     probed(Manifest::new(app, "quota gate echo=8080", sizes).label("app", app))
 }
 
-fn boost(app: &str, timeout: &str) -> Result<()> {
+pub fn boost(app: &str, timeout: &str) -> Result<()> {
     govern(&policy(app, json!({"boost": {"cpu": "10x", "timeout": timeout}})))
 }
 
@@ -51,12 +51,12 @@ fn has_cpu(pod: &Pod, limit: u64) -> Result<()> {
     Ok(())
 }
 
-fn is_boosted(pod: &Pod) -> Result<()> {
+pub fn is_boosted(pod: &Pod) -> Result<()> {
     pod.says("app", "gate")?;
     has_cpu(pod, 1000)
 }
 
-fn ends_because(pod: &Pod, why: &str) -> Result<()> {
+pub fn ends_because(pod: &Pod, why: &str) -> Result<()> {
     has_cpu(pod, 100)?;
     mentions(text(&pod.event("ContainerBoostEnded")?["message"]), &["100m", why])?;
     pod.wait("Completed", |pod| status(pod)["outcome"] == "Completed" && status(pod)["boosts"].is_null())?;

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::boost::{boost, ends_because, gated, is_boosted};
 use crate::case;
 use crate::cases::install::during_a_shrink;
 use crate::cases::rescue::armed;
@@ -21,7 +22,7 @@ pub fn cases() -> Vec<Case> {
         case!(by_kustomize_every_annotation_keeps_working),
         case!(by_helm_every_annotation_keeps_working),
         case!(with_the_released_agent_and_back_nothing_is_lost),
-        case!(what_the_second_release_has_stored_is_kept),
+        case!(from_the_second_release_in_mid_shrink_nothing_is_lost),
     ];
     cases.map(|case| case.with(Install::Stopped).alone()).into()
 }
@@ -42,7 +43,7 @@ fn go_back(commit: &str) -> Result<tempfile::TempDir> {
     in_clone(&format!(
         "git archive {commit} | tar -x -C {path}
         sed -i -E 's/(image: resize-agent:|^appVersion: ).*/\\1{version}/' \
-            {path}/deploy/daemonset.yaml {path}/charts/resize-agent/Chart.yaml"
+            {path}/deploy/*.yaml {path}/charts/resize-agent/Chart.yaml"
     ))?;
     afterwards(|| uninstall().and_then(|()| Install::Stopped.set_up()));
     uninstall()?;
@@ -132,6 +133,25 @@ fn replace_during_a_shrink(cached: &Pod, size: u64, binary: &str, manifests: &st
     settled(cached, size)
 }
 
+fn runs(binary: &str) -> Result<()> {
+    let sum = in_clone(&format!("sha256sum <{binary}"))?;
+    same("the running agent's checksum", &lab::ssh(&format!("sha256sum </proc/{}/exe", agent::PID))?, &sum)
+}
+
+fn climber() -> Result<Pod> {
+    let manifest = Manifest::new("rescued", "climb=200,100", "cpu=10m/ memory=32Mi/128Mi");
+    manifest.annotate("resize-agent/max", "app: {limits: {memory: 1Gi}}").start()
+}
+
+/// Only the baseline that each agent has handed on leads back there.
+fn returns_to_its_baseline(pod: &Pod) -> Result<()> {
+    pod.settles_above(mib(200))?;
+    armed(&pod.app())?;
+    pod.app().signal("USR1")?;
+    pod.reports("app", "limits/memory", "128Mi")?;
+    pod.unharmed()
+}
+
 fn is_rescued(pod: &Pod) -> Result<()> {
     armed(&pod.app())?;
     pod.app().signal("USR2")?;
@@ -149,18 +169,10 @@ fn with_the_released_agent_and_back_nothing_is_lost() -> Result<()> {
     lab::run(&["agent", &old])?;
     lab::kubectl(&["apply", "-k", &old_manifests])?;
     rolled_out("daemonset/resize-agent")?;
-    let climber = || {
-        let manifest = Manifest::new("rescued", "climb=200,100", "cpu=10m/ memory=32Mi/128Mi");
-        manifest.annotate("resize-agent/max", "app: {limits: {memory: 1Gi}}").start()
-    };
     let (by_old, by_new) = (climber()?, climber()?);
     let cached = Manifest::new("cached", "anon=20 cache=400", "cpu=10m/ memory=32Mi/512Mi").start()?;
     is_rescued(&by_old)?;
 
-    let runs = |binary: &str| {
-        let sum = in_clone(&format!("sha256sum <{binary}"))?;
-        same("the running agent's checksum", &lab::ssh(&format!("sha256sum </proc/{}/exe", agent::PID))?, &sum)
-    };
     runs(&old)?;
     replace_during_a_shrink(&cached, 320, &new, &source("tests/e2e/overlay"))?;
     runs(&new)?;
@@ -170,20 +182,10 @@ fn with_the_released_agent_and_back_nothing_is_lost() -> Result<()> {
     lab::kubectl(&["delete", NAMESPACE, "deployment/resize-agent-controller"])?;
     replace_during_a_shrink(&cached, 128, &old, &old_manifests)?;
     runs(&old)?;
-    for pod in [&by_old, &by_new] {
-        pod.settles_above(mib(200))?;
-        armed(&pod.app())?;
-        pod.app().signal("USR1")?;
-    }
-    // Only the baseline that each agent has handed on leads back here.
-    for pod in [&by_old, &by_new] {
-        pod.reports("app", "limits/memory", "128Mi")?;
-        pod.unharmed()?;
-    }
-    Ok(())
+    [&by_old, &by_new].into_iter().try_for_each(returns_to_its_baseline)
 }
 
-fn what_the_second_release_has_stored_is_kept() -> Result<()> {
+fn from_the_second_release_in_mid_shrink_nothing_is_lost() -> Result<()> {
     let (old, released) = (released_agent(SECOND)?, go_back(SECOND)?);
     let workloads = ["daemonset/resize-agent", "deployment/resize-agent-controller"];
     afterwards(|| lab::run(&["agent", &agent::binary()?]));
@@ -198,12 +200,22 @@ fn what_the_second_release_has_stored_is_kept() -> Result<()> {
     reaches("deployment-stored", "Kept")?;
     let has_kept = |pod: &Value| status(pod)["requester"] == "Kept" && status(pod)["outcome"] == "Completed";
     let before = pod.wait("the kept size", |pod| has_kept(pod) && usage(pod)["learned"] == true)?;
+    boost("starting", "10m")?;
+    let starting = gated("starting", "cpu=10m/100m memory=32Mi/64Mi").create()?;
+    let cached = Manifest::new("cached", "anon=20 cache=400", "cpu=10m/ memory=32Mi/512Mi").start()?;
+    let rescued = climber()?;
+    is_boosted(&starting)?;
+    is_rescued(&rescued)?;
     let (object, versions) = (workload_size("deployment-stored")?, pod.history().len());
 
-    lab::run(&["agent", &agent::binary()?])?;
-    lab::kubectl(&["apply", "-k", &source("tests/e2e/overlay")])?;
-    lab::kubectl(&["rollout", "restart", NAMESPACE, workloads[0]])?;
-    workloads.into_iter().try_for_each(rolled_out)?;
+    replace_during_a_shrink(&cached, 128, &agent::binary()?, &source("tests/e2e/overlay"))?;
+    runs(&agent::binary()?)?;
+    rolled_out(workloads[1])?;
+    is_boosted(&starting)?;
+    starting.app().signal("USR1")?;
+    ends_because(&starting, "ready")?;
+    returns_to_its_baseline(&rescued)?;
+
     // Only the new controller writes this field.
     temporary(&json!({
         "apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "stored", "namespace": pod.namespace},

@@ -24,11 +24,11 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// The HPA controller's default.
-const SYNC: Duration = Duration::from_secs(15);
+pub const SYNC: Duration = Duration::from_secs(15);
 
 /// A Deployment whose replicas share a load, and its HPA.
 #[derive(Clone, Copy)]
-struct Service {
+pub struct Service {
     name: &'static str,
     /// Each Pod's millicores.
     request: u64,
@@ -37,7 +37,7 @@ struct Service {
 }
 
 impl Service {
-    const fn small(name: &'static str) -> Self {
+    pub const fn small(name: &'static str) -> Self {
         Self { name, request: 100, min_replicas: 2, target: 50 }
     }
 
@@ -50,7 +50,7 @@ impl Service {
         hpa
     }
 
-    fn start(self, change: fn(Manifest) -> Manifest) -> Result<()> {
+    pub fn start(self, change: fn(Manifest) -> Manifest) -> Result<()> {
         let directory = format!("/run/shares/{}", self.name);
         lab::ssh(&format!("rm -rf {directory}; mkdir -p {directory}/replicas"))?;
         let manifest = Manifest::new(self.name, "share", &format!("cpu={}m/1 memory=32Mi/", self.request))
@@ -70,7 +70,7 @@ impl Service {
         lab::kubectl_json(&["get", kind, self.name, "-n", NAMESPACE])
     }
 
-    fn replicas(self) -> Result<u64> {
+    pub fn replicas(self) -> Result<u64> {
         self.get("deployment")?["spec"]["replicas"].as_u64().context("no replicas")
     }
 
@@ -80,11 +80,11 @@ impl Service {
     }
 
     /// Waits until each Pod's request is within the range, and says how long that took.
-    fn comes_to(self, millicores: RangeInclusive<u64>, when: &str) -> Result<()> {
+    pub fn comes_to(self, millicores: RangeInclusive<u64>, when: &str) -> Result<()> {
         let began = Instant::now();
         let what = format!("requests of {millicores:?} millicores {when}");
-        let outcome = poll(&what, || Ok(self.requests()?.iter().all(|request| millicores.contains(request))));
-        eprintln!("  => {when}: {:?} after {:.1?}", self.requests()?, began.elapsed());
+        let outcome = poll(&what, || Ok(self.requests().is_ok_and(|all| all.iter().all(|it| millicores.contains(it)))));
+        eprintln!("  => {when}: {:?} after {:.1?}", self.requests().unwrap_or_default(), began.elapsed());
         outcome
     }
 
@@ -104,7 +104,7 @@ impl Service {
 }
 
 /// The replicas of each use so many millicores together.
-fn load(services: &[Service], millicores: u64) -> Result<()> {
+pub fn load(services: &[Service], millicores: u64) -> Result<()> {
     let write = |it: &Service| format!("cd /run/shares/{}; echo {millicores} >next; mv next total", it.name);
     lab::ssh(&services.iter().map(write).collect::<Vec<_>>().join("; ")).map(drop)
 }

@@ -1,8 +1,8 @@
 //! Right-sizing with a short `learn`, and the reserve.
 
 mod burstable;
-mod hpa;
-mod moves;
+pub mod hpa;
+pub mod moves;
 pub mod reserve;
 
 use serde_json::Value;

@@ -65,7 +65,7 @@ fn is_served(pod: &Value) -> bool {
     pod["status"]["phase"] == "Running" && usage(pod)["starved"].is_null() && memory(pod).is_some()
 }
 
-fn a_service_that_climbs_back_on_a_full_node_is_moved() -> Result<()> {
+pub fn a_service_that_climbs_back_on_a_full_node_is_moved() -> Result<()> {
     govern_all()?;
     temporary(&replica("climber", "anon=20 climb=300,20", "400Mi").deployment("climber", 2))?;
     let pods = pods_of("app=climber", 2)?;
