@@ -1,4 +1,4 @@
-# docker build -t resize-agent:0.1.0 .
+# docker build -t resize-agent:0.2.0 .
 FROM rust:1.95 AS build
 WORKDIR /src
 COPY . .

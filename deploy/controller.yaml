@@ -160,7 +160,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: controller
-          image: resize-agent:0.1.0
+          image: resize-agent:0.2.0
           imagePullPolicy: IfNotPresent
           args: [controller]
           env:

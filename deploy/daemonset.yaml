@@ -28,7 +28,7 @@ spec:
         - operator: Exists
       containers:
         - name: agent
-          image: resize-agent:0.1.0
+          image: resize-agent:0.2.0
           imagePullPolicy: IfNotPresent
           args: [run]
           env:

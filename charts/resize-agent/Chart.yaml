@@ -2,6 +2,6 @@ apiVersion: v2
 name: resize-agent
 description: Changes a running Kubernetes Pod's CPU and memory in place, safely
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.33.0-0"

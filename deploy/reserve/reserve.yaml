@@ -45,7 +45,7 @@ spec:
               - matchExpressions: [{ key: kubernetes.io/hostname, operator: Exists }]
       containers:
         - name: placeholder
-          image: resize-agent:0.1.0
+          image: resize-agent:0.2.0
           imagePullPolicy: IfNotPresent
           args: [placeholder]
           resources:
