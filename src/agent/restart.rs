@@ -5,17 +5,42 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
+use tokio::sync::mpsc::{Receiver, Sender, channel};
+use tokio::time::{Instant, sleep};
+
 use crate::cluster::Cluster;
 use crate::daemon::clock::Clock;
 
-const RETRY: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(5);
+/// A rescue can last for good, as behind a patch that is Infeasible.
+const PATIENCE: Duration = Duration::from_mins(5);
 
-/// It waits for the API server too, because an agent that starts during an outage knows no Pods.
-pub async fn due(cluster: Cluster, clock: Clock) {
-    clock.stepped().await;
-    while cluster.check_resize().await.is_err() {
-        tokio::time::sleep(RETRY).await;
+/// How a restart that is due ranks against the rescues that it would interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Due {
+    AfterRescues,
+    Now,
+}
+
+/// Says every few seconds that a restart is due, once it is.
+pub fn watch(cluster: Cluster, clock: Clock) -> Receiver<Due> {
+    let (sender, receiver) = channel(1);
+    tokio::spawn(remind(cluster, clock, sender));
+    receiver
+}
+
+async fn remind(cluster: Cluster, clock: Clock, sender: Sender<Due>) {
+    let mut first = None;
+    loop {
         clock.stepped().await;
+        // An agent that starts during an outage knows no Pods.
+        if cluster.check_resize().await.is_ok() {
+            let is_overdue = first.get_or_insert_with(Instant::now).elapsed() >= PATIENCE;
+            _ = sender.try_send(if is_overdue { Due::Now } else { Due::AfterRescues });
+        } else {
+            first = None;
+        }
+        sleep(RETRY).await;
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sd_notify::NotifyState;
-use tokio::task::JoinHandle;
+use tokio::sync::mpsc::Receiver;
 use tokio::time::{MissedTickBehavior, interval, sleep_until};
 
 use super::alarms::Alarm;
@@ -12,6 +12,7 @@ use super::archive::Archive;
 use super::effects::Done;
 use super::node::RealNode;
 use super::processes::Heard;
+use super::restart::Due;
 use super::watches::Watches;
 use crate::daemon::http::Health;
 use crate::daemon::signals::Stop;
@@ -53,8 +54,8 @@ impl Agent {
         Self { engine, node, watches, archive, health }
     }
 
-    /// Returns once no write is under way, so that the caller can undo the journal. `restart` ends when one is due.
-    pub async fn run(mut self, stop: &mut Stop, restart: JoinHandle<()>) -> Ending {
+    /// Returns once no write is under way, so that the caller can undo the journal.
+    pub async fn run(mut self, stop: &mut Stop, mut restart: Receiver<Due>) -> Ending {
         let clock = self.node.effects.clock;
         let mut heartbeat =
             interval(sd_notify::watchdog_enabled().map_or(SWEEP, |limit| limit / 3).max(Duration::from_millis(100)));
@@ -72,12 +73,12 @@ impl Agent {
             // No source goes first, or on a node that is short of CPU a busy one would starve the others.
             tokio::select! {
                 () = stop.asked() => break Ending::Stop,
-                _ = heartbeat.tick() => {
-                    if restart.is_finished() && !self.engine.is_rescuing() {
+                Some(due) = restart.recv() => {
+                    if due == Due::Now || !self.engine.is_rescuing() {
                         break Ending::Restart;
                     }
-                    self.beat();
                 }
+                _ = heartbeat.tick() => self.beat(),
                 Some(alarms) = self.node.alarms.ringing() => self.on_alarms(alarms),
                 Some(news) = self.watches.next() => self.on_event(news),
                 Some(done) = self.node.effects.next() => self.conclude(done),

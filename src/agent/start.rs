@@ -105,7 +105,7 @@ pub async fn run(args: RunArgs) -> anyhow::Result<()> {
     if !args.dry_run {
         tokio::spawn(stand_in::run(cluster.clone(), clock));
     }
-    let restart_due = tokio::spawn(restart::due(cluster.clone(), clock));
+    let restart_due = restart::watch(cluster.clone(), clock);
     let effects = Effects::new(cluster, args.node_name, host.clone(), metrics.clone(), clock, args.dry_run);
     let trims = (!args.dry_run).then(|| Arc::new(runtime::Journal::new(&args.paths.state_dir)));
     let processes = Processes::new(trims.clone(), clock);

@@ -139,9 +139,9 @@ impl Engine {
         self.pods.values().filter(|state| state.is_paused()).count()
     }
 
-    /// Whether a heap depends on the agent to keep a limit that the kubelet has yet to apply.
+    /// Whether a heap may not live through a restart of the agent.
     pub fn is_rescuing(&self) -> bool {
-        self.pods.values().any(|state| state.has_emergency_limit())
+        self.pods.values().any(|state| state.is_rescuing())
     }
 
     pub fn queue_length(&self) -> usize {

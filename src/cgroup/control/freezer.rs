@@ -1,4 +1,4 @@
-//! Pauses a cgroup's processes. Like any temporary setting, a freeze is in the journal, and known to the minder, first.
+//! Pauses a cgroup's processes. Like any temporary setting, a freeze is known to the minder first.
 
 use super::Cgroup;
 use crate::cgroup::journal::Entry;

@@ -58,11 +58,9 @@ impl Cgroup {
         recorded.inspect_err(|_| self.tell_minder_if_possible())
     }
 
-    /// The minder is enough for a tripwire. A full disk must neither disarm a rescue, nor keep a rescued heap under
-    /// its old tripwire.
+    /// The minder is enough for a rescue's tripwire and freeze, because a full disk must not cost a kill.
     fn journal(&mut self, host: &Host, entry: Entry) -> Result<(), Error> {
-        let is_tripwire_alone = self.tripwire && entry.max.is_none() && entry.frozen == self.entry.frozen;
-        if !is_tripwire_alone {
+        if !self.tripwire || entry.max.is_some() {
             return self.journal_first(host, entry);
         }
         self.entry = entry;

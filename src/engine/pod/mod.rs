@@ -19,6 +19,7 @@ use super::backend::Backend;
 use crate::features::forecast::Resident;
 use crate::features::hpa::watch::Watch;
 use crate::features::preemption::preemptor::Preemptor;
+use crate::features::rescue::pressure::LONG_LEAD;
 use crate::features::right_size::profiler::{Profiler, Sources};
 use crate::features::right_size::reserve;
 use crate::features::runtime::HeapWatch;
@@ -35,6 +36,7 @@ use crate::node::step::spec_log::SpecLog;
 use crate::node::step::{Caller, support};
 use crate::node::usage::history::Histories;
 use crate::node::usage::kills::Kills;
+use crate::node::usage::margin::needs_rescue;
 use crate::node::usage::profile::Profile;
 use crate::node::usage::profiles::Profiles;
 
@@ -154,8 +156,14 @@ impl PodState {
         self.is_writing
     }
 
-    pub fn has_emergency_limit(&self) -> bool {
-        !self.reconciler.emergency_limits().is_empty()
+    /// Whether a heap is about to need a rescue, or has a limit that the kubelet has yet to apply.
+    pub fn is_rescuing(&self) -> bool {
+        let is_near_limit = |container: &Container| {
+            let found = self.histories.memory(&container.name).zip(container.applied().limits.memory);
+            found.is_some_and(|(history, limit)| needs_rescue(history.usage().heap + history.climb(LONG_LEAD), limit))
+        };
+        let is_rescue_near = self.settings.rescues(&self.pod) && self.pod.containers.iter().any(is_near_limit);
+        is_rescue_near || !self.reconciler.emergency_limits().is_empty()
     }
 
     pub fn is_paused(&self) -> bool {

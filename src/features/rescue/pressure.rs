@@ -19,7 +19,7 @@ pub const STEP_SPAN: Duration = Duration::from_secs(10);
 /// The least that a step adds for a heap that has run into its tripwire.
 const HIDDEN_CLIMB: Bytes = Bytes::mib(512);
 /// More than a late kubelet takes to write a limit that it has read.
-const LONG_LEAD: Duration = Duration::from_secs(20);
+pub const LONG_LEAD: Duration = Duration::from_secs(20);
 
 /// One cgroup's memory, against its limit.
 #[derive(Clone, Copy, Debug)]
