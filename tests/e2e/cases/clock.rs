@@ -1,6 +1,6 @@
 //! The node's clock is set while the agent runs.
 
-use super::policies::boost::{boost, ends_because, gated, is_boosted};
+use super::policies::boost::{boost, ends_because, gated};
 use super::rescue::{armed, climber};
 use crate::case;
 use crate::harness::prelude::*;
@@ -20,7 +20,7 @@ fn a_boost_ends_in_time_and_a_rescue_stays_armed_after_a_step_either_way() -> Re
     boost("unready", "20s")?;
     let is_boosted_for_a_while = || {
         let pod = gated("unready", "cpu=10m/100m memory=32Mi/64Mi").create()?;
-        is_boosted(&pod)?;
+        pod.event("ContainerBoosted")?;
         ends_because(&pod, "timeout")
     };
     with_the_clock_ahead(600, is_boosted_for_a_while)?;

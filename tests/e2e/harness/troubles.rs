@@ -32,9 +32,11 @@ pub fn separate_the_state_directory(script: &str) -> Result<()> {
     .map(drop)
 }
 
-/// Takes all free space of that file system until `work` is done.
+/// Takes all free space of that file system, and whatever the agent frees, until `work` is done.
 pub fn with_the_state_directory_full(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let filled = refused(lab::ssh(&format!("cat /dev/zero >{STATE_DIRECTORY}/filler")), &["No space left"]);
-    let worked = filled.and_then(|()| work());
-    worked.and(lab::ssh(&format!("rm {STATE_DIRECTORY}/filler")).map(drop))
+    let fill = format!("cat /dev/zero >>{STATE_DIRECTORY}/filler");
+    let worked = refused(lab::ssh(&fill), &["No space left"])
+        .and_then(|()| lab::ssh(&format!("systemd-run -q -u filler sh -c 'while sleep 0.5; do {fill} 2>&-; done'")))
+        .and_then(|_| work());
+    worked.and(lab::ssh(&format!("systemctl stop filler; rm {STATE_DIRECTORY}/filler")).map(drop))
 }

@@ -18,6 +18,7 @@ pub struct Goal {
     pub is_restarting: AtomicBool,
     /// Rises when the state directory is filled and when it is freed, so it is odd in between.
     pub fillings: AtomicU64,
+    has_failed: AtomicBool,
 }
 
 impl Goal {
@@ -29,11 +30,30 @@ impl Goal {
             made: AtomicU64::new(0),
             is_restarting: AtomicBool::new(false),
             fillings: AtomicU64::new(0),
+            has_failed: AtomicBool::new(false),
         }
     }
 
+    /// Runs one thread's work. Its failure ends the soak, or the others would wait for it.
+    pub fn part<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        described(work).inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))
+    }
+
     pub fn reached(&self, percent: u32) -> bool {
-        self.start.elapsed() >= self.time * percent / 100 && self.made() >= self.resizes * u64::from(percent) / 100
+        let has_resizes = self.made() >= self.resizes * u64::from(percent) / 100;
+        (has_resizes && self.start.elapsed() >= self.time * percent / 100) || self.has_failed.load(Ordering::Relaxed)
+    }
+
+    /// Waits for as long as the soak goes on. Returns whether the condition has come to hold before its end.
+    pub fn wait(&self, holds: impl Fn() -> bool) -> Result<bool> {
+        while !self.reached(100) {
+            if holds() {
+                return Ok(true);
+            }
+            let made = self.made();
+            poll("the soak to go on", || Ok(self.made() > made || holds() || self.reached(100)))?;
+        }
+        Ok(false)
     }
 
     pub fn made(&self) -> u64 {
@@ -86,7 +106,7 @@ pub fn at_rest(pod: &Pod) -> Result<()> {
     pod.unharmed()
 }
 
-/// Says at once what went wrong: the other threads may go on to the end, and the Pod may be gone by then.
+/// Says at once what went wrong: the Pod may be gone when the other threads have ended.
 pub fn described<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().inspect_err(|error| {
         eprintln!("{error:#}\n{}", take_created().last().map(Pod::describe).unwrap_or_default());

@@ -43,7 +43,7 @@ type Fault = (&'static str, fn(usize) -> Result<Trials>);
 /// One of these comes before every other restart.
 const FAULTS: [Fault; 6] = [
     ("an API outage", outages::rescued_while_the_api_server_is_down),
-    ("the wake of an API outage", outages::rescued_as_the_api_server_comes_back),
+    ("the wake of an API outage", outages::rescued_without_a_watch),
     ("a kubelet restart", outages::rescued_while_the_kubelet_restarts),
     ("a Deferred patch", pending::rescued_behind_a_deferred_patch),
     ("an Infeasible patch", pending::rescued_behind_an_infeasible_patch),
@@ -184,20 +184,20 @@ fn soak() -> Result<()> {
     let (results, ignored): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
         let (sender, ended) = channel();
         let busy = &mut busy;
-        let disturber = scope.spawn(move || described(|| disturber(seed, goal, &ended, busy)));
+        let disturber = scope.spawn(move || goal.part(|| disturber(seed, goal, &ended, busy)));
         let (moving_in, moved_in) = channel::<()>();
         let residents = scope.spawn(move || {
-            let tally = described(|| Residents::start().inspect(|_| drop(moving_in))?.live(goal));
+            let tally = goal.part(|| Residents::start().inspect(|_| drop(moving_in))?.live(goal));
             clean_up().and(tally)
         });
         // The restarts begin with the resizes, and must not break the set-up.
         _ = moved_in.recv();
         let resizer = move |(index, load)| {
             let sender = sender.clone();
-            scope.spawn(move || described(|| resizers::served(load, seed * 10 + index, goal, &sender)))
+            scope.spawn(move || goal.part(|| resizers::served(load, seed * 10 + index, goal, &sender)))
         };
         let threads: Vec<_> = (0..).zip(LOADS).map(resizer).chain([disturber]).collect();
-        let twin = |(index, load)| scope.spawn(move || described(|| resizers::ignored(load, seed * 10 + index, goal)));
+        let twin = |(index, load)| scope.spawn(move || goal.part(|| resizers::ignored(load, seed * 10 + index, goal)));
         let twins: Vec<_> = (5..).zip(LOADS).map(twin).chain([residents]).collect();
         let [results, ignored] =
             [threads, twins].map(|all| all.into_iter().map(|thread| thread.join().expect("no panic")).collect());

@@ -60,6 +60,8 @@ impl Residents {
         let metrics = MetricsServer::start()?;
         SCALED[0].start(|manifest| manifest)?;
         SCALED[1].start(ignored)?;
+        // By default, a service that has scaled out keeps its room for a day.
+        apply("scaled", json!({"rightSize": {"horizon": "1h"}}))?;
         let sharing = start_sharing()?;
         apply("jvm", json!({"guard": true, "rescue": {"max": {"memory": "2x"}}, "runtime": {"trim": true}}))?;
         let jvm = heap(NEWEST, "jvm", "-Xmx300m -Xms16m -XX:+UseSerialGC", "150 10 2", "cpu=50m/ memory=384Mi/512Mi")?;
@@ -69,8 +71,8 @@ impl Residents {
     /// Swings the load under the HPAs until the goal is reached, and then compares each pair.
     pub fn live(self, goal: &Goal) -> Result<Tally> {
         let mut tally = Tally::new();
-        while !goal.reached(100) {
-            SCALED[0].comes_to(10..=25, "at rest")?;
+        // After a swing, a request also covers that swing's peak.
+        while goal.wait(|| SCALED[0].has_requests(&(10..=90)))? {
             let [own, twin] = scale_to(4, 185)?;
             ensure!(
                 own <= twin + CHANCE,
@@ -79,6 +81,7 @@ impl Residents {
             scale_to(2, 0)?;
             count(&mut tally, "swing of the load under an HPA");
         }
+        ensure!(!tally.is_empty(), "the service under the HPA was never lowered");
         for [own, twin] in self.sharing.iter().chain([&self.jvms]) {
             own.never_killed()?;
             ensure!(own.restarts() <= twin.restarts(), "{} has restarted more often than its twin", own.name);

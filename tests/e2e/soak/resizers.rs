@@ -9,6 +9,7 @@ use super::common::{Goal, Tally, at_rest, count, insisting};
 use crate::harness::pod::{spec_of, status_of};
 use crate::harness::prelude::*;
 use crate::harness::resize::Resize;
+use crate::harness::sizes::bytes;
 
 /// The last swings, so only a request is safe for it.
 pub const LOADS: [&str; 5] = ["anon=20", "anon=40", "anon=30 cache=120", "anon=20 echo=7000", "anon=10 spike=100,2"];
@@ -22,7 +23,9 @@ fn resize(pod: &Pod, swings: bool, size: &mut u64, rng: &mut Rng) -> Result<(&'s
     // A spike is rarer than the agent's window only if the agent has just started, so no limit goes near it.
     let memory = if swings && *size < 160 { 48 } else { *size };
     let sizes = format!("cpu=/{}m memory=/{memory}Mi", rng.u64(20..200) * 10);
-    let way = match (shrinks || memory < *size, by_request) {
+    // An earlier shrink may have failed.
+    let limit = bytes(&status_of(&pod.now(), "app")["resources"]["limits"]["memory"])?;
+    let way = match (shrinks || mib(memory) < limit, by_request) {
         (true, true) => "shrink by request",
         (true, false) => "shrink by patch",
         (false, true) => "growth by request",
@@ -80,12 +83,7 @@ pub fn ignored(load: &str, seed: u64, goal: &Goal) -> Result<Tally> {
     while !goal.reached(100) {
         let pod = start(load, true)?;
         for size in (257..rng.u32(290..350)).take_while(|_| !goal.reached(100)) {
-            while !(goal.is_restarting.load(Ordering::Relaxed) || goal.reached(100)) {
-                let made = goal.made();
-                poll("the soak to go on", || {
-                    Ok(goal.made() > made || goal.is_restarting.load(Ordering::Relaxed) || goal.reached(100))
-                })?;
-            }
+            goal.wait(|| goal.is_restarting.load(Ordering::Relaxed))?;
             let sizes = format!("cpu=/{}m memory=/{size}Mi", rng.u64(20..200) * 10);
             insisting(|| pod.patch(&sizes))?;
             pod.wait("the kubelet's report", |pod| {

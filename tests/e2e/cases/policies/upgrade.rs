@@ -213,7 +213,7 @@ fn from_the_second_release_in_mid_shrink_nothing_is_lost() -> Result<()> {
     rolled_out(workloads[1])?;
     is_boosted(&starting)?;
     starting.app().signal("USR1")?;
-    ends_because(&starting, "ready")?;
+    ends_because(&starting, "it is ready")?;
     returns_to_its_baseline(&rescued)?;
 
     // Only the new controller writes this field.

@@ -79,11 +79,15 @@ impl Service {
         list("pods", &format!("app={}", self.name))?.iter().map(request).collect()
     }
 
+    pub fn has_requests(self, millicores: &RangeInclusive<u64>) -> bool {
+        self.requests().is_ok_and(|all| all.iter().all(|it| millicores.contains(it)))
+    }
+
     /// Waits until each Pod's request is within the range, and says how long that took.
-    pub fn comes_to(self, millicores: RangeInclusive<u64>, when: &str) -> Result<()> {
+    fn comes_to(self, millicores: RangeInclusive<u64>, when: &str) -> Result<()> {
         let began = Instant::now();
         let what = format!("requests of {millicores:?} millicores {when}");
-        let outcome = poll(&what, || Ok(self.requests().is_ok_and(|all| all.iter().all(|it| millicores.contains(it)))));
+        let outcome = poll(&what, || Ok(self.has_requests(&millicores)));
         eprintln!("  => {when}: {:?} after {:.1?}", self.requests().unwrap_or_default(), began.elapsed());
         outcome
     }

@@ -40,12 +40,17 @@ pub fn rescued_while_the_api_server_is_down(count: usize) -> Result<Trials> {
     trials.and_bare_dies()
 }
 
+fn rescued_as_the_api_server_comes_back(count: usize) -> Result<Trials> {
+    // The next case needs an agent whose watch has come back.
+    afterwards(agent::empty_the_node);
+    rescued_without_a_watch(count)
+}
+
 /// Patches work again, and the watch is still in its back-off. That lasts a random time, so here it is made to last.
-pub fn rescued_as_the_api_server_comes_back(count: usize) -> Result<Trials> {
+pub fn rescued_without_a_watch(count: usize) -> Result<Trials> {
     let mut trials = armed_trials(count, "api-back", "climb=300,15")?;
     trials.check(checked);
-    // The next case needs an agent whose watch has come back.
-    afterwards(|| agent::apply_rights_and_policies().and_then(|()| agent::empty_the_node()));
+    afterwards(agent::apply_rights_and_policies);
     ["resize-agent", "resize-agent-service"].into_iter().try_for_each(forbid_new_watches)?;
     let audit = audit::mark()?;
     stop_the_api_server()?;
