@@ -41,6 +41,7 @@ jobs:
       contents: write
       packages: write
     env:
+      RUSTUP_TOOLCHAIN: "1.95"
       IMAGE_REPOSITORY: ${{ vars.IMAGE_REPOSITORY }}
       CHART_REPOSITORY: ${{ vars.CHART_REPOSITORY }}
       DOWNLOAD_URL: ${{ github.server_url }}/${{ github.repository }}/releases/download/${{ github.ref_name }}
@@ -49,6 +50,7 @@ jobs:
       - uses: actions/download-artifact@v8
         with:
           path: target/programs
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: packaging/build-release "$GITHUB_REF_NAME"
       - name: Log in to the registries
         env:

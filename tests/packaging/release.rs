@@ -32,6 +32,11 @@ fn shell(script: &str) -> String {
     run("bash", &["-euo", "pipefail", "-c", script])
 }
 
+fn has_notices(text: &str) {
+    assert!(text.contains("== tokio v") && text.contains("Tokio Contributors"), "a linked crate is missing");
+    assert!(!text.contains("== proptest v"), "a crate of the tests is named");
+}
+
 /// Unpacks the image, and follows its digests to the program of each architecture.
 fn programs_in_the_image(out: &str) -> Vec<(String, String)> {
     shell(&format!("mkdir {out}/image; tar -C {out}/image -xf {out}/resize-agent-{VERSION}.oci.tar"));
@@ -49,6 +54,7 @@ fn programs_in_the_image(out: &str) -> Vec<(String, String)> {
         let manifest = yaml(&read(&blob(entry)));
         let config = yaml(&read(&blob(&manifest["config"])));
         assert_eq!(config["architecture"], entry["platform"]["architecture"]);
+        has_notices(&run("tar", &["-xzOf", &blob(&manifest["layers"][0]), "NOTICES"]));
         let path = text(&config["config"]["Entrypoint"][0]).trim_start_matches('/');
         (text(&config["architecture"]).to_owned(), run("tar", &["-xzOf", &blob(&manifest["layers"][0]), path]))
     };
@@ -78,6 +84,7 @@ fn each_file_is_for_its_platform_and_names_the_given_addresses() {
         let archive = text(&entry["uri"]).replace("https://files.example/v", &out);
         assert!(run("sha256sum", &[&archive]).starts_with(text(&entry["sha256"])));
         assert_eq!(run("tar", &["-xzOf", &archive, text(&entry["bin"])]), format!("{platform} kubectl-resize"));
+        has_notices(&run("tar", &["-xzOf", &archive, "NOTICES"]));
     }
 
     let agents = ["amd64", "arm64"].map(|arch| (arch.to_owned(), format!("linux-{arch} resize-agent")));
@@ -85,7 +92,9 @@ fn each_file_is_for_its_platform_and_names_the_given_addresses() {
     for (arch, agent) in agents {
         let package = format!("{out}/resize-agent_{VERSION}_{arch}.deb");
         assert_eq!(run("dpkg-deb", &["--field", &package, "Architecture"]).trim(), arch);
-        assert_eq!(shell(&format!("dpkg-deb --fsys-tarfile {package} | tar -xO ./usr/bin/resize-agent")), agent);
+        let packed = |path| shell(&format!("dpkg-deb --fsys-tarfile {package} | tar -xO ./usr/{path}"));
+        assert_eq!(packed("bin/resize-agent"), agent);
+        has_notices(&packed("share/doc/resize-agent/NOTICES"));
     }
 }
 

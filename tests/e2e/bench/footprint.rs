@@ -263,6 +263,6 @@ fn memory_and_cpu() -> Result<()> {
         resident_mib()?,
         cost_of_an_event(first)?
     ));
-    figure(&format!("the image's one file: {} MB", std::fs::metadata(agent::binary()?)?.len().div_ceil(1_000_000)));
+    figure(&format!("the image's one program: {} MB", std::fs::metadata(agent::binary()?)?.len().div_ceil(1_000_000)));
     Ok(())
 }
