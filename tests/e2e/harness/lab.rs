@@ -164,10 +164,21 @@ pub fn file(name: &str) -> Result<PathBuf> {
     Ok(Path::new(&run(&["dir"])?).join(name))
 }
 
-/// With several CPUs, QEMU can run a stale breakpoint of kernel code that is being patched, and the node dies of it.
-pub fn emulator_failed() -> bool {
-    let console = file("qemu.log").and_then(|log| Ok(std::fs::read(log)?));
-    console.is_ok_and(|console| String::from_utf8_lossy(&console).contains("Oops: int3"))
+/// Why the node's kernel has panicked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Panic {
+    /// With several CPUs, QEMU can run a stale breakpoint of kernel code that is being patched.
+    StaleBreakpoint,
+    Unexplained,
+}
+
+pub fn kernel_panic() -> Option<Panic> {
+    let console = std::fs::read(file("qemu.log").ok()?).ok()?;
+    let console = String::from_utf8_lossy(&console);
+    if console.contains("Oops: int3") {
+        return Some(Panic::StaleBreakpoint);
+    }
+    console.contains("Kernel panic").then_some(Panic::Unexplained)
 }
 
 /// A script that lies in wait on the node, so that it acts at a moment too brief for the host to catch.

@@ -10,7 +10,7 @@ use libtest_mimic::{Arguments, Trial};
 
 use super::agent;
 use super::case::{self, Case, Stage};
-use super::lab::{self, Node};
+use super::lab::{self, Node, Panic};
 use super::{pod, watch};
 
 /// More would only queue for the node's two emulated CPUs.
@@ -31,11 +31,13 @@ pub fn run(mut cases: Vec<Case>) -> ExitCode {
             let result = loop {
                 let first = ticket.is_some();
                 let result = turns.enter(ticket.take(), &case).and_then(|()| attempt(&case));
-                // Only that one fault, which is the emulator's, earns a second attempt.
-                let lost = result.is_err() && lab::emulator_failed();
-                turns.leave(lost);
-                if !(lost && first) {
-                    break result;
+                let panic = result.is_err().then(lab::kernel_panic).flatten();
+                turns.leave(panic.is_some());
+                match panic {
+                    None => break result,
+                    // Only that one fault, which is the emulator's, earns a second attempt.
+                    Some(Panic::StaleBreakpoint) if first => {}
+                    Some(_) => break result.context("the node's kernel has panicked"),
                 }
                 eprintln!("{}: the emulator crashed the node; once more, on a new one", case.name);
             };
