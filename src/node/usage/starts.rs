@@ -40,7 +40,12 @@ impl StartHistory {
         if self.get().is_none_or(|start| !start.is_of(instance)) {
             self.begin_run(pod, container, age);
         }
-        let Some((start, stage @ Stage::Starting)) = &mut self.0 else { return };
+        let Some((start, stage)) = &mut self.0 else { return };
+        // A stored peak may include a rescue, as those of version 0.1.0 do.
+        if let Some(chosen) = chosen_limit.filter(|chosen| container.spec.limits.memory > Some(*chosen)) {
+            start.peak = start.size.limits.memory.map_or(start.peak, |first| start.peak.min(first.max(chosen)));
+        }
+        let Stage::Starting = stage else { return };
         // A heap above the chosen limit was rescued, and would be again. One that outgrows its first limit after the
         // container is ready is at work. Neither must bar the way back.
         let caps = [chosen_limit, start.size.limits.memory.filter(|_| is_ready)];

@@ -23,6 +23,21 @@ fn a_rescue_is_given_back_though_the_agent_died_just_after_its_patch() {
 }
 
 #[test]
+fn a_rescue_is_given_back_though_the_stored_start_up_peak_includes_it() {
+    let mut w = under_ceiling("shrink: {history: 1m}", "memory=64Mi/256Mi", "memory=/1Gi");
+    w.p().heap(Heap::Climb { to: 400, per_second: 50 });
+    w.run(30.0);
+    // As version 0.1.0 stores it.
+    let mut status = w.p().api.status().unwrap();
+    status.starts.get_mut("app").unwrap().peak = Bytes::mib(400);
+    w.p().annotate("status", &status.to_text());
+    w.start_agent();
+    w.p().heap(Heap::Steady(20));
+    w.run(400.0);
+    w.p().rests_at("memory=/256Mi");
+}
+
+#[test]
 fn a_rescue_is_given_back_though_a_new_agent_took_a_later_growth_back() {
     let config = "{shrink: {history: 5m}, queue: {timeout: 1m}, preemption: {mode: Evict}}";
     let mut w = under_ceiling(config, "cpu=1/ memory=64Mi/256Mi", "memory=/1Gi");
