@@ -185,7 +185,7 @@ spec:
           # No CPU limit: a new Pod's boost waits for the controller.
           resources:
             requests: { cpu: 50m, memory: 64Mi }
-            limits: { memory: 512Mi }
+            limits: { memory: 1Gi }
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

@@ -40,7 +40,7 @@ controller:
   # No CPU limit: a new Pod's boost waits for the controller.
   resources:
     requests: { cpu: 50m, memory: 64Mi }
-    limits: { memory: 512Mi }
+    limits: { memory: 1Gi }
 
 # The admission policy that gives a new Pod its WorkloadSize. It is installed only where the cluster has
 # MutatingAdmissionPolicy. Without it, the agent resizes the Pod once it is on a node.

@@ -43,7 +43,7 @@ nodeSelector:
   kubernetes.io/os: linux
 resources:
   requests: { cpu: 50m, memory: 64Mi }
-  limits: { memory: 512Mi }
+  limits: { memory: 1Gi }
 {{- end }}
 
 {{- define "resize-agent.controller" -}}
