@@ -20,6 +20,7 @@ use crate::cluster::{Cluster, PodEntry};
 use crate::daemon::clock::Clock;
 use crate::daemon::http::Health;
 use crate::fleet::backlog::{Backlog, Change, PodKey};
+use crate::fleet::pod_index::PodIndex;
 use crate::fleet::{Governor, Need, RESYNC, WorkloadWrite};
 use crate::model::policy::{ClusterEvent, PolicyId, PolicyStatus};
 use crate::model::{Config, Time};
@@ -36,6 +37,8 @@ const CENSUS_AFTER_POLICIES: Duration = Duration::from_secs(1);
 struct Leader {
     context: Arc<Context>,
     pods: Store<PodEntry>,
+    /// The same Pods as the store has.
+    index: PodIndex,
     has_listed_pods: bool,
     census_due: Option<Time>,
     resync_due: Time,
@@ -72,8 +75,14 @@ async fn lead_by(clock: Clock, cluster: Cluster, config: Config, metrics: Arc<Me
     let mut workload_writes = pin!(Fuse::terminated());
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut leader =
-        Leader { context: context.clone(), pods, has_listed_pods: false, census_due: None, resync_due: clock.now() };
+    let mut leader = Leader {
+        context: context.clone(),
+        pods,
+        index: PodIndex::default(),
+        has_listed_pods: false,
+        census_due: None,
+        resync_due: clock.now(),
+    };
 
     loop {
         let due = context.state().backlog.due();
@@ -84,6 +93,7 @@ async fn lead_by(clock: Clock, cluster: Cluster, config: Config, metrics: Arc<Me
                     leader.share_unchanged(&mut event);
                     leader.note_pods(&event);
                     writer.apply_watcher_event(&event);
+                    leader.index_pods(&event);
                     leader.look_at_pod(&event);
                 }
                 Err(error) => leader.watch_broke(&error),
@@ -177,6 +187,16 @@ impl Leader {
         }
     }
 
+    /// To be called once the store has the event, because only the store has gathered a list.
+    fn index_pods(&mut self, event: &Event<PodEntry>) {
+        match event {
+            Event::Apply(entry) => self.index.insert(entry.pod.clone()),
+            Event::Delete(entry) => self.index.remove(&entry.pod),
+            Event::InitDone => self.index = self.pods.state().iter().map(|entry| entry.pod.clone()).collect(),
+            Event::Init | Event::InitApply(_) => {}
+        }
+    }
+
     /// To be called once the store has the event, because the reconciler reads the Pod from there.
     fn look_at_pod(&self, event: &Event<PodEntry>) {
         if let Event::Apply(PodEntry { pod, .. }) = event {
@@ -208,27 +228,28 @@ impl Leader {
         }
         let State { governor, backlog } = &mut *self.context.state();
         let Some(outdated) = governor.take_outdated() else { return };
-        for entry in self.pods.state() {
-            if outdated.covers(&entry.pod.id.namespace) && governor.need(&entry.pod, now) != Need::Nothing {
-                backlog.add(&entry.pod, Change::OfMany, now);
+        // One namespace after the other, because its WorkloadSizes wait until all of its Pods have had their turns.
+        let namespaces = self.index.namespaces().filter(|namespace| outdated.covers(namespace));
+        for pod in namespaces.flat_map(|namespace| self.index.in_namespace(namespace)) {
+            if governor.need(pod, now) != Need::Nothing {
+                backlog.add(pod, Change::OfMany, now);
             }
         }
     }
 
     fn take_workload_writes(&self) -> Option<Vec<WorkloadWrite>> {
         let governor = &mut self.context.state().governor;
-        let pods = governor.has_workloads_due().then(|| self.pods.state())?;
-        Some(governor.workload_writes(pods.iter().map(|entry| &*entry.pod), self.now()))
+        let pods_in = |namespace: &str| self.index.in_namespace(namespace);
+        governor.has_workloads_due().then(|| governor.workload_writes(pods_in, self.now()))
     }
 
     /// The statuses to write, if a count is due.
     fn take_census(&mut self) -> Option<Vec<(PolicyId, PolicyStatus)>> {
         let now = self.now();
         self.census_due.take_if(|due| *due <= now)?;
-        let pods = self.pods.state();
         let governor = &self.context.state().governor;
-        let census = governor.census(pods.iter().map(|entry| &*entry.pod));
-        self.context.metrics.count(pods.len(), &census);
+        let census = governor.census(self.index.all());
+        self.context.metrics.count(self.pods.len(), &census);
         Some(governor.new_statuses(&census, now))
     }
 }

@@ -8,6 +8,7 @@ mod facts;
 mod merge;
 mod moves;
 mod near_target;
+pub mod pod_index;
 mod replacements;
 mod turns;
 pub mod workload;
@@ -264,18 +265,14 @@ impl Governor {
         if self.facts.can_size_workloads() { self.turns.waiting_writes() } else { 0 }
     }
 
-    /// The next few writes to WorkloadSizes.
-    pub fn workload_writes<'a>(
+    /// The next few writes to WorkloadSizes. `pods_in` is asked only for the namespaces that have their turn.
+    pub fn workload_writes<'a, Pods: Iterator<Item = &'a PodMetadata>>(
         &mut self,
-        pods: impl Iterator<Item = &'a PodMetadata>,
+        mut pods_in: impl FnMut(&str) -> Pods,
         now: Time,
     ) -> Vec<WorkloadWrite> {
         if std::mem::take(&mut self.are_all_workloads_due) {
             self.facts.namespaces().for_each(|namespace| self.turns.add(namespace));
-        }
-        let mut by_namespace = HashMap::<&str, Vec<_>>::new();
-        for pod in pods.filter(|pod| pod.owner.is_some()) {
-            by_namespace.entry(&pod.id.namespace).or_default().push(pod);
         }
         let nodes = self.facts.node_sizes();
         let (mut writes, mut pods_seen) = (Vec::new(), 0);
@@ -283,7 +280,7 @@ impl Governor {
             if writes.len() >= BATCH || pods_seen >= PODS_AT_A_TIME {
                 break;
             }
-            let pods = by_namespace.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
+            let pods: &Vec<_> = &pods_in(&namespace).filter(|pod| pod.owner.is_some()).collect();
             // One that is urgent all the time must not keep the others from their turns.
             pods_seen += if is_urgent { 0 } else { pods.len() };
             let have_jobs_changed = self.chains.find_own_pods(&namespace, pods, self.facts.workload_sizes(&namespace));

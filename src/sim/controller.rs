@@ -74,7 +74,12 @@ impl Controller {
             reconcile(&mut self.governor, pod, api, now);
         }
         if self.governor.has_workloads_due() {
-            for mut write in self.governor.workload_writes(self.pods.values(), now) {
+            let mut by_namespace = BTreeMap::<&str, Vec<_>>::new();
+            for pod in self.pods.values() {
+                by_namespace.entry(&pod.id.namespace).or_default().push(pod);
+            }
+            let pods_in = |namespace: &str| by_namespace.remove(namespace).into_iter().flatten();
+            for mut write in self.governor.workload_writes(pods_in, now) {
                 if let WorkloadWrite::Move(planned) = &mut write {
                     let found = api.inspect(&planned.pod.uid);
                     if found.is_none_or(|found| self.governor.permit_move(planned, &found, now).is_err()) {

@@ -1,11 +1,13 @@
 //! The controller's decisions, on a made-up cluster.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::fleet::backlog::{Backlog, Change};
+use crate::fleet::pod_index::PodIndex;
 use crate::fleet::{Governor, Need, Outdated};
 use crate::model::policy::{Block, ClusterEvent, Hpa, Labels, Named, OwnerRef, PodMetadata, PolicyId, ResizePolicy};
 use crate::model::{Config, Owner, PodId, Time, WatchEvent};
@@ -264,4 +266,18 @@ fn an_outage_slows_the_backlog_and_some_failing_pods_do_not() {
         assert!(successes == written && failures <= most_failures, "{successes} {failures}");
         assert_eq!(backlog.waiting(), 1000 - written);
     }
+}
+
+#[test]
+fn the_index_has_each_pod_once_and_forgets_an_empty_namespace() {
+    let listed = [("shop", "web"), ("shop-2", "web"), ("shop", "api"), ("shop", "db")];
+    let mut index: PodIndex = listed.into_iter().map(|(namespace, name)| Arc::new(pod(namespace, name))).collect();
+    index.insert(Arc::new(PodMetadata { is_terminating: true, ..pod("shop", "db") }));
+    for (namespace, name) in [("shop", "api"), ("shop", "unknown"), ("shop-2", "web"), ("unknown", "web")] {
+        index.remove(&pod(namespace, name));
+    }
+    let left: Vec<_> = index.in_namespace("shop").map(|pod| (pod.id.name.as_str(), pod.is_terminating)).collect();
+    assert_eq!(left, [("db", true), ("web", false)]);
+    assert_eq!(index.namespaces().collect::<Vec<_>>(), ["shop"]);
+    assert_eq!(index.all().count(), 2);
 }

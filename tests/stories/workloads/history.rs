@@ -150,7 +150,8 @@ fn a_workload_that_has_gone_with_its_pods_is_given_up() {
     let mut shop = Shop::new(Some(APPLY)).of(owner("StatefulSet", "web"), owner("StatefulSet", "web"));
     let pod = shop.add_unseen(TEMPLATE, "v1", Some(learned(100, 200))).pods.remove(0);
     shop.governor.pod_changed(Some(&pod), &pod, true, shop.now);
-    let mut tries = |seconds| shop.governor.workload_writes([].iter(), shop.now + Duration::from_secs(seconds)).len();
+    let mut tries =
+        |seconds| shop.governor.workload_writes(|_| [].iter(), shop.now + Duration::from_secs(seconds)).len();
     assert_eq!([0, 1, 10].map(&mut tries), [1, 1, 0]);
     assert!(!shop.governor.has_workloads_due());
 }
@@ -171,7 +172,7 @@ fn a_job_does_not_pass_for_a_new_template_of_its_owners_other_pods() {
     let mut shop = Shop::new(Some(APPLY)).of(owner("ReplicaSet", "web-5d9"), owner("Stack", "web"));
     shop.add(TEMPLATE, "v1", None).keep("app", "memory=/1Gi").remove_all();
     shop.next_controller(owner("Job", "web-x7k2p")).add_unseen("cpu=1/ memory=64Mi/", "backup", None);
-    let writes = shop.governor.workload_writes(shop.pods.iter(), shop.now);
+    let writes = shop.next_writes();
     let is_its_own = matches!(&writes[..], [WorkloadWrite::Create { workload, .. }] if workload.owner.kind == "Job");
     assert!(is_its_own && shop.told()["workload"].is_null(), "{writes:?}");
 }
@@ -195,4 +196,18 @@ fn each_member_of_a_stateful_set_keeps_its_own_size_and_hours() {
     let offered = |name: &str| shop.status().new_pod_named(name).of("app").requests.memory;
     assert_eq!([&leader, &follower, "newcomer"].map(offered), [700, 100, 700].map(|size| Some(Bytes::mib(size))));
     assert_eq!(told_hours(&shop).peak(Hours::LONGEST, shop.now), peak(100));
+}
+
+#[test]
+fn a_changed_pod_costs_no_look_at_the_pods_of_other_namespaces() {
+    let mut shop = Shop::new(Some(APPLY));
+    shop.add(TEMPLATE, "v1", None).settle();
+    shop.governor.pod_changed(Some(&shop.pods[0]), &shop.pods[0], false, shop.now);
+    let mut looked_at = Vec::new();
+    let pods_in = |namespace: &str| {
+        looked_at.push(namespace.to_owned());
+        shop.pods.iter()
+    };
+    shop.governor.workload_writes(pods_in, shop.now);
+    assert_eq!(looked_at, ["shop"]);
 }

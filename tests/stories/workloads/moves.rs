@@ -75,7 +75,7 @@ fn only_one_of_several_replicas_that_its_policy_and_its_budget_let_go_is_movable
         shop.governor.found_owners(&owner(kind, "web"), vec![], shop.now);
         shop.pods.iter_mut().for_each(|pod| pod.owner = Some(owner(kind, "web")));
         shop.governor.resync(shop.now);
-        shop.governor.workload_writes(shop.pods.iter(), shop.now);
+        shop.next_writes();
         assert_eq!(shop.told()["movable"], Value::Null, "{kind}");
     }
 }

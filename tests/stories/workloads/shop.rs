@@ -145,9 +145,17 @@ impl Shop {
         self.object = Some(object);
     }
 
+    pub fn next_writes(&mut self) -> Vec<WorkloadWrite> {
+        let pods_in = |namespace: &str| {
+            let namespace = namespace.to_owned();
+            self.pods.iter().filter(move |pod| pod.id.namespace == namespace)
+        };
+        self.governor.workload_writes(pods_in, self.now)
+    }
+
     pub fn settle(&mut self) -> &mut Self {
         for _ in 0..5 {
-            for write in self.governor.workload_writes(self.pods.iter(), self.now) {
+            for write in self.next_writes() {
                 self.writes += 1;
                 self.carry_out(write);
             }
