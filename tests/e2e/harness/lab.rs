@@ -164,21 +164,10 @@ pub fn file(name: &str) -> Result<PathBuf> {
     Ok(Path::new(&run(&["dir"])?).join(name))
 }
 
-/// Why the node's kernel has panicked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Panic {
-    /// With several CPUs, QEMU can run a stale breakpoint of kernel code that is being patched.
-    StaleBreakpoint,
-    Unexplained,
-}
-
-pub fn kernel_panic() -> Option<Panic> {
+/// The node's console, if its kernel has panicked.
+pub fn kernel_panic() -> Option<String> {
     let console = std::fs::read(file("qemu.log").ok()?).ok()?;
-    let console = String::from_utf8_lossy(&console);
-    if console.contains("Oops: int3") {
-        return Some(Panic::StaleBreakpoint);
-    }
-    console.contains("Kernel panic").then_some(Panic::Unexplained)
+    Some(String::from_utf8_lossy(&console).into_owned()).filter(|console| console.contains("Kernel panic"))
 }
 
 /// A script that lies in wait on the node, so that it acts at a moment too brief for the host to catch.

@@ -10,7 +10,7 @@ use libtest_mimic::{Arguments, Trial};
 
 use super::agent;
 use super::case::{self, Case, Stage};
-use super::lab::{self, Node, Panic};
+use super::lab::{self, Node};
 use super::{pod, watch};
 
 /// More would only queue for the node's two emulated CPUs.
@@ -27,19 +27,12 @@ pub fn run(mut cases: Vec<Case>) -> ExitCode {
     let trials = cases.into_iter().enumerate().map(|(ticket, case)| {
         let turns = Arc::clone(&turns);
         Trial::test(case.name.clone(), move || {
-            let mut ticket = Some(ticket);
-            let result = loop {
-                let first = ticket.is_some();
-                let result = turns.enter(ticket.take(), &case).and_then(|()| attempt(&case));
-                let panic = result.is_err().then(lab::kernel_panic).flatten();
-                turns.leave(panic.is_some());
-                match panic {
-                    None => break result,
-                    // Only that one fault, which is the emulator's, earns a second attempt.
-                    Some(Panic::StaleBreakpoint) if first => {}
-                    Some(_) => break result.context("the node's kernel has panicked"),
-                }
-                eprintln!("{}: the emulator crashed the node; once more, on a new one", case.name);
+            let result = turns.enter(ticket, &case).and_then(|()| attempt(&case));
+            let console = result.is_err().then(lab::kernel_panic).flatten();
+            turns.leave(console.is_some());
+            let result = match console {
+                Some(console) => result.context(format!("the node's kernel has panicked:\n{console}")),
+                None => result,
             };
             result.map_err(|error| format!("{error:#}").into())
         })
@@ -98,12 +91,10 @@ struct State {
 }
 
 impl Turns {
-    /// A second attempt has no ticket.
-    fn enter(&self, ticket: Option<usize>, case: &Case) -> Result<()> {
+    fn enter(&self, ticket: usize, case: &Case) -> Result<()> {
         let wanted = Some(case.stage());
         let must_wait = |state: &mut State| {
-            ticket.is_some_and(|ticket| state.next != ticket)
-                || (state.running > 0 && (case.alone || state.alone || state.stage != wanted))
+            state.next != ticket || (state.running > 0 && (case.alone || state.alone || state.stage != wanted))
         };
         let mut state = self.changed.wait_while(self.state.lock().unwrap(), must_wait).unwrap();
         if state.stage != wanted {
@@ -111,7 +102,7 @@ impl Turns {
             state.broken = set_stage(case, booted).err().map(|error| format!("{error:#}"));
             state.stage = wanted;
         }
-        state.next += usize::from(ticket.is_some());
+        state.next += 1;
         state.running += 1;
         state.alone = case.alone;
         self.changed.notify_all();
