@@ -280,7 +280,8 @@ impl Governor {
             if writes.len() >= BATCH || pods_seen >= PODS_AT_A_TIME {
                 break;
             }
-            let pods: &Vec<_> = &pods_in(&namespace).filter(|pod| pod.owner.is_some()).collect();
+            let owned: Vec<_> = pods_in(&namespace).filter(|pod| pod.owner.is_some()).collect();
+            let pods = owned.as_slice();
             // One that is urgent all the time must not keep the others from their turns.
             pods_seen += if is_urgent { 0 } else { pods.len() };
             let have_jobs_changed = self.chains.find_own_pods(&namespace, pods, self.facts.workload_sizes(&namespace));

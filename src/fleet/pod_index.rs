@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::policy::PodMetadata;
 
-/// Each namespace's Pods are sorted by name, which takes only a pointer for each.
+/// Each namespace's Pods are sorted by name. That takes a pointer for each Pod, where a `Store` would also take a key.
 #[derive(Debug, Default)]
 pub struct PodIndex(BTreeMap<String, Vec<Arc<PodMetadata>>>);
 

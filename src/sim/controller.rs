@@ -1,8 +1,10 @@
 //! The controller's loop around its governor, with one policy for the whole cluster. Its writes have no pace.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::api::{self, Api};
+use crate::fleet::pod_index::PodIndex;
 use crate::fleet::{Governor, Need, RESYNC, WorkloadWrite};
 use crate::model::policy::{
     ClusterEvent, ClusterPolicySpec, Labels, Mode, Named, PodMetadata, PolicyId, ResizePolicy, RightSizeBlock,
@@ -11,7 +13,8 @@ use crate::model::{Config, Time, Uid, WatchEvent};
 
 pub struct Controller {
     governor: Governor,
-    pods: BTreeMap<Uid, PodMetadata>,
+    pods: BTreeMap<Uid, Arc<PodMetadata>>,
+    index: PodIndex,
     /// The Pods that may need a write.
     due: BTreeSet<Uid>,
     resync_due: Time,
@@ -41,18 +44,28 @@ impl Controller {
         ] {
             governor.on_event(event);
         }
-        Self { governor, pods: BTreeMap::new(), due: BTreeSet::new(), resync_due: Time::default() }
+        Self {
+            governor,
+            pods: BTreeMap::new(),
+            index: PodIndex::default(),
+            due: BTreeSet::new(),
+            resync_due: Time::default(),
+        }
     }
 
     pub fn watched(&mut self, pod: PodMetadata, is_gone: bool, now: Time) {
         let uid = pod.id.uid.clone();
         let before = self.pods.remove(&uid);
-        if is_gone || before.as_ref() != Some(&pod) {
-            self.governor.pod_changed(before.as_ref(), &pod, is_gone, now);
+        if is_gone || before.as_deref() != Some(&pod) {
+            self.governor.pod_changed(before.as_deref(), &pod, is_gone, now);
             self.due.insert(uid.clone());
         }
-        if !is_gone {
+        if is_gone {
+            self.index.remove(&pod);
+        } else {
             self.governor.saw(&pod);
+            let pod = Arc::new(pod);
+            self.index.insert(pod.clone());
             self.pods.insert(uid, pod);
         }
     }
@@ -74,11 +87,7 @@ impl Controller {
             reconcile(&mut self.governor, pod, api, now);
         }
         if self.governor.has_workloads_due() {
-            let mut by_namespace = BTreeMap::<&str, Vec<_>>::new();
-            for pod in self.pods.values() {
-                by_namespace.entry(&pod.id.namespace).or_default().push(pod);
-            }
-            let pods_in = |namespace: &str| by_namespace.remove(namespace).into_iter().flatten();
+            let pods_in = |namespace: &str| self.index.in_namespace(namespace);
             for mut write in self.governor.workload_writes(pods_in, now) {
                 if let WorkloadWrite::Move(planned) = &mut write {
                     let found = api.inspect(&planned.pod.uid);

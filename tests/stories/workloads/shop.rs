@@ -1,9 +1,11 @@
 //! A made-up cluster with a Deployment `web`, which carries out the controller's writes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
+use crate::fleet::pod_index::PodIndex;
 use crate::fleet::{Governor, Move, WorkloadWrite};
 use crate::model::policy::workload::{
     FailedCreate, KeptContainer, Replica, State, WorkloadRef, WorkloadSize, WorkloadSpec, WorkloadStatus,
@@ -146,11 +148,8 @@ impl Shop {
     }
 
     pub fn next_writes(&mut self) -> Vec<WorkloadWrite> {
-        let pods_in = |namespace: &str| {
-            let namespace = namespace.to_owned();
-            self.pods.iter().filter(move |pod| pod.id.namespace == namespace)
-        };
-        self.governor.workload_writes(pods_in, self.now)
+        let index: PodIndex = self.pods.iter().cloned().map(Arc::new).collect();
+        self.governor.workload_writes(|namespace| index.in_namespace(namespace), self.now)
     }
 
     pub fn settle(&mut self) -> &mut Self {
