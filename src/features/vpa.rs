@@ -78,7 +78,7 @@ fn target(input: &Input, baseline: &Sizes, vpa: &Vpa, bounds: &[SizeBounds]) -> 
         let resized = everything.get_mut(&container.name)?;
         // With a ceiling, a limit close to the heap would only be rescued again.
         let above_rescue = least_memory(input, container).filter(|_| input.settings.rescues(input.pod));
-        let least_limit = above_rescue.max(Some(least_limit::of(input, container)));
+        let least_limit = above_rescue.max(Some(least_limit::when_automatic(input, container)));
         if let Some(cpu) = recommended::<MilliCpu>(container, base, vpa, bounds, None) {
             adopt(cpu, base, grown, resized);
         }

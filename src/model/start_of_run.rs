@@ -17,6 +17,7 @@ impl Start {
             run: Instance::short_id(&instance.id).into(),
             size: before.unwrap_or(&pod.applied()).in_effect(&container.name),
             peak: known.map_or(Bytes::ZERO, |earlier| earlier.peak),
+            lasting: known.and_then(|earlier| earlier.lasting),
             inferred: known.is_some_and(|earlier| earlier.inferred),
         })
     }

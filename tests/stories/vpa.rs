@@ -129,6 +129,18 @@ fn the_follower_keeps_the_limit_above_the_start_up_peak() {
 }
 
 #[test]
+fn the_follower_stays_above_a_start_up_peak_that_may_have_been_dirty_pages() {
+    let mut w = web("memory=400Mi/900Mi");
+    w.p().heap(Heap::Steady(60)).request("memory=/800Mi");
+    w.run(4000.0);
+    w.upgrade_with_start_up_peak(500);
+    w.p().annotate("vpa", "web");
+    show(&mut w, vpa(VpaMode::Off, "memory=100Mi/", VpaPolicy::default()));
+    w.run(4000.0);
+    assert!((mib(520)..mib(540)).contains(&w.p().app().max), "{:?}", w.p().app().maxima);
+}
+
+#[test]
 fn the_follower_honours_bounds_policies_ratio_and_class() {
     let policy = VpaPolicy::default;
     let burstable = "cpu=100m/1 memory=128Mi/256Mi";

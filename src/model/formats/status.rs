@@ -215,6 +215,9 @@ pub struct Start {
     pub size: Resources,
     /// The highest unreclaimable memory during the start-up of any run.
     pub peak: Bytes,
+    /// The part of it that is known not to be dirty pages. It is less only for a start-up that version 0.1.0 saw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lasting: Option<Bytes>,
     /// The agent was not there. It took the peak from `memory.peak`, which does not say when it was.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inferred: bool,
@@ -227,6 +230,7 @@ mod tests {
     const FIRST: &str = include_str!("../../../tests/fixtures/status-v1.json");
     const WITH_ADDITIONS: &str = include_str!("../../../tests/fixtures/status-v1-additions.json");
     const WITH_BOOSTS: &str = include_str!("../../../tests/fixtures/status-v1-boosts.json");
+    const WITH_LASTING: &str = include_str!("../../../tests/fixtures/status-v1-lasting.json");
 
     fn parse(stored: &Value) -> Status {
         Status::parse(&stored.to_string(), stored["uid"].as_str().unwrap()).unwrap()
@@ -234,7 +238,7 @@ mod tests {
 
     #[test]
     fn a_stored_status_is_written_back_as_it_was() {
-        for text in [FIRST, WITH_ADDITIONS, WITH_BOOSTS] {
+        for text in [FIRST, WITH_ADDITIONS, WITH_BOOSTS, WITH_LASTING] {
             let stored: Value = serde_json::from_str(text).unwrap();
             assert_eq!(parse(&stored).to_text(), stored.to_string());
         }

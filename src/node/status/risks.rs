@@ -77,7 +77,7 @@ pub fn from_pod(pod: &Pod, target: &Sizes) -> Risks {
     let mut risks = Risks::default();
     for change in Change::all(pod, &previous, target) {
         let container = change.container;
-        let start = Start::from_pod(pod, container).map(|start| Start { peak: Bytes::ZERO, ..start });
+        let start = Start::from_pod(pod, container).map(|start| Start { lasting: None, ..start });
         let runtime = runtimes.get(&container.name).map(Box::as_ref);
         let known = Known { container, runtime, start: start.as_ref(), recent: None };
         risks.deadly.extend(under_least_limit(change.in_effect(&previous, target), known));
@@ -101,9 +101,8 @@ pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
         let by_floor =
             floor.map(|floor| format!("{name} is known to need about {floor}. Under {limit} it may be OOM-killed."));
         let mut start = Start::from_pod(pod, container)?;
-        start.peak = start
-            .peak
-            .max(report.as_ref().and_then(|report| Some(report.containers.get(name)?.start_peak)).unwrap_or_default());
+        let reported = report.as_ref().and_then(|report| Some(report.containers.get(name)?.start_peak));
+        start.lasting = start.lasting.max(reported);
         let bounds =
             Known { container, runtime: None, start: Some(&start), recent: None }.bounds(change.old, change.new);
         let for_start = bounds.into_iter().find(|bound| matches!(bound.need, Need::StartUp { .. }));
@@ -116,7 +115,7 @@ pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
 pub fn all(input: &Input, previous: &Sizes, target: &Sizes) -> Risks {
     let mut risks = Risks { deadly: deadly(input, previous, target), lesser: Vec::new() };
     for change in Change::all(input.pod, previous, target) {
-        risks.lesser.extend(below_unwatched_peak(change, Known::of(input, change.container)));
+        risks.lesser.extend(below_uncertain_peak(change, Known::of(input, change.container)));
         risks.lesser.extend(lower_ceiling(change, input.settings));
         risks.lesser.extend(far_below_use(change, input));
     }
@@ -171,12 +170,20 @@ fn describe(Bound { need, limit: least }: Bound, name: &str, limit: Bytes) -> Op
     })
 }
 
-/// The kernel does not say when that peak was, nor whether it was a heap's.
-fn below_unwatched_peak(change: Change, known: Known) -> Option<String> {
+/// The kernel does not say when an inferred peak was, nor whether it was a heap's.
+fn below_uncertain_peak(change: Change, known: Known) -> Option<String> {
     let limit = change.lower_limit::<Bytes>()?;
-    let peak = known.start.filter(|start| start.inferred && start.peak > known.recent.unwrap_or_default().0)?.peak;
+    let &Start { peak, lasting, inferred, .. } =
+        known.start.filter(|start| start.peak > known.recent.unwrap_or_default().0)?;
+    let when = if inferred {
+        "before the agent watched it, perhaps at start-up"
+    } else if lasting < Some(peak) {
+        "at start-up, perhaps as dirty pages"
+    } else {
+        return None;
+    };
     let risk = format!(
-        "Memory of {} that cannot be reclaimed peaked at {peak} before the agent watched it, perhaps at start-up. \
+        "Memory of {} that cannot be reclaimed peaked at {peak} {when}. \
          Under {limit}, its next start may be OOM-killed again and again; {} is safe.",
         change.container.name,
         safe_limit(peak)

@@ -90,7 +90,7 @@ impl<'a> Known<'a> {
         let for_peak = |(peak, window)| Bound { need: Need::Peak { peak, window }, limit: Limit::At(safe_limit(peak)) };
         let for_start = |peak| Bound { need: Need::StartUp { peak }, limit: with_margin(peak, safe_limit(peak)) };
         // A start-up peak that is no higher than the recent one adds nothing to it.
-        let start_peak = self.start.filter(|start| !start.inferred).map(|start| start.peak);
+        let start_peak = self.start.filter(|start| !start.inferred).and_then(|start| start.lasting);
         let start_peak = start_peak.filter(|peak| *peak > self.recent.unwrap_or_default().0);
         let peaks = self.recent.map(for_peak).into_iter().chain(start_peak.map(for_start));
         let for_next_start = self.for_next_start(Limit::from(first_size.limits.memory).max(old.limits.memory.into()));
@@ -152,7 +152,14 @@ pub fn for_settings(input: &Input, container: &Container) -> Bytes {
 /// It is no less than the least limit, a safe shrink can reach it, and it is not about to be rescued. `None` for a
 /// container that has not been sampled yet.
 pub fn least_memory(input: &Input, container: &Container) -> Option<Bytes> {
-    Some(above_use(input, container)?.max(of(input, container)))
+    Some(above_use(input, container)?.max(when_automatic(input, container)))
+}
+
+/// The least limit for a shrink that no user has asked for. It also covers a start-up peak that may have been dirty pages.
+pub fn when_automatic(input: &Input, container: &Container) -> Bytes {
+    let known = Known::of(input, container);
+    let whole = known.start.map(|start| Start { lasting: Some(start.peak), ..start.clone() });
+    Known { start: whole.as_ref(), ..known }.highest(|_| true).max(of(input, container))
 }
 
 /// The same for a request that moves without its limit. A start may go above it, and is not killed for that.

@@ -44,12 +44,15 @@ impl StartHistory {
         // A stored peak may include a rescue, as those of version 0.1.0 do.
         if let Some(chosen) = chosen_limit.filter(|chosen| container.spec.limits.memory > Some(*chosen)) {
             start.peak = start.size.limits.memory.map_or(start.peak, |first| start.peak.min(first.max(chosen)));
+            start.lasting = start.lasting.min(Some(start.peak));
         }
         let Stage::Starting = stage else { return };
         // A heap above the chosen limit was rescued, and would be again. One that outgrows its first limit after the
         // container is ready is at work. Neither must bar the way back.
         let caps = [chosen_limit, start.size.limits.memory.filter(|_| is_ready)];
-        start.peak = start.peak.max(caps.into_iter().flatten().fold(memory.lasting_peak(age, now), Bytes::min));
+        let seen = caps.into_iter().flatten().fold(memory.lasting_peak(age, now), Bytes::min);
+        start.peak = start.peak.max(seen);
+        start.lasting = start.lasting.max(Some(seen));
         if age >= LONGEST_STARTUP || (age >= SHORTEST_STARTUP && is_ready) {
             *stage = Stage::Started;
         }
@@ -59,6 +62,7 @@ impl StartHistory {
         let Some(mut start) = Start::from_pod(pod, container) else { return };
         if let Some(earlier) = self.get() {
             start.peak = start.peak.max(earlier.peak);
+            start.lasting = start.lasting.max(earlier.lasting);
             start.inferred = earlier.inferred;
         }
         let was_missed = age >= SHORTEST_STARTUP;

@@ -27,11 +27,7 @@ fn a_rescue_is_given_back_though_the_stored_start_up_peak_includes_it() {
     let mut w = under_ceiling("shrink: {history: 1m}", "memory=64Mi/256Mi", "memory=/1Gi");
     w.p().heap(Heap::Climb { to: 400, per_second: 50 });
     w.run(30.0);
-    // As version 0.1.0 stores it.
-    let mut status = w.p().api.status().unwrap();
-    status.starts.get_mut("app").unwrap().peak = Bytes::mib(400);
-    w.p().annotate("status", &status.to_text());
-    w.start_agent();
+    w.upgrade_with_start_up_peak(400);
     w.p().heap(Heap::Steady(20));
     w.run(400.0);
     w.p().rests_at("memory=/256Mi");

@@ -144,6 +144,18 @@ fn a_start_up_that_no_agent_saw_is_taken_from_the_kernels_peak() {
 }
 
 #[test]
+fn a_start_up_peak_that_may_have_been_dirty_pages_is_warned_of_and_refuses_nothing() {
+    let mut w = running("memory=64Mi/1Gi", "server", 30);
+    w.p().request("memory=/900Mi");
+    w.run(60.0);
+    w.upgrade_with_start_up_peak(400);
+    w.p().request("memory=/256Mi");
+    w.run(60.0);
+    w.p().rests_at("memory=/256Mi");
+    is_one_with(&w.p().events("ResizeRisky"), &["400Mi at start-up, perhaps as dirty pages"]);
+}
+
+#[test]
 fn a_later_peak_is_no_start_up_peak() {
     let mut w = running("memory=64Mi/1Gi", "", 80);
     w.run(300.0);

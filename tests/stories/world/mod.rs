@@ -173,6 +173,15 @@ impl World {
         self.tell(NodeEvent::Pod(WatchEvent::Gone(Box::new(pod.api))));
     }
 
+    /// Restarts the agent with a peak as version 0.1.0 stores it: rescues and dirty pages count, and no part is `lasting`.
+    pub fn upgrade_with_start_up_peak(&mut self, peak_mib: u64) {
+        let mut status = self.p().api.status().unwrap();
+        let start = status.starts.get_mut("app").unwrap();
+        (start.peak, start.lasting) = (Bytes::mib(peak_mib), None);
+        self.p().annotate("status", &status.to_text());
+        self.start_agent();
+    }
+
     /// `kill -9`: whatever was written stays.
     pub fn kill_agent(&mut self) {
         self.engine = None;
