@@ -8,7 +8,7 @@ use std::ops::{Add, Deref, DerefMut, Sub};
 use litemap::LiteMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Bytes, MilliCpu, text};
+use super::{Bytes, Limit, MilliCpu, text};
 
 /// The `requests` or the `limits` of a container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -259,8 +259,12 @@ impl Sizes {
     pub fn raises_a_limit_of(&self, old: &Self) -> bool {
         self.iter().any(|(name, new)| {
             let old = old.of(name).limits;
-            new.limits.cpu > old.cpu || new.limits.memory > old.memory
+            Limit::from(new.limits.cpu) > old.cpu.into() || Limit::from(new.limits.memory) > old.memory.into()
         })
+    }
+
+    pub fn raises_a_request_of(&self, old: &Self) -> bool {
+        self.iter().any(|(name, new)| !new.requests.amounts().fits_in(old.of(name).requests.amounts()))
     }
 
     pub fn raises_a_memory_limit_of(&self, old: &Self) -> bool {

@@ -30,9 +30,10 @@ pub fn no_room(standing: &str, change: &str, preemption: &Preemption) -> Verdict
     }
 }
 
-/// `Growing` if any limit rises, and otherwise `Shrinking`.
+/// `Growing` if any limit rises, and otherwise `Shrinking`. Where no limit changes, the requests decide.
 pub fn direction(old: &Sizes, new: &Sizes) -> Reason {
-    if new.raises_a_limit_of(old) { Reason::Growing } else { Reason::Shrinking }
+    let grows = new.raises_a_limit_of(old) || (new.raises_a_request_of(old) && !old.raises_a_limit_of(new));
+    if grows { Reason::Growing } else { Reason::Shrinking }
 }
 
 pub fn observing(change: &str, config: &Config) -> Verdict {

@@ -1,6 +1,8 @@
 //! Growth and room, when someone patches the spec.
 
-use crate::model::{Actuation, Owner, Phase, Role, Scope};
+use crate::model::{Actuation, Owner, Phase, Role, Scope, Sizes};
+use crate::node::status::messages::direction;
+use crate::world::pod::resources;
 use crate::world::prelude::*;
 
 const SMALL: &str = "cpu=500m/1 memory=512Mi/1Gi";
@@ -8,6 +10,20 @@ const LARGE: &str = "cpu=1/2 memory=1Gi/2Gi";
 
 fn small() -> World {
     World::with(SMALL, Heap::Steady(60), 0)
+}
+
+#[test]
+fn the_limits_decide_whether_a_resize_is_growing_and_otherwise_the_requests_do() {
+    let sizes = |text| Sizes::from_iter([("app".to_owned(), resources(text))]);
+    for (from, to, reason) in [
+        (SMALL, "memory=768Mi/", Growing),
+        (SMALL, "cpu=100m/", Shrinking),
+        (SMALL, "cpu=600m/800m", Shrinking),
+        (SMALL, "cpu=100m/2", Growing),
+        ("cpu=500m/", "cpu=/1", Shrinking),
+    ] {
+        assert_eq!(direction(&sizes(from), &sizes(from).with(&sizes(to))), reason, "{to}");
+    }
 }
 
 #[test]
