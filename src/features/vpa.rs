@@ -77,12 +77,12 @@ fn target(input: &Input, baseline: &Sizes, vpa: &Vpa, bounds: &[SizeBounds]) -> 
         let grown = only_growth.get_mut(&container.name)?;
         let resized = everything.get_mut(&container.name)?;
         // With a ceiling, a limit close to the heap would only be rescued again.
-        let above_rescue = least_memory(input, container).filter(|_| input.settings.rescues(input.pod));
-        let least_limit = above_rescue.max(Some(least_limit::when_automatic(input, container)));
+        let above_rescue = input.settings.rescues(input.pod).then(|| least_memory(input, container)).flatten();
+        let least_limit = above_rescue.unwrap_or_else(|| least_limit::when_automatic(input, container));
         if let Some(cpu) = recommended::<MilliCpu>(container, base, vpa, bounds, None) {
             adopt(cpu, base, grown, resized);
         }
-        if let Some(memory) = recommended::<Bytes>(container, base, vpa, bounds, least_limit) {
+        if let Some(memory) = recommended::<Bytes>(container, base, vpa, bounds, Some(least_limit)) {
             adopt(memory, base, grown, resized);
         }
     }

@@ -60,7 +60,7 @@ impl Rise {
         let cap = known.cap.as_ref().filter(|_| known.heap.is_some());
         let ceiling = if let Some(cap) = cap {
             cap.bytes
-        } else if to.bytes <= (Known { container, runtime: Some(known), start: None, recent: None }).for_settings() {
+        } else if to.bytes <= (Known { runtime: Some(known), ..Known::from_spec(container) }).for_settings() {
             return None;
         } else {
             subject.ceiling(container).unwrap_or(subject.node.allocatable.memory)

@@ -2,7 +2,7 @@
 
 use crate::model::{Bytes, Container, Node, Pod, Sizes, Start, Time};
 use crate::node::step::settings::Settings;
-use crate::node::usage::history::{Histories, History};
+use crate::node::usage::history::Histories;
 
 /// One Pod, as its heaps are judged.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ impl Subject<'_> {
 
     /// The memory limit that a run has started under, which the Pod's status may not show yet.
     pub(super) fn first_limit(&self, container: &Container, run: &str) -> Option<Bytes> {
-        let recorded = self.histories.get(&container.name).and_then(History::start).cloned();
+        let recorded = self.histories.start(&container.name).cloned();
         let starts = recorded.into_iter().chain(Start::from_pod(self.pod, container));
         let size = starts.filter(|start| start.run == run).map(|start| start.size).next();
         size.unwrap_or_else(|| self.pod.spec().in_effect(&container.name)).limits.memory

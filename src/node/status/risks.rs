@@ -77,9 +77,9 @@ pub fn from_pod(pod: &Pod, target: &Sizes) -> Risks {
     let mut risks = Risks::default();
     for change in Change::all(pod, &previous, target) {
         let container = change.container;
-        let start = Start::from_pod(pod, container).map(|start| Start { lasting: None, ..start });
+        let first_size = Start::from_pod(pod, container).map(|start| start.size);
         let runtime = runtimes.get(&container.name).map(Box::as_ref);
-        let known = Known { container, runtime, start: start.as_ref(), recent: None };
+        let known = Known { runtime, first_size, ..Known::from_spec(container) };
         risks.deadly.extend(under_least_limit(change.in_effect(&previous, target), known));
         risks.lesser.extend(lower_ceiling(change, &settings));
     }
@@ -100,11 +100,13 @@ pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
         let floor = floors.get(name.as_str()).filter(|floor| floor.scaled(10, 11) > limit);
         let by_floor =
             floor.map(|floor| format!("{name} is known to need about {floor}. Under {limit} it may be OOM-killed."));
-        let mut start = Start::from_pod(pod, container)?;
+        let start = Start::from_pod(pod, container)?;
         let reported = report.as_ref().and_then(|report| Some(report.containers.get(name)?.start_peak));
-        start.lasting = start.lasting.max(reported);
-        let bounds =
-            Known { container, runtime: None, start: Some(&start), recent: None }.bounds(change.old, change.new);
+        // Of a peak that both annotations have, the status knows how much was not dirty pages.
+        let start_peak =
+            reported.filter(|peak| *peak > start.peak.approx()).or(start.lasting).filter(|_| !start.inferred);
+        let known = Known { first_size: Some(start.size), start_peak, ..Known::from_spec(container) };
+        let bounds = known.bounds(change.old, change.new);
         let for_start = bounds.into_iter().find(|bound| matches!(bound.need, Need::StartUp { .. }));
         for_start.and_then(|bound| describe(bound, name, limit)).or(by_floor)
     };
@@ -115,7 +117,7 @@ pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
 pub fn all(input: &Input, previous: &Sizes, target: &Sizes) -> Risks {
     let mut risks = Risks { deadly: deadly(input, previous, target), lesser: Vec::new() };
     for change in Change::all(input.pod, previous, target) {
-        risks.lesser.extend(below_uncertain_peak(change, Known::of(input, change.container)));
+        risks.lesser.extend(below_uncertain_peak(change, input));
         risks.lesser.extend(lower_ceiling(change, input.settings));
         risks.lesser.extend(far_below_use(change, input));
     }
@@ -171,10 +173,11 @@ fn describe(Bound { need, limit: least }: Bound, name: &str, limit: Bytes) -> Op
 }
 
 /// The kernel does not say when an inferred peak was, nor whether it was a heap's.
-fn below_uncertain_peak(change: Change, known: Known) -> Option<String> {
+fn below_uncertain_peak(change: Change, input: &Input) -> Option<String> {
     let limit = change.lower_limit::<Bytes>()?;
+    let (recent, _) = Known::of(input, change.container).recent.unwrap_or_default();
     let &Start { peak, lasting, inferred, .. } =
-        known.start.filter(|start| start.peak > known.recent.unwrap_or_default().0)?;
+        input.histories.start(&change.container.name).filter(|start| start.peak > recent)?;
     let when = if inferred {
         "before the agent watched it, perhaps at start-up"
     } else if lasting < Some(peak) {

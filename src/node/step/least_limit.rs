@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::Input;
 use crate::model::runtime::HeapCap;
-use crate::model::{Bytes, Container, ContainerRuntime, Instance, Limit, MemorySetting, Resources, Role, Start};
-use crate::node::usage::history::History;
+use crate::model::{Bytes, Container, ContainerRuntime, Instance, Limit, MemorySetting, Resources, Role};
 use crate::node::usage::margin::{calm_limit, safe_limit};
 
 /// What a program needs beside the memory that a setting gives it: a tenth more, and at least this.
@@ -46,19 +45,29 @@ pub struct Bound {
 pub struct Known<'a> {
     pub container: &'a Container,
     pub runtime: Option<&'a ContainerRuntime>,
-    pub start: Option<&'a Start>,
+    /// The size that its present run started with.
+    pub first_size: Option<Resources>,
+    /// The start-up peak that its next start has to fit.
+    pub start_peak: Option<Bytes>,
     /// The peak, and the window that it is from.
     pub recent: Option<(Bytes, Duration)>,
 }
 
 impl<'a> Known<'a> {
+    /// What the container's spec tells.
+    pub fn from_spec(container: &'a Container) -> Self {
+        Self { container, runtime: None, first_size: None, start_peak: None, recent: None }
+    }
+
     pub fn of(input: &Input<'a>, container: &'a Container) -> Self {
         let window = input.config.shrink.history;
         let memory = input.histories.memory(&container.name);
+        let start = input.histories.start(&container.name);
         Self {
             container,
             runtime: input.runtimes.get(&container.name).map(Box::as_ref),
-            start: input.histories.get(&container.name).and_then(History::start),
+            first_size: start.map(|start| start.size),
+            start_peak: start.filter(|start| !start.inferred).and_then(|start| start.lasting),
             recent: memory.map(|memory| (memory.lasting_peak(window, input.now), window)),
         }
     }
@@ -68,7 +77,7 @@ impl<'a> Known<'a> {
         if self.container.is_finished_init() {
             return Vec::new();
         }
-        let first_size = self.start.map_or(old, |start| start.size);
+        let first_size = self.first_size.unwrap_or(old);
         let cap = self.runtime.and_then(|runtime| runtime.cap.as_ref());
         let mut settings = self.settings(first_size, cap);
         let count = settings.len();
@@ -90,8 +99,7 @@ impl<'a> Known<'a> {
         let for_peak = |(peak, window)| Bound { need: Need::Peak { peak, window }, limit: Limit::At(safe_limit(peak)) };
         let for_start = |peak| Bound { need: Need::StartUp { peak }, limit: with_margin(peak, safe_limit(peak)) };
         // A start-up peak that is no higher than the recent one adds nothing to it.
-        let start_peak = self.start.filter(|start| !start.inferred).and_then(|start| start.lasting);
-        let start_peak = start_peak.filter(|peak| *peak > self.recent.unwrap_or_default().0);
+        let start_peak = self.start_peak.filter(|peak| *peak > self.recent.unwrap_or_default().0);
         let peaks = self.recent.map(for_peak).into_iter().chain(start_peak.map(for_start));
         let for_next_start = self.for_next_start(Limit::from(first_size.limits.memory).max(old.limits.memory.into()));
         settings.into_iter().map(for_setting).chain(for_next_start).chain(peaks.filter(|_| !is_past_void)).collect()
@@ -134,10 +142,15 @@ impl<'a> Known<'a> {
 
 /// The container's least memory limit.
 pub fn of(input: &Input, container: &Container) -> Bytes {
+    from_known(input, Known::of(input, container))
+}
+
+fn from_known(input: &Input, known: Known) -> Bytes {
+    let container = known.container;
     let heirs =
         input.pod.real_containers().filter(|each| container.is_pod_level() && input.pod.inherits_limit::<Bytes>(each));
     let for_heaps = heirs.map(|heir| Known::of(input, heir).highest(|need| matches!(need, Need::LiveHeap { .. })));
-    for_heaps.fold(Known::of(input, container).highest(|_| true), Bytes::max).max(for_settings(input, container))
+    for_heaps.fold(known.highest(|_| true), Bytes::max).max(for_settings(input, container))
 }
 
 /// The part of it that memory settings call for. A Pod's own limit has to hold those of all of its containers at once.
@@ -157,9 +170,8 @@ pub fn least_memory(input: &Input, container: &Container) -> Option<Bytes> {
 
 /// The least limit for a shrink that no user has asked for. It also covers a start-up peak that may have been dirty pages.
 pub fn when_automatic(input: &Input, container: &Container) -> Bytes {
-    let known = Known::of(input, container);
-    let whole = known.start.map(|start| Start { lasting: Some(start.peak), ..start.clone() });
-    Known { start: whole.as_ref(), ..known }.highest(|_| true).max(of(input, container))
+    let seen = input.histories.start(&container.name).filter(|start| !start.inferred);
+    from_known(input, Known { start_peak: seen.map(|start| start.peak), ..Known::of(input, container) })
 }
 
 /// The same for a request that moves without its limit. A start may go above it, and is not killed for that.

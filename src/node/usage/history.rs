@@ -59,6 +59,10 @@ impl Histories {
         self.get(container).map(History::memory)
     }
 
+    pub fn start(&self, container: &str) -> Option<&Start> {
+        self.get(container).and_then(History::start)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&String, &History)> {
         self.0.iter().map(|(name, history)| (name, &**history))
     }

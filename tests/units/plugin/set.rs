@@ -99,6 +99,21 @@ fn a_setting_in_a_config_map_is_found() {
 }
 
 #[test]
+fn a_dry_run_is_refused_for_a_start_up_peak_unless_it_may_have_been_dirty_pages() {
+    for (in_status, lasting, is_refused) in
+        [("380Mi", Some("380Mi"), true), ("380Mi", None, false), ("9Mi", None, true)]
+    {
+        let mut pod = pod("db-0", "1Gi");
+        let start = json!({"run": "1", "size": {"limits": {"memory": "1Gi"}}, "peak": in_status, "lasting": lasting});
+        report(&mut pod, "ResizeCompleted", "Completed", "Resized.", &json!({"starts": {"app": start}}));
+        let usage = include_str!("../../fixtures/usage-v1.json").replace("1f0c", "db-0");
+        pod["metadata"]["annotations"]["resize-agent/usage"] = usage.into();
+        let said = Api::with([pod]).run("set db-0 --limits memory=256Mi --dry-run");
+        assert_eq!(said.as_ref().is_err_and(|said| said.contains("380Mi at start-up")), is_refused, "{said:?}");
+    }
+}
+
+#[test]
 fn size_sets_the_request_and_the_limit() {
     let api = served(Api::with([pod("db-0", "1Gi")]));
     api.run("set db-0 --size memory=2Gi --limits cpu=2 --requests cpu=1").unwrap();
