@@ -1,10 +1,11 @@
 //! One cgroup directory, held open so that a path that is re-created cannot be taken for it.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use cgroups_rs::fs::cpu::CpuController;
 use cgroups_rs::fs::memory::MemController;
@@ -16,6 +17,8 @@ use crate::model::{Bytes, CpuTotals, Limit, Management, MilliCpu, Usage};
 
 /// The kernel's least quota, in microseconds.
 const MIN_QUOTA: u64 = 1000;
+/// The files that a glance reads each second. To open one costs more than to read it, so they stay open.
+const KEPT_OPEN: [&str; 2] = ["memory.current", "memory.high"];
 
 /// How closely a file is to hold a limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,12 +41,14 @@ pub struct MemorySample {
 #[derive(Debug)]
 pub struct Dir {
     handle: File,
+    kept_open: [OnceLock<File>; KEPT_OPEN.len()],
     pub path: PathBuf,
 }
 
 impl Dir {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self { handle: File::open(path).map_err(Error::on("open", path))?, path: path.to_owned() })
+        let handle = File::open(path).map_err(Error::on("open", path))?;
+        Ok(Self { handle, kept_open: Default::default(), path: path.to_owned() })
     }
 
     /// The kernel's id of the cgroup, which no later cgroup shares.
@@ -67,11 +72,23 @@ impl Dir {
         Error::File { verb, path: self.path.join(name), cause }
     }
 
+    fn read_into(&self, name: &str, buffer: &mut [u8]) -> io::Result<usize> {
+        let kept = KEPT_OPEN.iter().zip(&self.kept_open).find(|(kept, _)| **kept == name).map(|(_, file)| file);
+        if let Some(file) = kept.and_then(OnceLock::get) {
+            return file.read_at(buffer, 0);
+        }
+        let file = self.file(name, OFlag::O_RDONLY)?;
+        match kept {
+            Some(kept) => kept.get_or_init(|| file).read_at(buffer, 0),
+            None => file.read_at(buffer, 0),
+        }
+    }
+
     pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Error> {
         let read = || {
             // The kernel gives a whole file in one call, and the longest, `memory.stat`, is under a quarter of this.
             let mut buffer = [0; 8192];
-            let length = self.file(name, OFlag::O_RDONLY)?.read(&mut buffer)?;
+            let length = self.read_into(name, &mut buffer)?;
             let text = str::from_utf8(&buffer[..length]).ok().filter(|_| length < buffer.len());
             text.and_then(parse).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "unexpected content"))
         };

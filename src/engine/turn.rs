@@ -17,11 +17,11 @@ impl Engine {
             .filter(|_| self.is_ready())
     }
 
-    /// Gives one Pod its turn, if one is due.
+    /// Gives one Pod its turn, or takes some glances, if any is due.
     pub fn turn(&mut self, backend: &mut impl Backend, now: Time) {
         let Some(first) = self.due_at() else { return };
         if self.schedule.first_time() != Some(first) {
-            return self.glance(backend, now);
+            return self.take_glances(backend, now);
         }
         let Some(uid) = self.schedule.due(now) else { return };
         let Some(state) = self.pods.get(&uid) else { return };

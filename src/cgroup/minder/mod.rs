@@ -84,8 +84,9 @@ impl Minder {
 
 impl Channel {
     fn tend(&mut self, keeps_it_running: bool, now: Instant) -> Result<(), Error> {
+        let too_early = now.checked_sub(LEASE);
         for index in 0..self.slots.len() {
-            if matches!(self.slots[index], Slot::Held(renewed) if now.duration_since(renewed) >= LEASE) {
+            if matches!(self.slots[index], Slot::Held(renewed) if Some(renewed) <= too_early) {
                 self.slots[index] = Slot::Lapsed;
                 self.queue("lapse", index, b"");
             }
