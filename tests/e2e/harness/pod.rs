@@ -198,11 +198,16 @@ impl Pod {
 
     /// Checks that nothing in the Pod was ever killed or restarted.
     pub fn unharmed(&self) -> Result<()> {
+        self.unharmed_but_for(0)
+    }
+
+    /// Likewise, but for so many `restarts` of each container, whose cause the caller knows.
+    pub fn unharmed_but_for(&self, restarts: usize) -> Result<()> {
         let events = self.cgroup().read("memory.events")?;
         ensure!(events.lines().any(|line| line == "oom_kill 0"), "the kernel killed a process:\n{events}");
         for container in items(&self.now()["status"]["containerStatuses"]) {
             let name = text(&container["name"]);
-            same(&format!("the restart count of {name}"), &container["restartCount"], &0)?;
+            same(&format!("the restart count of {name}"), &container["restartCount"], &restarts)?;
             ensure!(!self.container(name).read("cgroup.procs")?.is_empty(), "{name} has no process");
         }
         Ok(())

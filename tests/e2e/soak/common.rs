@@ -103,7 +103,21 @@ pub fn at_rest(pod: &Pod) -> Result<()> {
         }
     }
     pod.unfenced()?;
-    pod.unharmed()
+    pod.unharmed_but_for(lost_sandboxes(pod)?)
+}
+
+/// How many of the Pod's sandboxes containerd has removed at its own start. It takes any error from a shim to mean that
+/// the shim has leaked (containerd/containerd#13784), whether the agent serves the Pod or not.
+fn lost_sandboxes(pod: &Pod) -> Result<usize> {
+    let pattern = format!("cleaning leaked shim|Uid:{}.*returns sandbox id", pod.uid);
+    let log = lab::ssh(&format!("journalctl -q -u containerd -o cat -g '{pattern}' || true"))?;
+    let (leaked, started): (Vec<_>, Vec<_>) = log.lines().partition(|line| line.contains("leaked"));
+    let ids = leaked.iter().filter_map(|line| line.split(' ').find_map(|word| word.strip_prefix("id=")));
+    let lost = ids.filter(|id| started.iter().any(|line| line.contains(id))).count();
+    if lost > 0 {
+        eprintln!("containerd has removed {lost} of the sandboxes of {} when it restarted", pod.name);
+    }
+    Ok(lost)
 }
 
 /// Says at once what went wrong: the Pod may be gone when the other threads have ended.

@@ -128,7 +128,6 @@ fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<
         }
         count(&mut restarts, victim);
         workload.find_next_pod()?;
-        // A container has been restarted after one of these, so each round has one.
         lab::ssh("systemctl restart containerd")?;
         count(&mut restarts, "containerd");
         goal.is_restarting.store(false, Ordering::Relaxed);
