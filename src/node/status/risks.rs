@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::model::{Bytes, Container, Limit, MemorySetting, MilliCpu, Pod, Resources, Role, Sizes, Start, Unit};
+use crate::model::{Bytes, Container, Limit, MemorySetting, MilliCpu, Pod, Resources, Role, Scope, Sizes, Start, Unit};
 use crate::node::step::Input;
 use crate::node::step::least_limit::{Bound, Known, Need};
 use crate::node::step::settings::Settings;
@@ -98,8 +98,9 @@ pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
         let name = &container.name;
         // A floor is up to a tenth above the least limit.
         let floor = floors.get(name.as_str()).filter(|floor| floor.scaled(10, 11) > limit);
+        let scope = container.scope();
         let by_floor =
-            floor.map(|floor| format!("{name} is known to need about {floor}. Under {limit} it may be OOM-killed."));
+            floor.map(|floor| format!("{scope} is known to need about {floor}. Under {limit} it may be OOM-killed."));
         let start = Start::from_pod(pod, container)?;
         let reported = report.as_ref().and_then(|report| Some(report.containers.get(name)?.start_peak));
         // Of a peak that both annotations have, the status knows how much was not dirty pages.
@@ -108,7 +109,7 @@ pub fn from_published_peaks(pod: &Pod, target: &Sizes) -> Vec<String> {
         let known = Known { first_size: Some(start.size), start_peak, ..Known::from_spec(container) };
         let bounds = known.bounds(change.old, change.new);
         let for_start = bounds.into_iter().find(|bound| matches!(bound.need, Need::StartUp { .. }));
-        for_start.and_then(|bound| describe(bound, name, limit)).or(by_floor)
+        for_start.and_then(|bound| describe(bound, &scope, limit)).or(by_floor)
     };
     Change::all(pod, &previous, target).filter_map(of_change).collect()
 }
@@ -141,32 +142,32 @@ pub fn refusal(input: &Input, target: &Sizes) -> Option<String> {
 fn under_least_limit(change: Change, known: Known) -> Vec<String> {
     let Some(limit) = change.lower_limit::<Bytes>() else { return Vec::new() };
     let bounds = known.bounds(change.old, change.new).into_iter();
-    bounds.filter_map(|bound| describe(bound, &change.container.name, limit)).collect()
+    bounds.filter_map(|bound| describe(bound, &change.container.scope(), limit)).collect()
 }
 
 /// `None` if `limit` keeps to the bound.
-fn describe(Bound { need, limit: least }: Bound, name: &str, limit: Bytes) -> Option<String> {
+fn describe(Bound { need, limit: least }: Bound, scope: &Scope, limit: Bytes) -> Option<String> {
     (least > Limit::At(limit)).then(|| match need {
         Need::Setting(MemorySetting { of, written, bytes }) => {
             let size = bytes.finite().map(|bytes| format!(" at {}", bytes.approx())).unwrap_or_default();
             format!(
-                "{name} sizes its {of}{size} when it starts, with {written}, and does not notice a lower limit. \
+                "{scope} sizes its {of}{size} when it starts, with {written}, and does not notice a lower limit. \
                  Under {limit} it may be OOM-killed as it grows, until it is restarted with a smaller {of}."
             )
         }
         Need::LiveHeap { live, cap } => format!(
-            "The heap of {name} has needed {live}, and is capped by {}. Under {limit}, its next start gets a cap of \
+            "The heap of {scope} has needed {live}, and is capped by {}. Under {limit}, its next start gets a cap of \
              only {}, and may run out of heap again and again.",
             cap.written(),
             cap.under(Some(limit)).bytes.approx()
         ),
         Need::Peak { peak, window } => format!(
-            "Memory of {name} that cannot be reclaimed peaked at {peak} within the last {}. \
+            "Memory of {scope} that cannot be reclaimed peaked at {peak} within the last {}. \
              Under {limit}, such a peak would get it OOM-killed; {least} is safe.",
             format_duration(window)
         ),
         Need::StartUp { peak } => format!(
-            "Memory of {name} that cannot be reclaimed peaked at {peak} at start-up. \
+            "Memory of {scope} that cannot be reclaimed peaked at {peak} at start-up. \
              Under {limit}, its next start may be OOM-killed again and again; {least} is safe."
         ),
     })
@@ -188,7 +189,7 @@ fn below_uncertain_peak(change: Change, input: &Input) -> Option<String> {
     let risk = format!(
         "Memory of {} that cannot be reclaimed peaked at {peak} {when}. \
          Under {limit}, its next start may be OOM-killed again and again; {} is safe.",
-        change.container.name,
+        change.container.scope(),
         safe_limit(peak)
     );
     (safe_limit(peak) > limit).then_some(risk)
@@ -201,7 +202,8 @@ fn lower_ceiling(change: Change, settings: &Settings) -> Option<String> {
     let ceiling = new.filter(|_| new < old)?;
     Some(format!(
         "The ceiling of {} in {} is a factor of its memory limit, so it falls too. A rescue will stop at {ceiling}.",
-        change.container.name, max.origin
+        change.container.scope(),
+        max.origin
     ))
 }
 
@@ -209,26 +211,26 @@ fn far_below_use(change: Change, input: &Input) -> Vec<String> {
     fn is_far<U: Unit>(size: U, used: U, least_gap: U) -> bool {
         used > size + size.max(least_gap)
     }
-    let name = &change.container.name;
-    let Some(history) = input.histories.get(name) else { return Vec::new() };
+    let scope = change.container.scope();
+    let Some(history) = input.histories.get(scope.name()) else { return Vec::new() };
     let mut risks = Vec::new();
     let memory = history.memory().usage().unreclaimable.approx();
     // A request that is the limit too has its risk in the peak.
     let request = change.lower_request::<Bytes>().filter(|request| Some(*request) != change.new.limits.memory);
     if let Some(request) = request.filter(|request| is_far(*request, memory, FAR_MEMORY)) {
         risks.push(format!(
-            "{name} uses {memory} of memory that cannot be reclaimed, far above a request of {request}. \
+            "{scope} uses {memory} of memory that cannot be reclaimed, far above a request of {request}. \
              The scheduler gives the difference to other Pods, and this Pod is among the first to be evicted."
         ));
     }
     let cpu = history.cpu().peak(Duration::ZERO, input.now);
     if let Some(limit) = change.lower_limit::<MilliCpu>().filter(|limit| is_far(*limit, cpu, FAR_CPU)) {
         risks.push(format!(
-            "{name} has lately used {cpu} of CPU, far above a limit of {limit}, so it would be throttled hard."
+            "{scope} has lately used {cpu} of CPU, far above a limit of {limit}, so it would be throttled hard."
         ));
     } else if let Some(request) = change.lower_request::<MilliCpu>().filter(|request| is_far(*request, cpu, FAR_CPU)) {
         risks.push(format!(
-            "{name} has lately used {cpu} of CPU, far above a request of {request}. \
+            "{scope} has lately used {cpu} of CPU, far above a request of {request}. \
              On a busy node it gets little more than that."
         ));
     }

@@ -75,7 +75,7 @@ fn heaps_that_fit_one_by_one_and_not_together_fail_a_request() {
     w.run(60.0);
     w.p().request("Pod: memory=/256Mi");
     w.run(1.0);
-    w.p().says(MemoryInUse, &["Refused", "271Mi"]);
+    w.p().says(MemoryInUse, &["Refused", "Memory of the Pod", "271Mi"]);
     w.p().annotate("timeout", "40s").accept_risk();
     w.run(60.0);
     w.p().says(MemoryInUse, &["memory of the Pod", "not 256Mi"]);

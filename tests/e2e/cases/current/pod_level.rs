@@ -82,9 +82,8 @@ fn it_is_shrunk_through_the_cache_of_all_containers() -> Result<()> {
     mentions(&table, &["Pod memory 32Mi/256Mi 32Mi 32Mi/256Mi Completed"])?;
 
     // Each heap would fit by itself.
-    pod.annotate("resize-agent/timeout=8s")?;
     let refusal = pod.request_text("Pod: {limits: {memory: 100Mi}}")?.reaches("MemoryInUse")?;
-    mentions(&refusal, &["memory of the Pod", "not 100Mi"])?;
+    mentions(&refusal, &["Memory of the Pod", "Under 100Mi"])?;
     settled(&pod, mib(256))
 }
 
