@@ -7,7 +7,7 @@ use super::terms::{Terms, start_cpu_need};
 use crate::features::hpa::bounds::Scaled;
 use crate::features::runtime::growth::{self, Outlook};
 use crate::model::policy::Mode;
-use crate::model::{Bytes, Container, Field, Hour, MilliCpu, Qos, Resources, Sizes, Unit, annotations};
+use crate::model::{Bytes, Container, Field, Hour, MilliCpu, Qos, Resources, Role, Sizes, Unit, annotations};
 use crate::node::proposer::ProposerContext;
 use crate::node::room::ledger::Ledger;
 use crate::node::step::Input;
@@ -140,7 +140,8 @@ impl<'a> Sizing<'a> {
         sizing.keep_to_pins::<Bytes>(input);
         sizing.keep_under_target::<MilliCpu>(input, baseline);
         sizing.keep_under_target::<Bytes>(input, baseline);
-        if container.is_unready {
+        // An init container is unready for as long as it runs.
+        if container.is_unready && container.role != Role::Init {
             sizing.terms.lower_nothing();
         }
         if input.settings.workload().is_some_and(|workload| workload.held) {

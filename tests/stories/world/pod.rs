@@ -8,7 +8,7 @@ use super::kernel::{Cgroup, Heap};
 use crate::model::runtime::Order;
 use crate::model::{
     AnnotationMistake, Annotations, Bytes, Container, Event, Instance, Launch, Limit, MilliCpu, Owner, PastRuns, Phase,
-    Pod, PodId, Reason, Resources, Scope, Sizes, Source, Status, Time, Verdict, quantity,
+    Pod, PodId, Reason, Resources, Role, Scope, Sizes, Source, Status, Time, Verdict, quantity,
 };
 
 /// Reads `cpu=500m/1 memory=/1Gi`: a request, a slash and a limit, of which either may be left out.
@@ -175,7 +175,8 @@ impl SimPod {
     pub fn version(&self) -> Box<Pod> {
         let mut pod = Box::new(self.api.clone());
         for container in &mut pod.containers {
-            container.is_unready = container.running.is_some() && self.unready.contains(&container.name);
+            let is_unready = container.role == Role::Init || self.unready.contains(&container.name);
+            container.is_unready = container.running.is_some() && is_unready;
             if let Some((past, run)) = container.past_runs.as_mut().zip(container.running.as_ref())
                 && self.kubelet_forgets_runs
             {
