@@ -131,7 +131,9 @@ fn disturber(seed: u64, goal: &Goal, ended: &Receiver<()>, footprints: &mut Vec<
         lab::ssh("systemctl restart containerd")?;
         count(&mut restarts, "containerd");
         goal.is_restarting.store(false, Ordering::Relaxed);
-        count(&mut tally, format!("shrink by request: {}", insisting(|| pod.request("memory=/256Mi"))?.ends()?));
+        // The next rescue needs this limit. Without the acceptance, the last one's peak would get the shrink refused.
+        insisting(|| pod.insist("memory=/256Mi"))?.completes()?;
+        count(&mut tally, "shrink by request: Completed");
         pod.unharmed().with_context(|| format!("after a restart of {victim}"))?;
         eprintln!("restarted {victim} after {:.0?} and {} resizes", goal.start.elapsed(), goal.made());
         if spared {
