@@ -21,11 +21,16 @@ impl Engine {
         }
     }
 
+    /// The kind of the next glance, unless a step is due as early.
+    pub(super) fn glance_before_steps(&self) -> Option<Glance> {
+        let (time, kind) = self.glances.first()?;
+        self.schedule.first_time().is_none_or(|step| time < step).then_some(kind)
+    }
+
     /// Takes those that have been due for longest, until a step comes first.
     pub(super) fn take_glances(&mut self, backend: &mut impl Backend, now: Time) {
         for _ in 0..GLANCES_IN_A_TURN {
-            let before_steps = |(time, _): &(Time, Glance)| self.schedule.first_time().is_none_or(|step| *time < step);
-            let Some((_, kind)) = self.glances.first().filter(before_steps) else { return };
+            let Some(kind) = self.glance_before_steps() else { return };
             let Some(uid) = self.glances.of(kind).due(now) else { return };
             self.glance(&uid, kind, backend, now);
         }

@@ -19,8 +19,10 @@ impl Engine {
 
     /// Gives one Pod its turn, or takes some glances, if any is due.
     pub fn turn(&mut self, backend: &mut impl Backend, now: Time) {
-        let Some(first) = self.due_at() else { return };
-        if self.schedule.first_time() != Some(first) {
+        if !self.is_ready() {
+            return;
+        }
+        if self.glance_before_steps().is_some() {
             return self.take_glances(backend, now);
         }
         let Some(uid) = self.schedule.due(now) else { return };
