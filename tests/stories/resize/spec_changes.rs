@@ -1,8 +1,8 @@
 //! Growth and room, when someone patches the spec.
 
-use crate::model::{Actuation, Owner, Phase, Role, Scope, Sizes};
+use crate::model::{Actuation, Owner, Phase, Role, Scope};
 use crate::node::status::messages::direction;
-use crate::world::pod::resources;
+use crate::world::pod::sizes;
 use crate::world::prelude::*;
 
 const SMALL: &str = "cpu=500m/1 memory=512Mi/1Gi";
@@ -14,7 +14,6 @@ fn small() -> World {
 
 #[test]
 fn the_limits_decide_whether_a_resize_is_growing_and_otherwise_the_requests_do() {
-    let sizes = |text| Sizes::from_iter([("app".to_owned(), resources(text))]);
     for (from, to, reason) in [
         (SMALL, "memory=768Mi/", Growing),
         (SMALL, "cpu=100m/", Shrinking),
