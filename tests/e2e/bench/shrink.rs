@@ -35,12 +35,15 @@ fn through_page_cache() -> Result<()> {
     Pod::drain()?;
     let manifest = |name| Manifest::new(name, "anon=60 cache=600 echo=7000", "cpu=10m/ memory=32Mi/1Gi");
     let (patched, direct) = (manifest("patched").start()?, ignored(manifest("direct")).start()?);
+    let busy = manifest("busy").start()?;
     let requested = (0..3).map(|_| manifest("requested").start()).collect::<Result<Vec<_>>>()?;
-    // This also gives the agent its history, so that observation is not timed.
-    harm("at rest", &patched, || {
+    // This also gives the agent its history, so that it need not observe the Pods that are idle meanwhile.
+    harm("at rest", &busy, || {
         agent::let_sweeps_pass(5);
         Ok(())
     })?;
+    // The page faults of its echoes may have hidden a peak, in which case the agent observes it first.
+    harm("by a plain patch, after a minute of echoes", &busy, || busy.patch("memory=/256Mi")?.completes())?;
     for pod in &requested {
         let set = format!("kubectl resize set {} --limits memory=256Mi --yes", pod.name);
         harm("1Gi to 256Mi by kubectl resize set", pod, || mentions(&shell(None, &set)?, &["Completed"]))?;
