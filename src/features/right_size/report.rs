@@ -73,7 +73,7 @@ impl UsageReporter {
             return (!is_lowered).then(|| self.removal());
         }
         let near_target = &Scaled::of(input, intent.baseline()).near_target();
-        let has_news = input.kills.has_unreported();
+        let has_news = input.kills.has_unreported() || with_short_runs(input).next().is_some();
         let present = (input.profiles.changed_at(), pod.generation, shortage.clone(), near_target.clone());
         if std::mem::replace(&mut self.looked_at, present) != self.looked_at || has_news {
             let obstacle = support::obstacle(input).filter(|verdict| verdict.reason == Reason::Unsupported);
@@ -125,10 +125,23 @@ impl UsageReporter {
         let has_news = |(name, new)| is_news(last.get(name), new) || (is_job && is_news_of_a_job(last.get(name), new));
         let has_lost_one = last.keys().any(|name| !report.containers.contains_key(name));
         let is_for_controller = last_request != report.move_request || last_near_target != report.near_target;
-        if has_lost_one || is_for_controller || report.containers.iter().any(has_news) {
+        let cannot_wait =
+            with_short_runs(input).any(|name| report.containers.contains_key(name) && !last.contains_key(name));
+        if has_lost_one || is_for_controller || cannot_wait || report.containers.iter().any(has_news) {
             self.text = Some(report.to_text());
         }
     }
+}
+
+/// The containers in a crash loop, which may never be watched for as long as a first report takes.
+fn with_short_runs<'a>(input: &Input<'a>) -> impl Iterator<Item = &'a String> {
+    let now = input.now;
+    let has_short_runs = move |container: &&Container| {
+        let is_young = container.running.as_ref().is_none_or(|run| now.since(run.started) < FIRST_AFTER);
+        let keeps_ending = container.past_runs.is_some_and(|past| past.keep_ending_within(FIRST_AFTER));
+        keeps_ending && is_young && !container.is_finished
+    };
+    input.pod.containers.iter().filter(has_short_runs).map(|container| &container.name)
 }
 
 fn usage(input: &Input, container: &Container, basis: Basis) -> Option<ContainerUsage> {

@@ -67,6 +67,40 @@ fn a_kill_is_published_at_once_and_counted_once() {
 }
 
 #[test]
+fn a_crash_loop_is_published_by_its_third_exit_and_then_seldom() {
+    for run in [3.0, 8.0, 15.0] {
+        let mut w = governed(BURSTABLE, APPLY);
+        for (exits, back_off) in (1..).zip([70; 20]) {
+            w.run(run);
+            let until = w.now + Duration::from_secs(back_off);
+            w.p().stop("app", until);
+            w.run_until(90.0, |w| w.p().api.containers[0].running.is_some());
+            let is_published = w.p().annotations.contains_key(annotations::USAGE);
+            assert!(is_published || exits < 3, "after {exits} runs of {run} s");
+        }
+        assert_eq!(w.p().usage().advice, resources(BURSTABLE));
+        assert!(w.p().api_writes <= 10, "{} for runs of {run} s", w.p().api_writes);
+    }
+}
+
+#[test]
+fn a_crash_loop_that_is_over_does_not_hasten_the_first_report() {
+    let mut w = World::new("");
+    w.add("p", BURSTABLE).heap(Heap::Steady(100));
+    for _ in 0..3 {
+        let until = w.now + Duration::from_secs(1);
+        w.p().stop("app", until);
+        w.run(5.0);
+    }
+    w.run(120.0);
+    w.p().govern(NO_BLOCK);
+    w.run(45.0);
+    assert!(!w.p().annotations.contains_key(annotations::USAGE));
+    w.run(45.0);
+    assert_eq!(w.p().usage().used.memory, Bytes::mib(100));
+}
+
+#[test]
 fn history_outlives_the_agent_and_without_it_the_known_peak_does() {
     for has_history in [true, false] {
         let mut w = governed(BURSTABLE, &APPLY.replace("1m", "20m"));

@@ -3,7 +3,7 @@
 use super::{always_had, gets_ready, has_cpu, is_judged, restart};
 use crate::case;
 use crate::cases::policies::boost::probed;
-use crate::cases::right_size::{apply, has_memory};
+use crate::cases::right_size::{apply, has_memory, usage};
 use crate::harness::plugin::shell;
 use crate::harness::pod::status_of;
 use crate::harness::prelude::*;
@@ -83,5 +83,6 @@ fn a_container_that_keeps_exiting_is_not_lowered() -> Result<()> {
         always_had(pod, "requests/memory", "400Mi")?;
         always_had(pod, "requests/cpu", "50m")?;
     }
+    twins[0].wait("its usage", |pod| !usage(pod).is_null())?;
     mentions(&shell(None, &format!("kubectl resize top {}", twins[0].name))?, &["restart"])
 }
