@@ -53,8 +53,8 @@ fn is_alive_by_the_third_restart(java: Program, name: &str, collector: &str) -> 
 }
 
 fn a_fixed_cap_is_named_and_nothing_is_lowered() -> Result<()> {
-    let rescue = json!({"rescue": {"max": {"memory": "4x"}}});
-    govern(&policy("fixed", rescue.clone()))?;
+    let mut spec = json!({"rescue": {"max": {"memory": "4x"}}});
+    govern(&policy("fixed", spec.clone()))?;
     let size = "cpu=200m/ memory=400Mi/512Mi";
     let dying = heap(NEWEST, "fixed", "-Xmx48m", "100 100", size)?.create()?;
     mentions(text(&dying.event(EXHAUSTED)?["message"]), &["ran out of heap", "raise -Xmx48m"])?;
@@ -62,7 +62,9 @@ fn a_fixed_cap_is_named_and_nothing_is_lowered() -> Result<()> {
     let serial = |live| heap(JAVA_17, "fixed", "-Xmx64m -XX:+UseSerialGC", live, size)?.start();
     let (stuck, well) = (serial("54 54 5")?, serial("8 8 5")?);
     mentions(text(&stuck.event(EXHAUSTED)?["message"]), &["is out of heap", "raise -Xmx64m"])?;
-    apply("fixed", rescue)?;
+    // The collections take CPU, and a request would rightly grow with them if the node had room.
+    spec["rightSize"]["max"]["cpu"] = "200m".into();
+    apply("fixed", spec)?;
     has_memory(&well, 96..200)?;
     stuck.wait("the note", |pod| usage(pod)["notes"].to_string().contains("heap has lately been exhausted"))?;
     mentions(&plugin("top -o wide", &stuck)?, &["out of heap", "JVM heap cap 64Mi", "-Xmx128m would fit"])?;
